@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PROTOS := $(wildcard proto/wheeltap_proto/*/*.proto)
+PROTO_OUT ?= proto
+
+.PHONY: demo test lint proto
+
+demo: $(VENV)/.has-server
+	$(BIN)/wheeltap demo
+
+test: $(VENV)/.has-server $(VENV)/.has-test
+	$(BIN)/pytest
+
+lint: $(VENV)/.has-server $(VENV)/.has-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+proto: $(VENV)/.has-lint
+	PATH="$(abspath $(BIN)):$$PATH" python -m grpc_tools.protoc -Iproto \
+		--python_out=$(PROTO_OUT) --mypy_out=quiet:$(PROTO_OUT) $(PROTOS)
+	PATH="$(abspath $(BIN)):$$PATH" python -m grpc_tools.protoc -Iproto \
+		--grpc_python_out=$(PROTO_OUT) --mypy_grpc_out=quiet:$(PROTO_OUT) \
+		$(shell grep -l '^service' $(PROTOS) /dev/null)
+
+# `make bench-sensors DATA=folder` runs tests/benchmarks/sensors.py, and so on.
+bench-%: $(VENV)/.has-server $(VENV)/.has-test $(VENV)/.has-bench
+	$(BIN)/python -m tests.benchmarks.$* $(if $(DATA),--data $(DATA)) $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+.PRECIOUS: $(VENV)/.has-%
+$(VENV)/.has-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$*]"
+	touch $@

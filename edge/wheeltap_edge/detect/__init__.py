@@ -1,0 +1,1 @@
+"""Readings in, scores and incidents out. No I/O and no clock."""

@@ -1,0 +1,67 @@
+"""What the agent, backtests and training all expect of a detector."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wheeltap_edge.readings import Floats, Readings, Texts, Times
+from wheeltap_proto.incident import Incident
+
+
+@dataclass(frozen=True, slots=True)
+class Scores:
+    """One entry for each scored row."""
+
+    times: Times | None
+    score: Floats  # 1.0 is the alarm threshold; NaN while warming up or off
+    anomaly: NDArray[np.bool_]  # after delay and hysteresis
+    classes: Texts
+    top_signal: Texts
+    regime: Texts
+    # For signals, (rows, the model's signals) in the user's units; NaN where there is none.
+    observed: Floats | None = None
+    expected: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+
+@dataclass(slots=True)
+class Detection:
+    """What one call to a detector brought."""
+
+    scores: Scores | None = None
+    incidents: list[Incident] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)  # rows not used, by a short reason
+
+
+class Detector(Protocol):
+    """Scores one asset's readings. How they are cut into batches never changes the result."""
+
+    def feed(self, readings: Readings) -> Detection: ...
+
+    def finish(self) -> Detection:
+        """The stream has ended: score what still waits, and report where incidents stand."""
+
+    def idle(self, quiet_for: int) -> Detection:
+        """No reading has come for this many microseconds of wall time. Asked about each second.
+
+        It may open a silence incident or close others, and never changes a score.
+        """
+
+    @property
+    def status(self) -> str:
+        """One of: warming, normal, anomaly, off, degraded, silent."""
+
+    @property
+    def problems(self) -> Sequence[str]:
+        """Why the detector is partly or wholly blind now, a sentence each."""
+
+    def snapshot(self) -> bytes: ...
+
+    def restore(self, snapshot: bytes) -> None:
+        """Go on from a snapshot: exactly if this model took it, else from what still applies."""

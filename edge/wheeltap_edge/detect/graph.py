@@ -1,0 +1,35 @@
+"""Running a model's ONNX graph."""
+
+from typing import Any
+
+import onnxruntime
+from numpy.typing import NDArray
+
+from wheeltap_proto.errors import WheeltapError
+
+
+class Graph:
+    def __init__(self, content: bytes) -> None:
+        options = onnxruntime.SessionOptions()
+        # The graphs are small and many: more threads would only spin, and arenas only grow.
+        options.intra_op_num_threads = 1
+        options.inter_op_num_threads = 1
+        options.enable_cpu_mem_arena = False
+        options.enable_mem_pattern = False
+        options.log_severity_level = 4  # failures are raised, and need not be printed too
+        try:
+            self._session = onnxruntime.InferenceSession(
+                content, options, providers=["CPUExecutionProvider"], read_config_from_model=False
+            )
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            raise WheeltapError(
+                f"the model's graph does not load ({' '.join(str(error).split())}): "
+                "copy the model again, or train a new one"
+            ) from error
+        self._inputs = [entry.name for entry in self._session.get_inputs()]
+        self._outputs = [entry.name for entry in self._session.get_outputs()]
+
+    def run(self, *inputs: NDArray[Any]) -> list[NDArray[Any]]:
+        feed = dict(zip(self._inputs, inputs, strict=True))
+        outputs: list[NDArray[Any]] = self._session.run(self._outputs, feed)
+        return outputs

@@ -1,0 +1,35 @@
+"""What the agent expects of anything that turns messages into readings."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from msgspec import Struct
+
+from wheeltap_edge.readings import Readings
+
+
+class Message(Struct, gc=False):
+    topic: str  # or the path of a followed log
+    payload: bytes
+    received: int  # microseconds since 1970
+    retained: bool = False
+
+
+@dataclass(slots=True)
+class Decoded:
+    readings: Readings | None = None
+    rejected: Counter[str] = field(default_factory=Counter)  # messages, by a short reason
+    requests: list[tuple[str, bytes]] = field(default_factory=list)  # topic and payload to publish
+
+
+class Decoder(Protocol):
+    """Reads one asset's messages. No bytes make it raise."""
+
+    def decode(self, messages: Sequence[Message]) -> Decoded: ...
+
+    def snapshot(self) -> bytes:
+        """What earlier messages have taught it, such as aliases or a log's header."""
+
+    def restore(self, snapshot: bytes) -> None: ...

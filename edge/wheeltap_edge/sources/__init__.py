@@ -1,0 +1,1 @@
+"""Where bytes come from: MQTT and followed log files."""

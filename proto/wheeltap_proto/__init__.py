@@ -1,0 +1,1 @@
+"""The contracts between server, agents, model files and MQTT subscribers."""

@@ -1,0 +1,97 @@
+"""The model file: a zip of a manifest, an ONNX graph and the weights needed to go on learning."""
+
+import hashlib
+import io
+import zipfile
+import zlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from wheeltap_proto.atomic import write_atomically
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.manifest import FORMAT, Manifest
+
+MAX_MODEL_BYTES = 512 << 20
+
+_MANIFEST, _GRAPH, _STATE = "manifest.json", "graph.onnx", "state.safetensors"
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValueError)
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+@dataclass(frozen=True)
+class Model:
+    manifest: Manifest
+    graph: bytes
+    state: bytes = b""  # empty in the copy that agents get
+
+    @cached_property
+    def version(self) -> str:
+        """Names what the model computes, so the server's copy and an agent's share it."""
+        return hashlib.sha256(msgspec.json.encode(self.manifest) + self.graph).hexdigest()[:12]
+
+    def for_agent(self) -> Self:
+        return replace(self, state=b"")
+
+    def to_bytes(self) -> bytes:
+        members = {
+            _MANIFEST: msgspec.json.encode(self.manifest),
+            _GRAPH: self.graph,
+            _STATE: self.state,
+        }
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for name, content in members.items():
+                # A bare ZipInfo carries a fixed date, which keeps the file reproducible.
+                archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
+        return buffer.getvalue()
+
+    @classmethod
+    def from_bytes(cls, content: bytes, name: str = "the model") -> Self:
+        try:
+            with zipfile.ZipFile(io.BytesIO(content)) as archive:
+                if sum(member.file_size for member in archive.infolist()) > MAX_MODEL_BYTES:
+                    raise _too_large(name)
+                manifest = _read_manifest(archive.read(_MANIFEST), name)
+                return cls(manifest, archive.read(_GRAPH), archive.read(_STATE))
+        except (*_DAMAGE, msgspec.DecodeError) as error:
+            raise WheeltapError(
+                f"{name} is damaged or is not a wheeltap model ({error}): "
+                "copy it again, or make a new one with `wheeltap train`"
+            ) from error
+
+    def save(self, path: Path) -> None:
+        write_atomically(path, self.to_bytes())
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            if path.stat().st_size > MAX_MODEL_BYTES:
+                raise _too_large(str(path))
+            return cls.from_bytes(path.read_bytes(), str(path))
+        except OSError as error:
+            raise WheeltapError(
+                f"cannot read the model {path}: {error.strerror}; "
+                "check the path, or make a model with `wheeltap train`"
+            ) from error
+
+
+def _read_manifest(content: bytes, name: str) -> Manifest:
+    found = msgspec.json.decode(content, type=_Versioned).format
+    if found > FORMAT:
+        raise WheeltapError(
+            f"{name} has format {found}, and this release reads up to {FORMAT}: upgrade wheeltap"
+        )
+    return msgspec.json.decode(content, type=Manifest)
+
+
+def _too_large(name: str) -> WheeltapError:
+    return WheeltapError(
+        f"{name} is over the limit of {MAX_MODEL_BYTES >> 20} MB for a model: check the path"
+    )

@@ -1,0 +1,7 @@
+"""What an agent needs, besides the graph, to score signals."""
+
+from msgspec import Struct
+
+
+class SignalSpec(Struct, frozen=True, kw_only=True, tag="signals", tag_field="kind"):
+    names: tuple[str, ...]

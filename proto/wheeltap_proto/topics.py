@@ -1,0 +1,23 @@
+"""The topics that agents publish on. They publish nowhere else unless told to."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Topics:
+    prefix: str = "wheeltap"
+
+    def incident(self, asset: str) -> str:
+        return f"{self.prefix}/assets/{asset}/incident"
+
+    def state(self, asset: str) -> str:
+        return f"{self.prefix}/assets/{asset}/state"
+
+    def score(self, asset: str) -> str:
+        return f"{self.prefix}/assets/{asset}/score"
+
+    def agent_status(self, agent: str) -> str:
+        return f"{self.prefix}/agents/{agent}/status"
+
+    def is_ours(self, topic: str) -> bool:
+        return topic.startswith((f"{self.prefix}/assets/", f"{self.prefix}/agents/"))

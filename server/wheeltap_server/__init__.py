@@ -1,0 +1,1 @@
+"""Training, the fleet server and the `wheeltap` command."""

@@ -1,0 +1,1 @@
+"""Readings in, model files out. Needs torch, and no Ray, gRPC or SQL."""

@@ -1,0 +1,94 @@
+"""The training loop that every network shares."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from wheeltap_server.learn.progress import Advance, Progress, unreported
+
+# Takes one batch of each data tensor and returns named scalar terms, whose sum is minimised.
+# On a GPU it is recorded once and replayed, so it must keep its shapes fixed, make its tensors
+# on the device, and neither read a value back nor depend on Python state that changes.
+Loss = Callable[..., dict[str, Tensor]]
+
+_ROUNDS = 20  # how often the rate changes, progress is told and held-out rows are judged
+_MAX_GRADIENT_NORM = 10.0
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    batch: int
+    rate: float = 3e-3
+    weight_decay: float = 0.0
+    anneal: bool = True
+    patience: int = 6  # rounds without a better held-out loss before stopping
+
+
+def default_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Make the block repeatable, and leave the caller's random state as it was."""
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        yield
+
+
+def fit(
+    network: nn.Module,
+    loss: Loss,
+    data: Sequence[Tensor],
+    schedule: Schedule,
+    *,
+    held_out: Callable[[], float] | None = None,
+    stage: str = "training",
+    progress: Progress = unreported,
+) -> None:
+    """Train on random batches of `data`, which is on the network's device.
+
+    With `held_out`, stop once it no longer falls, and keep the weights at which it was lowest.
+    """
+    weights = [weight for weight in network.parameters() if weight.requires_grad]
+    optimiser = torch.optim.AdamW(
+        weights, schedule.rate, weight_decay=schedule.weight_decay, fused=True
+    )
+
+    def step() -> dict[str, Tensor]:
+        rows = torch.randint(len(data[0]), (schedule.batch,), device=data[0].device)
+        terms = loss(*(tensor[rows] for tensor in data))
+        optimiser.zero_grad()
+        torch.stack(list(terms.values())).sum().backward()  # type: ignore[no-untyped-call]
+        nn.utils.clip_grad_norm_(weights, _MAX_GRADIENT_NORM, foreach=True)
+        optimiser.step()
+        return terms
+
+    best_loss, best_round, best_state = math.inf, 0, None
+    for round_ in range(_ROUNDS):
+        if schedule.anneal:
+            annealed = (1 + math.cos(math.pi * round_ / _ROUNDS)) / 2
+            optimiser.param_groups[0]["lr"] = schedule.rate * annealed
+        network.train()
+        for _ in range(math.ceil(schedule.steps / _ROUNDS)):
+            terms = step()
+        network.eval()
+        losses = {name: term.item() for name, term in terms.items()}
+        if held_out is not None:
+            with torch.no_grad():
+                losses["held out"] = held_out()
+            if losses["held out"] < best_loss:
+                best_loss, best_round = losses["held out"], round_
+                best_state = copy.deepcopy(network.state_dict())
+        done = best_state is not None and round_ - best_round >= schedule.patience
+        progress(Advance(stage, 1.0 if done else (round_ + 1) / _ROUNDS, losses))
+        if done:
+            break
+    if best_state is not None:
+        network.load_state_dict(best_state)

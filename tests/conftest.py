@@ -1,0 +1,14 @@
+import pytest
+from hypothesis import settings
+
+import wheeltap_edge  # noqa: F401  (turns onnxruntime's telemetry off before any test imports it)
+from tests.support.mosquitto import Mosquitto
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def broker(tmp_path):
+    with Mosquitto(tmp_path / "mosquitto") as running:
+        yield running
