@@ -1,0 +1,163 @@
+"""Reaching an MQTT broker: its URL, credentials and TLS."""
+
+import socket
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+from urllib.parse import SplitResult, unquote, urlsplit
+
+import paho.mqtt.client as mqtt
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+
+from wheeltap_proto.errors import WheeltapError
+
+KEEPALIVE_SECONDS = 15  # a frozen link is noticed within twice this
+
+_PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
+_ANSWER_SECONDS = 10
+_SESSION_SECONDS = 30 * 24 * 3600
+_UNACKNOWLEDGED_MESSAGES = 250  # MQTT 5 lets the client choose; under 3.1.1 the broker does
+
+
+@dataclass(frozen=True)
+class BrokerOptions:
+    url: str = field(repr=False)  # it may hold a password
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    ca: Path | None = None
+    certificate: Path | None = None
+    key: Path | None = None
+    version: Literal["3.1.1", "5"] = "3.1.1"
+
+    def __post_init__(self) -> None:
+        try:
+            valid = self.parts.scheme in _PORTS and self.parts.hostname and self.port
+        except ValueError:
+            valid = False
+        if not valid:
+            raise WheeltapError(
+                "the broker is not a URL: write it like mqtt://host:1883 (or mqtts, ws, wss)"
+            )
+        if (self.ca or self.certificate) and not self.is_secure:
+            raise WheeltapError(f"certificates need TLS, and {self} has none: use mqtts or wss")
+
+    @property
+    def parts(self) -> SplitResult:
+        return urlsplit(self.url)
+
+    @property
+    def port(self) -> int:
+        return self.parts.port or _PORTS[self.parts.scheme]
+
+    @property
+    def is_secure(self) -> bool:
+        return self.parts.scheme in ("mqtts", "wss")
+
+    def __str__(self) -> str:
+        """The address without credentials, fit for a log."""
+        return f"{self.parts.scheme}://{self.parts.hostname}:{self.port}"
+
+
+def dial(
+    broker: BrokerOptions, *, session: str = "", will: tuple[str, str] | None = None
+) -> mqtt.Client:
+    """Open a connection whose CONNACK is still to be read.
+
+    With a `session`, the broker keeps messages under that name until the client acknowledges them.
+    """
+    is_five = broker.version == "5"
+    client = mqtt.Client(
+        CallbackAPIVersion.VERSION2,
+        session,
+        clean_session=None if is_five else not session,
+        protocol=mqtt.MQTTv5 if is_five else mqtt.MQTTv311,
+        transport="websockets" if broker.parts.scheme in ("ws", "wss") else "tcp",
+        manual_ack=bool(session),
+    )
+    client.ws_set_options(broker.parts.path or "/mqtt")
+    client.on_socket_open = _send_without_delay
+    if username := broker.username or unquote(broker.parts.username or ""):
+        client.username_pw_set(username, broker.password or unquote(broker.parts.password or ""))
+    if will:
+        client.will_set(*will, qos=1, retain=True)
+    host = str(broker.parts.hostname)
+    try:
+        if broker.is_secure:
+            client.tls_set_context(_tls_context(broker))
+        if is_five and session:
+            client.connect(
+                host, broker.port, KEEPALIVE_SECONDS, clean_start=False, properties=_lasting()
+            )
+        else:
+            client.connect(host, broker.port, KEEPALIVE_SECONDS)
+    except ssl.SSLError as error:
+        raise WheeltapError(
+            f"TLS with the broker {broker} failed ({error.reason}): check --broker-ca, and "
+            "that the broker's certificate names this host"
+        ) from error
+    except (OSError, UnicodeError) as error:
+        raise WheeltapError(
+            f"cannot reach the broker {broker} ({error}): check that it runs, and the URL"
+        ) from error
+    return client
+
+
+def refusal(broker: BrokerOptions, reason: ReasonCode) -> str:
+    return f"the broker {broker} refused the connection ({reason}): check the user and password"
+
+
+@contextmanager
+def connected(broker: BrokerOptions) -> Iterator[mqtt.Client]:
+    """A client on its own thread, for commands that need the broker only briefly."""
+    answers: list[ReasonCode] = []
+    answered = threading.Event()
+
+    def on_connect(_client: object, _data: object, _flags: object, *result: ReasonCode) -> None:
+        answers.append(result[0])
+        answered.set()
+
+    client = dial(broker)
+    client.on_connect = on_connect  # type: ignore[assignment]
+    client.loop_start()
+    try:
+        if not answered.wait(_ANSWER_SECONDS):
+            raise WheeltapError(f"{broker} does not answer as an MQTT broker: check the URL")
+        if answers[0].is_failure:
+            raise WheeltapError(refusal(broker, answers[0]))
+        yield client
+    finally:
+        client.disconnect()
+        client.loop_stop()
+
+
+def _tls_context(broker: BrokerOptions) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=broker.ca)
+        if broker.certificate:
+            context.load_cert_chain(broker.certificate, broker.key)
+    except OSError as error:
+        raise WheeltapError(
+            f"cannot load the certificates for {broker} ({error}): "
+            "check that --broker-ca, --broker-cert and --broker-key name PEM files"
+        ) from error
+    return context
+
+
+def _lasting() -> Properties:
+    properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+    properties.SessionExpiryInterval = _SESSION_SECONDS
+    properties.ReceiveMaximum = _UNACKNOWLEDGED_MESSAGES
+    return properties
+
+
+def _send_without_delay(_client: mqtt.Client, _data: object, link: object) -> None:
+    # Nagle's algorithm would hold acknowledgements and incidents back for 40 ms.
+    if isinstance(link, socket.socket):
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
