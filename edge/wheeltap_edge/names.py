@@ -1,0 +1,45 @@
+"""Matching the names that a model knows to those that a file or a payload uses."""
+
+import difflib
+import re
+from collections.abc import Collection, Sequence
+
+_SEPARATORS = re.compile(r"[\s._/\\:-]+")
+_NAMES_SHOWN = 5
+
+
+def fold(name: str) -> str:
+    """A name without its case, padding and choice of separators: Pump7.Flow is pump7/flow."""
+    return _SEPARATORS.sub(" ", name.casefold()).strip()
+
+
+def match_names(wanted: Sequence[str], offered: Collection[str]) -> dict[str, str]:
+    """For each wanted name, the offered one that is the same, or the only one spelled alike."""
+    exact = set(wanted) & set(offered)
+    alike: dict[str, list[str]] = {}
+    for name in offered:
+        if name not in exact:
+            alike.setdefault(fold(name), []).append(name)
+    matches = {}
+    for name in wanted:
+        if name in exact:
+            matches[name] = name
+        elif len(candidates := alike.pop(fold(name), [])) == 1:
+            matches[name] = candidates[0]
+    return matches
+
+
+def some_names(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + more
+
+
+def with_nearest(missing: Sequence[str], spare: Collection[str]) -> str:
+    """A list of missing names for a message, each with the spare name most like it."""
+    folded = {fold(name): name for name in spare}
+    entries = []
+    for name in missing[:_NAMES_SHOWN]:
+        nearest = difflib.get_close_matches(fold(name), folded, n=1, cutoff=0.3)
+        entries.append(f"{name!r} (nearest: {folded[nearest[0]]!r})" if nearest else repr(name))
+    more = f" and {len(missing) - _NAMES_SHOWN} more" if len(missing) > _NAMES_SHOWN else ""
+    return ", ".join(entries) + more
