@@ -23,7 +23,7 @@ class _Command(TyperCommand):
 
 
 class App(typer.Typer):
-    def command(self, name: str | None = None, **settings: Any) -> Callable[[Any], Any]:  # type: ignore[override]
+    def command(self, name: str | None = None, **settings: Any) -> Callable[[Any], Any]:
         return super().command(name, cls=_Command, **settings)
 
 
