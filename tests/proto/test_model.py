@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.grid import Grid
 from wheeltap_proto.manifest import Manifest, Regime, Step
 from wheeltap_proto.model import Model
 from wheeltap_proto.signal_spec import SignalSpec
@@ -12,7 +13,7 @@ from wheeltap_proto.signal_spec import SignalSpec
 @pytest.fixture(scope="module")
 def model():
     manifest = Manifest(
-        spec=SignalSpec(names=("flow",)),
+        spec=SignalSpec(names=("flow",), grid=Grid(period=1, stale_after=(5,))),
         regimes=(Regime("day", 10),),
         lineage=(Step(action="train", regimes=("day",)),),
     )

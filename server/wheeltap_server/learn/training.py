@@ -1,0 +1,166 @@
+"""`train`, `learn` and `forget`, for either kind of readings."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import Protocol
+
+import msgspec
+import torch
+
+from wheeltap_edge.names import some_names
+from wheeltap_edge.readings import Samples
+from wheeltap_proto.assets import Kind
+from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
+from wheeltap_proto.manifest import Step, Verdict
+from wheeltap_proto.model import Model
+from wheeltap_proto.training import TrainOptions
+from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.fit import default_device, seeded
+from wheeltap_server.learn.progress import Progress, unreported
+from wheeltap_server.learn.signals import training as signals
+
+
+class Trainer(Protocol):
+    """A module that makes models of one kind. It runs seeded, and leaves the lineage alone."""
+
+    def train(
+        self,
+        datasets: Sequence[Dataset],
+        options: TrainOptions,
+        *,
+        progress: Progress,
+        device: torch.device,
+    ) -> Model: ...
+
+    def learn(
+        self,
+        model: Model,
+        datasets: Sequence[Dataset],
+        options: TrainOptions,
+        *,
+        regime: str,
+        checks: Sequence[Dataset],
+        faults: Sequence[Dataset],
+        progress: Progress,
+        device: torch.device,
+    ) -> tuple[Model, Verdict]: ...
+
+    def forget(
+        self, model: Model, regime: str, *, progress: Progress, device: torch.device
+    ) -> Model: ...
+
+
+_TRAINERS: dict[Kind, Trainer] = {"signals": signals}
+
+
+def train(
+    datasets: Sequence[Dataset],
+    options: TrainOptions,
+    progress: Progress = unreported,
+    device: torch.device | None = None,
+) -> Model:
+    trainer = _TRAINERS[_kind_of(datasets)]
+    named: list[Dataset] = []
+    for dataset in datasets:
+        named.append(replace(dataset, name=_unused(dataset.name, {d.name for d in named})))
+    with seeded(options.seed):
+        model = trainer.train(named, options, progress=progress, device=device or default_device())
+    return _with_lineage(model, Step(action="train", regimes=tuple(_regimes(model))))
+
+
+def learn(
+    model: Model,
+    datasets: Sequence[Dataset],
+    options: TrainOptions,
+    *,
+    regime: str | None = None,
+    checks: Sequence[Dataset] = (),
+    faults: Sequence[Dataset] = (),
+    force: bool = False,
+    progress: Progress = unreported,
+    device: torch.device | None = None,
+) -> Model:
+    """Add `datasets` to a regime, or as a new one. The verdict ends the new model's lineage.
+
+    `checks` are real rows, normal unless labelled otherwise. `faults` must still be caught.
+    """
+    trainer = _trainer_of(model)
+    if (kind := _kind_of([*datasets, *checks, *faults])) != model.manifest.kind:
+        raise WheeltapError(
+            f"the model reads {model.manifest.kind}, and {datasets[0].name} holds {kind}: "
+            "check the file, or train a new model on it"
+        )
+    regime = (regime or "").strip() or _unused(datasets[0].name, _regimes(model))
+    with seeded(options.seed):
+        updated, verdict = trainer.learn(
+            model,
+            datasets,
+            options,
+            regime=regime,
+            checks=checks,
+            faults=faults,
+            progress=progress,
+            device=device or default_device(),
+        )
+    if verdict.objections and not force:
+        raise UpdateRefusedError(
+            f"the update is refused, and the old model stays: {'; '.join(verdict.objections)}. "
+            "Leave the faulty rows out, or accept this with --force"
+        )
+    step = Step(action="learn", regimes=(regime,), parent=model.version, verdict=verdict)
+    return _with_lineage(updated, *model.manifest.lineage, step)
+
+
+def forget(
+    model: Model, regime: str, progress: Progress = unreported, device: torch.device | None = None
+) -> Model:
+    trainer, known = _trainer_of(model), _regimes(model)
+    if regime not in known:
+        raise WheeltapError(f"the model has no regime {regime!r}: name one of {some_names(known)}")
+    if len(known) == 1:
+        raise WheeltapError(
+            f"{regime!r} is the model's only regime: learn another first, or train a new model"
+        )
+    with seeded(0):
+        updated = trainer.forget(
+            model, regime, progress=progress, device=device or default_device()
+        )
+    step = Step(action="forget", regimes=(regime,), parent=model.version)
+    return _with_lineage(updated, *model.manifest.lineage, step)
+
+
+def _kind_of(datasets: Sequence[Dataset]) -> Kind:
+    if not datasets:
+        raise WheeltapError("there is nothing to learn from: give at least one file")
+    kinds: dict[Kind, str] = {
+        "signals" if isinstance(dataset.readings, Samples) else "records": dataset.name
+        for dataset in datasets
+    }
+    if len(kinds) > 1:
+        raise WheeltapError(
+            f"{kinds['signals']} holds signals and {kinds['records']} holds records: "
+            "give files of one kind, or choose one with --kind"
+        )
+    return next(iter(kinds))
+
+
+def _trainer_of(model: Model) -> Trainer:
+    if not model.state:
+        raise WheeltapError(
+            "this is an agent's copy of the model, which cannot learn: use the server's file"
+        )
+    return _TRAINERS[model.manifest.kind]
+
+
+def _regimes(model: Model) -> list[str]:
+    return [regime.name for regime in model.manifest.regimes]
+
+
+def _unused(name: str, taken: Collection[str]) -> str:
+    numbered = (f"{name}-{number}" for number in count(2))
+    return name if name not in taken else next(n for n in numbered if n not in taken)
+
+
+def _with_lineage(model: Model, *lineage: Step) -> Model:
+    return replace(model, manifest=msgspec.structs.replace(model.manifest, lineage=lineage))
