@@ -1,32 +1,95 @@
-"""An asset: one watched thing, and where its readings come from."""
+"""An asset: one watched thing, where its readings come from, and which models score it."""
 
 import re
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
+import msgspec
 from msgspec import Struct
 
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.payloads import PayloadOptions
+from wheeltap_proto.times import parse_duration
+from wheeltap_proto.traffic import AllowRule
 from wheeltap_proto.training import TrainOptions
 
 Kind = Literal["signals", "records"]
 
-_NAME = re.compile(r"[^/+#\x00-\x1f\x7f]{1,100}")
+PLACEHOLDER = "{asset}"  # as a topic level, it stands for many like assets
+MAX_ASSETS = 5000  # on one agent
+
+_NAME = re.compile(r"[^/+#\x00-\x1f\x7f-\x9f]{1,100}")
+_TOPIC = re.compile(r"((\+|[^/+#\x00]*)/)*(\+|#|[^/+#\x00]*)")
 
 
-def check_name(what: str, name: str) -> str:
+def is_name(name: str) -> bool:
     """Assets and agents lend their names to topics, so a name must fit one topic level."""
-    if not _NAME.fullmatch(name) or name != name.strip() or not name.strip("."):
+    return bool(_NAME.fullmatch(name) and name == name.strip() and name.strip("."))
+
+
+def check_name(what: str, name: str) -> None:
+    if not is_name(name):
         raise WheeltapError(
-            f"{name!r} cannot name an {what}: use up to 100 characters, without /, + or #"
+            f"{name!r} cannot name {what}: use up to 100 characters, without /, + or #"
         )
-    return name
 
 
 class AssetConfig(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: str
     topics: tuple[str, ...] = ()
+    follow: tuple[str, ...] = ()  # flow logs on the agent's machine
     kind: Kind | None = None  # only needed until the asset has a model
     payload: PayloadOptions = PayloadOptions()
     training: TrainOptions = TrainOptions()
+    allow: tuple[AllowRule, ...] = ()
+    baseline: str = "24h"  # how long to collect before the first training, where there is no model
     publish_scores: bool = False
+
+    @classmethod
+    def from_table(cls, table: Mapping[str, Any], source: str) -> Self:
+        try:
+            config = msgspec.convert(table, cls)
+        except msgspec.ValidationError as error:
+            raise WheeltapError(f"{source}, asset {table.get('name')!r}: {error}") from error
+        config.check()
+        return config
+
+    def check(self) -> None:
+        check_name("an asset", self.name)
+        parse_duration(self.baseline)
+        if not self.topics and not self.follow:
+            raise WheeltapError(f"{self.name} has no input: give it a --topic or a log to --follow")
+        for topic in self.topics:
+            if not 0 < len(topic) <= 1000 or not _TOPIC.fullmatch(topic):
+                raise WheeltapError(
+                    f"{topic!r} is not a topic filter: + stands for a whole level, and # comes last"
+                )
+            if self.is_pattern and (self.follow or topic.split("/").count(PLACEHOLDER) != 1):
+                raise WheeltapError(
+                    f"{self.name} is a pattern, so each of its inputs must be a topic with "
+                    f"{PLACEHOLDER} as one whole level"
+                )
+
+    @property
+    def is_pattern(self) -> bool:
+        return any(PLACEHOLDER in topic for topic in self.topics)
+
+    def member(self, level: str) -> Self:
+        """The one asset that this pattern describes where its placeholder reads `level`."""
+        return msgspec.structs.replace(
+            self,
+            name=self.name.replace(PLACEHOLDER, level) if PLACEHOLDER in self.name else level,
+            topics=tuple(topic.replace(PLACEHOLDER, level) for topic in self.topics),
+        )
+
+
+class Assigned(Struct, frozen=True, kw_only=True):
+    """An asset as an agent is to run it."""
+
+    config: AssetConfig
+    model: str | None = None
+    shadow: str | None = None  # a candidate, which is scored and compared but raises nothing
+    maintenance: tuple[tuple[int, int], ...] = ()  # spans of wall time
+
+
+Assignment = list[Assigned]
