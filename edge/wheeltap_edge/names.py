@@ -2,15 +2,16 @@
 
 import difflib
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-_SEPARATORS = re.compile(r"[\s._/\\:-]+")
+_SEPARATORS = re.compile(r"[\s._/\\:\[\]-]+")
+_ENVELOPE = re.compile(r"^(data|values|fields|payload|measurements|readings|sensors) (?=\D)")
 _NAMES_SHOWN = 5
 
 
 def fold(name: str) -> str:
-    """A name without its case, padding and choice of separators: Pump7.Flow is pump7/flow."""
-    return _SEPARATORS.sub(" ", name.casefold()).strip()
+    """A name without its case, separators and envelope: data.Pump7.Flow is pump7/flow."""
+    return _ENVELOPE.sub("", _SEPARATORS.sub(" ", name.casefold()).strip())
 
 
 def match_names(wanted: Sequence[str], offered: Collection[str]) -> dict[str, str]:
@@ -27,6 +28,22 @@ def match_names(wanted: Sequence[str], offered: Collection[str]) -> dict[str, st
         elif len(candidates := alike.pop(fold(name), [])) == 1:
             matches[name] = candidates[0]
     return matches
+
+
+class Renamer:
+    """A user's mapping of names. One * on each side stands for the same text: Ch1.* to *."""
+
+    def __init__(self, mapping: Mapping[str, str]) -> None:
+        self._whole = {fold(old): new for old, new in mapping.items() if "*" not in old}
+        self._patterns = [(*old.split("*", 1), new) for old, new in mapping.items() if "*" in old]
+
+    def get(self, name: str) -> str | None:
+        if (new := self._whole.get(fold(name))) is not None:
+            return new
+        for start, end, new in self._patterns:
+            if name.startswith(start) and name[len(start) :].endswith(end):
+                return new.replace("*", name[len(start) : len(name) - len(end)], 1)
+        return None
 
 
 def some_names(names: Sequence[str]) -> str:

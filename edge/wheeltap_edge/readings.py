@@ -23,12 +23,14 @@ class Samples:
     names: tuple[str, ...]
     times: Times
     values: Floats  # (rows, names): a number, ABSENT or BAD
+    dated: bool = True  # False where the times are only those of receipt
+    held: bool = False  # True where only changes are sent, so that no value goes stale
 
     def __len__(self) -> int:
         return len(self.times)
 
     def take(self, rows: slice | NDArray[np.bool_] | NDArray[np.intp]) -> Self:
-        return type(self)(self.names, self.times[rows], self.values[rows])
+        return type(self)(self.names, self.times[rows], self.values[rows], self.dated, self.held)
 
 
 @dataclass(frozen=True, slots=True)

@@ -67,6 +67,7 @@ class _Snapshot(msgspec.Struct, array_like=True):
     held: bytes
     held_at: bytes
     suspect: tuple[int, bytes] | None
+    never_stale: bool
 
 
 class Aligner:
@@ -87,6 +88,7 @@ class Aligner:
         self._sources = self._targets = np.arange(len(names))
         self._spare: dict[str, None] = {}
         self._slow_run = 0
+        self._never_stale = False
 
     def feed(self, samples: Samples) -> Rows:
         times, values = samples.times, self._in_model_order(samples)
@@ -95,6 +97,7 @@ class Aligner:
             self._held = values[-1].copy()
             self._held_at.fill(self._timeline.newest)
             return Rows(times, values, None, Counter())
+        self._timeline.dated, self._never_stale = samples.dated, samples.held
         step = max(1, _BLOCK_CELLS // len(self._names))
         blocks = [slice(start, start + step) for start in range(0, max(len(times), 1), step)]
         return _joined([part for at in blocks for part in self._join(times[at], values[at])])
@@ -119,7 +122,7 @@ class Aligner:
                 f"no reading is named {with_nearest(unseen, self._spare)}: "
                 "map the live names to the model's with --rename LIVE=MODEL"
             )
-        if self._slow_run >= _TROUBLE_RUN:
+        if self._slow_run >= _TROUBLE_RUN and not self._never_stale:
             problems.append(
                 f"readings come over {_SLOW_PERIODS} times as far apart as the "
                 f"{format_duration(timeline.period)} that the model was trained on: "
@@ -143,6 +146,7 @@ class Aligner:
                 self._held.tobytes(),
                 self._held_at.tobytes(),
                 suspect,
+                self._never_stale,
             )
         )
 
@@ -157,6 +161,7 @@ class Aligner:
             complete=ours.complete,
             waiting=int(saved.waiting, 16) if same else 0,
         )
+        self._never_stale = saved.never_stale
         sources, targets = self._match(saved.names)
         self._held[targets] = np.frombuffer(saved.held)[sources]
         self._held_at[targets] = np.frombuffer(saved.held_at, np.int64)[sources]
@@ -212,6 +217,7 @@ class Aligner:
             self._count_slow_rows(before, plan.times)
             if not plan.reset:
                 break
+            self._held.fill(ABSENT)
             self._held_at.fill(NEVER)
         waits = [] if plan.suspect is None else [plan.suspect]
         self._suspect = (times[waits], values[waits]) if waits else None
@@ -237,7 +243,8 @@ class Aligner:
         self._held, self._held_at = held[-1].copy(), held_at[-1].copy()
 
         row_times, rows = np.array(plan.times, np.int64), held[:-1]
-        rows[row_times[:, None] - held_at[:-1] > self._stale_after] = ABSENT
+        if not self._never_stale:
+            rows[row_times[:, None] - held_at[:-1] > self._stale_after] = ABSENT
         if np.isfinite(rows).all():
             return Rows(row_times, rows, None, plan.skipped)
         bad = np.isinf(rows)

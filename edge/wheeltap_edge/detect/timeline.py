@@ -14,6 +14,7 @@ NO_SIGNALS = "holds none of the model's signals"
 
 QUICK_GAP = 0.75  # of a period: a shorter gap is more than jitter
 _QUICK_RUN = 8  # short gaps on end, after which rows are thinned to the model's rate
+_BACKLOG_RUN = 2000  # the same for times of receipt, which a broker's backlog bunches together
 _RESET_RUN = 10  # unseen earlier times on end, after which the sender's clock is believed
 
 
@@ -36,6 +37,7 @@ class Timeline(Struct):
     leap: int  # a step forward that is believed only when another sample follows it
     complete: int  # the bits of all the signals
 
+    dated: bool = True
     first: int = NEVER
     newest: int = NEVER
     widest_gap: tuple[int, int] = (NEVER, NEVER)
@@ -96,7 +98,8 @@ class Timeline(Struct):
         gap = self.newest - self.closed
         self.waiting, self.closed = 0, self.newest
         self.quick_run = self.quick_run + 1 if gap < QUICK_GAP * self.period else 0
-        if self.quick_run > _QUICK_RUN and self.newest - self.scored < self.period - gap // 2:
+        is_fast = self.quick_run > (_QUICK_RUN if self.dated else _BACKLOG_RUN)
+        if is_fast and self.newest - self.scored < self.period - gap // 2:
             plan.skipped[TOO_FAST] += 1
             return
         self.scored = self.newest
@@ -120,6 +123,8 @@ class Timeline(Struct):
 
     def _clock_was_reset(self, time: int) -> bool:
         """Repeats fall in times that were seen. A run of unseen times means another clock."""
+        if self.newest == self.first and self.first - time > self.leap:
+            return True  # nothing had vouched for the very first sample
         self.late_run += 1
         if time >= self.first and not self.widest_gap[0] < time < self.widest_gap[1]:
             self.unseen_run = 0

@@ -1,0 +1,125 @@
+"""The times in payloads: epochs of any unit, and text with or without a zone."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from wheeltap_edge.formats.limits import UnreadableError
+from wheeltap_edge.formats.values import to_number
+from wheeltap_edge.readings import BAD
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.times import MINUTE, SECOND, to_micros
+
+SMALLEST_EPOCH = 1e8  # 1973 in seconds: a smaller number is an uptime or a counter
+EARLIEST, LATEST = (to_micros(datetime(year, 1, 1, tzinfo=UTC)) for year in (1900, 2200))
+
+UNREADABLE_TIME = "its time is unreadable: set payload.time_format"
+
+_UTC_START = datetime(1970, 1, 1, tzinfo=UTC)
+_NAIVE_START = _UTC_START.replace(tzinfo=None)
+_MICROSECOND = timedelta(microseconds=1)
+_LATENESS = 10 * MINUTE  # a step back of more than this, in a repeated hour, is the repeat
+_LOCAL_FORMATS = [
+    f"{date}{gap}{time}"
+    for date in ("%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%d-%b-%Y")
+    for gap in (" ", ", ")
+    for time in ("%H:%M:%S", "%H:%M:%S.%f", "%I:%M:%S %p")
+]
+
+
+def find_zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError) as error:
+        raise WheeltapError(
+            f"{name!r} is not a time zone: give one like Europe/Berlin or America/Chicago"
+        ) from error
+
+
+def epoch_unit(number: float) -> int:
+    """How many of an epoch's units make a second. Its size tells, for dates from 1973 on."""
+    return next((unit for unit in (1, 10**3, 10**6) if number < 1e11 * unit), 10**9)
+
+
+class Clock:
+    def __init__(self, timezone: str, time_format: str | None = None) -> None:
+        self._zone = None if timezone == "UTC" else find_zone(timezone)
+        self._format = time_format
+        self._local_formats = _LOCAL_FORMATS
+        self.last_local = EARLIEST  # tells the two passes of a daylight-saving hour apart
+        self.last_receipt = 0
+
+    def receipt(self, received: int) -> int:
+        """A time for an undated message. No two are the same, since none is a repeat."""
+        self.last_receipt = max(received, self.last_receipt + 1)
+        return self.last_receipt
+
+    def read(self, stamp: object, received: int) -> int | None:
+        """The time that a stamp gives, or None if it is not a date at all."""
+        if stamp is None or stamp == "":
+            return None
+        if isinstance(stamp, str) and (self._format or to_number(stamp) == BAD):
+            time = self._from_text(stamp.strip(), received)
+        elif (number := to_number(stamp)) < SMALLEST_EPOCH:
+            return None
+        elif number == BAD:
+            raise UnreadableError(UNREADABLE_TIME)
+        elif isinstance(stamp, int) or (isinstance(stamp, str) and stamp.isdecimal()):
+            time = int(stamp) * SECOND // epoch_unit(number)
+        else:
+            time = round(min(number * SECOND / epoch_unit(number), LATEST))
+        if not EARLIEST < time < LATEST:
+            raise UnreadableError("its time is not between the years 1900 and 2200")
+        return time
+
+    def read_alike(self, stamps: Sequence[Any]) -> list[int] | None:
+        """A short cut for stamps that are all whole epochs or all ISO 8601; else None."""
+        with suppress(TypeError, ValueError):
+            if type(stamps[0]) is int and min(stamps) >= SMALLEST_EPOCH:
+                unit = epoch_unit(stamps[0])
+                times: list[int] = [int(stamp * SECOND // unit) for stamp in stamps]
+            else:
+                moments = list(map(datetime.fromisoformat, stamps))
+                if self._format or (self._zone and not moments[0].tzinfo):
+                    return None
+                start = _UTC_START if moments[0].tzinfo else _NAIVE_START
+                times = [(moment - start) // _MICROSECOND for moment in moments]
+            if min(times) >= SMALLEST_EPOCH * SECOND and max(times) < LATEST:
+                return times
+        return None
+
+    def _from_text(self, text: str, received: int) -> int:
+        if self._format:
+            with suppress(ValueError):
+                return self._placed(datetime.strptime(text, self._format))  # noqa: DTZ007
+            raise UnreadableError("its time does not fit payload.time_format")
+        with suppress(ValueError):
+            return self._placed(datetime.fromisoformat(text.replace(" UTC", "Z")))
+        if times := self._local_readings(text):  # 01/02 is two dates; live, it is the nearer one
+            return min(times, key=lambda time: abs(time - received))
+        with suppress(ValueError, OverflowError):
+            return self._placed(parsedate_to_datetime(text.replace("GMT+", "+")))
+        raise UnreadableError(UNREADABLE_TIME)
+
+    def _local_readings(self, text: str) -> list[int]:
+        found = {}
+        for pattern in self._local_formats:
+            with suppress(ValueError):
+                found[pattern] = datetime.strptime(text, pattern)  # noqa: DTZ007
+        if not found and self._local_formats is not _LOCAL_FORMATS:
+            self._local_formats = _LOCAL_FORMATS
+            return self._local_readings(text)
+        self._local_formats = list(found) or _LOCAL_FORMATS
+        return [self._placed(moment) for moment in found.values()]
+
+    def _placed(self, moment: datetime) -> int:
+        if moment.tzinfo or not self._zone:
+            return to_micros(moment)
+        time = to_micros(moment.replace(tzinfo=self._zone))
+        if time < self.last_local - _LATENESS:
+            time = max(time, to_micros(moment.replace(tzinfo=self._zone, fold=1)))
+        self.last_local = time
+        return time

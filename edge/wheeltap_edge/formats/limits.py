@@ -1,0 +1,27 @@
+"""The limits on what is read, all far above real use, and the refusal of a message."""
+
+MAX_PAYLOAD_BYTES = 4 << 20
+MAX_DEPTH = 16
+MAX_SIGNALS = 5000  # in one sample
+MAX_NAME_LENGTH = 500
+MAX_BATCH_CELLS = 1 << 24  # rows times signals, of the messages that are decoded together
+MAX_REMEMBERED = 10_000  # topics, layouts or devices of one asset; past it, they are learned anew
+
+
+class UnreadableError(Exception):
+    """A message gives no readings. The text is a short reason, with nothing of the payload."""
+
+
+TOO_LARGE = f"larger than the limit of {MAX_PAYLOAD_BYTES >> 20} MB"
+TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
+TOO_WIDE = f"more signals than the limit of {MAX_SIGNALS}"
+TOO_MANY_CELLS = f"over the limit of {MAX_BATCH_CELLS:,} values at one time"
+RETAINED = "retained by the broker, so not a new reading"
+NO_READINGS = "holds no readings"
+
+
+def screen(payload: bytes) -> None:
+    if len(payload) > MAX_PAYLOAD_BYTES:
+        raise UnreadableError(TOO_LARGE)
+    if not payload:
+        raise UnreadableError("empty")

@@ -1,0 +1,117 @@
+"""Giving the cells of a message their times, and gathering a batch's rows into Samples."""
+
+import struct
+from collections.abc import Collection
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from wheeltap_edge.formats.clock import UNREADABLE_TIME, Clock
+from wheeltap_edge.formats.limits import (
+    MAX_BATCH_CELLS,
+    MAX_SIGNALS,
+    TOO_MANY_CELLS,
+    TOO_WIDE,
+    UnreadableError,
+)
+from wheeltap_edge.formats.mapper import Found
+from wheeltap_edge.formats.values import to_number
+from wheeltap_edge.readings import ABSENT, Floats, Samples
+from wheeltap_proto.times import MINUTE
+
+DROPPED = ""  # in place of the name of a column that is no signal
+
+_CLOCK_SKEW = MINUTE  # a tag dated this far after its own message has a wrong clock
+
+
+class Row(NamedTuple):
+    time: int | None  # None if undated
+    source: str
+    values: dict[str, float]
+    held: bool = False
+
+
+def rows_of(sample: Found, clock: Clock, received: int) -> list[Row]:
+    """One row, at the newest of its tags' times; but where a tag repeats, one for each time."""
+    held = sample.dialect.hold
+    values = {name: to_number(value) for name, value, _ in sample.cells}
+    if len(values) > MAX_SIGNALS:
+        raise UnreadableError(TOO_WIDE)
+    if len(values) == len(sample.cells):
+        stamps = {id(stamp): stamp for _, _, stamp in sample.cells}.values()
+        return [Row(newest(stamps, sample.stamp, clock, received), sample.source, values, held)]
+    by_time: dict[int | None, dict[str, float]] = {}
+    for name, value, stamp in sample.cells:
+        by_time.setdefault(clock.read(stamp, received), {})[name] = to_number(value)
+    return [Row(time, sample.source, values, held) for time, values in by_time.items()]
+
+
+def newest(stamps: Collection[object], sent: object, clock: Clock, received: int) -> int | None:
+    """The newest of some tags' times. `sent` is the stamp of the message around them."""
+    if len(stamps) == 1:
+        times = [clock.read(stamp, received) for stamp in stamps]
+        if sent is None or sent in stamps:
+            return times[0]
+    else:
+        times = list(clock.read_alike(list(stamps)) or _readable(stamps, clock, received))
+    limit = clock.read(sent, received)
+    believed = [t for t in times if t is not None and (limit is None or t < limit + _CLOCK_SKEW)]
+    return max(believed, default=limit)
+
+
+def _readable(stamps: Collection[object], clock: Clock, received: int) -> list[int | None]:
+    times = []
+    for stamp in stamps:
+        with suppress(UnreadableError):
+            times.append(clock.read(stamp, received))
+    if not times:
+        raise UnreadableError(UNREADABLE_TIME)
+    return times
+
+
+class Batch:
+    """Rows in the order that they came, kept by layout so that each is placed in one step."""
+
+    def __init__(self) -> None:
+        self._times: list[int] = []
+        self._layouts: dict[tuple[str, ...], tuple[list[int], list[float]]] = {}
+        self._names: dict[str, None] = {}
+        self.dated = False
+        self.held = False
+
+    def add(self, names: tuple[str, ...], times: list[int], values: list[float]) -> None:
+        """`values` has a row for each time, end to end."""
+        start, layout = len(self._times), self._layouts.get(names)
+        width = len(self._names) + (0 if layout else sum(n not in self._names for n in names))
+        if (start + len(times)) * width > MAX_BATCH_CELLS:
+            raise UnreadableError(TOO_MANY_CELLS)
+        if layout is None:
+            layout = self._layouts[names] = ([], [])
+            self._names.update(dict.fromkeys(names))
+        self._times += times
+        layout[0].extend(range(start, len(self._times)))
+        layout[1].extend(values)
+
+    def samples(self) -> Samples | None:
+        self._names.pop(DROPPED, None)
+        if not self._names:
+            return None
+        names, times = tuple(self._names), np.array(self._times, np.int64)
+        if len(self._layouts) == 1 and names in self._layouts:
+            values = _table(self._layouts[names][1], len(names))
+            return Samples(names, times, values, self.dated, self.held)
+        column = {name: index for index, name in enumerate(names)} | {DROPPED: len(names)}
+        places, cells = [], []
+        for layout, (rows, flat) in self._layouts.items():
+            columns = [column[name] for name in layout]
+            places += [row * len(column) + index for row in rows for index in columns]
+            cells += flat
+        values = np.full((len(times), len(column)), ABSENT)
+        values.put(places, cells)
+        return Samples(names, times, values[:, :-1], self.dated, self.held)
+
+
+def _table(cells: list[float], width: int) -> Floats:
+    # struct packs a list of floats several times as fast as numpy converts one.
+    return np.frombuffer(struct.pack(f"{len(cells)}d", *cells)).reshape(-1, width)
