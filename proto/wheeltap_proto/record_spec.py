@@ -3,5 +3,32 @@
 from msgspec import Struct
 
 
+class RecordField(Struct, frozen=True, kw_only=True):
+    """One column of the graph's input."""
+
+    name: str
+    categories: tuple[str, ...] | None = None  # None for a number; updates only ever append
+    typical: float | str | None = None  # the median or commonest value of normal rows
+    optional: bool = False  # some training rows lacked it
+    counted: bool = False  # a count of recent connections, not read from the record
+
+
+class Endpoints(Struct, frozen=True, kw_only=True):
+    """The fields that say who talked to whom, where the records have them."""
+
+    source: str | None = None
+    destination: str | None = None
+    port: str | None = None
+
+
 class RecordSpec(Struct, frozen=True, kw_only=True, tag="records", tag_field="kind"):
-    names: tuple[str, ...]
+    fields: tuple[RecordField, ...]
+    endpoints: Endpoints = Endpoints()
+    classes: tuple[str, ...] = ()  # the attacks that the classifier can name
+    opening_level: float = 20.0  # the evidence against one source that opens an incident
+    silence: int | None = None  # microseconds without a record before that is an incident
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The fields that are read from a record."""
+        return tuple(field.name for field in self.fields if not field.counted)

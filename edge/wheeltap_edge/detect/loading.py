@@ -1,6 +1,7 @@
 """From a model to the detector that runs it."""
 
 from wheeltap_edge.detect.detector import Detector
+from wheeltap_edge.detect.record_detector import RecordDetector
 from wheeltap_edge.detect.signals import SignalDetector
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import WheeltapError
@@ -15,4 +16,6 @@ def open_detector(model: Model, asset: AssetConfig, *, explain: bool = False) ->
             f"the model needs feature pipeline {model.manifest.pipeline}, and this release runs "
             f"up to {PIPELINE}: upgrade wheeltap here"
         )
+    if model.manifest.kind == "records":
+        return RecordDetector(model, asset)
     return SignalDetector(model, asset, explain=explain)

@@ -15,6 +15,7 @@ from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_proto.manifest import Step, Verdict
 from wheeltap_proto.model import Model
 from wheeltap_proto.training import TrainOptions
+from wheeltap_server.learn import records
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.fit import default_device, seeded
 from wheeltap_server.learn.progress import Progress, unreported
@@ -51,7 +52,7 @@ class Trainer(Protocol):
     ) -> Model: ...
 
 
-_TRAINERS: dict[Kind, Trainer] = {"signals": signals}
+_TRAINERS: dict[Kind, Trainer] = {"signals": signals, "records": records}
 
 
 def train(

@@ -1,0 +1,166 @@
+"""Flagged records to groups, one for each source and class, of which few become incidents.
+
+A group gathers evidence: each flagged record adds its score, the source's other records take a
+little away, and it fades with time. Stray false alarms thus never reach the opening level, while
+a burst, or one record that is plainly a known attack, does so at once.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct, field
+
+from wheeltap_proto.incident import Evidence
+from wheeltap_proto.times import MINUTE, SECOND
+from wheeltap_proto.traffic import UNKNOWN, Sample
+
+QUIET = 5 * MINUTE  # a group ends once its evidence has been low for this long
+MAX_SUSPECTS = 2000  # sources with a group; the longest known make room
+MAX_OPEN = 100  # incidents of single sources; further ones are grouped as from many sources
+MANY = ""  # stands for the source where there are many, or the records name none
+
+_HALF_LIFE = 5 * MINUTE
+_DRAIN = 0.15  # for each other record; with 2% flagged, it outweighs the false alarms fourfold
+_MOST_FOR_UNKNOWN = 4.0  # of one record: every network has its harmless one-offs
+_SWEEP = 10 * SECOND
+_CROWD = 3  # with this many incidents open, one record alone opens no other: it may be spoofed
+_SCATTERED_EVIDENCE = 0.4  # of a flagged record towards MANY; under 1, so a source opens first
+
+
+class Example(Struct):
+    """What is told of the record in a group that scored highest."""
+
+    score: float
+    probability: float | None
+    regime: str | None
+    evidence: tuple[Evidence, ...]
+
+
+class Group(Struct):
+    source: str
+    class_: str
+    start: int
+    last: int  # when its evidence was last high
+    updated: int
+    position: int  # among its source's records, at that update
+    level: float = 0.0
+    count: int = 0
+    open: bool = False
+    # The rest is kept by whoever reports it.
+    id: str = ""
+    revision: int = 0
+    reported_count: int = 0
+    samples: list[Sample] = field(default_factory=list)
+    peak_score: float = 0.0
+    example: Example | None = None
+
+
+class Suspect(Struct):
+    records: int = 0
+    groups: dict[str, Group] = field(default_factory=dict)
+
+
+class Grouping(Struct):
+    opening_level: float
+    suspects: dict[str, Suspect] = field(default_factory=dict)
+    everyone: Suspect = field(default_factory=Suspect)
+    open_sources: int = 0
+    last_sweep: int = 0
+    highest_level: float = 0.0  # that any source's group has reached
+
+    def feed(
+        self,
+        clock: Sequence[int],
+        sources: Sequence[str],
+        classes: Sequence[str],
+        evidence: Sequence[float],
+    ) -> Iterator[tuple[Group, int | None]]:
+        """Yield an open group with each row that joins it, and with None when it closes.
+
+        Rows that are not flagged have no evidence.
+        """
+        for row, (now, source, weight) in enumerate(zip(clock, sources, evidence, strict=True)):
+            if not 0 <= now - self.last_sweep < _SWEEP:
+                self.last_sweep = now
+                yield from ((group, None) for group in self.expire(now))
+            self.everyone.records += 1
+            if suspect := self.suspects.get(source):
+                suspect.records += 1
+            if weight and (group := self._add(now, source, classes[row], weight)).open:
+                yield group, row
+
+    def open_groups(self) -> list[Group]:
+        suspects = (*self.suspects.values(), self.everyone)
+        return [group for suspect in suspects for group in suspect.groups.values() if group.open]
+
+    def expire(self, now: int) -> list[Group]:
+        """Drop the groups that have gone quiet, and return those that were open."""
+        ended = [
+            suspect.groups.pop(class_)
+            for suspect in (*self.suspects.values(), self.everyone)
+            for class_, group in list(suspect.groups.items())
+            if abs(now - group.last) >= QUIET
+        ]
+        self.suspects = {source: kept for source, kept in self.suspects.items() if kept.groups}
+        closed = [group for group in ended if group.open]
+        self.open_sources -= sum(group.source != MANY for group in closed)
+        return closed
+
+    def _add(self, now: int, source: str, class_: str, weight: float) -> Group:
+        """Count a flagged record against its source or, until that has an incident, everyone."""
+        if class_ == UNKNOWN:
+            weight = min(weight, _MOST_FOR_UNKNOWN)
+        if source != MANY:
+            group = self._add_to_source(now, source, class_, weight)
+            if group.open:
+                return group
+            weight = _SCATTERED_EVIDENCE
+        group = self._weigh(self.everyone, MANY, class_, now, weight)
+        group.open |= group.level >= self.opening_level
+        return group
+
+    def _add_to_source(self, now: int, source: str, class_: str, weight: float) -> Group:
+        suspect = self._suspect(source)
+        if class_ == UNKNOWN:  # odd flows amid a named attack are part of it
+            class_ = next((name for name, group in suspect.groups.items() if group.open), class_)
+        if self.open_sources >= _CROWD:
+            weight = min(weight, self.opening_level / _CROWD)
+        group = self._weigh(suspect, source, class_, now, weight)
+        self.highest_level = max(self.highest_level, group.level)
+        if group.open or group.level < self.opening_level or self.open_sources >= MAX_OPEN:
+            return group
+        unnamed = suspect.groups.get(UNKNOWN)
+        if unnamed is not None and unnamed.open:
+            # An attack's first flows are often merely odd. Its incident now gets its name.
+            suspect.groups[class_] = suspect.groups.pop(UNKNOWN)
+            unnamed.class_, unnamed.example, unnamed.reported_count = class_, None, 0
+            unnamed.count += group.count - 1
+            return self._weigh(suspect, source, class_, now, group.level)
+        group.open = True
+        self.open_sources += 1
+        return group
+
+    def _suspect(self, source: str) -> Suspect:
+        if source not in self.suspects:
+            while len(self.suspects) >= MAX_SUSPECTS:
+                oldest = next(iter(self.suspects))
+                dropped = self.suspects.pop(oldest)
+                if any(group.open for group in dropped.groups.values()):
+                    self.suspects[oldest] = dropped
+            self.suspects[source] = Suspect()
+        return self.suspects[source]
+
+    def _weigh(self, suspect: Suspect, source: str, class_: str, now: int, weight: float) -> Group:
+        group = suspect.groups.get(class_)
+        left = 0.0
+        if group is not None:
+            others = max(suspect.records - group.position - 1, 0)
+            left = group.level * 0.5 ** (abs(now - group.updated) / _HALF_LIFE) - _DRAIN * others
+        if group is None or (left <= 0 and not group.open):
+            group = suspect.groups[class_] = Group(source, class_, now, now, now, 0)
+        # The ceiling lets an incident end as soon after a long attack as after a short one.
+        group.level = min(max(left, 0.0) + weight, 2 * self.opening_level)
+        group.count += 1
+        group.updated, group.position = now, suspect.records
+        if not group.open or group.level >= self.opening_level / 2:
+            group.last = now
+        return group

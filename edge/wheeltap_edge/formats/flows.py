@@ -1,0 +1,121 @@
+"""Flow logs to records, alike from files, MQTT and followed logs. A message may hold many lines."""
+
+import codecs
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from wheeltap_edge.formats import suricata, zeek
+from wheeltap_edge.formats.decoder import Decoded, Message
+from wheeltap_edge.formats.flow_fields import LAST_SECOND, Flow, to_records
+
+_Entry = zeek.Conn | suricata.Event
+
+_EVE = b'"event_type"'
+_FIELDS = "#fields\t"
+_MAX_HEADER = 10_000
+_ZEEK_LINE = re.compile(rb"\d+\.\d+\tC\w+\t[0-9a-f.:]+\t\d+\t[0-9a-f.:]+\t\d+\t(tcp|udp|icmp)\t")
+_BAD_LINE = (msgspec.DecodeError, ValueError, RecursionError)
+
+
+def is_flow_log(head: bytes) -> bool:
+    """Whether a file or a message that starts so is Zeek's conn log or Suricata's EVE."""
+    head = head.removeprefix(codecs.BOM_UTF8).lstrip()
+    if head.startswith((b"{", b"[")):
+        is_eve = _EVE in head and (
+            b'"flow_id"' in head or b'"stats"' in head or b'"src_ip"' in head
+        )
+        return is_eve or b'"id.orig_h"' in head
+    return head.startswith((b"#separator", b"#fields\tts\t")) or bool(_ZEEK_LINE.match(head))
+
+
+class FlowDecoder:
+    def __init__(self, carry: Sequence[str] = ()) -> None:
+        """`carry` names further keys or columns to keep as text, such as a label."""
+        self._carried = {f"carried_{number}": name for number, name in enumerate(carry)}
+        self._conn = self._with_carried(zeek.Conn)
+        event = self._with_carried(suricata.Event)
+        self._conns = msgspec.json.Decoder(self._conn | list[self._conn], strict=False)  # type: ignore[name-defined]
+        self._events = msgspec.json.Decoder(event | list[event], strict=False)  # type: ignore[valid-type]
+        self._columns: dict[str, Sequence[str]] = {}  # by topic, from the latest header
+
+    def decode(self, messages: Sequence[Message]) -> Decoded:
+        rejected: Counter[str] = Counter()
+        flows: list[Flow] = []
+        entries: list[_Entry] = []
+        for message in messages:
+            for entry in self._entries(message, rejected):
+                try:
+                    flow = entry.flow()
+                except ValueError:
+                    rejected["a flow with a field missing or unreadable"] += 1
+                    continue
+                if flow is None:
+                    rejected["an event that is not a flow"] += 1
+                elif not 0 <= flow.start < LAST_SECOND:
+                    rejected["a flow with an impossible time"] += 1
+                else:
+                    flows.append(flow)
+                    entries.append(entry)
+        if not flows:
+            return Decoded(rejected=rejected)
+        extras = {
+            name: ["" if value is None else str(value) for value in values]
+            for attribute, name in self._carried.items()
+            for values in [[getattr(entry, attribute, None) for entry in entries]]
+            if any(value is not None for value in values)
+        }
+        return Decoded(to_records(flows, extras), rejected)
+
+    def snapshot(self) -> bytes:
+        return msgspec.msgpack.encode(self._columns)
+
+    def restore(self, snapshot: bytes) -> None:
+        self._columns = msgspec.msgpack.decode(snapshot, type=dict[str, Sequence[str]])
+
+    def _with_carried(self, base: type[_Entry]) -> Any:
+        taken = set(base.__struct_encode_fields__)
+        fields = [
+            (attribute, Any, msgspec.field(default=None, name=name))
+            for attribute, name in self._carried.items()
+            if name not in taken
+        ]
+        return msgspec.defstruct(base.__name__, fields, bases=(base,), kw_only=True)
+
+    def _entries(self, message: Message, rejected: Counter[str]) -> Iterator[_Entry]:
+        payload = message.payload.removeprefix(codecs.BOM_UTF8)
+        try:
+            whole = self._json(payload)
+        except _BAD_LINE:  # tab-separated, or one bad line among good ones
+            for line in payload.splitlines():
+                try:
+                    yield from self._line(message.topic, line.strip(b" \r\x00"))
+                except _BAD_LINE:
+                    rejected["a line that is no flow of Zeek's conn log or Suricata's EVE"] += 1
+        else:
+            yield from whole
+
+    def _json(self, content: bytes) -> list[_Entry]:
+        found = (self._events if _EVE in content else self._conns).decode_lines(content)
+        return [entry for item in found for entry in (item if type(item) is list else (item,))]
+
+    def _line(self, topic: str, line: bytes) -> list[_Entry]:
+        if line.startswith((b"{", b"[")):
+            return self._json(line)
+        text = line.decode(errors="replace").lstrip()
+        if text.startswith(_FIELDS) and len(text) < _MAX_HEADER:
+            self._columns[topic] = zeek.split_cells(text)[1:]
+        if not text or text.startswith("#"):
+            return []
+        columns, cells = self._columns.get(topic, zeek.DEFAULT_COLUMNS), zeek.split_cells(text)
+        if len(cells) < len(columns):
+            raise ValueError("the line is cut short")
+        named = {
+            name: cell
+            for name, cell in zip(columns, cells, strict=False)
+            if cell not in zeek.UNSET or name in self._carried.values()
+        }
+        return [msgspec.convert(named, self._conn, strict=False)]

@@ -1,0 +1,164 @@
+"""Cutting each field's range into cells, so that no network sees a heavy tail.
+
+A number's cells lie between its quantiles, and a category's hold one value each. The cuts are
+part of each network and so of the graph: agents pass plain values.
+"""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from wheeltap_edge.detect.record_encoding import LARGEST, MISSING, UNSEEN, Values
+from wheeltap_proto.record_spec import RecordField
+
+_BEYOND = 2 * LARGEST  # past every value, and above MISSING
+_MAX_ROWS = 100_000  # enough to place the cuts
+_ROWS_FOR_MEAN = 4000
+_LOG_BINS = 8
+_MARGIN = 0.05  # of a field's range: how far its outermost cells reach past the training values
+_NARROWEST = 1e-18  # a narrower cell's slope would overflow
+
+_Column = NDArray[np.float32]
+
+
+class Cells(nn.Module):
+    """Cell i holds the values of one field from low[i] up to, but not including, high[i]."""
+
+    member: Tensor  # (cells, fields): 1 where the cell belongs to the field
+    low: Tensor
+    high: Tensor
+    least: Tensor  # the range of the training values in the cell
+    most: Tensor
+    ordered: Tensor  # 1 for the cells of numbers
+
+    def __init__(self, cells: int, fields: int) -> None:
+        super().__init__()
+        self.register_buffer("member", torch.zeros(cells, fields))
+        for name in ("low", "high", "least", "most", "ordered"):
+            self.register_buffer(name, torch.zeros(cells))
+
+    def __len__(self) -> int:
+        return len(self.low)
+
+    @classmethod
+    def fit(cls, values: Values, fields: Sequence[RecordField], bins: int) -> Self:
+        columns = np.sort(values[:: len(values) // _MAX_ROWS + 1], axis=0).T
+        table = np.array(
+            [
+                (index, *cell)
+                for index, (field, column) in enumerate(zip(fields, columns, strict=True))
+                for cell in _cells(field, column, bins)
+            ],
+            np.float32,
+        )
+        owner, *properties = torch.from_numpy(table.T.copy())
+        cells = cls(len(table), len(fields))
+        cells.member[torch.arange(len(table)), owner.long()] = 1
+        cells.low, cells.high, cells.least, cells.most, cells.ordered = (
+            column.clone() for column in properties
+        )
+        return cells
+
+    def spread(self, per_field: Tensor) -> Tensor:
+        """(rows, fields) to (rows, cells). A product is far quicker than a gather in ONNX."""
+        return per_field @ self.member.T
+
+    def gather(self, per_cell: Tensor) -> Tensor:
+        """(rows, cells) to each field's sum, (rows, fields)."""
+        return per_cell @ self.member
+
+    def one_hot(self, values: Tensor) -> Tensor:
+        """A field that is missing, and never was in training, lies in no cell."""
+        spread = self.spread(values)
+        return ((spread >= self.low) & (spread < self.high)).float()
+
+    def ramps(self, values: Tensor) -> Tensor:
+        """Piecewise-linear encoding (Gorishniy et al., 2022), and one-hot for the unordered."""
+        spread, ordered = self.spread(values), self.ordered > 0
+        slope = torch.where(ordered, 1 / (self.high - self.low), 2.0)
+        until = torch.where(ordered, _BEYOND, self.high)
+        return ((spread - self.low) * slope).clamp(0, 1) * (spread < until).float()
+
+    def reach(self) -> tuple[Tensor, Tensor]:
+        """Where each field's outermost cells begin. Categories are given no bounds."""
+        below = self.gather((self.low == -_BEYOND) * self.ordered * self.high)
+        above = self.gather((self.high == _BEYOND) * self.ordered * self.low)
+        number = above > below
+        return torch.where(number, below, -LARGEST), torch.where(number, above, LARGEST)
+
+    def draw(self, one_hot: Tensor) -> Tensor:
+        """Values from within the given cells."""
+        within = self.least + (self.most - self.least) * torch.rand_like(one_hot)
+        return self.gather(one_hot * within)
+
+
+class Ramps(nn.Module):
+    """The input of a classifier: centred, so that a missing field reads as an average one."""
+
+    mean: Tensor
+
+    def __init__(self, cells: Cells) -> None:
+        super().__init__()
+        self.cells = cells
+        self.register_buffer("mean", torch.zeros(len(cells)))
+
+    @classmethod
+    def fit(cls, values: Values, fields: Sequence[RecordField], bins: int) -> Self:
+        ramps = cls(Cells.fit(values, fields, bins))
+        rows = torch.from_numpy(values[:: len(values) // _ROWS_FOR_MEAN + 1])
+        present = ramps.cells.spread((rows > MISSING).float().mean(0))
+        ramps.mean = (ramps.cells.ramps(rows).mean(0) / present.clamp(min=1e-6)).clamp(max=1)
+        return ramps
+
+    def forward(self, values: Tensor) -> Tensor:
+        present = (values > -_BEYOND).float()
+        return self.cells.ramps(values) - present @ (self.cells.member.T * self.mean)
+
+
+def _cells(field: RecordField, column: _Column, bins: int) -> list[tuple[float, ...]]:
+    """Low, high, least, most and ordered, for each cell of one sorted column."""
+    present = column[column > MISSING]
+    cells: list[tuple[float, ...]] = []
+    if len(present) < len(column) or not len(present):
+        cells.append((2 * MISSING, -_BEYOND, MISSING, MISSING, 0))
+    if field.categories is not None:
+        listed = len(field.categories)
+        cells += [(index - 0.5, index + 0.5, index, index, 0) for index in range(listed)]
+        return [*cells, (listed - 0.5, _BEYOND, UNSEEN, UNSEEN, 0)]
+    if not len(present):
+        return cells
+    cuts = _cuts(present, bins)
+    starts = np.searchsorted(present, cuts)
+    for low, high, first, end in zip(cuts, cuts[1:], starts, starts[1:], strict=False):
+        held = present[first:end] if end > first else (low, low)
+        cells.append((low, high, held[0], held[-1], 1))
+    return cells
+
+
+def _cuts(values: _Column, bins: int) -> _Column:
+    """Cuts at quantiles, around each very common value, and evenly on a log scale.
+
+    The last kind gives the tails, and the gaps between modes, cells of their own.
+    """
+    distinct, counts = np.unique(values.astype(float), return_counts=True)
+    between = (distinct[:-1] + distinct[1:]) / 2
+    quantile = (counts.cumsum() - counts) * bins // len(values)
+    common = counts * bins >= len(values)
+    chosen = between[(np.diff(quantile) > 0) | common[1:]]
+
+    least, most = distinct[0], distinct[-1]
+    unit = np.abs(distinct[distinct != 0]).min(initial=LARGEST) if len(distinct) > 1 else 1.0
+    even = (
+        np.sinh(np.linspace(np.arcsinh(least / unit), np.arcsinh(most / unit), _LOG_BINS + 1))
+        * unit
+    )
+    # Values that are few, such as flags, are parted already, and have no others between them.
+    logarithmic = even[1:-1] if len(distinct) > _LOG_BINS else between
+    margin = _MARGIN * (most - least or abs(most) or 1.0)
+    ends = [-_BEYOND, least - margin, most + margin, _BEYOND]
+    cuts = np.unique(np.concatenate([chosen, logarithmic, ends]).astype(np.float32))
+    return cuts[np.diff(cuts, prepend=-np.inf) > _NARROWEST]

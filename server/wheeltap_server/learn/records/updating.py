@@ -1,0 +1,147 @@
+"""`learn` and `forget` for records.
+
+Each update trains a profile of its own, and leaves the older ones and the classifier as they were
+calibrated on real rows. Generative replay then teaches the router to tell them all apart.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+from torch import Tensor
+
+from wheeltap_edge.names import with_nearest
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.manifest import Regime, Verdict
+from wheeltap_proto.model import Model
+from wheeltap_proto.record_spec import RecordSpec
+from wheeltap_proto.training import TrainOptions
+from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.progress import Progress
+from wheeltap_server.learn.records import judging
+from wheeltap_server.learn.records.alarm import allowance
+from wheeltap_server.learn.records.fields import with_new_categories
+from wheeltap_server.learn.records.profile import Profile
+from wheeltap_server.learn.records.router import Router
+from wheeltap_server.learn.records.rows import (
+    MIN_NORMAL_ROWS,
+    counted,
+    encoded,
+    hold_out,
+    in_chunks,
+    records_of,
+)
+from wheeltap_server.learn.records.watcher import Watcher
+
+_SAFE_LOSS = 0.005  # of a class's generated attacks, which overruling may cost unasked
+
+
+def learn(
+    model: Model,
+    datasets: Sequence[Dataset],
+    options: TrainOptions,
+    *,
+    regime: str,
+    checks: Sequence[Dataset],
+    faults: Sequence[Dataset],
+    progress: Progress,
+    device: torch.device,
+) -> tuple[Model, Verdict]:
+    """Rows that are labelled as attacks are not learned. They judge the update."""
+    old, spec = Watcher.of(model).to(device), _spec_of(model)
+    for dataset in (*datasets, *checks, *faults):
+        _require_fields(dataset, spec)
+    normal = np.concatenate([dataset.is_normal(options.normal) for dataset in datasets])
+    if normal.sum() < MIN_NORMAL_ROWS:
+        raise WheeltapError(
+            f"{normal.sum()} records are normal, and learning needs {MIN_NORMAL_ROWS}: give more"
+        )
+    records = counted(datasets, None).take(normal)
+    spec = replace(spec, fields=with_new_categories(spec.fields, records))
+    parts = [encoded([dataset], spec, device) for dataset in datasets]
+    values = torch.cat(parts)[torch.tensor(normal)]
+    timed = records.times is not None
+    held = torch.from_numpy(hold_out(np.zeros(len(values), np.intp), timed=timed)).to(device)
+
+    sizes = {known.name: known.rows for known in model.manifest.regimes}
+    trials = [*judging.generated_trials(old, spec, list(sizes))]
+    trials += judging.real_trials(checks, faults, spec, options.normal, device)
+    for dataset, part in zip(datasets, parts, strict=True):
+        trials += judging.labelled_trials(dataset, part, options.normal)
+    sizes[regime] = sizes.get(regime, 0) + len(values)
+
+    profile = Profile.trained(values, held, spec.fields, f"learning {regime}", progress)
+    profile.regime.fill_(list(sizes).index(regime))
+    new = _with_profiles(old, [*old.profiles, profile], spec, progress)
+    _calibrate(new, profile, values[held])
+    manifest = replace(
+        model.manifest,
+        spec=spec,
+        regimes=tuple(Regime(*entry) for entry in sizes.items()),
+        findings=(f"Learned {len(values):,} records as {regime!r}.",),
+    )
+    return new.to_model(manifest), judging.judge(old, new, regime, values[held], trials)
+
+
+def forget(model: Model, regime: str, *, progress: Progress, device: torch.device) -> Model:
+    old, regimes = Watcher.of(model).to(device), model.manifest.regimes
+    gone = [known.name for known in regimes].index(regime)
+    kept = [profile for profile in old.profiles if profile.regime != gone]
+    for profile in kept:
+        profile.regime -= int(profile.regime > gone)
+    manifest = replace(model.manifest, regimes=regimes[:gone] + regimes[gone + 1 :], findings=())
+    return _with_profiles(old, kept, _spec_of(model), progress).to_model(manifest)
+
+
+def _spec_of(model: Model) -> RecordSpec:
+    assert isinstance(model.manifest.spec, RecordSpec)
+    return model.manifest.spec
+
+
+def _require_fields(dataset: Dataset, spec: RecordSpec) -> None:
+    records = records_of(dataset)
+    offered = {*records.numbers, *records.texts}
+    lacking = [f.name for f in spec.fields if not (f.name in offered or f.optional or f.counted)]
+    if lacking:
+        raise WheeltapError(
+            f"{dataset.name} lacks the model's fields "
+            f"{with_nearest(lacking, offered - set(spec.names))}: "
+            "give records with the same fields, or train a new model on these"
+        )
+
+
+def _with_profiles(
+    old: Watcher, profiles: Sequence[Profile], spec: RecordSpec, progress: Progress
+) -> Watcher:
+    router = None
+    if len(profiles) > 1 or (old.attacks and profiles[0].lead.isfinite()):
+        replayed = [*profiles, old.attacks] if old.attacks else profiles
+        router = Router.trained(replayed, spec.fields, progress)
+    return Watcher(profiles, old.classifier, old.attacks, router)
+
+
+def _calibrate(watcher: Watcher, profile: Profile, unseen: Tensor) -> None:
+    """Let the classifier and the new profile each flag at most half the budget of its rows."""
+    classifier, router, allowed = watcher.classifier, watcher.router, allowance(len(unseen))
+    if classifier is None or router is None:
+        profile.alarm.calibrate(profile.surprise(unseen), allowed)
+        return
+    profile.alarm.calibrate(profile.surprise(unseen), allowed - allowed // 2)
+
+    def leads(values: Tensor) -> Tensor:
+        """Of the rows that the classifier flags and the profile does not."""
+        named = classifier.alarm(classifier.attack_odds(in_chunks(classifier, values))) >= 1
+        disputed = named & (profile.alarm(profile.surprise(values)) < 1)
+        return watcher.lead(in_chunks(router, values))[disputed].sort().values
+
+    # The lead is as low as is safe for every class, or lower if the new rows need that.
+    safe = 0.0
+    for attacks in judging.generated_attacks(watcher):
+        if len(attacks) and len(ranked := leads(attacks)) > (
+            lost := int(_SAFE_LOSS * len(attacks))
+        ):
+            safe = max(safe, float(ranked[-lost - 1]))
+    ranked = leads(unseen)
+    needed = float(ranked[allowed // 2]) - 1e-3 if len(ranked) > allowed // 2 else safe
+    profile.lead.fill_(min(safe, needed))

@@ -1,0 +1,120 @@
+"""The networks of one record model, joined as the graph that agents run."""
+
+from collections.abc import Sequence
+from itertools import count, takewhile
+from typing import Self
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from wheeltap_edge.detect.record_scorer import Outputs
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.manifest import Manifest
+from wheeltap_proto.model import Model
+from wheeltap_server.learn.export import export
+from wheeltap_server.learn.records.cells import Cells, Ramps
+from wheeltap_server.learn.records.classifier import Classifier
+from wheeltap_server.learn.records.profile import Profile
+from wheeltap_server.learn.records.router import Router
+from wheeltap_server.learn.records.rows import in_chunks
+
+_EXAMPLE_ROWS = 64
+
+
+class Watcher(nn.Module):
+    def __init__(
+        self,
+        profiles: Sequence[Profile],
+        classifier: Classifier | None = None,
+        attacks: Profile | None = None,
+        router: Router | None = None,
+    ) -> None:
+        """`attacks` comes with a classifier and scores nothing: updates replay attacks from it.
+
+        The router chooses among the profiles and then, if there is one, `attacks`.
+        """
+        super().__init__()
+        self.profiles = list(profiles)
+        self.normal = nn.ModuleList(profiles)
+        self.classifier = classifier
+        self.attacks = attacks
+        self.router = router
+        self.eval()
+
+    def forward(self, values: Tensor) -> tuple[Tensor, ...]:
+        """Gives the Outputs."""
+        if self.router is None:
+            raw, surprise = self.profiles[0](values)
+            novel = self.profiles[0].alarm(raw)
+            regime, overruled = torch.zeros_like(novel).long(), None
+        else:
+            novel, surprise, regime, overruled = self._route(values, self.router(values))
+        if self.classifier is None:
+            return novel * 0, novel, torch.ones_like(novel).unsqueeze(1), regime, surprise
+        logits = self.classifier(values)
+        named = self.classifier.alarm(self.classifier.attack_odds(logits))
+        if overruled is not None:
+            named = named * (~overruled).float()
+        return named, novel, logits.softmax(1), regime, surprise
+
+    def _route(self, values: Tensor, routes: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        chosen = routes[:, : len(self.profiles)].argmax(1)
+        order, scores, surprises = [], [], []
+        for index, profile in enumerate(self.profiles):
+            rows = (chosen == index).nonzero()[:, 0]
+            raw, surprise = profile(values[rows])
+            order.append(rows)
+            scores.append(profile.alarm(raw))
+            surprises.append(surprise)
+        position = torch.arange(chosen.shape[0], device=chosen.device)
+        back = torch.zeros_like(chosen).scatter(0, torch.cat(order), position)
+        novel = torch.cat(scores)[back]
+        regimes = torch.stack([profile.regime for profile in self.profiles])
+        needed = torch.stack([profile.lead for profile in self.profiles])[chosen]
+        # The classifier never saw traffic that was accepted later. It yields where a row is
+        # normal for such a profile, and enough more like it than like any attack.
+        overruled = (novel < 1) & (self.lead(routes) > needed)
+        return novel, torch.cat(surprises)[back], regimes[chosen], overruled
+
+    def lead(self, routes: Tensor) -> Tensor:
+        """How much more each row is like its profile than like the attacks."""
+        return routes[:, : len(self.profiles)].amax(1) - routes[:, -1]
+
+    def flags(self, values: Tensor) -> Tensor:
+        return in_chunks(lambda rows: torch.maximum(*self(rows)[:2]) >= 1, values)
+
+    def to_model(self, manifest: Manifest) -> Model:
+        drawn = torch.cat([profile.generate(_EXAMPLE_ROWS) for profile in self.profiles])
+        graph = export(self, {"values": drawn[torch.randperm(len(drawn))]}, Outputs._fields)
+        state = {name: tensor.cpu().contiguous() for name, tensor in self.state_dict().items()}
+        return Model(manifest, graph, safetensors.torch.save(state))
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        try:
+            state = safetensors.torch.load(model.state)
+            watcher = cls._shaped_like(state)
+            watcher.load_state_dict(state)
+        except (safetensors.SafetensorError, KeyError, RuntimeError) as error:
+            raise WheeltapError(
+                "the model's weights are damaged: copy it again, or train a new one"
+            ) from error
+        return watcher
+
+    @classmethod
+    def _shaped_like(cls, state: dict[str, Tensor]) -> Self:
+        def cells(owner: str) -> Cells | None:
+            member = state.get(f"{owner}.cells.member")
+            return None if member is None else Cells(*member.shape)
+
+        normal = takewhile(lambda found: found is not None, (cells(f"normal.{i}") for i in count()))
+        profiles = [Profile(found) for found in normal if found is not None]
+        classifier = attacks = router = None
+        if (found := cells("classifier.ramps")) is not None:
+            classifier = Classifier(Ramps(found), len(state["classifier.prior"]))
+        if (found := cells("attacks")) is not None:
+            attacks = Profile(found)
+        if (found := cells("router.ramps")) is not None:
+            router = Router(Ramps(found), len(profiles) + (attacks is not None))
+        return cls(profiles, classifier, attacks, router)
