@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 from wheeltap_proto.errors import WheeltapError
 
@@ -26,6 +27,15 @@ def to_micros(moment: datetime) -> int:
 
 def to_iso(micros: int) -> str:
     return to_datetime(micros).isoformat().replace("+00:00", "Z")
+
+
+def find_zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError) as error:
+        raise WheeltapError(
+            f"{name!r} is not a time zone: give one like Europe/Berlin or America/Chicago"
+        ) from error
 
 
 def parse_duration(text: str) -> int:

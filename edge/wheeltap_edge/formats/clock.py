@@ -5,13 +5,11 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from wheeltap_edge.formats.limits import UnreadableError
 from wheeltap_edge.formats.values import to_number
 from wheeltap_edge.readings import BAD
-from wheeltap_proto.errors import WheeltapError
-from wheeltap_proto.times import MINUTE, SECOND, to_micros
+from wheeltap_proto.times import MINUTE, SECOND, find_zone, to_micros
 
 SMALLEST_EPOCH = 1e8  # 1973 in seconds: a smaller number is an uptime or a counter
 EARLIEST, LATEST = (to_micros(datetime(year, 1, 1, tzinfo=UTC)) for year in (1900, 2200))
@@ -28,15 +26,6 @@ _LOCAL_FORMATS = [
     for gap in (" ", ", ")
     for time in ("%H:%M:%S", "%H:%M:%S.%f", "%I:%M:%S %p")
 ]
-
-
-def find_zone(name: str) -> ZoneInfo:
-    try:
-        return ZoneInfo(name)
-    except (KeyError, ValueError, OSError) as error:
-        raise WheeltapError(
-            f"{name!r} is not a time zone: give one like Europe/Berlin or America/Chicago"
-        ) from error
 
 
 def epoch_unit(number: float) -> int:

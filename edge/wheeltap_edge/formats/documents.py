@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from wheeltap_edge.formats.limits import TOO_DEEP, UnreadableError
+from wheeltap_edge.formats.limits import MAX_DEPTH, TOO_DEEP, UnreadableError
 
 _STRICT = msgspec.json.Decoder()
 # An opening quote always matches, closed or not, which keeps the search linear.
@@ -15,6 +15,7 @@ _TEXT_OR_NON_NUMBER = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _HALF_CHARACTER = re.compile(r"(\\\\)|\\u[dD][89a-fA-F]..")
+_NESTED = frozenset({dict, list})
 _LONGEST_INT = 20
 _LENIENT = json.JSONDecoder(
     parse_int=lambda text: int(text) if len(text) <= _LONGEST_INT else float(text), strict=False
@@ -60,3 +61,18 @@ def find(document: Any, place: str) -> Any:
     if isinstance(document, list) and key.isdecimal() and int(key) < len(document):
         return find(document[int(key)], rest) if dot else document[int(key)]
     return find(document.get(key), rest) if dot and isinstance(document, dict) else None
+
+
+def flatten(node: Any, prefix: str = "", depth: int = 0) -> dict[str, Any]:
+    """The values of an object or a list, by their dotted paths."""
+    if depth > MAX_DEPTH:
+        raise UnreadableError(TOO_DEEP)
+    if isinstance(node, dict) and not prefix and _NESTED.isdisjoint(map(type, node.values())):
+        return node
+    flat = {}
+    for key, value in node.items() if isinstance(node, dict) else enumerate(node):
+        if type(value) in _NESTED:
+            flat.update(flatten(value, f"{prefix}{key}.", depth + 1))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat

@@ -1,7 +1,8 @@
 """JSON objects to Records, with nested keys as dotted names."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from wheeltap_edge.formats import limits
 from wheeltap_edge.formats.clock import Clock
 from wheeltap_edge.formats.decoder import Decoded, Message
-from wheeltap_edge.formats.documents import find, parse_json
+from wheeltap_edge.formats.documents import find, flatten, parse_json
 from wheeltap_edge.formats.limits import UnreadableError
 from wheeltap_edge.formats.roles import Role, is_doubtful, role_of
 from wheeltap_edge.formats.values import to_number
@@ -25,7 +26,7 @@ class RecordDecoder:
         self._options = asset.payload
         self._clock = Clock(asset.payload.timezone, asset.payload.time_format)
         self._rename = Renamer(asset.payload.rename)
-        self._known = known
+        self._known = tuple(known)
 
     def decode(self, messages: Sequence[Message]) -> Decoded:
         rows: list[Fields] = []
@@ -59,7 +60,7 @@ class RecordDecoder:
             raise UnreadableError(limits.RETAINED)
         document = parse_json(message.payload)
         records = [
-            dict(_flatten(record, "", 0))
+            flatten(record)
             for record in (document if isinstance(document, list) else [document])
             if isinstance(record, dict)
             and record
@@ -73,38 +74,30 @@ class RecordDecoder:
 
     def _time(self, record: Fields, received: int) -> int:
         """Takes the time out of the record."""
-        keys = [key for key in record if role_of(key)[0] is Role.TIME and not is_doubtful(key)]
-        key = min(keys, key=lambda key: role_of(key)[1], default=None)
-        if key is None or key in self._known:
-            return received
-        return self._clock.read(record.pop(key), received) or received
+        key = _time_key(tuple(record), self._known)
+        time = None if key is None else self._clock.read(record.pop(key), received)
+        return received if time is None else time
 
     def _columns(self, rows: list[Fields], times: list[int], keys: list[str]) -> Records:
-        """A field is text if any of it is; since "80" may be either, it is then a number too."""
+        """A field is text if any of it is. The model reads it as a number if it knows it so."""
         names = {self._rename.get(key) or key: key for key in keys}
         spelled = {offered: known for known, offered in match_names(self._known, names).items()}
         numbers, texts = {}, {}
         for name, key in names.items():
             name, cells = spelled.get(name, name), [row.get(key) for row in rows]
-            column = np.array([to_number(cell) for cell in cells])
-            column[column == BAD] = ABSENT
-            is_text = any(isinstance(cell, str) for cell in cells)
-            if is_text:
+            if str in map(type, cells):
                 texts[name] = np.array([_as_text(cell) for cell in cells], object)
-            if not is_text or (self._known and not np.isnan(column).all()):
-                numbers[name] = column
+            else:
+                numbers[name] = column = np.array(list(map(to_number, cells)))
+                column[column == BAD] = ABSENT
         return Records(len(rows), np.array(times, np.int64), numbers, texts)
+
+
+@lru_cache(maxsize=256)
+def _time_key(keys: tuple[str, ...], known: tuple[str, ...]) -> str | None:
+    named = (key for key in keys if role_of(key)[0] is Role.TIME and not is_doubtful(key))
+    return min((k for k in named if k not in known), key=lambda key: role_of(key)[1], default=None)
 
 
 def _as_text(cell: object) -> str:
     return "" if cell is None else str(cell).strip()
-
-
-def _flatten(node: Any, prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
-    if depth > limits.MAX_DEPTH:
-        raise UnreadableError(limits.TOO_DEEP)
-    for key, value in node.items() if isinstance(node, dict) else enumerate(node):
-        if isinstance(value, dict | list):
-            yield from _flatten(value, f"{prefix}{key}.", depth + 1)
-        else:
-            yield f"{prefix}{key}", value

@@ -21,6 +21,8 @@ UNNAMED = ""  # a lone value, which its topic names
 
 Object = dict[str, Any]
 
+_NONE = frozenset[str]()
+
 
 class Cell(NamedTuple):
     name: str
@@ -47,11 +49,14 @@ class _Keys(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def _sort_keys(
-    keys: tuple[str, ...], tag: str | None, value: str | None, quality: str | None
-) -> _Keys:
+def _sort_keys(keys: tuple[str, ...], own: tuple[str | None, ...], known: frozenset[str]) -> _Keys:
+    """`own` has a dialect's keys for a tag's name, value and quality."""
+    tag, value, quality = own
     declared = {tag: (Role.TAG, -1), value: (Role.VALUE, -1), quality: (Role.QUALITY, -1)}
     roles = {key: declared.get(key) or role_of(key) for key in keys}
+    signal_keys = known.intersection(keys)
+    if len(signal_keys) > 1 or any(roles[key][0] is not Role.VALUE for key in signal_keys):
+        roles |= dict.fromkeys(signal_keys, (Role.SIGNAL, 0))  # even one called "type" or "t"
     best = {roles[key][0]: key for key in sorted(keys, key=lambda key: -roles[key][1])}
     plain = tuple(key for key in keys if roles[key][0] is Role.SIGNAL)
     if Role.VALUE in best and (best[Role.VALUE] == value or not _could_be_flat(best, plain)):
@@ -68,9 +73,12 @@ def _could_be_flat(best: dict[Role, str], plain: tuple[str, ...]) -> bool:
 class Mapper:
     """Maps one document."""
 
-    def __init__(self, dialects: Sequence[Dialect], options: PayloadOptions) -> None:
+    def __init__(
+        self, dialects: Sequence[Dialect], options: PayloadOptions, known: frozenset[str]
+    ) -> None:
         self._dialects = dialects
         self._options = options
+        self._known = known
         self._found: list[Found] = []
         self.deciding: list[object] = []  # the values that names, sources or qualities came from
 
@@ -89,7 +97,7 @@ class Mapper:
         dialect = next(d for d in self._dialects if all(key in node for key in d.when))
         sample = Found(outer.dialect if dialect is PLAIN else dialect, outer.source)
         self._found.append(sample)
-        keys = self._keys(node, sample)
+        keys = self._keys(node, sample, is_sample=True)
         if sample.dialect.time != "":
             own = find(node, dialect.time) if dialect.time else _stamp(node, keys, top=True)
             sample.stamp = outer.stamp if own is None else own
@@ -133,7 +141,7 @@ class Mapper:
         *,
         is_sample: bool = False,
     ) -> None:
-        keys, first = self._keys(node, sample), len(sample.cells)
+        keys, first = self._keys(node, sample, is_sample=is_sample), len(sample.cells)
         if not is_sample and sample.dialect.time != "":
             own = _stamp(node, keys, top=False)
             stamp = stamp if own is None else own
@@ -167,9 +175,13 @@ class Mapper:
             else:
                 self._any(item, f"{name}.{index}" if name else str(index), stamp, sample, depth)
 
-    def _keys(self, node: Object, sample: Found) -> _Keys:
+    def _keys(self, node: Object, sample: Found, *, is_sample: bool = False) -> _Keys:
         dialect = sample.dialect
-        return _sort_keys(tuple(node), dialect.tag, dialect.value, dialect.quality)
+        return _sort_keys(
+            tuple(node),
+            (dialect.tag, dialect.value, dialect.quality),
+            self._known if is_sample else _NONE,
+        )
 
     def _tag_name(self, node: Object, keys: _Keys) -> str | None:
         tag = node.get(keys.best.get(Role.TAG, UNNAMED))

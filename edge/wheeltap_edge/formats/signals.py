@@ -21,6 +21,7 @@ class SignalDecoder:
     def __init__(self, asset: AssetConfig, known: Sequence[str] = ()) -> None:
         self._options = options = asset.payload
         self._clock = Clock(options.timezone, options.time_format)
+        self._known = frozenset(known)
         self._namer = Namer(asset.topics, options, known)
 
     def decode(self, messages: Sequence[Message]) -> Decoded:
@@ -42,7 +43,9 @@ class SignalDecoder:
         limits.screen(message.payload)
         if message.retained:
             raise UnreadableError(limits.RETAINED)
-        mapper = Mapper(dialects_for(message.topic, self._options.dialect), self._options)
+        mapper = Mapper(
+            dialects_for(message.topic, self._options.dialect), self._options, self._known
+        )
         document = parse_json(message.payload)
         if not isinstance(document, dict | list) or not (found := mapper.map(document)):
             raise UnreadableError(limits.NO_READINGS)

@@ -1,0 +1,124 @@
+"""Scoring a dataset with the detector that agents run."""
+
+from collections import Counter
+from dataclasses import dataclass, fields
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wheeltap_edge.detect.detector import Detection, Scores
+from wheeltap_edge.detect.loading import open_detector
+from wheeltap_edge.names import match_names, with_nearest
+from wheeltap_edge.readings import Readings, Samples, Times
+from wheeltap_proto.assets import AssetConfig
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.incident import Incident
+from wheeltap_proto.model import Model
+from wheeltap_proto.record_spec import RecordSpec
+from wheeltap_server.figures import Figures, measure
+from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.progress import Advance, Progress, unreported
+
+_BLOCK_ROWS = 1 << 14
+_EMPTY: dict[str, Any] = {"f": np.nan, "b": False, "O": ""}  # by the kind of a column's type
+
+
+@dataclass(frozen=True)
+class Backtest:
+    scores: Scores  # one for each row of the dataset
+    incidents: list[Incident]  # as each last stood, in the order that they opened
+    skipped: Counter[str]  # rows that got no score of their own, by reason
+    problems: list[str]
+    faulty: NDArray[np.bool_] | None  # by the labels
+    figures: Figures | None
+
+
+def backtest(
+    model: Model,
+    dataset: Dataset,
+    *,
+    asset: AssetConfig | None = None,
+    normal: str | None = None,
+    explain: bool = False,
+    progress: Progress = unreported,
+) -> Backtest:
+    """Signals must be in time order. `normal` is the label of normal rows, if not a usual one."""
+    readings = dataset.readings
+    _check_fit(model, dataset)
+    detector = open_detector(model, asset or AssetConfig(name=dataset.name), explain=explain)
+    outcome = _Outcome(readings)
+    for start in range(0, len(readings), _BLOCK_ROWS):
+        outcome.add(detector.feed(readings.take(slice(start, start + _BLOCK_ROWS))))
+        progress(Advance("scoring", min(1, (start + _BLOCK_ROWS) / len(readings)), {}))
+    problems = list(detector.problems)
+    outcome.add(detector.finish())
+    scores, faulty, figures = outcome.scores(), None, None
+    if dataset.labels is not None:
+        spec, faulty = model.manifest.spec, ~dataset.is_normal(normal)
+        names_classes = isinstance(spec, RecordSpec) and bool(
+            set(spec.classes) & set(dataset.labels)
+        )
+        figures = measure(scores, faulty, dataset.labels if names_classes else None)
+    incidents = list(outcome.incidents.values())
+    return Backtest(scores, incidents, outcome.skipped, problems, faulty, figures)
+
+
+def _check_fit(model: Model, dataset: Dataset) -> None:
+    readings, manifest = dataset.readings, model.manifest
+    kind = "signals" if isinstance(readings, Samples) else "records"
+    if kind != manifest.kind:
+        raise WheeltapError(
+            f"the model reads {manifest.kind}, and {dataset.name} holds {kind}: check the file"
+        )
+    names = (
+        readings.names if isinstance(readings, Samples) else (*readings.numbers, *readings.texts)
+    )
+    found = match_names(manifest.spec.names, names)
+    optional = {f.name for f in getattr(manifest.spec, "fields", ()) if f.optional}
+    if missing := [name for name in manifest.spec.names if name not in {*found, *optional}]:
+        raise WheeltapError(
+            f"{dataset.name} lacks {with_nearest(missing, set(names) - set(found.values()))}, "
+            "which the model needs: add the column, or name another with --rename NAME=MODEL"
+        )
+
+
+class _Outcome:
+    """Gathers detections into one score for each row of the readings."""
+
+    def __init__(self, readings: Readings) -> None:
+        self._readings = readings
+        self._columns: dict[str, NDArray[Any]] = {}
+        self._is_scored = np.zeros(len(readings), bool)
+        self._count = 0
+        self.incidents: dict[str, Incident] = {}
+        self.skipped = Counter[str]()
+
+    def add(self, detection: Detection) -> None:
+        self.incidents |= {incident.id: incident for incident in detection.incidents}
+        self.skipped += detection.skipped
+        if not (scores := detection.scores):
+            return
+        rows = np.arange(self._count, self._count + len(scores))
+        if isinstance(self._readings, Samples):
+            rows = np.searchsorted(self._readings.times, cast(Times, scores.times))
+        self._count += len(scores)
+        self._is_scored[rows] = True
+        for field in fields(Scores):
+            if field.name != "times" and (part := getattr(scores, field.name)) is not None:
+                if field.name not in self._columns:
+                    shape = (len(self._readings), *part.shape[1:])
+                    self._columns[field.name] = np.full(shape, _EMPTY[part.dtype.kind], part.dtype)
+                self._columns[field.name][rows] = part
+
+    def scores(self) -> Scores:
+        """Between a model's rows, such as at one tag's own time, the last score stands."""
+        if not self._columns:
+            raise WheeltapError(
+                f"no row could be scored: {'; '.join(self.skipped) or 'there are none'}"
+            )
+        if not self._is_scored.all():
+            last = np.maximum.accumulate(self._is_scored * np.arange(len(self._is_scored)))
+            for name, column in self._columns.items():
+                self._columns[name] = column[last]
+        return Scores(self._readings.times, **self._columns)

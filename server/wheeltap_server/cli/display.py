@@ -1,0 +1,147 @@
+"""What the file commands print. Users' text is never taken for markup or terminal codes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import rich.progress
+from rich.cells import cell_len
+from rich.console import Console
+
+from wheeltap_edge.command import printable
+from wheeltap_edge.names import some_names
+from wheeltap_edge.readings import Samples
+from wheeltap_proto.incident import Incident
+from wheeltap_proto.manifest import Verdict
+from wheeltap_proto.model import Model
+from wheeltap_proto.times import format_duration, to_micros
+from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.progress import Advance, Progress, unreported
+
+if TYPE_CHECKING:
+    from wheeltap_server.backtest import Backtest
+
+_INCIDENTS_SHOWN = 20
+
+
+def say(text: str = "") -> None:
+    print(printable(text), flush=True)
+
+
+def show_table(rows: Iterable[Sequence[str]]) -> None:
+    """Plain columns, which are never cut short, so that they can be searched and piped."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (
+            cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)
+        )
+        say("  " + "  ".join(padded).rstrip())
+
+
+def show_sentences(sentences: Iterable[str]) -> None:
+    for sentence in sentences:
+        say(f"  - {sentence}")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """At a terminal only: a log gets the results and nothing else."""
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        yield unreported
+        return
+    columns = (
+        rich.progress.TextColumn("{task.description}", markup=False),
+        rich.progress.BarColumn(),
+        rich.progress.TaskProgressColumn(),
+        rich.progress.TextColumn("{task.fields[losses]}", markup=False),
+    )
+    with rich.progress.Progress(*columns, console=console, transient=True) as bar:
+        task = bar.add_task("starting", total=1, losses="")
+
+        def show(advance: Advance) -> None:
+            losses = "  ".join(f"{name} {loss:.3g}" for name, loss in advance.losses.items())
+            bar.update(
+                task, description=printable(advance.stage), completed=advance.done, losses=losses
+            )
+
+        yield show
+
+
+def show_read(dataset: Dataset) -> None:
+    readings = dataset.readings
+    if isinstance(readings, Samples):
+        content = f"{counted(len(readings), 'row')} of {counted(len(readings.names), 'signal')}"
+    else:
+        fields = len(readings.numbers) + len(readings.texts)
+        content = f"{counted(len(readings), 'record')} of {counted(fields, 'field')}"
+    say(f"Read {dataset.name}: {content}.")
+    show_sentences(dataset.notes)
+
+
+def show_saved(model: Model, path: Path) -> None:
+    manifest = model.manifest
+    if manifest.findings:
+        say("Findings:")
+        show_sentences(manifest.findings)
+    if verdict := manifest.lineage[-1].verdict:
+        show_verdict(verdict)
+    regimes = [regime.name for regime in manifest.regimes]
+    say(f"Wrote {path}: version {model.version}, which knows {some_names(regimes)} as normal.")
+
+
+def show_verdict(verdict: Verdict) -> None:
+    say(f"Verdict: {'forced, despite its objections' if verdict.objections else 'sound'}.")
+    rows = [
+        (
+            check.subject,
+            check.measure,
+            check.evidence,
+            "-" if check.before is None else f"{check.before:.1%}",
+            f"{check.after:.1%}",
+            "passed" if check.passed else "FAILED",
+        )
+        for check in verdict.checks
+    ]
+    if rows:
+        show_table([("subject", "measure", "evidence", "before", "after", ""), *rows])
+    show_sentences(verdict.objections)
+
+
+def show_backtest(result: "Backtest", path: Path) -> None:
+    scores, incidents = result.scores, result.incidents
+    say(
+        f"Wrote {path}: {counted(len(scores), 'row')}, {int(scores.anomaly.sum()):,} anomalous, "
+        f"{counted(len(incidents), 'incident')}."
+    )
+    show_sentences(f"{counted(n, 'row')} not scored: {why}." for why, n in result.skipped.items())
+    show_sentences(result.problems)
+    if incidents:
+        strongest = sorted(incidents, key=lambda incident: -(incident.peak_score or 0))
+        shown = sorted(strongest[:_INCIDENTS_SHOWN], key=lambda incident: incident.start)
+        say(
+            "Incidents:"
+            if len(shown) == len(incidents)
+            else f"The {len(shown)} strongest incidents:"
+        )
+        show_table([("start (UTC)", "lasted", "kind", "peak", ""), *map(_incident_row, shown)])
+    if result.figures:
+        say("Against the labels:")
+        show_table(result.figures.as_text().items())
+
+
+def _incident_row(incident: Incident) -> tuple[str, ...]:
+    start, end = incident.start, incident.end
+    return (
+        f"{start:%Y-%m-%d %H:%M:%S}",
+        format_duration(to_micros(end) - to_micros(start)) if end else "open",
+        incident.kind,
+        "-" if incident.peak_score is None else f"{incident.peak_score:.3g}",
+        incident.summary,
+    )

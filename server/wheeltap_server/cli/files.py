@@ -1,0 +1,208 @@
+"""The commands that work on files, with no server. Heavy imports wait until one runs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+from typer import Argument, Option, Typer
+
+from wheeltap_edge import broker_options
+from wheeltap_edge.command import Config
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.manifest import Manifest
+from wheeltap_proto.model import Model
+from wheeltap_proto.training import TrainOptions
+from wheeltap_server.cli.options import Normal, table_options, train_options, with_groups
+from wheeltap_server.tables.options import TableOptions
+
+if TYPE_CHECKING:
+    from wheeltap_server.learn.dataset import Dataset
+
+Files = Annotated[
+    list[Path],
+    Argument(metavar="FILE", help="CSV, TSV, Parquet, JSON Lines, xlsx or flow logs."),
+]
+ModelPath = Annotated[Path, Argument(metavar="MODEL")]
+ModelOut = Annotated[Path, Option("--out", metavar="MODEL", help="The model file to write.")]
+
+
+def register(app: Typer) -> None:
+    for command in (train, learn, forget, score, inspect, replay):
+        app.command()(command)
+
+
+@with_groups(training=train_options, table=table_options)
+def train(
+    files: Files, out: ModelOut, training: TrainOptions, table: TableOptions, config: Config = None
+) -> None:
+    """Learn what is normal from files, and write a model."""
+    from wheeltap_server.cli import display
+
+    _check_output(out, files)
+    datasets = _read(files, table)
+    with display.progress_bar() as progress:
+        from wheeltap_server.learn.training import train
+
+        model = train(datasets, training, progress)
+    model.save(out)
+    display.show_saved(model, out)
+
+
+@with_groups(training=train_options, table=table_options)
+def learn(
+    model: ModelPath,
+    files: Files,
+    out: ModelOut,
+    training: TrainOptions,
+    table: TableOptions,
+    regime: Annotated[
+        str | None, Option(metavar="NAME", help="The regime to add or extend; else a new one.")
+    ] = None,
+    check: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Real rows to judge the update by.")
+    ] = None,
+    fault: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="A confirmed fault, which must stay caught.")
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Keep an update that fails its checks.")] = False,
+    config: Config = None,
+) -> None:
+    """Teach a model that these files are normal too, without its old data."""
+    from wheeltap_server.cli import display
+
+    old = Model.load(model)
+    _check_output(out, [*files, *(check or ()), *(fault or ())])
+    datasets, checks, faults = _read_for_update(
+        [files, check or [], fault or []], table, old.manifest
+    )
+    with display.progress_bar() as progress:
+        from wheeltap_server.learn.training import learn
+
+        new = learn(
+            old,
+            datasets,
+            training,
+            regime=regime,
+            checks=checks,
+            faults=faults,
+            force=force,
+            progress=progress,
+        )
+    new.save(out)
+    display.show_saved(new, out)
+
+
+def forget(
+    model: ModelPath,
+    regime: Annotated[str, Option(metavar="NAME", help="The regime that is no longer normal.")],
+    out: ModelOut,
+) -> None:
+    """Remove one regime from a model."""
+    from wheeltap_server.cli import display
+
+    old = Model.load(model)
+    _check_output(out, [])
+    with display.progress_bar() as progress:
+        from wheeltap_server.learn.training import forget
+
+        new = forget(old, regime, progress)
+    new.save(out)
+    display.show_saved(new, out)
+
+
+@with_groups(table=table_options)
+def score(
+    model: ModelPath,
+    files: Files,
+    out: Annotated[Path, Option(metavar="SCORES.csv", help="The scores to write.")],
+    table: TableOptions,
+    normal: Normal = None,
+    config: Config = None,
+) -> None:
+    """Score a file as an agent would, and give figures if it has labels."""
+    from wheeltap_server.backtest import backtest
+    from wheeltap_server.cli import display
+    from wheeltap_server.tables.scores_file import write_scores
+    from wheeltap_server.tables.several import combine
+
+    loaded = Model.load(model)
+    _check_output(out, [model, *files])
+    dataset = combine(_read(files, table, loaded.manifest))
+    with display.progress_bar() as progress:
+        result = backtest(loaded, dataset, normal=normal, progress=progress)
+    write_scores(out, result.scores, dataset.labels)
+    display.show_backtest(result, out)
+
+
+@with_groups(table=table_options)
+def inspect(
+    path: Annotated[Path, Argument(metavar="FILE|MODEL")],
+    table: TableOptions,
+    config: Config = None,
+) -> None:
+    """Show what a model knows, or how a file is understood."""
+    from wheeltap_server.cli import inspection
+
+    if inspection.is_model(path):
+        inspection.show_model(Model.load(path))
+    else:
+        inspection.show_dataset(_read([path], table)[0])
+
+
+@with_groups(table=table_options)
+def replay(
+    file: Annotated[Path, Argument(metavar="FILE")],
+    broker: broker_options.Url,
+    topic: Annotated[str, Option("--topic", metavar="TOPIC", help="Where to publish.")],
+    table: TableOptions,
+    rate: Annotated[
+        float, Option(min=0, metavar="N", help="Rows a second; 0 for no limit.")
+    ] = 1000,
+    user: broker_options.User = None,
+    password_file: broker_options.PasswordFile = None,
+    ca: broker_options.Ca = None,
+    certificate: broker_options.Certificate = None,
+    key: broker_options.Key = None,
+    config: Config = None,
+) -> None:
+    """Publish a file's rows over MQTT, each with its own time."""
+    from wheeltap_server.cli import display
+    from wheeltap_server.replay import replay
+
+    connection = broker_options.gather(broker, user, password_file, ca, certificate, key)
+    [dataset] = _read([file], table)
+    with display.progress_bar() as progress:
+        replay(dataset.readings, connection, topic, rate, progress)
+    display.say(f"Published {len(dataset.readings):,} rows on {topic}.")
+
+
+def _read(
+    paths: Sequence[Path], table: TableOptions, manifest: Manifest | None = None
+) -> list["Dataset"]:
+    from wheeltap_server.cli import display
+    from wheeltap_server.tables.several import read_tables
+
+    datasets = read_tables(paths, table, manifest)
+    for dataset in datasets:
+        display.show_read(dataset)
+    return datasets
+
+
+def _read_for_update(
+    groups: Sequence[Sequence[Path]], table: TableOptions, manifest: Manifest
+) -> list[list["Dataset"]]:
+    """One --label serves the new rows, the checks and the faults, of which not all need have it."""
+    lenient = msgspec.structs.replace(table, label_is_optional=True)
+    read = [_read(paths, lenient, manifest) for paths in groups]
+    if table.label and all(dataset.labels is None for group in read for dataset in group):
+        raise WheeltapError(f"none of the files has a column {table.label!r}: check --label")
+    return read
+
+
+def _check_output(out: Path, inputs: Sequence[Path]) -> None:
+    """Before the work, not after it."""
+    if out.is_dir() or not out.parent.is_dir():
+        raise WheeltapError(f"cannot write {out}: name a file in a folder that exists")
+    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
+        raise WheeltapError(f"{out} is also an input, and would be lost: write to another file")

@@ -1,0 +1,123 @@
+"""What `wheeltap inspect` shows."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from wheeltap_edge.readings import BAD, Floats, Records, Samples, Times
+from wheeltap_proto.model import Model
+from wheeltap_proto.signal_spec import SignalSpec
+from wheeltap_proto.times import format_duration, to_iso
+from wheeltap_server.cli.display import counted, say, show_sentences, show_table, show_verdict
+from wheeltap_server.learn.dataset import Dataset
+
+_GAP = 5  # times a signal's usual step
+_FEW_LEVELS = 10
+_COMMONEST_SHOWN = 4
+_MODEL_START = b"manifest.json"  # a zip names its first member within its first bytes
+
+
+def is_model(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            start = file.read(64)
+    except OSError:
+        return False  # reading it as a table says why
+    return start.startswith(b"PK") and _MODEL_START in start
+
+
+def show_model(model: Model) -> None:
+    manifest, spec = model.manifest, model.manifest.spec
+    say(f"Model {model.version}, of {manifest.kind}, in format {manifest.format}.")
+    if isinstance(spec, SignalSpec):
+        say(f"Signals, every {format_duration(spec.grid.period)}: {', '.join(spec.names)}")
+    else:
+        say(f"Fields: {', '.join(spec.names)}")
+        say(f"Classes: {', '.join(spec.classes) or 'none; it was trained without labels'}")
+    say("Regimes:")
+    show_table((regime.name, counted(regime.rows, "row")) for regime in manifest.regimes)
+    say("Lineage:")
+    show_table(
+        (step.action, ", ".join(step.regimes), f"from {step.parent}" if step.parent else "")
+        for step in manifest.lineage
+    )
+    if manifest.findings:
+        say("Findings:")
+        show_sentences(manifest.findings)
+    if manifest.lineage and (verdict := manifest.lineage[-1].verdict):
+        show_verdict(verdict)
+
+
+def show_dataset(dataset: Dataset) -> None:
+    readings = dataset.readings
+    if (times := readings.times) is not None:
+        span = format_duration(int(np.ptp(times)))
+        say(f"From {to_iso(times.min())} to {to_iso(times.max())} ({span}).")
+    if isinstance(readings, Samples):
+        heads = (
+            "signal",
+            "kind",
+            "values",
+            "every",
+            "gaps",
+            "longest",
+            "bad",
+            "min",
+            "median",
+            "max",
+        )
+        columns = zip(readings.names, readings.values.T, strict=True)
+        show_table([heads, *((name, *_signal(readings.times, v)) for name, v in columns)])
+    else:
+        _show_fields(readings)
+    if dataset.labels is not None:
+        say("Labels:")
+        show_table((label, f"{rows:,}") for label, rows in Counter(dataset.labels).most_common())
+
+
+def _signal(times: Times, values: Floats) -> tuple[str, ...]:
+    good = values[np.isfinite(values)]
+    steps = np.diff(times[~np.isnan(values)])
+    usual = float(np.median(steps)) if len(steps) else 0
+    gaps = steps[steps > _GAP * usual]
+    return (
+        _kind(good),
+        f"{len(good):,}",
+        format_duration(usual) if usual else "-",
+        f"{len(gaps):,}",
+        format_duration(int(gaps.max())) if len(gaps) else "-",
+        f"{np.sum(values == BAD):,}",
+        *_range(good),
+    )
+
+
+def _kind(values: Floats) -> str:
+    levels = len(np.unique(values))
+    if levels <= 2:
+        return ("empty", "constant", "on/off")[levels]
+    if (np.diff(values) >= 0).all():
+        return "counter"
+    return "stepped" if levels <= min(_FEW_LEVELS, len(values) // _FEW_LEVELS) else "analog"
+
+
+def _range(values: Floats) -> tuple[str, ...]:
+    if not len(values):
+        return ("-",) * 3
+    return tuple(f"{value:.6g}" for value in np.quantile(values, [0, 0.5, 1]))
+
+
+def _show_fields(records: Records) -> None:
+    rows = [("field", "kind", "missing", "")]
+    for name, numbers in records.numbers.items():
+        good = numbers[np.isfinite(numbers)]
+        described = "min {}, median {}, max {}".format(*_range(good))
+        rows.append((name, "number", f"{len(numbers) - len(good):,}", described))
+    for name, texts in records.texts.items():
+        counts = Counter(texts)
+        missing = counts.pop("", 0)
+        commonest = ", ".join(text for text, _ in counts.most_common(_COMMONEST_SHOWN))
+        rows.append(
+            (name, "text", f"{missing:,}", f"{counted(len(counts), 'value')}, such as {commonest}")
+        )
+    show_table(rows)

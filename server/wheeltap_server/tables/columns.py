@@ -1,0 +1,104 @@
+"""Which of a table's columns are its times, its labels and its row ids."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+import polars as pl
+
+from wheeltap_edge.formats.clock import SMALLEST_EPOCH
+from wheeltap_edge.formats.roles import Role, is_doubtful, role_of
+from wheeltap_edge.names import fold
+from wheeltap_proto.times import DAY, SECOND
+from wheeltap_server.tables.cells import as_text, find_column
+from wheeltap_server.tables.header import UNNAMED
+from wheeltap_server.tables.options import TableOptions
+from wheeltap_server.tables.times import TimeColumn
+
+_SAMPLED_ROWS = 200
+_REMARK = re.compile(r"\s*[(\[].*[)\]]$|[ _](s|ms|sec|min|h|utc|local)$", re.IGNORECASE)
+_TIME_WORD = re.compile(r"time|date|stamp|epoch|zeit|datum", re.IGNORECASE)
+_LABEL = re.compile(
+    r"(is ?|has ?)?(labels?|anomal(y|ies|ous)|change ?point|attack|outlier|malicious|faulty?|"
+    r"failure|class|ground ?truth|normal attack|att flag|machine (status|failure))"
+    r"( ?(cat|category|type|label|flag|class|name|id|number))?|.+ label"
+)
+_DOUBTFUL_LABELS = ("y", "target", "category", "type", "result", "status", "outcome")
+_NORMAL_WORDS = ("normal", "normal.", "benign")
+_MOST_CLASSES = 100
+_ROW_ID = re.compile(
+    r"#|n|nr|no|id|idx|index|(row|record|sample|line|seq|sequence) ?(id|no|nr|num|number|index)?|"
+    r"unnamed \d+|column 1|index level \d+"
+)
+_COUNTED_ROWS = 20  # so many steps of exactly one are no measurement
+
+
+def find_times(
+    frame: pl.DataFrame, options: TableOptions, spared: Collection[str]
+) -> list[tuple[str, ...]]:
+    """Each column of times, or pair of a date and a time of day; the likeliest first."""
+    if options.time:
+        return [(find_column(options.time, frame.columns, "--time"),)]
+    names = [name for name in frame.columns if name not in spared]
+    kinds = {name: kind for name in names if (kind := _kind_of_time(frame[name], options))}
+    ranked = sorted(kinds, key=lambda name: (kinds[name] == "elapsed", _rank(name)))
+    days, clocks = ([name for name in ranked if kinds[name] == kind] for kind in ("day", "clock"))
+    if days and clocks and "moment" not in kinds.values():
+        return [(days[0], clocks[0])]
+    return [(name,) for name in sorted(ranked, key=lambda name: kinds[name] != "moment")]
+
+
+def _rank(name: str) -> int:
+    role, rank = role_of(_REMARK.sub("", name))
+    return rank if role is Role.TIME else 1000
+
+
+def _kind_of_time(cells: pl.Series, options: TableOptions) -> str | None:
+    """One of: moment, day, clock, elapsed; or unreadable, where only the name says time."""
+    sample = cells.drop_nulls().head(_SAMPLED_ROWS)
+    is_named = _rank(cells.name) < 1000
+    text = sample.cast(pl.String).str.strip_chars()
+    if text.is_empty() or not text.str.contains(r"\d").any():
+        return None
+    is_number = 2 * text.str.contains(r"^[-+]?[\d]*[.,]?\d*([eE][-+]?\d+)?$").sum() > len(text)
+    if is_number and not is_named and not _TIME_WORD.search(cells.name):
+        return None
+    stamps = TimeColumn((cells.name,), options).parse(sample.to_frame())
+    times = max(stamps.by_order.values(), key=pl.Series.count).drop_nulls().to_numpy()
+    if 2 * len(times) <= len(sample):
+        return "unreadable" if is_named and not is_doubtful(cells.name) else None
+    if not stamps.has_dates or text.str.starts_with("1899-12-3").all():
+        return "clock" if is_named or _TIME_WORD.search(cells.name) else None
+    if is_number:
+        steps = np.diff(times)
+        is_steady = len(steps) > 0 and max(np.mean(steps >= 0), np.mean(steps <= 0)) > 0.95
+        if np.median(times) < SMALLEST_EPOCH * SECOND:
+            return "elapsed" if is_named and is_steady and steps.any() else None
+        return "moment" if is_named or is_steady else None
+    return "moment" if (times % DAY).any() else "day"
+
+
+def looks_like_label(cells: pl.Series) -> bool:
+    name = fold(cells.name)
+    is_doubted = name in _DOUBTFUL_LABELS or name.startswith(UNNAMED.format(""))
+    if not _LABEL.fullmatch(name) and not is_doubted:
+        return False
+    values = as_text(cells.unique()).str.to_lowercase()
+    if is_doubted:
+        is_binary = name in ("y", "target") and values.is_in(["0", "1", "-1", ""]).all()
+        return is_binary or values.is_in(_NORMAL_WORDS).any()
+    return len(values) <= _MOST_CLASSES and not values.str.contains(r"^-?\d*[.,]\d+$").any()
+
+
+def looks_like_row_id(cells: pl.Series) -> bool:
+    if cells.dtype.is_temporal():
+        return False
+    whole = as_text(cells.head(1000)).cast(pl.Int64, strict=False)
+    if len(whole) >= _COUNTED_ROWS and not whole.has_nulls() and (whole.diff() == 1).all():
+        return True
+    if not _ROW_ID.fullmatch(fold(cells.name)) or len(cells) < 2:
+        return False
+    if fold(cells.name) in ("n", "no", "column 1"):  # also a speed, a gas or a first signal
+        return not whole.has_nulls() and (whole.diff() > 0).all()
+    is_measured = as_text(cells.head(1000)).str.contains(r"^-?\d*[.,]\d+$").any()
+    return not is_measured and cells.n_unique() > 0.9 * len(cells)

@@ -1,0 +1,154 @@
+"""Dates and times as text, in the spellings of historians and spreadsheets."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+import polars as pl
+
+from wheeltap_proto.times import DAY, HOUR, MINUTE, SECOND
+from wheeltap_server.tables.options import DateOrder
+
+ORDERS: tuple[DateOrder, ...] = get_args(DateOrder)
+
+_MONTHS = {
+    name: number
+    for number, names in enumerate(
+        (
+            "jan",
+            "feb",
+            "mar mär mrz",
+            "apr",
+            "may mai",
+            "jun",
+            "jul",
+            "aug",
+            "sep",
+            "oct okt",
+            "nov",
+            "dec dez",
+        ),
+        1,
+    )
+    for name in names.split()
+}
+_ZONE_HOURS = {
+    **dict.fromkeys(("z", "utc", "gmt", "wet"), 0),
+    **{"west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9, "aest": 10, "aedt": 11},
+    **{"edt": -4, "est": -5, "cdt": -5, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8},
+}
+_WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
+_MOMENT = (
+    r"^(?:(?<a>[0-9]{1,4}|[a-zä]{3,9})(?<mark>[-/. ])[ ]?(?<b>[0-9]{1,2}|[a-zä]{3,9})[-/., ]{1,2}"
+    r"(?<c>[0-9]{1,4})(?:$|[-t_, ]{1,3}))?"
+    r"(?:(?<hour>[0-9]{1,2})[:.](?<minute>[0-9]{2})"
+    r"(?:[:.](?<second>[0-9]{2})(?:[.,:](?<fraction>[0-9]{1,9}))?)?"
+    r" ?(?<half>[ap]\.?m\.?)? ?(?<zone>[a-z]{1,4})? ?"
+    r"(?:(?<sign>[-+])(?<hours>[0-9]{1,2}):?(?<minutes>[0-9]{2})?)?)?$"
+)
+_COMPACT = r"^([0-9]{4})([0-9]{2})([0-9]{2})(?:[t_ -]?([0-9]{2}):?([0-9]{2}):?([0-9]{2})?(.*))?$"
+_ISO_FORMATS = [f"%Y-%m-%d{gap}%H:%M:%S%.f{zone}" for zone in ("", "Z", "%#z") for gap in " T"]
+_CENTURY_TURN = 70  # two-digit years below it are of this century
+
+
+@dataclass(frozen=True)
+class Stamps:
+    """Microseconds since 1970, null where unreadable, as each order of day and month reads them."""
+
+    by_order: dict[DateOrder, pl.Series]
+    is_local: pl.Series | bool  # it names no zone
+    has_dates: bool = True
+
+    @classmethod
+    def plain(cls, times: pl.Series, *, is_local: bool) -> "Stamps":
+        return cls(dict.fromkeys(ORDERS, times), is_local)
+
+
+def parse_as(texts: pl.Series, pattern: str) -> Stamps:
+    # Polars follows chrono, whose %.f is Python's .%f.
+    moments = texts.str.to_datetime(
+        pattern.replace(".%f", "%.f"), time_unit="us", strict=False, cache=False
+    )
+    is_local = not pattern.endswith(("z", "Z"))
+    return Stamps.plain(moments.dt.epoch("us"), is_local=is_local)
+
+
+def parse_dates(texts: pl.Series) -> Stamps:
+    if (first := texts.first(ignore_nulls=True)) and str(first)[:4].isdecimal():
+        for pattern in _ISO_FORMATS:
+            if parse_as(pl.Series([first]), pattern).by_order["ymd"].has_nulls():
+                continue
+            stamps = parse_as(texts, pattern)
+            if stamps.by_order["ymd"].null_count() == texts.null_count():
+                return stamps
+    return _parse_by_parts(texts)
+
+
+def _parse_by_parts(texts: pl.Series) -> Stamps:
+    tidy = (
+        texts.str.to_lowercase()
+        .str.replace_all(r"\s+", " ")
+        .str.strip_chars(" '")
+        .str.replace(_WEEKDAY, "")
+        .str.replace(_COMPACT, "$1-$2-$3 $4:$5:$6$7")
+        .str.replace(r"[ :]+$", "")
+    )
+    parts = tidy.str.extract_groups(_MOMENT).struct.unnest()
+    has_dates = bool(parts["a"].is_not_null().any())
+    offset = _offset()
+    clock = _time_of_day() - offset.fill_null(0)
+    if has_dates:
+        read = {order: _date(order).dt.epoch("us") + clock for order in ORDERS}
+    else:
+        has_clock = pl.col("hour").is_not_null() & pl.col("second").is_not_null()
+        read = dict.fromkeys(ORDERS, pl.when(has_clock).then(clock))
+    table = parts.select(
+        **{str(order): time for order, time in read.items()}, local=offset.is_null()
+    )
+    return Stamps({order: table[order] for order in ORDERS}, table["local"], has_dates)
+
+
+def _number(part: str) -> pl.Expr:
+    return pl.col(part).cast(pl.Int64, strict=False)
+
+
+def _time_of_day() -> pl.Expr:
+    hour, minute, second = (_number(part).fill_null(0) for part in ("hour", "minute", "second"))
+    is_afternoon = pl.col("half").str.starts_with("p").cast(pl.Int64)
+    hour = pl.when(hour <= 12).then(hour % 12 + 12 * is_afternoon).fill_null(hour)
+    fraction = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
+    time = hour * HOUR + minute * MINUTE + second * SECOND + fraction
+    return pl.when((minute < 60) & (second <= 60) & (time <= DAY)).then(time)
+
+
+def _offset() -> pl.Expr:
+    size = _number("hours") * HOUR + _number("minutes").fill_null(0) * MINUTE
+    named = pl.col("zone").replace_strict(_ZONE_HOURS, default=None, return_dtype=pl.Int64) * HOUR
+    return pl.when(pl.col("sign") == "-").then(-size).otherwise(size).fill_null(named)
+
+
+def _date(order: DateOrder) -> pl.Expr:
+    """A year of four digits or a month's name leaves only one order, whichever is asked for."""
+    a, b, c = map(_number, "abc")
+    named_a, named_b = (
+        pl.col(part).str.head(3).replace_strict(_MONTHS, default=None, return_dtype=pl.Int64)
+        for part in "ab"
+    )
+    ymd, dmy, mdy = (
+        _day(a, b.fill_null(named_b), c),
+        _day(c, b.fill_null(named_b), a),
+        _day(c, a.fill_null(named_a), b),
+    )
+    short_year_first = (pl.col("mark") == "-") & (pl.col("c").str.len_bytes() == 2)
+    asked = {"dmy": dmy, "mdy": mdy, "ymd": pl.when(short_year_first).then(ymd)}[order]
+    return (
+        pl.when(a > 31).then(ymd)
+        .when(named_a.is_not_null()).then(mdy)
+        .when(named_b.is_not_null() | ((pl.col("mark") == ".") & (order == "ymd"))).then(dmy)
+        .otherwise(asked)
+    )  # fmt: skip
+
+
+def _day(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:
+    century = pl.when(year < _CENTURY_TURN).then(2000).when(year < 100).then(1900).otherwise(0)
+    digits = (year + century) * 10_000 + month * 100 + day
+    return digits.cast(pl.String).str.to_date("%Y%m%d", strict=False).cast(pl.Datetime("us"))

@@ -1,0 +1,45 @@
+"""Zeek's and Suricata's logs as files, read by the decoder that agents use."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from wheeltap_edge.formats.decoder import Message
+from wheeltap_edge.formats.flows import FlowDecoder
+from wheeltap_edge.readings import Records, Texts, join_records
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_server.tables.files import opened
+from wheeltap_server.tables.labels import LabelColumn
+from wheeltap_server.tables.layout import Naming
+from wheeltap_server.tables.options import TableOptions
+
+_BLOCK_BYTES = 1 << 20
+
+
+def read_flow_log(
+    path: Path, options: TableOptions, notes: list[str]
+) -> tuple[Records, Texts | None]:
+    decoder = FlowDecoder(carry=[options.label] if options.label else [])
+    parts, rejected = [], Counter[str]()
+    with opened(path) as file:
+        while block := file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES):
+            decoded = decoder.decode([Message(str(path), block, received=0)])
+            rejected += decoded.rejected
+            if isinstance(decoded.readings, Records):
+                parts.append(decoded.readings)
+    if not parts:
+        raise WheeltapError("it holds no flows: give Zeek's conn log, or EVE with flow events on")
+    notes += [f"Left out {count:,} lines, each {reason}." for reason, count in rejected.items()]
+    flows, naming = join_records(parts), Naming(options, ())
+    labels = None
+    if options.label and (options.label in flows.texts or not options.label_is_optional):
+        if options.label not in flows.texts:
+            raise WheeltapError(f"it has no column {options.label!r}: check --label")
+        column = LabelColumn(options.label)
+        column.add(pl.DataFrame({options.label: flows.texts.pop(options.label).tolist()}))
+        labels = column.settle(notes)
+    numbers = {name: cells for name, cells in flows.numbers.items() if not naming.is_ignored(name)}
+    texts = {name: cells for name, cells in flows.texts.items() if not naming.is_ignored(name)}
+    return replace(flows, numbers=numbers, texts=texts), labels

@@ -1,0 +1,37 @@
+"""A table's column of labels."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from wheeltap_edge.readings import Texts
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_server.learn.dataset import NORMAL_LABELS
+from wheeltap_server.tables.cells import Vocabulary
+
+_FLAGS = {"false": "0", "true": "1"}
+
+
+class LabelColumn:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._vocabulary = Vocabulary()
+        self._codes: list[NDArray[np.int32]] = []
+
+    def add(self, frame: pl.DataFrame) -> None:
+        self._codes.append(self._vocabulary.encode(frame[self.name]))
+
+    def settle(self, notes: list[str], rows: NDArray[np.bool_] | slice = slice(None)) -> Texts:
+        """One spelling for each class: the first that the file uses."""
+        codes, spellings = np.concatenate(self._codes)[rows], dict(_FLAGS)
+        words = [word.rstrip(".") for word in self._vocabulary.words]
+        words = [spellings.setdefault(word.casefold(), word) for word in words]
+        blank = np.isin(codes, [code for code, word in enumerate(words) if not word])
+        if blank.any() and NORMAL_LABELS & {word.casefold() for word in words}:
+            raise WheeltapError(
+                f"{blank.sum():,} rows have no label in {self.name!r}, the first being data row "
+                f"{blank.argmax() + 1}: label them or remove them"
+            )
+        if blank.any():
+            notes.append(f"Took the {blank.sum():,} rows with nothing in {self.name!r} as normal.")
+        return np.array([word or "normal" for word in words], object)[codes]

@@ -1,0 +1,110 @@
+"""Numbers as spreadsheets and historians write them."""
+
+import numpy as np
+import polars as pl
+
+from wheeltap_edge.formats.values import STATES
+from wheeltap_edge.readings import BAD, Floats
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_server.tables.options import DecimalMark
+
+_SURVEYED_ROWS = 2000
+_EXPONENT = r"([eE][-+]?\d+)?"
+# Digits in groups of three and then a decimal part, as each convention writes them.
+_WITH_POINT = rf"^[-+]?(\d*|[1-9]\d{{0,2}}(,\d{{3}})+)(\.\d*)?{_EXPONENT}$"
+# Three points and no comma are an IP address.
+_WITH_COMMA = rf"^[-+]?(\d*|[1-9]\d{{0,2}}(\.\d{{3}}){{1,2}})(,\d*)?{_EXPONENT}$"
+_WITH_UNIT = r"^([-+]?[\d.,]*\d(?:[eE][-+]?\d+)?) ?([^\d\s.,:+-]\S{0,11})$"
+
+
+class NumberReader:
+    """Reads the numbers of one file, whose other cells settle whether 1,234 is over a thousand."""
+
+    def __init__(self, decimal: DecimalMark | None) -> None:
+        self._stated = decimal
+        self._marks: dict[str, set[DecimalMark]] = {}  # that each column was seen to use
+
+    def survey(self, frame: pl.DataFrame) -> None:
+        if self._stated or any(self._marks.values()):
+            return
+        for cells in frame.head(_SURVEYED_ROWS).select(pl.col(pl.String)).get_columns():
+            self._both_ways(cells.str.strip_chars())
+
+    def read(self, cells: pl.Series) -> Floats:
+        """ABSENT for an empty cell, and BAD for one that holds no finite number."""
+        if cells.dtype.is_temporal():
+            return np.where(cells.is_null().to_numpy(), np.nan, BAD)
+        if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+            numbers = cells.cast(pl.Float64)
+        else:
+            cells = cells.cast(pl.String)
+            numbers = cells.cast(pl.Float64, strict=False)
+            if numbers.null_count() > cells.null_count() or self._mark(cells.name) == "comma":
+                numbers = self._read_slowly(cells, numbers)
+        values = numbers.fill_nan(BAD).to_numpy()
+        return np.where(values == -BAD, BAD, values)
+
+    def _mark(self, column: str) -> DecimalMark | None:
+        marks = self._marks.get(column) or set().union(*self._marks.values())
+        return self._stated or (next(iter(marks)) if len(marks) == 1 else None)
+
+    def _read_slowly(self, cells: pl.Series, plain: pl.Series) -> pl.Series:
+        """Each different text that is not yet a number is worked out once."""
+        if self._mark(cells.name) == "comma":
+            has_point = cells.str.contains(".", literal=True).fill_null(False)
+            swapped = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+            plain = swapped.set(has_point, None)
+        odd = cells.filter(plain.is_null()).drop_nulls()
+        if odd.is_empty():
+            return plain
+        texts = odd.unique(maintain_order=True)
+        tidy = _tidied(texts, mostly_odd=2 * len(odd) > cells.count())
+        numbers = self._choose(tidy)
+        if plain.is_in([0.0, 1.0]).all() and numbers.is_null().all():  # "Off" is no flow rate
+            numbers = tidy.str.to_lowercase().replace_strict(STATES, default=None)
+        numbers = numbers.fill_null(BAD).set(tidy == "", None)
+        return plain.fill_null(cells.replace_strict(texts, numbers, default=None))
+
+    def _choose(self, texts: pl.Series) -> pl.Series:
+        point, comma = self._both_ways(texts)
+        mark = self._mark(texts.name)
+        doubtful = texts.filter((point != comma) & texts.str.contains(","))
+        if mark is None and len(doubtful):
+            raise WheeltapError(
+                f"{doubtful[0]!r} in the column {texts.name!r} may have a decimal comma or a "
+                "thousands separator: give --decimal comma or --decimal point"
+            )
+        return comma.fill_null(point) if mark == "comma" else point.fill_null(comma)
+
+    def _both_ways(self, texts: pl.Series) -> tuple[pl.Series, pl.Series]:
+        """The numbers with a decimal point and with a comma. Notes which the texts need."""
+        point = _where_like(texts, _WITH_POINT).str.replace_all(",", "", literal=True)
+        comma = _where_like(texts, _WITH_COMMA).str.replace_many([".", ","], ["", "."])
+        point, comma = (way.cast(pl.Float64, strict=False) for way in (point, comma))
+        marks = self._marks.setdefault(texts.name, set())
+        if (point.is_not_null() & comma.is_null()).any():
+            marks.add("point")
+        if (comma.is_not_null() & point.is_null()).any():
+            marks.add("comma")
+        return point, comma
+
+
+def _where_like(texts: pl.Series, pattern: str) -> pl.Series:
+    return texts.set(~texts.str.contains(pattern).fill_null(False), None)
+
+
+def _tidied(texts: pl.Series, *, mostly_odd: bool) -> pl.Series:
+    """Without padding, spaces between thousands, odd minus signs, or a unit that all cells have."""
+    texts = (
+        texts.str.normalize("NFKC")
+        .str.strip_chars()
+        .str.replace("^[\u2212\u2013]", "-")
+        .str.replace_all(r"(\d)[ '\u2019](\d{3})\b", "$1$2")
+        .str.replace_all(r"(\d)[ '\u2019](\d{3})\b", "$1$2")
+        .str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", "-$1$2")
+    )
+    is_number = texts.str.contains(r"^[-+\d.,]+([eE][-+]?\d+)?$")
+    units = texts.filter(~is_number).str.extract(_WITH_UNIT, 2).drop_nulls()
+    if mostly_odd and units.n_unique() == 1 and len(units) > is_number.sum():
+        return texts.str.replace(_WITH_UNIT, "$1")
+    return texts

@@ -1,0 +1,100 @@
+"""A table's quality columns, and which of their codes mean good."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from wheeltap_edge.formats.roles import Role, is_doubtful, role_of
+from wheeltap_edge.formats.values import is_good, is_quality_word
+from wheeltap_edge.names import fold, some_names
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_server.tables.cells import as_text
+
+_SUFFIX = re.compile(r"(.+?) ?\(?(quality code|quality|qual|status code|status| q)\)?")
+_NUMBERED = re.compile(r" \(\d+\)$")
+_OPC_GOOD = "192"
+_OPC_UA_LENGTH = 10  # digits of an uncertain or bad status code
+_MOST_CODES = 30
+_CLEAR_MAJORITY = 0.8
+
+
+class Quality:
+    """One quality column."""
+
+    def __init__(self, cells: pl.Series, good: Sequence[str], notes: list[str]) -> None:
+        self.name = cells.name
+        self._good = tuple(good)
+        counts = dict(as_text(cells).value_counts(sort=True, name="\0").rows())
+        counts.pop("", None)
+        self._is_status = "status" in fold(self.name) and _OPC_GOOD not in counts
+        if good or not counts or _OPC_GOOD in counts or any(map(is_quality_word, counts)):
+            return
+        if any(len(code) >= _OPC_UA_LENGTH for code in counts):
+            self._is_status = True
+            return
+        # 0 is good to AVEVA and bad to OPC DA, and 1 the other way round.
+        commonest = next(iter(counts))
+        if counts[commonest] < _CLEAR_MAJORITY * sum(counts.values()):
+            raise WheeltapError(
+                f"it is unclear which of {some_names(list(counts))} in the column {self.name!r} "
+                "mean good: name them with --good-quality, or --ignore the column"
+            )
+        self._good = (commonest,)
+        if len(counts) > 1:
+            notes.append(
+                f"Took {commonest!r}, the commonest code in {self.name!r}, to mean good; "
+                "--good-quality overrides that."
+            )
+
+    def is_bad(self, frame: pl.DataFrame) -> NDArray[np.bool_]:
+        cells = frame[self.name].cast(pl.String)
+        codes = cells.unique().drop_nulls()
+        bad = [
+            code
+            for code, text in zip(codes, as_text(codes), strict=True)
+            if not is_good(text, self._good, is_status=self._is_status)
+        ]
+        return cells.is_in(bad).fill_null(False).to_numpy()
+
+
+def find_qualities(frame: pl.DataFrame, *, is_long: bool) -> dict[str, list[str]]:
+    """Each quality column and the columns that it speaks for, which are none if another does."""
+    roles = {name: role_of(_NUMBERED.sub("", name)) for name in frame.columns}
+    lone = [
+        name
+        for name, (role, _) in sorted(
+            roles.items(), key=lambda entry: (entry[1][0].value, entry[1][1])
+        )
+        if role in (Role.QUALITY, Role.STATUS)
+        and _holds_codes(frame[name], is_sure=is_long and role is Role.QUALITY)
+    ]
+    found: dict[str, list[str]] = {name: [] for name in lone}
+    if any(_NUMBERED.search(name) for name in lone):  # each follows its own signal
+        found = {name: [frame.columns[frame.columns.index(name) - 1]] for name in lone}
+    elif lone:
+        found[lone[0]] = [name for name in frame.columns if name not in lone]
+    by_fold = {re.sub(r" value$", "", fold(name)): name for name in frame.columns}
+    for name in frame.columns:
+        parts = _SUFFIX.fullmatch(fold(name))
+        signal = by_fold.get(parts[1]) if parts and name not in found else None
+        if parts and signal and _holds_codes(frame[name], is_sure=parts[2].startswith("qual")):
+            found[name] = [signal]
+    return found
+
+
+def _holds_codes(cells: pl.Series, *, is_sure: bool) -> bool:
+    """A product's quality and a machine's status are signals, whatever their columns' names."""
+    codes = [code for code in as_text(cells.unique().head(_MOST_CODES + 1)) if code]
+    if len(codes) > _MOST_CODES or any(re.fullmatch(r"-?\d*[.,]\d+", code) for code in codes):
+        return False
+    if "status" in fold(cells.name):
+        words = [code.lower().startswith(("good", "bad", "uncertain")) for code in codes]
+        return any(words) or (_OPC_GOOD in codes) or "code" in fold(cells.name)
+    return (
+        is_sure
+        or (_OPC_GOOD in codes and not is_doubtful(cells.name))
+        or any(map(is_quality_word, codes))
+    )

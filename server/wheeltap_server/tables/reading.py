@@ -1,0 +1,90 @@
+"""From a file to a dataset."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+
+import polars as pl
+
+from wheeltap_edge.formats.flows import is_flow_log
+from wheeltap_edge.formats.opening import reads_flows
+from wheeltap_edge.names import some_names
+from wheeltap_edge.readings import Readings, Texts
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.manifest import Manifest
+from wheeltap_proto.record_spec import RecordSpec
+from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.tables.cells import as_text, find_column
+from wheeltap_server.tables.files import opened
+from wheeltap_server.tables.flow_logs import read_flow_log
+from wheeltap_server.tables.frames import read_frames
+from wheeltap_server.tables.layout import Naming, find_layout
+from wheeltap_server.tables.options import TableOptions
+from wheeltap_server.tables.record_table import RecordTable
+from wheeltap_server.tables.signal_table import SignalTable
+
+_START_BYTES = 1 << 16
+
+
+def read_table(path: Path, options: TableOptions, manifest: Manifest | None = None) -> Dataset:
+    """With a model's manifest, the file is read as that model's kind, and by its names."""
+    notes: list[str] = []
+    readings: Readings
+    try:
+        with opened(path) as file:
+            start = file.read(_START_BYTES)
+        names = manifest.spec.names if manifest else ()
+        if is_flow_log(start) and reads_flows(names) and options.kind != "signals":
+            readings, labels = read_flow_log(path, options, notes)
+        else:
+            frames = read_frames(path, start, options, notes)
+            readings, labels = _gather(frames, options, manifest, notes)
+    except WheeltapError as error:
+        raise WheeltapError(f"cannot read {path}: {error}") from error
+    name = Path(path.name.removesuffix(".gz")).stem
+    return Dataset(name, readings, labels, tuple(dict.fromkeys(notes)))
+
+
+def _gather(
+    frames: Iterable[pl.DataFrame],
+    options: TableOptions,
+    manifest: Manifest | None,
+    notes: list[str],
+) -> tuple[Readings, Texts | None]:
+    frames = _chosen_rows(frames, options)
+    if (first := next(frames, None)) is None:
+        raise WheeltapError(
+            f"it has no rows of data: check the file{' and --where' * bool(options.where)}"
+        )
+    spec = manifest.spec if manifest else None
+    naming = Naming(options, spec.names if spec else ())
+    layout = find_layout(first, naming, notes)
+    kind = manifest.kind if manifest else options.kind
+    table: SignalTable | RecordTable
+    if kind == "signals" or (kind is None and layout.times and not layout.label):
+        table = SignalTable(first, layout, naming, notes)
+    else:
+        fields = spec.fields if isinstance(spec, RecordSpec) else ()
+        is_text = {field.name: field.categories is not None for field in fields}
+        table = RecordTable(first, layout, naming, is_text, notes)
+        if kind is None:
+            cause = "It is labelled" if layout.label else "It has no column of times"
+            notes.append(
+                f"{cause}, so its rows are independent records; --kind signals overrides that."
+            )
+    for frame in chain([first], frames):
+        absent = [pl.lit(None, pl.String).alias(n) for n in first.columns if n not in frame.columns]
+        table.add(frame.with_columns(absent))
+        if late := [name for name in frame.columns if name not in first.columns]:
+            notes.append(f"Left out {some_names(late)}, which the file's first rows lack.")
+    return table.finish()
+
+
+def _chosen_rows(frames: Iterable[pl.DataFrame], options: TableOptions) -> Iterator[pl.DataFrame]:
+    for frame in frames:
+        for name, value in options.where.items():
+            frame = frame.filter(
+                as_text(frame[find_column(name, frame.columns, "--where")]) == value
+            )
+        if frame.height:
+            yield frame

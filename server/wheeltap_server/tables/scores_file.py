@@ -1,0 +1,51 @@
+"""Writing SCORES.csv."""
+
+from pathlib import Path
+
+import polars as pl
+
+from wheeltap_edge.detect.detector import Scores
+from wheeltap_edge.readings import Texts, Times
+from wheeltap_proto.atomic import replacing
+from wheeltap_proto.times import SECOND
+
+_BLOCK_ROWS = 1 << 18
+_FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def write_scores(path: Path, scores: Scores, labels: Texts | None = None) -> None:
+    texts = {"class": scores.classes, "top_signal": scores.top_signal, "regime": scores.regime}
+    if labels is not None:
+        texts["label"] = labels
+    time_format = _time_format(scores.times)
+    with replacing(path) as file:
+        for start in range(0, len(scores), _BLOCK_ROWS):
+            rows = slice(start, start + _BLOCK_ROWS)
+            frame = pl.DataFrame(
+                {
+                    "time": None
+                    if scores.times is None
+                    else scores.times[rows].view("datetime64[us]"),
+                    "score": pl.Series(scores.score[rows], nan_to_null=True).cast(pl.Float32),
+                    "anomaly": scores.anomaly[rows].astype("int8"),
+                    **{name: _inert(column[rows]) for name, column in texts.items()},
+                }
+            )
+            file.write(
+                frame.write_csv(include_header=not start, datetime_format=time_format).encode()
+            )
+
+
+def _time_format(times: Times | None) -> str:
+    """As many decimals as the times need, and the same on each row."""
+    if times is None or not (times % SECOND).any():
+        return "%Y-%m-%dT%H:%M:%SZ"
+    return "%Y-%m-%dT%H:%M:%S%.6fZ" if (times % 1000).any() else "%Y-%m-%dT%H:%M:%S%.3fZ"
+
+
+def _inert(texts: Texts) -> pl.Series:
+    """Text from users' data, which a spreadsheet must not take for a formula."""
+    cells = texts.tolist()
+    column = pl.Series(cells, dtype=pl.String)
+    risky = {text: f"'{text}" for text in set(cells) if text.lstrip(" ").startswith(_FORMULA_SIGNS)}
+    return column.replace({**risky, "": None})

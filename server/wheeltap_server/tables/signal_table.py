@@ -1,0 +1,139 @@
+"""A table of signals over time, wide or long."""
+
+import re
+from itertools import compress
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from wheeltap_edge.formats.limits import MAX_SIGNALS, TOO_WIDE
+from wheeltap_edge.names import some_names
+from wheeltap_edge.readings import BAD, Floats, Samples, Texts
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.times import SECOND
+from wheeltap_server.tables.cells import Vocabulary, as_text
+from wheeltap_server.tables.header import UNNAMED
+from wheeltap_server.tables.labels import LabelColumn
+from wheeltap_server.tables.layout import Layout, Naming
+from wheeltap_server.tables.merging import Merged, merge, merge_labels
+from wheeltap_server.tables.numbers import NumberReader
+from wheeltap_server.tables.quality import Quality, find_qualities
+from wheeltap_server.tables.shapes import find_shape
+from wheeltap_server.tables.times import Dated, TimeColumn
+
+_KEY_MARK = "\x1f"
+_NUMERIC_SHARE = 0.1  # of a column's cells; with fewer numbers it is text, not a failing sensor
+_VALUE_SUFFIX = re.compile(r"[ ._/]value$", re.IGNORECASE)
+
+
+class SignalTable:
+    def __init__(
+        self, first: pl.DataFrame, layout: Layout, naming: Naming, notes: list[str]
+    ) -> None:
+        self._naming, self._notes = naming, notes
+        time = layout.times[0] if layout.times else ()
+        wanted = naming.wanted(layout.data)
+        self._shape = shape = find_shape(first, time, [n for n in layout.data if n not in wanted])
+        rest = first.select(pl.selectors.by_name([n for n in layout.data if n not in shape.keys]))
+        speaks_for = find_qualities(rest, is_long=shape.tag is not None)
+        speaks_for = {name: columns for name, columns in speaks_for.items() if name not in wanted}
+        self._columns = [name for name in rest.columns if name not in speaks_for]
+        self._qualities = [
+            (Quality(first[name], naming.options.good_quality, notes), columns)
+            for name, columns in speaks_for.items()
+            if columns
+        ]
+        self._time = TimeColumn(time, naming.options) if time else None
+        self._label = LabelColumn(layout.label) if layout.label else None
+        self._reader = NumberReader(naming.options.decimal)
+        self._series = Vocabulary()
+        self._codes: list[NDArray[np.int32]] = []
+        self._values = bytearray()  # grows in place, where a list of parts would be copied
+
+    def add(self, frame: pl.DataFrame) -> None:
+        if not self._columns:
+            return
+        self._reader.survey(frame)
+        if self._time:
+            self._time.add(frame)
+        if self._label:
+            self._label.add(frame)
+        if keys := self._shape.keys:
+            parts = pl.DataFrame([as_text(frame[key]) for key in keys])
+            joined = parts.select(pl.concat_str(pl.all(), separator=_KEY_MARK)).to_series()
+            self._codes.append(self._series.encode(joined))
+            if len(self._series.words) > MAX_SIGNALS:
+                raise WheeltapError(f"{some_names(keys)} names {TOO_WIDE}: choose with --where")
+        self._values += self._read(frame).data
+
+    def finish(self) -> tuple[Samples, Texts | None]:
+        if not self._columns:
+            raise WheeltapError("it has no columns of numbers: check the file, and --ignore")
+        values = np.frombuffer(self._values).reshape(
+            -1, 1 if self._shape.tag else len(self._columns)
+        )
+        self._values = bytearray()
+        series = np.concatenate(self._codes) if self._codes else None
+        dated = self._dates(len(values), series)
+        rows = slice(None) if dated.is_readable.all() else dated.is_readable
+        values, series = values[rows], None if series is None else series[rows]
+        merged = merge(dated.times[rows], values, series, self._notes)
+        del values
+        labels = (
+            merge_labels(self._label.settle(self._notes, rows), merged) if self._label else None
+        )
+        return self._signals(merged, self._names()[: merged.values.shape[1]]), labels
+
+    def _read(self, frame: pl.DataFrame) -> Floats:
+        names = list(self._shape.values) or self._columns
+        values = np.column_stack([self._reader.read(frame[name]) for name in names])
+        if self._shape.tag:  # Ignition has a column for each type of value
+            best = np.isfinite(values) * 2 + np.isinf(values)
+            values, names = np.take_along_axis(values, best.argmax(1)[:, None], 1), names[:1]
+        for quality, columns in self._qualities:
+            values[np.ix_(quality.is_bad(frame), np.isin(names, columns))] = BAD
+        return values
+
+    def _dates(self, rows: int, series: NDArray[np.int32] | None) -> Dated:
+        if self._time:
+            return self._time.settle(self._notes, series)
+        self._notes.append("It has no column of times, so its rows are taken as a second apart.")
+        return Dated(np.arange(rows) * SECOND, np.ones(rows, bool))
+
+    def _names(self) -> list[str]:
+        paired = {columns[0] for _, columns in self._qualities if len(columns) == 1}
+        columns = [_VALUE_SUFFIX.sub("", n) if n in paired else n for n in self._columns]
+        if not self._shape.keys:
+            return columns
+        keys = [word.split(_KEY_MARK) for word in self._series.words]
+        used = [len(set(parts) - {""}) > 1 for parts in zip(*keys, strict=True)]
+        if self._shape.tag:
+            used[-1], columns = True, [""]
+        return [
+            "/".join(filter(None, [*compress(parts, used), column]))
+            for parts in keys
+            for column in columns
+        ]
+
+    def _signals(self, merged: Merged, names: list[str]) -> Samples:
+        """Without the columns that are ignored, empty or text, unless they are asked for."""
+        named = [
+            name for name in dict.fromkeys(names) if name and not self._naming.is_ignored(name)
+        ]
+        wanted, kept, unusable = self._naming.wanted(named), {}, []
+        numbers, given = np.isfinite(merged.values).sum(0), (~np.isnan(merged.values)).sum(0)
+        for name in named:
+            column = names.index(name)
+            if name in wanted or numbers[column] > _NUMERIC_SHARE * given[column]:
+                kept[name] = column
+            elif given[column] or not name.startswith(UNNAMED.format("")):
+                unusable.append(name)
+        if not kept:
+            raise WheeltapError("it has no columns of numbers: check the file, and --ignore")
+        if unusable and not self._naming.known:
+            self._notes.append(f"Left out {some_names(unusable)}, for lack of numbers.")
+        values = (
+            merged.values if len(kept) == len(names) else merged.values.take(list(kept.values()), 1)
+        )
+        return Samples(tuple(self._naming.final(list(kept)).values()), merged.times, values)

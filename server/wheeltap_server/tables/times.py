@@ -1,0 +1,193 @@
+"""A table's column of times: gathered frame by frame, and settled once all of it is known."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from wheeltap_edge.formats.clock import EARLIEST, LATEST, SMALLEST_EPOCH, epoch_unit
+from wheeltap_edge.names import fold
+from wheeltap_edge.readings import Times
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.times import DAY, HOUR, MINUTE, SECOND
+from wheeltap_server.tables.dates import ORDERS, Stamps, parse_as, parse_dates
+from wheeltap_server.tables.options import TableOptions
+from wheeltap_server.tables.zones import refuse_repeated_hour, to_utc
+
+SERIAL = "excel"
+_UNITS: dict[str, float] = {
+    **{"ns": 0.001, "us": 1, "ms": 1000, "s": SECOND, "min": MINUTE, "h": HOUR, "d": DAY},
+    SERIAL: DAY,
+}
+_UNIT_WORDS = {"millis": "ms", "minutes": "min", "hours": "h", "hr": "h", "days": "d", "sec": "s"}
+_SERIAL_1970 = 25569  # a spreadsheet counts days from the end of 1899
+_SERIALS = (29221, 73051)  # 1980 to 2100
+_COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d[0-5]\d([0-5]\d)?)?$"
+_UNREADABLE_SHARE = 0.05  # of the rows; beyond it, the column is not understood
+_FOOTER_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Dated:
+    times: Times  # 0 where unreadable
+    is_readable: NDArray[np.bool_]
+
+
+class TimeColumn:
+    def __init__(self, columns: tuple[str, ...], options: TableOptions) -> None:
+        """Two columns are a date and a time of day."""
+        self.columns = columns
+        self._name = columns[-1]
+        self._options = options
+        self._unit = options.time_format if options.time_format in _UNITS else None
+        self._parts: list[Stamps] = []
+        self._example: str | None = None  # of what was unreadable
+        self._first: str | None = None
+
+    def parse(self, frame: pl.DataFrame) -> Stamps:
+        cells = self._cells(frame)
+        if cells.dtype.is_temporal():
+            is_local = getattr(cells.dtype, "time_zone", None) is None
+            return Stamps.plain(cells.dt.epoch("us"), is_local=is_local)
+        pattern = self._options.time_format
+        if pattern and not self._unit:
+            try:
+                return parse_as(cells.cast(pl.String).str.strip_chars(), pattern)
+            except pl.exceptions.PolarsError as error:
+                raise WheeltapError(
+                    f"{pattern!r} is not a time format: write it like '%d/%m/%Y %H:%M:%S', "
+                    f"or give one of {', '.join(_UNITS)}"
+                ) from error
+        if self._unit or self._find_unit(cells):
+            return self._from_numbers(cells)
+        return parse_dates(cells.cast(pl.String))
+
+    def add(self, frame: pl.DataFrame) -> None:
+        self._parts.append(stamps := self.parse(frame))
+        cells = self._cells(frame)
+        self._first = self._first or str(cells.first(ignore_nulls=True))
+        if self._example is None and stamps.by_order["dmy"].has_nulls():
+            failed = stamps.by_order["dmy"].is_null() & stamps.by_order["mdy"].is_null()
+            self._example = cells.filter(failed).cast(pl.String).first(ignore_nulls=True)  # type: ignore[assignment]
+
+    def settle(
+        self, notes: list[str], series: NDArray[np.int32] | None, *, may_repeat: bool = False
+    ) -> Dated:
+        """`series` numbers the tag of each row, where several share a time."""
+        parts, self._parts = self._parts, []
+        read = self._choose_order(parts, notes)
+        is_readable = read.is_between(EARLIEST, LATEST).fill_null(False).to_numpy()
+        self._check_unreadable(len(read) - int(is_readable.sum()), len(read), notes)
+        times = np.where(is_readable, read.fill_null(0).to_numpy(), 0)
+        if not parts[0].has_dates:
+            notes.append(f"{self._name!r} has no dates, so its days count from 1 January 1970.")
+            midnights = np.diff(times[is_readable], prepend=0) < -DAY // 2
+            times[is_readable] += np.cumsum(midnights) * DAY
+            return Dated(times, is_readable)
+        is_local = is_readable & np.concatenate(
+            [np.broadcast_to(np.asarray(p.is_local), len(p.by_order["ymd"])) for p in parts]
+        )
+        if is_local.any() and "utc" not in fold(self._name):
+            tags = None if series is None else series[is_local]
+            if self._options.timezone:
+                times[is_local] = to_utc(times[is_local], tags, self._options.timezone, may_repeat)
+            elif not may_repeat:
+                refuse_repeated_hour(times[is_local], tags)
+        if self._unit and not np.any(times > SMALLEST_EPOCH * SECOND):
+            notes.append(
+                f"Read {self._name!r} as {self._unit} elapsed; --time-format overrides that."
+            )
+        return Dated(times, is_readable)
+
+    def _cells(self, frame: pl.DataFrame) -> pl.Series:
+        cells = frame[self._name]
+        if len(self.columns) == 1:
+            return cells.cast(pl.String) if cells.dtype in (pl.Time, pl.Null) else cells
+        # A spreadsheet stores a day as its midnight, and a time of day on a day of 1899.
+        day = frame[self.columns[0]].cast(pl.String).str.replace(r"[ T]00:00(:00[.0]*)?$", "")
+        clock = cells.cast(pl.String).str.replace(r"^\d{4}-\d\d-\d\d ", "")
+        return day.str.strip_chars() + " " + clock.str.strip_chars()
+
+    def _find_unit(self, cells: pl.Series) -> str | None:
+        """What the column counts, if it holds numbers."""
+        sample = cells.drop_nulls().head(1000)
+        numbers = _as_numbers(sample).drop_nulls().cast(pl.Float64).to_numpy()
+        if (
+            2 * len(numbers) <= len(sample)
+            or sample.cast(pl.String).str.contains(_COMPACT_DATE).all()
+        ):
+            return None
+        middle, words = float(np.median(numbers)), re.findall(r"[a-z]+", self._name.lower())
+        steps = np.abs(np.diff(np.unique(numbers)))
+        named = next((u for w in words if (u := _UNIT_WORDS.get(w, w)) in _UNITS), None)
+        if middle >= SMALLEST_EPOCH:
+            self._unit = {1: "s", 10**3: "ms", 10**6: "us", 10**9: "ns"}[epoch_unit(middle)]
+        elif (
+            not named
+            and _SERIALS[0] < middle < _SERIALS[1]
+            and ("date" in fold(self._name) or np.any(steps < 1))
+        ):
+            self._unit = SERIAL
+        else:
+            self._unit = named or "s"
+        return self._unit
+
+    def _from_numbers(self, cells: pl.Series) -> Stamps:
+        numbers, size = _as_numbers(cells), _UNITS[self._unit or "s"]
+        if self._unit == SERIAL:  # its last digits are noise
+            times = ((numbers - _SERIAL_1970) * (DAY / 1000)).round() * 1000
+        elif self._unit == "ns" and numbers.dtype.is_integer():
+            times = numbers // 1000
+        else:
+            times = (numbers.cast(pl.Float64) * size).round()
+        return Stamps.plain(times.cast(pl.Int64, strict=False), is_local=self._unit == SERIAL)
+
+    def _choose_order(self, parts: list[Stamps], notes: list[str]) -> pl.Series:
+        """The order of day and month that reads most rows, and that leaves no months missing."""
+        orders = [self._options.date_order] if self._options.date_order else list(ORDERS)
+        read = {o: pl.concat([part.by_order[o] for part in parts], rechunk=False) for o in orders}
+        fewest = min(times.null_count() for times in read.values())
+        best = [times for times in read.values() if times.null_count() == fewest]
+        if all(times.equals(best[0]) for times in best[1:]):
+            return best[0]
+        if "dmy" in read and read["dmy"].equals(read["ymd"]):  # dotted dates put the day first
+            return read["dmy"]
+        spans = sorted(
+            (int(np.ptp(times.drop_nulls().to_numpy())), at) for at, times in enumerate(best)
+        )
+        days = (best[0] // DAY).n_unique()
+        if best[0].n_unique() > days and spans[0][0] + 20 * DAY < spans[1][0]:
+            notes.append(
+                f"Read dates like {self._first!r} so that the days run on; "
+                "--date-order overrides that."
+            )
+            return best[spans[0][1]]
+        raise WheeltapError(
+            f"{self._first!r} in the column {self._name!r} may have its day or its month first: "
+            "give --date-order dmy or --date-order mdy"
+        )
+
+    def _check_unreadable(self, unreadable: int, rows: int, notes: list[str]) -> None:
+        example = f", such as {self._example!r}" if self._example else ""
+        if (
+            self._example and unreadable > _FOOTER_ROWS + _UNREADABLE_SHARE * rows
+        ) or unreadable == rows:
+            raise WheeltapError(
+                f"{unreadable:,} of {rows:,} times in the column {self._name!r} are unreadable"
+                f"{example}: give --time-format, or name another column with --time"
+            )
+        if unreadable:
+            notes.append(f"{unreadable:,} rows have no readable time in {self._name!r}{example}.")
+
+
+def _as_numbers(cells: pl.Series) -> pl.Series:
+    """Whole numbers stay whole, since a float cannot hold nanoseconds."""
+    if cells.dtype.is_numeric():
+        return cells
+    text = cells.cast(pl.String).str.strip_chars()
+    whole = text.cast(pl.Int64, strict=False)
+    if whole.null_count() == text.null_count():
+        return whole
+    return text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).fill_nan(None)

@@ -1,0 +1,45 @@
+"""Spreadsheets."""
+
+import fastexcel
+import polars as pl
+
+from wheeltap_edge.names import match_names, some_names
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_server.tables.header import HEAD_ROWS, find_header
+
+_NOTES_SHARE = 0.2  # a sheet with this share of the largest one's cells is data too
+
+
+def read_workbook(content: bytes, sheet: str | None, notes: list[str]) -> pl.DataFrame:
+    try:
+        book = fastexcel.read_excel(content)
+        name = _choose_sheet(book, sheet, notes)
+        head = book.load_sheet(
+            name, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string"
+        )
+        header = find_header([list(row) for row in head.to_polars().fill_null("").rows()])
+        frame = book.load_sheet(
+            name, header_row=None, skip_rows=header.data_starts, schema_sample_rows=None
+        ).to_polars()
+    except fastexcel.FastExcelError as error:
+        reason = str(error).splitlines()[0]
+        raise WheeltapError(f"it is not a readable workbook ({reason}): save it as CSV") from error
+    notes += header.notes
+    return pl.DataFrame(dict(zip(header.names, frame.get_columns(), strict=False)))
+
+
+def _choose_sheet(book: fastexcel.ExcelReader, wanted: str | None, notes: list[str]) -> str:
+    names = book.sheet_names
+    if wanted is not None:
+        if found := match_names([wanted], names):
+            return found[wanted]
+        raise WheeltapError(f"it has no sheet {wanted!r}: give --sheet one of {some_names(names)}")
+    if len(names) == 1:
+        return names[0]
+    sheets = (book.load_sheet(name, header_row=None, n_rows=1) for name in names)
+    cells = {sheet.name: sheet.total_height * sheet.width for sheet in sheets}
+    large = [name for name in names if cells[name] >= _NOTES_SHARE * max(cells.values())]
+    if len(large) > 1:
+        raise WheeltapError(f"several sheets hold data, {some_names(large)}: choose with --sheet")
+    notes.append(f"Read the sheet {large[0]!r}; --sheet chooses another.")
+    return large[0]

@@ -1,0 +1,39 @@
+"""A small simulated pump as a file, and a model of it."""
+
+from functools import cache
+
+import numpy as np
+
+from wheeltap_edge.readings import Samples
+from wheeltap_proto.times import SECOND, to_iso
+from wheeltap_proto.training import TrainOptions
+from wheeltap_server.learn.dataset import Dataset
+
+NAMES = ("flow", "amps", "pressure")
+START = 1767340800 * SECOND
+
+
+def pump(rows=400, seed=0, fault=slice(0, 0)):
+    """Values are multiples of 1/256, which every format, float32 included, carries exactly."""
+    random = np.random.default_rng(seed)
+    load = random.normal(size=(rows, 1))
+    values = [30, 12, -4] + load * [2, 1, 0.5] + random.normal(0, 0.1, (rows, 3))
+    values[fault, 1] += 5
+    return Samples(NAMES, START + np.arange(rows) * SECOND, np.round(values * 256) / 256)
+
+
+def write_csv(path, samples, **extra_columns):
+    lines = [",".join(["time", *samples.names, *extra_columns])]
+    for time, row, *extras in zip(
+        samples.times, samples.values, *extra_columns.values(), strict=True
+    ):
+        lines.append(",".join(map(str, [to_iso(time), *row, *extras])))
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+@cache
+def pump_model():
+    from wheeltap_server.learn.training import train
+
+    return train([Dataset("duty", pump())], TrainOptions())
