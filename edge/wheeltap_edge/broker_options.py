@@ -26,16 +26,18 @@ Version = Annotated[Literal["3.1.1", "5"], typer.Option("--mqtt-version", help="
 
 
 def gather(
-    url: str,
-    user: str | None,
-    password_file: Path | None,
-    ca: Path | None,
-    certificate: Path | None,
-    key: Path | None,
-    version: Literal["3.1.1", "5"] = "3.1.1",
+    broker: Url,
+    broker_user: User = None,
+    broker_password_file: PasswordFile = None,
+    broker_ca: Ca = None,
+    broker_cert: Certificate = None,
+    broker_key: Key = None,
+    mqtt_version: Version = "3.1.1",
 ) -> "BrokerOptions":
     from wheeltap_edge.broker import BrokerOptions
 
     # There is no option for the password itself: any user can read a command line.
-    password = read_secret(password_file) or os.environ.get("WHEELTAP_BROKER_PASSWORD")
-    return BrokerOptions(url, user, password, ca, certificate, key, version)
+    password = read_secret(broker_password_file) or os.environ.get("WHEELTAP_BROKER_PASSWORD")
+    return BrokerOptions(
+        broker, broker_user, password, broker_ca, broker_cert, broker_key, mqtt_version
+    )

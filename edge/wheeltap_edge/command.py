@@ -1,15 +1,19 @@
 """What the `wheeltap` and `wheeltap-edge` commands share."""
 
+import inspect
 import sys
 import tomllib
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperCommand
 
 from wheeltap_proto.errors import WheeltapError
+
+Command = Callable[..., None]
 
 
 class _Command(TyperCommand):
@@ -37,13 +41,43 @@ def new_app(summary: str) -> App:
     )
 
 
+def with_groups(**groups: Callable[..., Any]) -> Callable[[Command], Command]:
+    """Show a function's parameters as options, and hand its result to the parameter so named."""
+
+    def decorate(command: Command) -> Command:
+        members = {name: inspect.signature(make).parameters for name, make in groups.items()}
+
+        @wraps(command)
+        def run(**given: Any) -> None:
+            for name, make in groups.items():
+                given[name] = make(**{member: given.pop(member) for member in members[name]})
+            command(**given)
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name not in groups]
+        shown = [*own, *(member for group in members.values() for member in group.values())]
+        run.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in shown])  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
+        return run
+
+    return decorate
+
+
 def run_app(app: typer.Typer) -> None:
     """Run a command, and end with one clear line if the user has something to mend."""
     try:
         app()
     except WheeltapError as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
-        sys.exit(error.exit_code)
+        _fail(str(error), error.exit_code)
+    except ModuleNotFoundError as error:
+        _fail(
+            f"this command needs {error.name}, which a gateway's install leaves out: "
+            'add it with pip install ".[server]" in wheeltap\'s folder'
+        )
+
+
+def _fail(message: str, exit_code: int = 1) -> NoReturn:
+    print(f"error: {printable(message)}", file=sys.stderr)
+    sys.exit(exit_code)
 
 
 def printable(text: str) -> str:
@@ -55,7 +89,14 @@ def read_secret(path: Path | None) -> str | None:
     return None if path is None else _read_text(path).strip("\r\n")
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_asset_tables(path: Path) -> list[dict[str, Any]]:
+    tables = _read_toml(path).get("assets", [])
+    if not (isinstance(tables, list) and all(isinstance(table, dict) for table in tables)):
+        raise WheeltapError(f"{path}: write each asset under its own [[assets]] heading")
+    return tables
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(_read_text(path))
     except tomllib.TOMLDecodeError as error:
@@ -80,7 +121,7 @@ def _take_defaults(context: typer.Context, path: Path | None) -> Path | None:
         return None
     parameters = {_key(parameter.opts[0]): parameter for parameter in context.command.params}
     context.default_map = {}
-    for key, value in read_toml(path).items():
+    for key, value in _read_toml(path).items():
         if parameter := parameters.get(_key(key)):
             lone = parameter.multiple and not isinstance(value, list)
             context.default_map[str(parameter.name)] = [value] if lone else value

@@ -93,3 +93,7 @@ class Assigned(Struct, frozen=True, kw_only=True):
 
 
 Assignment = list[Assigned]
+
+
+def versions_in(assignment: Assignment) -> set[str]:
+    return {version for each in assignment for version in (each.model, each.shadow) if version}

@@ -11,3 +11,7 @@ class UpdateRefusedError(WheeltapError):
     """An update would have made a model worse, so the old one stays."""
 
     exit_code = 3
+
+
+class NotFoundError(WheeltapError):
+    """The user named something that does not exist."""

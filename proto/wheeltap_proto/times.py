@@ -16,6 +16,10 @@ _UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 100
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*(ms|[smhdw])")
 
 
+def wall_time() -> int:
+    return to_micros(datetime.now(UTC))
+
+
 def to_datetime(micros: int) -> datetime:
     return _EPOCH + timedelta(microseconds=int(micros))
 

@@ -2,10 +2,19 @@
 
 from dataclasses import dataclass
 
+from wheeltap_proto.assets import is_name
+from wheeltap_proto.errors import WheeltapError
+
 
 @dataclass(frozen=True)
 class Topics:
     prefix: str = "wheeltap"
+
+    def __post_init__(self) -> None:
+        if not all(map(is_name, self.prefix.split("/"))):
+            raise WheeltapError(
+                f"{self.prefix!r} cannot begin a topic: write it like site/wheeltap"
+            )
 
     def incident(self, asset: str) -> str:
         return f"{self.prefix}/assets/{asset}/incident"

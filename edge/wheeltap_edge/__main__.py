@@ -1,0 +1,3 @@
+from wheeltap_edge.cli import main
+
+main()

@@ -1,0 +1,212 @@
+"""The agent's loop: read, score, commit, acknowledge, deliver.
+
+One thread does all of it, in that order. Nothing is acknowledged or published before the commit
+that would bring it back after a kill.
+"""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+from paho.mqtt.client import MQTTMessage
+
+from wheeltap_edge.broker import BrokerOptions
+from wheeltap_edge.formats.decoder import Message
+from wheeltap_edge.health_log import HealthLog
+from wheeltap_edge.publisher import Publisher
+from wheeltap_edge.roster import Roster
+from wheeltap_edge.sources.mqtt import MqttLink
+from wheeltap_edge.sources.receipts import Receipts
+from wheeltap_edge.state.folder import State
+from wheeltap_edge.state.history import AGENT
+from wheeltap_edge.watch import Watch
+from wheeltap_proto.assets import Assigned, Assignment
+from wheeltap_proto.health import AgentHealth
+from wheeltap_proto.manifest import PIPELINE
+from wheeltap_proto.times import wall_time
+from wheeltap_proto.topics import Topics
+
+if TYPE_CHECKING:
+    from wheeltap_edge.uplink.liaison import Liaison
+
+_BATCH_SECONDS = 0.005  # messages gather this long, since a batch costs little more than one
+_FULL_WINDOW = 10  # after this many QoS 1 messages, the broker may be waiting for us instead
+_POLL_SECONDS = 0.02  # while a log is followed or the broker is being dialled
+_TICK_SECONDS = 1.0
+_REPORT_SECONDS = 5.0
+_DRAIN_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    broker: BrokerOptions
+    folder: Path
+    limit: int  # bytes of history and outbox
+    topics: Topics
+    publish_scores: bool  # for every asset, whatever its own configuration says
+
+
+class Agent:
+    def __init__(
+        self, name: str, state: State, settings: Settings, liaison: "Liaison | None" = None
+    ) -> None:
+        self._name = name
+        self._state = state
+        self._liaison = liaison
+        topics = settings.topics
+        self._link = MqttLink(settings.broker, state.session_name(), topics.agent_status(name))
+        self._publisher = Publisher(self._link, state.outbox, topics, settings.publish_scores)
+        self._roster = Roster(state.history, topics, self._new_watch)
+        self._receipts = Receipts(state.history.load(AGENT, "receipts"))
+        self._health_log = HealthLog()
+        self._next_batch = self._next_tick = self._next_report = 0.0
+        self._reported_audience: object = None
+        self._reported_condition: object = None
+        self._logs_have_more = False
+        self._is_stopping = False
+        self.health = AgentHealth(release=version("wheeltap"), pipeline=PIPELINE)
+
+    def assign(self, assignment: Assignment) -> None:
+        for name in self._roster.assign(assignment, wall_time()):
+            self._publisher.withdraw_state(name)
+        self._subscribe()
+        self._state.database.commit()
+        self._next_report = 0.0
+
+    def run(self) -> None:
+        """Score until `stop` is called, then deliver what can be delivered soon."""
+        while not self._is_stopping:
+            self._link.maintain()
+            self._wait()
+            self._turn(wall_time())
+        self._drain()
+
+    def stop(self) -> None:
+        self._is_stopping = True
+
+    def _new_watch(self, assigned: Assigned, now: int) -> Watch:
+        tell_server = self._liaison.queue if self._liaison else lambda incident: None
+        return Watch(assigned, self._state, self._publisher, tell_server, now)
+
+    def _wait(self) -> None:
+        if self._logs_have_more or self._link.has_more:
+            return
+        if (pause := self._next_batch - time.monotonic()) > 0:
+            time.sleep(pause)
+        must_poll = self._roster.following or self._link.is_dialling
+        self._wait_for_input(_POLL_SECONDS if must_poll else self._next_tick - time.monotonic())
+
+    def _wait_for_input(self, seconds: float) -> None:
+        self._link.wait(max(0, seconds), self._liaison.doorbell if self._liaison else None)
+
+    def _turn(self, now: int) -> None:
+        started = time.monotonic()
+        messages = self._link.read()
+        unacknowledged = [message for message in messages if message.qos]
+        if messages:
+            is_full = len(unacknowledged) >= _FULL_WINDOW
+            self._next_batch = 0 if is_full else started + _BATCH_SECONDS
+            self._score(messages, now, durably=bool(unacknowledged))
+        self._logs_have_more = sum(watch.read_logs(now) for watch in self._roster.following) > 0
+        if self._liaison:
+            self._liaison.attend(self._roster, self.assign)
+        if started >= self._next_tick:
+            self._next_tick = started + _TICK_SECONDS
+            self._tick(now)
+        # The server must hear of an asset that a pattern found before it hears of its incidents.
+        sessions = self._liaison.sessions if self._liaison else 0
+        audience = self._link.connections, sessions, len(self._roster.watches)
+        if started >= self._next_report or audience != self._reported_audience:
+            self._next_report, self._reported_audience = started + _REPORT_SECONDS, audience
+            self._report(now)
+        self._state.database.commit()
+        self._link.acknowledge(unacknowledged)
+        self._deliver()
+
+    def _score(self, messages: list[MQTTMessage], now: int, *, durably: bool) -> None:
+        if durably:
+            messages = self._receipts.sift(messages)
+            self._state.history.save(AGENT, "receipts", self._receipts.to_bytes())
+        batches: defaultdict[Watch, list[Message]] = defaultdict(list)
+        for message in messages:
+            try:
+                topic = message.topic
+            except UnicodeDecodeError:  # the broker should not have passed it on
+                continue
+            if watches := self._roster.route(topic, now):
+                taken = Message(topic, bytes(message.payload), now, message.retain)
+                for watch in watches:
+                    batches[watch].append(taken)
+            elif topic == self._publisher.echo_topic:
+                self._publisher.echo.heard(bytes(message.payload), time.monotonic())
+        for watch, batch in batches.items():
+            watch.take(batch, now, durably=durably)
+
+    def _tick(self, now: int) -> None:
+        watches = self._roster.watches.values()
+        for watch in watches:
+            watch.tick(now, broker_is_up=self._link.is_up)
+        self._state.tidy()
+        condition = self._problems(), [watch.status for watch in watches]
+        if condition != self._reported_condition:
+            self._next_report, self._reported_condition = 0.0, condition
+
+    def _problems(self) -> tuple[str, ...]:
+        return (
+            *self._link.problems,
+            *self._publisher.echo.problems(time.monotonic()),
+            *self._state.problems,
+            *self._roster.problems,
+            *(self._liaison.problems if self._liaison else ()),
+        )
+
+    def _report(self, now: int) -> None:
+        self._state.database.return_to_disk()
+        if self._publisher.echo_topic is None:
+            self._subscribe()
+        lag = round(self._publisher.echo.lag(time.monotonic()), 3)
+        self.health = replace(
+            self.health,
+            problems=self._problems(),
+            undelivered=len(self._state.outbox),
+            assets=self._roster.describe(self._name, now, lag),
+        )
+        self._health_log.tell_changes(self.health)
+        self._publisher.states(self.health)
+        if self._liaison:
+            self._liaison.report(self.health)
+
+    def _subscribe(self) -> None:
+        self._publisher.echo_state_of(next(iter(self._roster.watches), None))
+        self._link.subscribe_to(self._roster.filters, self._publisher.echo_topic)
+
+    def _deliver(self) -> None:
+        self._publisher.deliver()
+        if self._liaison:
+            self._liaison.deliver()
+
+    def _drain(self) -> None:
+        """Input that arrives from here on is not acknowledged, so the broker keeps it."""
+        now = wall_time()
+        for watch in self._roster.watches.values():
+            watch.checkpoint(now)
+        self._state.database.commit()
+        states = self._roster.describe(self._name, now, 0.0)
+        stopped = tuple(replace(state, status="stopped") for state in states)
+        self._publisher.states(replace(self.health, assets=stopped))
+        self._publisher.say_goodbye()
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        while time.monotonic() < deadline:
+            self._deliver()
+            if not (self._publisher.is_busy or (self._liaison and self._liaison.is_busy)):
+                break
+            self._wait_for_input(_POLL_SECONDS)
+            self._link.read()
+            if self._liaison:
+                self._liaison.attend(self._roster, self.assign)
+            self._state.database.commit()
+        self._link.close()

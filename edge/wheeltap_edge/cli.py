@@ -1,0 +1,78 @@
+"""The `wheeltap-edge` command."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from wheeltap_edge import broker_options, payload_options
+from wheeltap_edge.command import Config, new_app, read_secret, run_app, with_groups
+from wheeltap_edge.logs import LogFormat, start_logging
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.payloads import PayloadOptions
+
+if TYPE_CHECKING:
+    from wheeltap_edge.broker import BrokerOptions
+
+app = new_app("Score a plant's MQTT streams and flow logs, and report incidents.")
+
+
+@app.callback()
+def _has_subcommands() -> None:
+    pass
+
+
+@app.command()
+@with_groups(mqtt=broker_options.gather, payload=payload_options.gather)
+def run(
+    mqtt: "BrokerOptions",
+    payload: PayloadOptions,
+    state: Annotated[Path, Option(metavar="DIR", help="The agent's own folder.")],
+    server: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Take assets and models from this server.")
+    ] = None,
+    token: Annotated[str | None, Option(help="From `wheeltap agent token`; needed once.")] = None,
+    token_file: Annotated[Path | None, Option(help="Holds the token.")] = None,
+    model: Annotated[Path | None, Option(help="Run alone, with this model.")] = None,
+    topic: Annotated[list[str] | None, Option(help="Alone: a topic filter to score.")] = None,
+    follow: Annotated[list[str] | None, Option(help="Alone: a flow log to follow.")] = None,
+    asset: Annotated[str | None, Option(help="Alone: the asset's name.")] = None,
+    name: Annotated[str | None, Option(help="Alone: the agent's name.")] = None,
+    publish_scores: Annotated[
+        bool, Option("--publish-scores", help="Publish every row's score.")
+    ] = False,
+    prefix: Annotated[str, Option(help="Of the topics that the agent publishes on.")] = "wheeltap",
+    state_limit: Annotated[int, Option(min=1, metavar="MB", help="For history and outbox.")] = 1000,
+    log_format: LogFormat = "text",
+    config: Config = None,
+) -> None:
+    """Run an agent, for a server or alone from a model file."""
+    from wheeltap_edge import launch
+    from wheeltap_edge.agent import Settings
+    from wheeltap_proto.topics import Topics
+
+    start_logging(log_format)
+    settings = Settings(
+        broker=mqtt,
+        folder=state,
+        limit=state_limit << 20,
+        topics=Topics(prefix),
+        publish_scores=publish_scores,
+    )
+    tables = launch.asset_tables(config) if config else []
+    if topic or follow:
+        inputs = {"topics": topic or [], "follow": follow or [], "payload": payload}
+        tables.append({"name": asset or launch.default_name(topic or [], model), **inputs})
+    if server and (model or tables):
+        raise WheeltapError(
+            "a server gives an agent its assets and models: leave out --model, --topic and "
+            "--follow, or leave out --server"
+        )
+    if server:
+        launch.run_for_server(settings, server, token or read_secret(token_file))
+    else:
+        launch.run_alone(settings, name, tables, model)
+
+
+def main() -> None:
+    run_app(app)

@@ -1,0 +1,79 @@
+"""Putting an agent together from its settings, and running it until it is told to stop."""
+
+import signal
+import socket
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from wheeltap_edge.agent import Agent, Settings
+from wheeltap_edge.command import read_asset_tables
+from wheeltap_edge.detect.loading import open_detector
+from wheeltap_edge.state.folder import State
+from wheeltap_proto.address import DEFAULT_PORT, Address
+from wheeltap_proto.assets import MAX_ASSETS, PLACEHOLDER, AssetConfig, Assigned, check_name
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.model import Model
+from wheeltap_proto.times import wall_time
+
+
+def asset_tables(config: Path) -> list[dict[str, Any]]:
+    """The [[assets]] of a configuration file, whose models lie relative to it."""
+    return [
+        table | {"model": config.parent / str(table["model"])} if "model" in table else table
+        for table in read_asset_tables(config)
+    ]
+
+
+def default_name(topics: list[str], model: Path | None) -> str:
+    return model.stem if model and not any(PLACEHOLDER in t for t in topics) else PLACEHOLDER
+
+
+def run_alone(
+    settings: Settings, name: str | None, tables: list[dict[str, Any]], default_model: Path | None
+) -> None:
+    if not 0 < len(tables) <= MAX_ASSETS:
+        raise WheeltapError(
+            f"an agent watches 1 to {MAX_ASSETS} assets: give it --server, or --model and --topic"
+        )
+    models: dict[Path, Model] = {}
+    assignment: dict[str, Assigned] = {}
+    for table in tables:
+        path = table.pop("model", default_model)
+        config = AssetConfig.from_table(table, "the settings")
+        if path is None:
+            raise WheeltapError(f"{config.name} has no model: give one with --model")
+        if config.name in assignment:
+            raise WheeltapError(f"two assets are named {config.name}: rename one")
+        if path not in models:
+            models[path] = Model.load(path).for_agent()
+            open_detector(models[path], config)  # with no last good model to keep, fail now
+        assignment[config.name] = Assigned(config=config, model=models[path].version)
+    name = name or socket.gethostname()
+    check_name("an agent", name)
+    with closing(State(settings.folder, settings.limit, wall_time())) as state:
+        for model in models.values():
+            state.shelf.add(model)
+        agent = Agent(name, state, settings)
+        agent.assign(list(assignment.values()))
+        _run(agent)
+
+
+def run_for_server(settings: Settings, server: str, token: str | None) -> None:
+    # An agent that runs alone is spared gRPC's memory and start-up time.
+    from wheeltap_edge.uplink.identity import Identity
+    from wheeltap_edge.uplink.liaison import Liaison
+
+    with closing(State(settings.folder, settings.limit, wall_time())) as state:
+        identity = Identity(settings.folder, token)
+        with closing(Liaison(str(Address.parse(server, DEFAULT_PORT)), identity, state)) as liaison:
+            agent = Agent(identity.name, state, settings, liaison)
+            agent.assign(state.shelf.stored_assignment())
+            liaison.start()
+            _run(agent)
+
+
+def _run(agent: Agent) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: agent.stop())
+    agent.run()

@@ -1,0 +1,67 @@
+"""Deciding when one asset's progress is written down. See state/history.py for how."""
+
+import msgspec
+from msgspec import Struct, field
+
+from wheeltap_edge.detect.detector import Detector
+from wheeltap_edge.detect.drift import Drift
+from wheeltap_edge.readings import Readings
+from wheeltap_edge.state.history import History
+from wheeltap_proto.assets import Kind
+from wheeltap_proto.incident import Incident
+from wheeltap_proto.times import SECOND
+
+# They bound what a restart must feed the detector again, and the readings held in memory.
+_CHECKPOINT_EVERY = 15 * SECOND
+_CHECKPOINT_ROWS = 20_000
+
+
+class Bookmark(Struct):
+    """All that belongs with the journal, besides the detector's snapshot."""
+
+    model: str | None = None
+    kind: Kind | None = None  # of what the decoder was making
+    decoder: bytes = b""
+    logs: dict[str, bytes] = {}
+    held_incidents: dict[str, Incident] = {}
+    collecting_since: int | None = None
+    drift: Drift = field(default_factory=Drift)
+
+
+class Recorder:
+    def __init__(self, asset: str, history: History, now: int) -> None:
+        self._asset = asset
+        self._history = history
+        self._batches = history.journaled(asset)  # all since the checkpoint
+        self._journaled = len(self._batches)
+        self._rows = sum(map(len, self._batches))
+        self._checkpoint_at = now
+        stored = history.load(asset, "bookmark")
+        self.bookmark = msgspec.msgpack.decode(stored, type=Bookmark) if stored else Bookmark()
+
+    def resume(self, detector: Detector, version: str) -> None:
+        """Bring the first detector after a start to where the asset stood."""
+        if snapshot := self._history.load(self._asset, "detector"):
+            detector.restore(snapshot)
+        if version == self.bookmark.model:
+            for batch in self._batches:
+                detector.feed(batch)  # what this reports was reported before
+
+    def add(self, readings: Readings) -> None:
+        self._batches.append(readings)
+        self._rows += len(readings)
+
+    def is_due(self, now: int) -> bool:
+        is_old = abs(now - self._checkpoint_at) >= _CHECKPOINT_EVERY
+        return self._rows >= _CHECKPOINT_ROWS or (is_old and self._rows > 0)
+
+    def journal(self) -> None:
+        self._history.journal(self._asset, self._batches[self._journaled :])
+        self._journaled = len(self._batches)
+        self._history.save(self._asset, "bookmark", msgspec.msgpack.encode(self.bookmark))
+
+    def checkpoint(self, detector: Detector | None, now: int) -> None:
+        self._history.archive(self._asset, self._batches)
+        self._history.save(self._asset, "detector", detector.snapshot() if detector else b"")
+        self._batches, self._journaled, self._rows, self._checkpoint_at = [], 0, 0, now
+        self.journal()

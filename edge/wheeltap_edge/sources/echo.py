@@ -1,0 +1,41 @@
+"""Measuring how far behind the agent is, by how long its own messages take to come back."""
+
+from collections import deque
+
+_REMEMBERED = 1000
+_BEHIND_SECONDS = 5
+_LOSS_SHOWN_SECONDS = 60
+
+
+class Echo:
+    """A message of the agent's own queues at the broker with its input, and shares its fate."""
+
+    def __init__(self) -> None:
+        self._awaited: deque[tuple[bytes, float]] = deque(maxlen=_REMEMBERED)
+        self._last_delay: float | None = None
+        self._last_loss = -float("inf")
+
+    def sent(self, payload: bytes, now: float) -> None:
+        self._awaited.append((payload, now))
+
+    def heard(self, payload: bytes, now: float) -> None:
+        if all(payload != awaited for awaited, _ in self._awaited):
+            return
+        while (oldest := self._awaited.popleft())[0] != payload:
+            self._last_loss = now
+        self._last_delay = now - oldest[1]
+
+    def lag(self, now: float) -> float:
+        if self._last_delay is None:  # the broker may not let the agent read its own topics
+            return 0.0
+        return max(self._last_delay, now - self._awaited[0][1] if self._awaited else 0.0)
+
+    def problems(self, now: float) -> list[str]:
+        problems = []
+        if self.lag(now) > _BEHIND_SECONDS:
+            problems.append(
+                "messages come faster than they are scored: move assets to another agent"
+            )
+        if now - self._last_loss < _LOSS_SHOWN_SECONDS:
+            problems.append("the broker is dropping messages for this agent: enlarge its queue")
+        return problems

@@ -1,0 +1,202 @@
+"""The agent's connection to its broker, driven from the agent's own loop."""
+
+import select
+import socket
+import time
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import paho.mqtt.client as mqtt
+from paho.mqtt.reasoncodes import ReasonCode
+
+from wheeltap_edge.backoff import Backoff
+from wheeltap_edge.broker import BrokerOptions, dial, refusal
+from wheeltap_edge.sources.filters import widest
+from wheeltap_proto.errors import WheeltapError
+
+# What is not read stays with the broker, so these bound the agent's memory under any load.
+_BATCH_MESSAGES = 1000
+_BATCH_BYTES = 4 << 20
+_UNSENT_MESSAGES = 20_000
+
+
+class MqttLink:
+    """Each connection has a client of its own, so nothing of a lost one is acknowledged later."""
+
+    def __init__(self, broker: BrokerOptions, session: str, status_topic: str) -> None:
+        self._broker = broker
+        self._session = session
+        self._status_topic = status_topic
+        self._dialler = ThreadPoolExecutor(1, "dial")  # dialling blocks, and scoring must not
+        self._dialling: Future[mqtt.Client] | None = None
+        self._next_dial = 0.0
+        self._backoff = Backoff()
+        self._client: mqtt.Client | None = None
+        self._failure: str | None = None
+        self._inputs: set[str] = set()
+        self._filters: set[str] = set()
+        self._stale_filters: set[str] = set()
+        self._asked: dict[int | None, str] = {}
+        self._denied: set[str] = set()
+        self._inbox: list[mqtt.MQTTMessage] = []
+        self._inbox_bytes = 0
+        self._delivered: list[int] = []
+        self._was_full = False
+        self._unsent = 0
+        self.is_up = False
+        self.connections = 0
+
+    @property
+    def problems(self) -> list[str]:
+        denied = [
+            f"the broker denied the subscription to {topic}: let this user read it"
+            for topic in sorted(self._denied & self._inputs)
+        ]
+        return [self._failure] if self._failure else denied
+
+    @property
+    def has_more(self) -> bool:
+        """Whether input is waiting that the socket might not show, as TLS reads ahead."""
+        pending = getattr(self._client and self._client.socket(), "pending", None)
+        return self._was_full or bool(pending and pending())
+
+    @property
+    def _has_unsent(self) -> bool:
+        return self._client is not None and self._client.want_write()
+
+    @property
+    def is_dialling(self) -> bool:
+        return self._dialling is not None
+
+    def subscribe_to(self, filters: set[str], echo: str | None) -> None:
+        """The broker may deny `echo` without that being a problem."""
+        self._inputs = filters
+        wanted = widest(filters | {echo} if echo else filters)
+        added = wanted - self._filters
+        self._stale_filters = (self._stale_filters | self._filters) - wanted
+        self._filters = wanted
+        if self.is_up:
+            self._subscribe(added)
+
+    def maintain(self) -> None:
+        """Keep the connection alive, or work towards a new one."""
+        if self._client:
+            self._client.loop_misc()
+        elif self._dialling is None and time.monotonic() >= self._next_dial:
+            will = (self._status_topic, "down")
+            self._dialling = self._dialler.submit(
+                dial, self._broker, session=self._session, will=will
+            )
+        elif self._dialling and self._dialling.done():
+            dialling, self._dialling = self._dialling, None
+            try:
+                self._adopt(dialling.result())
+            except WheeltapError as error:
+                self._lose(str(error))
+
+    def wait(self, seconds: float, doorbell: socket.socket | None) -> None:
+        """Return when there is input, when the doorbell rings, or after `seconds`."""
+        link: Any = self._client and self._client.socket()
+        readers = [each for each in (link, doorbell) if each]
+        writers = [link] if link and self._has_unsent else []
+        readable, writable, _ = select.select(readers, writers, [], seconds)
+        if doorbell and doorbell in readable:
+            doorbell.recv(4096)
+        if writable and self._client:
+            self._client.loop_write()
+
+    def read(self) -> list[mqtt.MQTTMessage]:
+        """The messages that have arrived, up to one batch."""
+        inbox, delivered = self._inbox, self._delivered
+        while self._client and len(inbox) < _BATCH_MESSAGES and self._inbox_bytes < _BATCH_BYTES:
+            before = len(inbox) + len(delivered)
+            try:
+                self._client.loop_read()
+            except Exception as error:  # paho raises many kinds of error on what is not MQTT
+                self._lose(f"{self._broker} does not speak MQTT ({error!r}): check the URL")
+            if len(inbox) + len(delivered) == before:
+                break
+        self._was_full = len(inbox) >= _BATCH_MESSAGES or self._inbox_bytes >= _BATCH_BYTES
+        self._inbox, self._inbox_bytes = [], 0
+        return inbox
+
+    def acknowledge(self, messages: Iterable[mqtt.MQTTMessage]) -> None:
+        for message in messages:
+            if self._client:
+                self._client.ack(message.mid, message.qos)
+
+    def publish(self, topic: str, payload: bytes, qos: int, *, retain: bool = False) -> int | None:
+        """The message's id, or None if the broker cannot take it now."""
+        self._unsent = self._unsent + 1 if self._has_unsent else 0
+        if not (self._client and self.is_up) or (qos == 0 and self._unsent > _UNSENT_MESSAGES):
+            return None
+        return self._client.publish(topic, payload, qos, retain).mid
+
+    def take_delivered(self) -> list[int]:
+        """The ids of the messages that have been handed over since the last call."""
+        delivered, self._delivered = self._delivered, []
+        return delivered
+
+    def announce(self, status: str) -> int | None:
+        return self.publish(self._status_topic, status.encode(), 1, retain=True)
+
+    def close(self) -> None:
+        self._dialler.shutdown(wait=False)
+        if self._client:
+            self._client.on_disconnect = None
+            self._client.disconnect()
+
+    def _adopt(self, client: mqtt.Client) -> None:
+        client.on_connect = self._on_connect
+        client.on_disconnect = self._on_disconnect
+        client.on_subscribe = self._on_subscribe
+        client.on_message = self._on_message
+        client.on_publish = lambda _client, _data, mid, *_: self._delivered.append(mid)
+        self._client = client
+
+    def _lose(self, why: str) -> None:
+        self._client, self.is_up = None, False
+        self._failure = f"{why}; trying again"
+        self._next_dial = time.monotonic() + self._backoff.next_wait()
+
+    def _subscribe(self, filters: Iterable[str]) -> None:
+        for topic in filters:
+            if self._client:
+                self._asked[self._client.subscribe(topic, qos=1)[1]] = topic
+        if self._client and self._stale_filters:
+            self._client.unsubscribe(list(self._stale_filters))
+            self._stale_filters.clear()
+
+    def _on_connect(self, _client: Any, _data: Any, _flags: Any, code: ReasonCode, _: Any) -> None:
+        if code.is_failure:
+            self._lose(refusal(self._broker, code))
+            return
+        self.is_up, self._failure = True, None
+        self.connections += 1
+        self._backoff.reset()
+        self._asked.clear()
+        self._denied.clear()
+        self._delivered.clear()
+        self._subscribe(self._filters)
+        self.announce("up")
+
+    def _on_disconnect(
+        self, client: Any, _data: Any, _flags: Any, code: ReasonCode, _: Any
+    ) -> None:
+        if client is self._client and self.is_up:
+            self._lose(f"lost the broker {self._broker} ({code})")
+        elif client is self._client:
+            self._lose(
+                f"the broker {self._broker} hung up without an answer: "
+                "check whether it needs TLS or a client certificate"
+            )
+
+    def _on_subscribe(self, _c: Any, _data: Any, mid: int, codes: list[ReasonCode], _: Any) -> None:
+        topic = self._asked.pop(mid, None)
+        if topic and codes[0].is_failure:
+            self._denied.add(topic)
+
+    def _on_message(self, _client: Any, _data: Any, message: mqtt.MQTTMessage) -> None:
+        self._inbox.append(message)
+        self._inbox_bytes += len(message.payload)
