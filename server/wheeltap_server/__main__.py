@@ -1,0 +1,3 @@
+from wheeltap_server.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""What can be asked of a server, and the client that asks. Quick to import."""

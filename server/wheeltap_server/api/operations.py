@@ -1,0 +1,296 @@
+"""Everything that can be asked of a server. A class's parameter is the type of its result.
+
+Times without a zone are in the asset's.
+"""
+
+import re
+from datetime import datetime
+from typing import Annotated, Any, Generic, TypeVar, get_args
+
+from msgspec import Meta, Struct
+
+from wheeltap_proto.assets import AssetConfig
+from wheeltap_proto.incident import IncidentKind, IncidentState
+from wheeltap_server.api.views import (
+    AgentView,
+    AssetView,
+    AuditEntry,
+    FaultView,
+    IncidentView,
+    JobView,
+    ServerView,
+    VersionView,
+)
+from wheeltap_server.tables.options import TableOptions
+
+MAX_PAGE = 5000  # of incidents
+
+R = TypeVar("R")
+Id = Annotated[int, Meta(ge=1, le=2**62)]
+
+
+class Operation(Struct, Generic[R], frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    @classmethod
+    def name(cls) -> str:
+        return re.sub(r"(?<=.)([A-Z])", r"-\1", cls.__name__).lower()
+
+    @classmethod
+    def result_type(cls) -> Any:
+        return get_args(vars(cls)["__orig_bases__"][0])[0]
+
+
+class Query(Operation[R], frozen=True):
+    """Changes nothing."""
+
+
+class Command(Operation[R], frozen=True):
+    """Needs an operator, and goes into the audit log."""
+
+
+class UploadedFile(Struct, frozen=True):
+    id: str
+    name: str
+
+
+class Files(Struct, frozen=True):
+    uploads: tuple[UploadedFile, ...]
+    options: TableOptions = TableOptions()
+
+
+class Span(Struct, frozen=True):
+    """A stretch of the history that the asset's agent keeps. Without an end, it reaches to now."""
+
+    start: datetime | None = None
+    end: datetime | None = None
+
+
+class GetServer(Query[ServerView], frozen=True):
+    """Show how the server itself is doing."""
+
+
+class ListAgents(Query[list[AgentView]], frozen=True):
+    """List the agents."""
+
+
+class CreateToken(Command[str], frozen=True):
+    """Make a one-time join token. It replaces any earlier one for this agent."""
+
+    agent: str
+    valid_for: str = "24h"
+
+
+class RevokeAgent(Command[None], frozen=True):
+    """Shut an agent out until it joins with a new token."""
+
+    agent: str
+
+
+class ListAssets(Query[list[AssetView]], frozen=True):
+    """List the assets."""
+
+
+class GetAsset(Query[AssetView], frozen=True):
+    """Show one asset."""
+
+    asset: str
+
+
+class AssetEntry(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    config: AssetConfig
+    agent: str
+    history: Files | None = None  # trained on at once, if the asset has no model
+    model_of: str | None = None  # another asset, whose models a new asset is to share
+
+
+class ApplyAssets(Command[list[JobView]], frozen=True):
+    """Add assets or change them, all or none, and start the training that they need."""
+
+    assets: tuple[AssetEntry, ...]
+    only_new: bool = False
+
+
+class RemoveAsset(Command[None], frozen=True):
+    """Stop watching an asset and delete its models. Its incidents stay."""
+
+    asset: str
+
+
+class Train(Command[JobView], frozen=True):
+    """Train a model from nothing, on files or else on a span."""
+
+    asset: str
+    files: Files | None = None
+    span: Span = Span()
+    shadow: bool = False
+    force: bool = False
+
+
+class AcceptRows(Command[JobView], frozen=True):
+    """Learn files, or else a span, as normal."""
+
+    asset: str
+    files: Files | None = None
+    span: Span = Span()
+    regime: str | None = None
+    shadow: bool = False
+    force: bool = False
+
+
+class AcceptIncident(Command[JobView], frozen=True):
+    """Learn an incident's rows as normal."""
+
+    incident: str
+    regime: str | None = None
+    shadow: bool = False
+    force: bool = False
+
+
+class ForgetRegime(Command[JobView], frozen=True):
+    """Make a regime abnormal again."""
+
+    asset: str
+    regime: str
+    shadow: bool = False
+
+
+class ConfirmSpan(Command[FaultView], frozen=True):
+    """Keep a span as a fault that later models must catch."""
+
+    asset: str
+    span: Span
+
+
+class ConfirmIncident(Command[FaultView], frozen=True):
+    """Keep an incident as a fault that later models must catch."""
+
+    incident: str
+
+
+class ListFaults(Query[list[FaultView]], frozen=True):
+    """List the confirmed faults that bind an asset's models."""
+
+    asset: str
+
+
+class WithdrawFault(Command[None], frozen=True):
+    """Take back a fault that was confirmed in error."""
+
+    fault: Id
+
+
+class PlanMaintenance(Command[None], frozen=True):
+    """Raise no alarms for an asset for a while."""
+
+    asset: str
+    duration: str
+    start: datetime | None = None
+
+
+class EndMaintenance(Command[None], frozen=True):
+    """Cancel an asset's present and planned maintenance."""
+
+    asset: str
+
+
+class ListVersions(Query[list[VersionView]], frozen=True):
+    """List an asset's model versions, oldest first."""
+
+    asset: str
+
+
+class ExportModel(Query[bytes], frozen=True):
+    """Get a model file: the live one, unless a version is named."""
+
+    asset: str
+    version: Id | None = None
+
+
+class ImportModel(Command[int], frozen=True):
+    """Deploy a model file as the asset's next version."""
+
+    asset: str
+    upload: UploadedFile
+    shadow: bool = False
+
+
+class Promote(Command[list[str]], frozen=True):
+    """Make a version live (by default the one in shadow), and name the assets that changed.
+
+    Other assets that share the model follow if they are on one of `agents`, or with `everywhere`:
+    once the first agent runs it, and not if that agent refuses it.
+    """
+
+    asset: str
+    version: Id | None = None
+    agents: tuple[str, ...] = ()
+    everywhere: bool = False
+
+
+class RollBack(Command[list[str]], frozen=True):
+    """Return to the version that was live before, and name the assets that changed."""
+
+    asset: str
+    everywhere: bool = False
+
+
+class SetShadow(Command[None], frozen=True):
+    """Run a version beside the live one; without a version, stop doing so."""
+
+    asset: str
+    version: Id | None = None
+
+
+class ListJobs(Query[list[JobView]], frozen=True):
+    """List the latest jobs, newest first, without their loss curves."""
+
+    asset: str | None = None
+    limit: Id = 100
+
+
+class GetJob(Query[JobView], frozen=True):
+    """Show one job."""
+
+    job: Id
+
+
+class CancelJob(Command[JobView], frozen=True):
+    """Stop a job."""
+
+    job: Id
+
+
+class ListIncidents(Query[list[IncidentView]], frozen=True):
+    """List incidents, the latest start first. To get more, name the last one as `before`."""
+
+    asset: str | None = None
+    state: IncidentState | None = None
+    kind: IncidentKind | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    before: str | None = None
+    limit: Annotated[int, Meta(ge=1, le=MAX_PAGE)] = 100
+
+
+class GetIncident(Query[IncidentView], frozen=True):
+    """Show one incident, by its id or a unique beginning of it."""
+
+    incident: str
+
+
+class Acknowledge(Command[IncidentView], frozen=True):
+    """Say that someone has seen an incident."""
+
+    incident: str
+
+
+class Shelve(Command[IncidentView], frozen=True):
+    """Set an incident aside for a while."""
+
+    incident: str
+    duration: str = "8h"
+
+
+class ListAudit(Query[list[AuditEntry]], frozen=True):
+    """List who did what, newest first."""
+
+    limit: Id = 100

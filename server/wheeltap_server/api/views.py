@@ -1,0 +1,123 @@
+"""What the server tells operators, on the command line, in the console and as JSON."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from wheeltap_proto.assets import AssetConfig
+from wheeltap_proto.health import AssetState, ShadowComparison
+from wheeltap_proto.incident import Incident
+from wheeltap_proto.manifest import Step
+
+AgentStatus = Literal["invited", "up", "down", "revoked"]
+JobAction = Literal["train", "learn", "forget"]
+JobState = Literal["queued", "running", "done", "failed", "cancelled"]
+Judgement = Literal["normal", "fault"]
+
+
+class ServerView(Struct, frozen=True, kw_only=True):
+    release: str
+    ray_is_up: bool
+    problems: tuple[str, ...]
+
+
+class AgentView(Struct, frozen=True, kw_only=True):
+    name: str
+    status: AgentStatus
+    assets: int
+    last_seen: datetime | None
+    certificate_expires: datetime | None
+    release: str | None
+    undelivered: int
+    problems: tuple[str, ...]
+
+
+class AssetView(Struct, frozen=True, kw_only=True):
+    name: str
+    agent: str
+    status: str  # the agent's word for it; "offline" while the agent is away; or "pattern"
+    model: int | None  # the version that it is to run
+    shadow: int | None
+    is_deployed: bool  # whether its agent runs those now
+    is_training: bool  # whether a job is under way, or a baseline is still to be collected
+    open_incidents: int
+    maintenance_until: datetime | None
+    problems: tuple[str, ...]
+    state: AssetState | None  # as last reported
+    config: AssetConfig
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """All that an operator should know of it, a sentence each."""
+        drift = self.state and self.state.drift
+        until = (
+            self.maintenance_until and f"in maintenance until {self.maintenance_until:%F %R} UTC"
+        )
+        return (*self.problems, *(note for note in (drift, until) if note))
+
+
+class Version(Struct, frozen=True, kw_only=True):
+    """One model in the lineage of an asset, or of the assets that share it."""
+
+    number: int
+    model: str  # as incidents and `wheeltap inspect` name it
+    parent: int | None
+    created: datetime
+    job: int | None  # none if it was imported
+    regimes: tuple[str, ...]
+    step: Step
+    findings: tuple[str, ...]
+
+
+class VersionView(Version, frozen=True, kw_only=True):
+    live_on: tuple[str, ...]
+    shadow_on: tuple[str, ...]
+    comparison: ShadowComparison | None  # on the asset that was asked about
+
+
+class JobView(Struct, frozen=True, kw_only=True):
+    id: int
+    asset: str
+    action: JobAction
+    actor: str
+    created: datetime
+    state: JobState = "queued"
+    stage: str = ""
+    done: float = 0.0  # of the stage
+    losses: tuple[tuple[str, dict[str, float]], ...] = ()  # each with its stage, in order
+    finished: datetime | None = None
+    error: str | None = None
+    was_refused: bool = False  # by its verdict, rather than by trouble
+    version: int | None = None
+    device: str | None = None
+    gpus: float = 0.0  # the share that Ray granted
+
+    @property
+    def is_over(self) -> bool:
+        return self.state not in ("queued", "running")
+
+
+class IncidentView(Incident, frozen=True, kw_only=True):
+    acknowledged_by: str | None = None
+    quiet_until: datetime | None = None  # shelved, or begun during maintenance
+    judgement: Judgement | None = None
+
+
+class FaultView(Struct, frozen=True, kw_only=True):
+    """A confirmed fault, which later models must still catch."""
+
+    id: int
+    asset: str
+    start: datetime
+    end: datetime
+    source: str | None  # of the flows, for traffic
+    rows: int
+
+
+class AuditEntry(Struct, frozen=True, kw_only=True):
+    time: datetime
+    actor: str
+    action: str
+    details: str
+    refusal: str | None

@@ -1,0 +1,192 @@
+"""`wheeltap asset`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from wheeltap_edge.command import new_app, with_groups
+from wheeltap_edge.payload_options import Hold, Rebirth
+from wheeltap_proto.assets import AssetConfig
+from wheeltap_proto.payloads import PayloadOptions
+from wheeltap_proto.training import TrainOptions
+from wheeltap_server.api import operations as ops
+from wheeltap_server.cli.asset_file import read_asset_file
+from wheeltap_server.cli.options import table_options, train_options
+from wheeltap_server.cli.remote import common
+from wheeltap_server.cli.remote.common import Asset, Data, Json, Wait, connect, tabulate, tell
+from wheeltap_server.tables.options import TableOptions
+
+if TYPE_CHECKING:
+    from wheeltap_server.api.client import Client
+
+app = new_app("Add, list and remove the things that are watched.")
+
+
+@app.command()
+@with_groups(training=train_options, table=table_options)
+def add(
+    asset: Asset,
+    agent: Annotated[str, Option(help="The agent that is to watch it.")],
+    training: TrainOptions,
+    table: TableOptions,
+    topic: Annotated[list[str] | None, Option(help="A topic filter of its readings.")] = None,
+    follow: Annotated[list[str] | None, Option(help="A flow log on the agent's machine.")] = None,
+    history: Annotated[list[Path] | None, Option(help="A file to train on now.")] = None,
+    baseline: Annotated[str, Option(help="Without history, how long to collect first.")] = "24h",
+    model_of: Annotated[str | None, Option(help="Share this other asset's models.")] = None,
+    hold: Hold = False,
+    rebirth: Rebirth = False,
+    publish_scores: Annotated[bool, Option("--publish-scores", help="On MQTT.")] = False,
+    wait: Wait = False,
+    data: Data = None,
+    json: Json = False,
+) -> None:
+    """Start watching an asset. Its model is trained on its history, or on a baseline."""
+    config = AssetConfig(
+        name=asset,
+        topics=tuple(topic or ()),
+        follow=tuple(follow or ()),
+        kind=table.kind,
+        payload=PayloadOptions(
+            timezone=table.timezone or "UTC",
+            rename=table.rename,
+            ignore=table.ignore,
+            where=table.where,
+            good_quality=table.good_quality,
+            hold=hold,
+            rebirth=rebirth,
+        ),
+        training=training,
+        baseline=baseline,
+        publish_scores=publish_scores,
+    )
+    config.check()
+    client = connect(data)
+    entry = ops.AssetEntry(config, agent, client.upload_all(history, table), model_of)
+    _apply(client, [entry], only_new=True, wait=wait, as_json=json)
+
+
+@app.command()
+def apply(
+    file: Annotated[Path, Argument(metavar="FILE", help="A TOML file of [[assets]].")],
+    wait: Wait = False,
+    data: Data = None,
+    json: Json = False,
+) -> None:
+    """Add or change the assets in a file. Others stay as they are."""
+    listed, client = read_asset_file(file), connect(data)
+    trained = {asset.name for asset in client.perform(ops.ListAssets()) if asset.model}
+    entries = [
+        ops.AssetEntry(
+            each.config,
+            each.agent,
+            None if each.config.name in trained else client.upload_all(each.history, each.table),
+            each.model_of,
+        )
+        for each in listed
+    ]
+    _apply(client, entries, only_new=False, wait=wait, as_json=json)
+
+
+@app.command("list")
+def list_(data: Data = None, json: Json = False) -> None:
+    """List the assets and how they are doing."""
+    tabulate(
+        connect(data).perform(ops.ListAssets()),
+        json,
+        {
+            "ASSET": lambda asset: asset.name,
+            "AGENT": lambda asset: asset.agent,
+            "STATUS": lambda asset: asset.status,
+            "MODEL": lambda asset: asset.model,
+            "SCORE": lambda asset: asset.state and asset.state.score,
+            "REGIME": lambda asset: asset.state and asset.state.regime,
+            "OPEN": lambda asset: asset.open_incidents,
+            "NOTES": lambda asset: asset.notes,
+        },
+    )
+
+
+@app.command()
+def show(asset: Asset, data: Data = None, json: Json = False) -> None:
+    """Show an asset's inputs, counts and problems."""
+    found = connect(data).perform(ops.GetAsset(asset))
+    lines = [
+        f"{found.name} on {found.agent}: {found.status}, {found.open_incidents} open incidents",
+        f"inputs: {', '.join(found.config.topics + found.config.follow)}",
+        f"model version: {found.model or 'none yet'}",
+    ]
+    if state := found.state:
+        lines.append(
+            f"received {state.received}, scored {state.scored}, rejected {state.rejected}, "
+            f"dropped {state.dropped}, lag {state.lag_seconds:.1f} s"
+        )
+        lines += [f"  {count} rejected: {reason}" for reason, count in state.reasons.items()]
+    tell(found, json, *lines, *found.notes)
+
+
+@app.command()
+@with_groups(table=table_options)
+def accept(
+    asset: Asset,
+    table: TableOptions,
+    files: Annotated[list[Path] | None, Argument(metavar="[FILE]...")] = None,
+    start: common.From = None,
+    end: common.To = None,
+    regime: common.Regime = None,
+    shadow: common.Shadow = False,
+    force: common.Force = False,
+    wait: Wait = False,
+    data: Data = None,
+    json: Json = False,
+) -> None:
+    """This is normal now: learn a time range or files, and deploy the result."""
+    client = connect(data)
+    uploaded, span = client.upload_all(files, table), ops.Span(start, end)
+    job = client.perform(ops.AcceptRows(asset, uploaded, span, regime, shadow, force))
+    common.report_job(client, job, wait, json)
+
+
+@app.command()
+def maintenance(
+    asset: Asset,
+    duration: Annotated[str, Option("--for", help="How long.")] = "8h",
+    start: common.From = None,
+    end: Annotated[bool, Option("--end", help="End it now instead.")] = False,
+    data: Data = None,
+    json: Json = False,
+) -> None:
+    """Raise no alarms for an asset for a while. Its incidents are still recorded."""
+    if end:
+        connect(data).perform(ops.EndMaintenance(asset))
+    else:
+        connect(data).perform(ops.PlanMaintenance(asset, duration, start))
+    tell(None, json, f"{asset}: maintenance " + ("has ended" if end else f"for {duration}"))
+
+
+@app.command()
+def remove(asset: Asset, data: Data = None, json: Json = False) -> None:
+    """Stop watching an asset, and delete its models. Its incidents stay."""
+    connect(data).perform(ops.RemoveAsset(asset))
+    tell(None, json, f"{asset} is removed")
+
+
+def _apply(
+    client: "Client",
+    entries: Sequence[ops.AssetEntry],
+    *,
+    only_new: bool,
+    wait: bool,
+    as_json: bool,
+) -> None:
+    names = [entry.config.name for entry in entries]
+    jobs = client.perform(ops.ApplyAssets(tuple(entries), only_new))
+    if wait:
+        jobs = common.wait_for_jobs(client, jobs)
+        failed = {job.asset for job in jobs if job.state != "done"}
+        common.wait_until_deployed(client, [name for name in names if name not in failed])
+        common.require_success(jobs)
+    saved = f"saved {names[0]}" if len(names) == 1 else f"saved {len(names)} assets"
+    tell(jobs, as_json, saved, *map(common.describe_job, jobs))

@@ -1,0 +1,100 @@
+"""Which agents belong to the fleet: inviting, admitting and revoking them."""
+
+import secrets
+from datetime import datetime, timedelta
+
+from cryptography import x509
+from msgspec import Struct
+from msgspec.structs import replace
+
+from wheeltap_proto.assets import check_name
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.times import to_datetime, wall_time
+from wheeltap_server.fleet.authority import (
+    Authority,
+    RefusedError,
+    Subject,
+    fingerprint,
+    requested_key,
+)
+from wheeltap_server.fleet.store import Store
+
+
+class Invitation(Struct, frozen=True):
+    grant: str
+    expires: datetime
+    used_by: str | None = None  # a key
+
+
+class AgentRecord(Struct, frozen=True, kw_only=True):
+    name: str
+    invitation: Invitation | None = None
+    grant: str | None = None  # only certificates that carry it are let in
+    is_revoked: bool = False
+    certificate_expires: datetime | None = None
+    is_silent: bool = False
+
+    @property
+    def has_joined(self) -> bool:
+        return self.certificate_expires is not None
+
+
+class Agents:
+    def __init__(self, store: Store, authority: Authority, certificate_life: int) -> None:
+        self._authority = authority
+        self._certificate_life = timedelta(microseconds=certificate_life)
+        self.records = store.documents("agent", str, AgentRecord)
+
+    def ensure(self, name: str) -> AgentRecord:
+        if name not in self.records:
+            check_name("an agent", name)
+            self.records[name] = AgentRecord(name=name)
+        return self.records[name]
+
+    def invite(self, name: str, valid_for: int) -> str:
+        life, grant = timedelta(microseconds=valid_for), secrets.token_hex(8)
+        if life > timedelta(days=365):
+            raise WheeltapError("a token can be valid for up to 365d")
+        record = self.ensure(name)
+        token = self._authority.issue(Subject("join", name, grant), life)
+        invitation = Invitation(grant, token.certificate.not_valid_after_utc)
+        self.records[name] = replace(record, invitation=invitation)
+        return token.to_token()
+
+    def admit(self, caller: Subject, csr_pem: bytes) -> x509.Certificate:
+        """Spend a token. Any certificate that the agent had before stops working."""
+        record = self.records.get(caller.name)
+        invitation = record and record.invitation
+        if not record or not invitation or invitation.grant != caller.grant:
+            raise RefusedError("its token was replaced or revoked")
+        if invitation.expires < to_datetime(wall_time()):
+            raise RefusedError("its token has expired")
+        key = fingerprint(requested_key(csr_pem))
+        if invitation.used_by not in (None, key):
+            raise RefusedError("its token has been used already")
+        self.records[caller.name] = replace(
+            record,
+            invitation=replace(invitation, used_by=key),
+            grant=caller.grant,
+            is_revoked=False,
+        )
+        return self.renew(caller, csr_pem)
+
+    def check(self, caller: Subject) -> None:
+        record = self.records.get(caller.name)
+        if record is None or record.grant != caller.grant:
+            raise RefusedError("its certificate was revoked or replaced")
+
+    def renew(self, caller: Subject, csr_pem: bytes) -> x509.Certificate:
+        self.check(caller)
+        certificate = self._authority.certify(
+            caller._replace(role="agent"), requested_key(csr_pem), self._certificate_life
+        )
+        self.records[caller.name] = replace(
+            self.records[caller.name], certificate_expires=certificate.not_valid_after_utc
+        )
+        return certificate
+
+    def revoke(self, name: str) -> None:
+        record = self.records.named(name)
+        self.records[name] = replace(record, invitation=None, grant=None, is_revoked=True)

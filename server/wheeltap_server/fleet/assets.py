@@ -1,0 +1,111 @@
+"""The assets, and which model each is to run."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from wheeltap_proto.assets import AssetConfig, Assigned, Assignment
+from wheeltap_proto.times import to_micros
+from wheeltap_server.fleet.lineages import KEPT_VERSIONS, Lineages
+from wheeltap_server.fleet.store import Store
+
+
+class AssetRecord(Struct, frozen=True, kw_only=True):
+    config: AssetConfig
+    agent: str
+    lineage: str
+    live: int | None = None
+    shadow: int | None = None
+    earlier: tuple[int, ...] = ()  # what was live before, the latest last
+    maintenance: tuple[tuple[int, int], ...] = ()
+    awaits_baseline: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.config.name
+
+    def maintenance_until(self, now: int) -> int | None:
+        return max((end for start, end in self.maintenance if start <= now < end), default=None)
+
+    def micros(self, moment: datetime) -> int:
+        """A time that a user gave for this asset."""
+        zone = moment.tzinfo or ZoneInfo(self.config.payload.timezone)
+        return to_micros(moment.replace(tzinfo=zone))
+
+
+class Assets:
+    def __init__(self, store: Store, lineages: Lineages, tell: Callable[[str], None]) -> None:
+        """`tell` is called with each agent whose assignment may have changed."""
+        self._lineages = lineages
+        self._tell = tell
+        self.records = store.documents("asset", str, AssetRecord)
+        # An agent may still hold incidents of an asset that has since left it.
+        self._owners = store.documents("owners", str, frozenset[str])
+        self._ever_owned: defaultdict[str, set[str]] = defaultdict(set)
+        for asset, agents in self._owners.items():
+            for agent in agents:
+                self._ever_owned[agent].add(asset)
+
+    def save(self, record: AssetRecord) -> None:
+        if before := self.records.get(record.name):
+            self._tell(before.agent)
+        self.records[record.name] = record
+        if record.agent not in (owners := self._owners.get(record.name, frozenset())):
+            self._owners[record.name] = owners | {record.agent}
+            self._ever_owned[record.agent].add(record.name)
+        self._tell(record.agent)
+
+    def remove(self, name: str) -> None:
+        self._tell(self.records.named(name).agent)
+        del self.records[name]
+
+    def of_agent(self, agent: str) -> list[AssetRecord]:
+        records = map(self.records.get, sorted(self._ever_owned[agent]))
+        return [record for record in records if record and record.agent == agent]
+
+    def count_on(self, agent: str) -> int:
+        """Former assets count too, so that an agent cannot grow the records without end."""
+        return len(self._ever_owned[agent])
+
+    def was_ever_on(self, asset: str, agent: str) -> bool:
+        return agent in self._owners.get(asset, ())
+
+    def sharing(self, lineage: str) -> list[AssetRecord]:
+        return [record for record in self.records.values() if record.lineage == lineage]
+
+    def assigned(self, record: AssetRecord) -> Assigned:
+        return Assigned(
+            config=record.config,
+            model=self._lineages.model_name(record.lineage, record.live),
+            shadow=self._lineages.model_name(record.lineage, record.shadow),
+            maintenance=record.maintenance,
+        )
+
+    def assignment(self, agent: str) -> Assignment:
+        return [self.assigned(record) for record in self.of_agent(agent)]
+
+    def make_live(self, record: AssetRecord, number: int) -> None:
+        earlier = record.earlier
+        if record.live is not None and record.live != number:
+            earlier = (*earlier, record.live)[-KEPT_VERSIONS:]
+        self.save(replace(record, live=number, shadow=None, earlier=earlier, awaits_baseline=False))
+
+    def deploy(self, record: AssetRecord, number: int, *, shadow: bool) -> None:
+        """Put a new version to work. One that builds on a candidate is a candidate too."""
+        if record.live is not None and (shadow or record.shadow is not None):
+            self.save(replace(record, shadow=number))
+        else:
+            self.make_live(record, number)
+        for other in self.sharing(record.lineage):
+            if other.live is None:
+                self.make_live(other, number)
+
+    def versions_in_use(self) -> dict[str, set[int | None]]:
+        in_use: defaultdict[str, set[int | None]] = defaultdict(set)
+        for record in self.records.values():
+            in_use[record.lineage].update((record.live, record.shadow, *record.earlier))
+        return dict(in_use)

@@ -1,0 +1,136 @@
+"""The server's own certificate authority."""
+
+import ipaddress
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from wheeltap_proto.atomic import write_atomically
+from wheeltap_proto.credentials import BACKDATING, Credentials, new_key
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.transport import SERVER_NAME
+
+# The server and its operator get new keys at each start, which may be years apart.
+_AUTHORITY_LIFE = timedelta(days=30 * 365)
+_SUBJECT = NameOID.ORGANIZATIONAL_UNIT_NAME, NameOID.USER_ID, NameOID.SERIAL_NUMBER
+
+
+class RefusedError(WheeltapError):
+    """A caller is not let in. The message completes "the server refused this agent, as"."""
+
+
+class Subject(NamedTuple):
+    """Whom a certificate is for."""
+
+    role: str  # join, agent, operator or server
+    name: str
+    grant: str = "-"  # names the token that admitted an agent, and stays through renewals
+
+    @classmethod
+    def of(cls, certificate: x509.Certificate) -> Self:
+        found = (certificate.subject.get_attributes_for_oid(oid) for oid in _SUBJECT)
+        return cls(*(str(attributes[0].value) for attributes in found))
+
+    def to_name(self) -> x509.Name:
+        return x509.Name(map(x509.NameAttribute, _SUBJECT, self))
+
+
+class Authority:
+    def __init__(self, path: Path) -> None:
+        if not path.exists():
+            write_atomically(path, _new_authority().to_pem(), private=True)
+        try:
+            self._own = Credentials.from_pem(path.read_bytes())
+        except (OSError, ValueError) as error:
+            raise WheeltapError(f"cannot read {path} ({error}): use `wheeltap restore`") from error
+
+    def certify(
+        self,
+        subject: Subject,
+        key: ec.EllipticCurvePublicKey,
+        life: timedelta,
+        hosts: Iterable[str] = (),
+    ) -> x509.Certificate:
+        purpose = ExtendedKeyUsageOID.CLIENT_AUTH
+        draft = _draft(subject.to_name(), self._own.ca.subject, key, life)
+        if subject.role == "server":
+            purpose = ExtendedKeyUsageOID.SERVER_AUTH
+            names = map(_host_name, dict.fromkeys([SERVER_NAME, *hosts]))
+            issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._own.key.public_key())
+            draft = draft.add_extension(x509.SubjectAlternativeName(names), critical=False)
+            draft = draft.add_extension(issuer, critical=False)
+        draft = draft.add_extension(x509.ExtendedKeyUsage([purpose]), critical=False)
+        return draft.sign(self._own.key, hashes.SHA256())
+
+    def issue(
+        self, subject: Subject, life: timedelta = _AUTHORITY_LIFE, hosts: Iterable[str] = ()
+    ) -> Credentials:
+        key = new_key()
+        return Credentials(key, self.certify(subject, key.public_key(), life, hosts), self._own.ca)
+
+
+def requested_key(csr_pem: bytes) -> ec.EllipticCurvePublicKey:
+    """The key in a signing request. Nothing else in the request is believed."""
+    try:
+        csr = x509.load_pem_x509_csr(csr_pem)
+        if (
+            isinstance(key := csr.public_key(), ec.EllipticCurvePublicKey)
+            and csr.is_signature_valid
+        ):
+            return key
+    except ValueError:
+        pass
+    raise RefusedError("its certificate request is not valid")
+
+
+def fingerprint(key: ec.EllipticCurvePublicKey) -> str:
+    return key.public_bytes(
+        serialization.Encoding.X962, serialization.PublicFormat.CompressedPoint
+    ).hex()
+
+
+def _new_authority() -> Credentials:
+    key = new_key()
+    # A name of its own lets TLS say that another server's certificate is from an unknown issuer.
+    label = f"wheeltap {fingerprint(key.public_key())[-8:]}"
+    name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, label)])
+    signs_certificates = x509.KeyUsage(
+        digital_signature=False,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        key_cert_sign=True,
+        crl_sign=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
+    certificate = (
+        _draft(name, name, key.public_key(), _AUTHORITY_LIFE)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+        .add_extension(signs_certificates, critical=True)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    return Credentials(key, certificate, certificate)
+
+
+def _draft(
+    subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePublicKey, life: timedelta
+) -> x509.CertificateBuilder:
+    now = datetime.now(UTC)
+    serial = x509.random_serial_number()
+    return x509.CertificateBuilder(issuer, subject, key, serial, now - BACKDATING, now + life)
+
+
+def _host_name(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(host))
+    except ValueError:
+        return x509.DNSName(host.encode("idna").decode())

@@ -1,0 +1,39 @@
+"""The gRPC service that the `wheeltap` command calls."""
+
+from collections.abc import AsyncIterator
+
+import msgspec
+from grpc import StatusCode
+
+from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
+from wheeltap_proto.v1 import CHUNK_BYTES
+from wheeltap_proto.v1.control_pb2 import Chunk, Operation, Uploaded
+from wheeltap_server.fleet.callers import Context, caller_of
+from wheeltap_server.fleet.fleet import Fleet
+from wheeltap_server.fleet.handlers.dispatch import parse, perform
+
+
+class ControlService:
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+
+    async def Perform(self, request: Operation, context: Context) -> AsyncIterator[Chunk]:
+        caller = await caller_of(context, "operator")
+        # Whoever can read the data folder is an operator, so the user's name is taken on trust.
+        actor = f"{request.user or caller.name} (command line)"
+        try:
+            operation = parse(request.name, request.arguments_json)
+            result = msgspec.json.encode(await perform(self._fleet, operation, actor))
+        except UpdateRefusedError as error:
+            await context.abort(StatusCode.ABORTED, str(error))
+        except WheeltapError as error:
+            await context.abort(StatusCode.FAILED_PRECONDITION, str(error))
+        for offset in range(0, len(result), CHUNK_BYTES):
+            yield Chunk(data=result[offset : offset + CHUNK_BYTES])
+
+    async def Upload(self, chunks: AsyncIterator[Chunk], context: Context) -> Uploaded:
+        await caller_of(context, "operator")
+        try:
+            return Uploaded(id=await self._fleet.uploads.receive(c.data async for c in chunks))
+        except WheeltapError as error:
+            await context.abort(StatusCode.FAILED_PRECONDITION, str(error))

@@ -1,0 +1,32 @@
+"""Everything that a server knows, in one place for its services to share."""
+
+from wheeltap_server.fleet.agents import Agents
+from wheeltap_server.fleet.assets import Assets
+from wheeltap_server.fleet.audit import Audit
+from wheeltap_server.fleet.authority import Authority
+from wheeltap_server.fleet.excerpts import Excerpts
+from wheeltap_server.fleet.incidents import Incidents
+from wheeltap_server.fleet.jobs.ledger import Ledger
+from wheeltap_server.fleet.jobs.supervisor import Supervisor
+from wheeltap_server.fleet.lineages import Lineages
+from wheeltap_server.fleet.links import Links
+from wheeltap_server.fleet.settings import Settings
+from wheeltap_server.fleet.store import Store
+from wheeltap_server.fleet.uploads import Uploads
+
+
+class Fleet:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.store = Store(settings.folder.database)
+        self.authority = Authority(settings.folder.authority)
+        self.uploads = Uploads(settings.folder.uploads)
+        self.links = Links(settings.silent_after)
+        self.ray = Supervisor(settings)
+        self.agents = Agents(self.store, self.authority, settings.certificate_life)
+        self.lineages = Lineages(self.store)
+        self.assets = Assets(self.store, self.lineages, self.links.refresh)
+        self.incidents = Incidents(self.store, settings.incidents_per_agent)
+        self.excerpts = Excerpts(self.store)
+        self.jobs = Ledger(self.store, self.uploads)
+        self.audit = Audit(self.store)

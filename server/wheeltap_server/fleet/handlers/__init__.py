@@ -1,0 +1,1 @@
+"""What the server does for each of wheeltap_server.api.operations."""

@@ -1,0 +1,124 @@
+"""Adding, changing, showing and removing assets."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from wheeltap_edge.formats.opening import open_decoder
+from wheeltap_proto.assets import MAX_ASSETS
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.times import to_datetime, wall_time
+from wheeltap_server.api import operations as ops
+from wheeltap_server.api.views import AssetView, JobView
+from wheeltap_server.fleet.assets import AssetRecord
+from wheeltap_server.fleet.fleet import Fleet
+from wheeltap_server.fleet.handlers.agents import problems_of
+from wheeltap_server.fleet.handlers.feedback import start_job
+from wheeltap_server.fleet.housekeeping import prune
+from wheeltap_server.fleet.jobs.ledger import Plan
+
+
+def list_assets(fleet: Fleet, query: ops.ListAssets, actor: str) -> list[AssetView]:
+    return _views(fleet, (record for _, record in sorted(fleet.assets.records.items())))
+
+
+def get_asset(fleet: Fleet, query: ops.GetAsset, actor: str) -> AssetView:
+    return _views(fleet, [fleet.assets.records.named(query.asset)])[0]
+
+
+def apply_assets(fleet: Fleet, command: ops.ApplyAssets, actor: str) -> list[JobView]:
+    for name, count in Counter(entry.config.name for entry in command.assets).items():
+        if count > 1:
+            raise WheeltapError(f"{count} assets are named {name}: rename all but one")
+        if command.only_new and name in fleet.assets.records:
+            raise WheeltapError(
+                f"there is an asset {name} already: choose another name, "
+                "or change it with `wheeltap asset apply`"
+            )
+    jobs = []
+    for entry in sorted(command.assets, key=lambda entry: entry.model_of is not None):
+        record = _apply(fleet, entry)
+        if entry.history and record.live is None and not fleet.jobs.is_busy_with(record.lineage):
+            jobs.append(start_job(fleet, record, Plan(action="train", files=entry.history), actor))
+    unused = [upload for e in command.assets if e.history for upload in e.history.uploads]
+    fleet.uploads.delete(unused, sparing=fleet.jobs.claimed_uploads())
+    return jobs
+
+
+def remove_asset(fleet: Fleet, command: ops.RemoveAsset, actor: str) -> None:
+    record = fleet.assets.records.named(command.asset)
+    for job in fleet.jobs.unfinished():
+        if job.view.asset == record.name:
+            fleet.jobs.finish(job.view.id, state="cancelled")
+    fleet.assets.remove(record.name)
+    fleet.links.states.pop(record.name, None)
+    fleet.incidents.close_all(record.name, record.agent, "the asset was removed")
+    prune(fleet)
+
+
+def _apply(fleet: Fleet, entry: ops.AssetEntry) -> AssetRecord:
+    config, agent = entry.config, fleet.agents.ensure(entry.agent).name
+    config.check()
+    open_decoder(config, config.kind)  # better refused here than on the agent
+    if known := fleet.assets.records.get(config.name):
+        record = replace(known, config=config, agent=agent)
+        if known.agent != agent:
+            fleet.links.states.pop(config.name, None)
+            fleet.incidents.close_all(config.name, known.agent, f"the asset moved to {agent}")
+    elif entry.model_of:
+        other = fleet.assets.records.named(entry.model_of)
+        record = AssetRecord(config=config, agent=agent, lineage=other.lineage, live=other.live)
+    else:
+        lineage = fleet.lineages.create()
+        record = AssetRecord(config=config, agent=agent, lineage=lineage, awaits_baseline=True)
+    fleet.assets.save(record)
+    if fleet.assets.count_on(agent) > MAX_ASSETS:
+        raise WheeltapError(f"an agent watches up to {MAX_ASSETS} assets: put some on another")
+    return record
+
+
+def is_deployed(fleet: Fleet, record: AssetRecord) -> bool:
+    state, assigned = fleet.links.states.get(record.name), fleet.assets.assigned(record)
+    if not (record.live and fleet.links.is_answering(record.agent)):
+        return False
+    if record.config.is_pattern:
+        return True  # it scores nothing itself
+    shadow = state.shadow.model if state and state.shadow else None
+    return state is not None and (state.model, shadow) == (assigned.model, assigned.shadow)
+
+
+def _views(fleet: Fleet, records: Iterable[AssetRecord]) -> list[AssetView]:
+    now = wall_time()
+    open_incidents, failures = fleet.incidents.open_by_asset(), fleet.jobs.latest_failures()
+    busy = {job.lineage for job in fleet.jobs.unfinished()}
+    views = []
+    for record in records:
+        state = fleet.links.states.get(record.name)
+        problems = problems_of(fleet, fleet.agents.records[record.agent])
+        if not fleet.links.is_answering(record.agent):
+            status = "offline"
+        elif state:
+            status, problems = state.status, problems + state.problems
+        else:
+            status = "pattern" if record.config.is_pattern else "waiting"
+        if record.live is None and (job := failures.get(record.name)):
+            problems += (f"it has no model, as job {job.id} failed: {job.error}",)
+        until = record.maintenance_until(now)
+        views.append(
+            AssetView(
+                name=record.name,
+                agent=record.agent,
+                status=status,
+                model=record.live,
+                shadow=record.shadow,
+                is_deployed=is_deployed(fleet, record),
+                is_training=record.awaits_baseline or record.lineage in busy,
+                open_incidents=open_incidents[record.name],
+                maintenance_until=to_datetime(until) if until else None,
+                problems=problems,
+                state=state,
+                config=record.config,
+            )
+        )
+    return views

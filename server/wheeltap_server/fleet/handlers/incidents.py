@@ -1,0 +1,55 @@
+"""Showing incidents, and keeping them quiet: acknowledging, shelving and maintenance."""
+
+from msgspec.structs import replace
+
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.times import DAY, parse_duration, wall_time
+from wheeltap_server.api import operations as ops
+from wheeltap_server.api.views import IncidentView
+from wheeltap_server.fleet.fleet import Fleet
+
+_LONGEST_QUIET = 90 * DAY
+
+
+def list_incidents(fleet: Fleet, query: ops.ListIncidents, actor: str) -> list[IncidentView]:
+    return fleet.incidents.find(query)
+
+
+def get_incident(fleet: Fleet, query: ops.GetIncident, actor: str) -> IncidentView:
+    return fleet.incidents.get(query.incident)
+
+
+def acknowledge(fleet: Fleet, command: ops.Acknowledge, actor: str) -> IncidentView:
+    fleet.incidents.acknowledge(fleet.incidents.get(command.incident).id, actor)
+    return fleet.incidents.get(command.incident)
+
+
+def shelve(fleet: Fleet, command: ops.Shelve, actor: str) -> IncidentView:
+    until = wall_time() + _quiet_time(command.duration)
+    fleet.incidents.shelve(fleet.incidents.get(command.incident).id, until)
+    return fleet.incidents.get(command.incident)
+
+
+def plan_maintenance(fleet: Fleet, command: ops.PlanMaintenance, actor: str) -> None:
+    asset, now = fleet.assets.records.named(command.asset), wall_time()
+    start = asset.micros(command.start) if command.start else now
+    end = start + _quiet_time(command.duration)
+    if end <= now:
+        raise WheeltapError("that maintenance would be over already: check --from")
+    to_come = (window for window in asset.maintenance if window[1] > now)
+    fleet.assets.save(replace(asset, maintenance=(*to_come, (start, end))))
+
+
+def end_maintenance(fleet: Fleet, command: ops.EndMaintenance, actor: str) -> None:
+    asset, now = fleet.assets.records.named(command.asset), wall_time()
+    for _, end in asset.maintenance:
+        fleet.incidents.end_quiet(asset.name, end, min(end, now))
+    fleet.assets.save(replace(asset, maintenance=()))
+
+
+def _quiet_time(duration: str) -> int:
+    if (micros := parse_duration(duration)) > _LONGEST_QUIET:
+        raise WheeltapError(
+            f"alarms can be kept quiet for up to {_LONGEST_QUIET // DAY}d at a time"
+        )
+    return micros

@@ -1,0 +1,44 @@
+"""Getting an asset's recent rows from the agent that keeps them."""
+
+import numpy as np
+
+from wheeltap_edge.readings import Readings, Records
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.model import Model
+from wheeltap_proto.record_spec import RecordSpec
+from wheeltap_proto.signal_spec import SignalSpec
+from wheeltap_server.fleet.assets import AssetRecord
+from wheeltap_server.fleet.fleet import Fleet
+
+_LEAD_IN_ROWS = 200  # enough for a detector to warm up, and to see what went before
+
+
+def live_model(fleet: Fleet, asset: AssetRecord) -> Model | None:
+    """The agents' copy, which can score but not learn."""
+    name = fleet.lineages.model_name(asset.lineage, asset.live)
+    return Model.from_bytes(fleet.lineages.for_agents(name)) if name else None
+
+
+async def rows_of(
+    fleet: Fleet,
+    asset: AssetRecord,
+    start: int,
+    end: int,
+    *,
+    source: str | None = None,
+    with_lead_in: bool = False,
+) -> Readings:
+    """With a `source`, only its flows: what is said of one host is not said of all the others."""
+    model = live_model(fleet, asset)
+    spec = model.manifest.spec if model else None
+    if with_lead_in and isinstance(spec, SignalSpec):
+        start -= _LEAD_IN_ROWS * spec.grid.period
+    rows = await fleet.links.rows(asset.agent, asset.name, start, end)
+    if source and isinstance(rows, Records) and isinstance(spec, RecordSpec):
+        rows = rows.take(np.flatnonzero(rows.texts.get(spec.endpoints.source or "") == source))
+    if not rows:
+        raise WheeltapError(
+            f"the agent {asset.agent} keeps no rows of {asset.name} from that time: "
+            "check the times, or give the rows as a file"
+        )
+    return rows

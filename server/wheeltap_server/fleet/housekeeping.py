@@ -1,0 +1,71 @@
+"""What the server does by the clock: noticing silent agents, and deleting what is past keeping."""
+
+import asyncio
+import itertools
+import logging
+
+from msgspec.structs import replace
+
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.incident import Incident, incident_id
+from wheeltap_proto.times import to_datetime, wall_time
+from wheeltap_server.fleet.agents import AgentRecord
+from wheeltap_server.fleet.fleet import Fleet
+
+SILENT_AGENT = "silent agent"  # the class of the incident
+
+_ROUND_SECONDS = 1.0
+_ROUNDS_BETWEEN_PRUNING = 600
+
+log = logging.getLogger(__name__)
+
+
+async def keep_house(fleet: Fleet) -> None:
+    for round_ in itertools.count():
+        try:
+            with fleet.store.transaction():
+                for agent in list(fleet.agents.records.values()):
+                    _check_on(fleet, agent)
+                fleet.incidents.expire(wall_time() - fleet.settings.keep_for)
+                if round_ % _ROUNDS_BETWEEN_PRUNING == 0:
+                    prune(fleet)
+        except (WheeltapError, OSError) as error:
+            log.warning("%s", error)
+        await asyncio.sleep(_ROUND_SECONDS)
+
+
+def prune(fleet: Fleet) -> None:
+    in_use = fleet.assets.versions_in_use()
+    fleet.lineages.prune(in_use)
+    fleet.excerpts.prune(in_use, keep_checks=fleet.settings.check_rows > 0)
+    fleet.jobs.prune()
+    fleet.uploads.delete_unclaimed(fleet.jobs.claimed_uploads())
+
+
+def _check_on(fleet: Fleet, agent: AgentRecord) -> None:
+    silent_for = fleet.links.silent_for(agent.name)
+    if agent.is_silent and fleet.links.is_answering(agent.name):
+        fleet.agents.records[agent.name] = replace(agent, is_silent=False)
+        for asset in fleet.assets.of_agent(agent.name):
+            fleet.incidents.close_all(asset.name, agent.name, "it is back", only=SILENT_AGENT)
+    elif agent.has_joined and not agent.is_silent and silent_for > fleet.settings.silent_after:
+        log.warning("agent %s has fallen silent", agent.name)
+        fleet.agents.records[agent.name] = replace(agent, is_silent=True)
+        now = wall_time()
+        for asset in fleet.assets.of_agent(agent.name):
+            if not asset.config.is_pattern:
+                incident = _silence(agent.name, asset.name, now - silent_for)
+                fleet.incidents.record(agent.name, incident, asset.maintenance_until(now))
+
+
+def _silence(agent: str, asset: str, start: int) -> Incident:
+    return Incident(
+        id=incident_id(asset, "data", start, SILENT_AGENT),
+        revision=1,
+        asset=asset,
+        state="open",
+        kind="data",
+        start=to_datetime(start),
+        class_=SILENT_AGENT,
+        summary=f"the agent {agent} has fallen silent, so this asset may be unwatched",
+    )

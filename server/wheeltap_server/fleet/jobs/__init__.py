@@ -1,0 +1,1 @@
+"""Training jobs, from the queue to a Ray worker and back."""

@@ -1,0 +1,144 @@
+"""Taking each job from the ledger to a deployed model. Those of one lineage go one at a time."""
+
+import asyncio
+import logging
+from collections import defaultdict
+
+from wheeltap_edge.readings import pack
+from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
+from wheeltap_proto.times import SECOND, format_duration
+from wheeltap_server.fleet.fleet import Fleet
+from wheeltap_server.fleet.history import rows_of
+from wheeltap_server.fleet.jobs.ledger import JobRecord
+from wheeltap_server.fleet.jobs.task import Excerpt, Failed, File, Task, Trained
+from wheeltap_server.fleet.lineages import Packaged
+from wheeltap_server.fleet.links import AgentAwayError
+from wheeltap_server.tables.options import TableOptions
+
+_RETRY_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Runner:
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._tasks: dict[int, asyncio.Task[None]] = {}
+
+    async def keep_running(self) -> None:
+        """Follow the ledger, so that a job left by a server that was killed is like any other."""
+        async with asyncio.TaskGroup() as group:
+            while True:
+                self._fleet.jobs.has_changed.clear()
+                unfinished = {record.view.id: record for record in self._fleet.jobs.unfinished()}
+                for job in self._tasks.keys() - unfinished.keys():
+                    self._tasks.pop(job).cancel()
+                for job in sorted(unfinished.keys() - self._tasks.keys()):
+                    self._tasks[job] = group.create_task(self._run(unfinished[job]))
+                await self._fleet.jobs.has_changed.wait()
+
+    async def _run(self, record: JobRecord) -> None:
+        job, limit = record.view.id, self._fleet.settings.job_timeout
+        self._fleet.jobs.note_waiting(job, "waiting for earlier updates")
+        try:
+            async with self._turns[record.lineage], asyncio.timeout(limit / SECOND):
+                await self._train_and_deploy(record)
+        except TimeoutError:
+            stage = self._fleet.ray.problem or self._fleet.jobs.view(job).stage
+            why = f"it was not done within {format_duration(limit)} ({stage}): see --job-timeout"
+            await self._fail(record, WheeltapError(why))
+        except WheeltapError as error:
+            await self._fail(record, error)
+        except Exception as error:  # one job's trouble must stay its own
+            log.exception("job %d failed", job)
+            await self._fail(record, WheeltapError(f"it met {error!r}: see the server's log"))
+
+    async def _fail(self, record: JobRecord, error: WheeltapError) -> None:
+        log.warning("job %d for %s failed: %s", record.view.id, record.view.asset, error)
+        refused = isinstance(error, UpdateRefusedError)
+        while True:
+            try:
+                with self._fleet.store.transaction():
+                    self._fleet.jobs.finish(
+                        record.view.id, state="failed", error=str(error), was_refused=refused
+                    )
+                return
+            except WheeltapError:  # the disk is full, which may be why the job failed
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _train_and_deploy(self, record: JobRecord) -> None:
+        fleet, job = self._fleet, record.view.id
+        while True:
+            head = fleet.lineages.records[record.lineage].head
+            task = await self._task(record, head)
+            fleet.jobs.note_waiting(job, "waiting for Ray")
+            outcome = await fleet.ray.run(
+                job, task, lambda news: fleet.jobs.note_progress(job, news)
+            )
+            if isinstance(outcome, Failed):
+                raise (UpdateRefusedError if outcome.was_refused else WheeltapError)(outcome.error)
+            packaged = await asyncio.to_thread(Packaged.from_bytes, outcome.model)
+            if fleet.jobs.view(job).is_over:  # cancelled at the last moment
+                return
+            # After a rollback or promotion meanwhile, this result would undo it. So start again.
+            if head == fleet.lineages.records[record.lineage].head:
+                with fleet.store.transaction():
+                    self._deploy(record, head, packaged, outcome)
+                return
+
+    def _deploy(
+        self, record: JobRecord, parent: int | None, packaged: Packaged, outcome: Trained
+    ) -> None:
+        fleet, job, plan = self._fleet, record.view, record.plan
+        asset = fleet.assets.records.named(job.asset)
+        number = fleet.lineages.add(asset.lineage, packaged, parent=parent, job=job.id)
+        # Check rows of an earlier regime of the same name say nothing about a new one.
+        if plan.action == "train" or plan.regime not in self._regimes(record, parent):
+            for regime in packaged.manifest.lineage[-1].regimes:
+                fleet.excerpts.drop_checks(asset.lineage, regime)
+        for sample in outcome.checks:
+            fleet.excerpts.add_check(asset.lineage, sample)
+        if plan.incident:
+            fleet.incidents.judge(plan.incident, "normal")
+        fleet.assets.deploy(asset, number, shadow=plan.shadow)
+        fleet.jobs.finish(
+            job.id, state="done", done=1.0, version=number, device=outcome.device, gpus=outcome.gpus
+        )
+        fleet.audit.note(job.actor, "deploy", f"job {job.id} made version {number} of {asset.name}")
+        log.info("job %d made version %d of %s", job.id, number, asset.name)
+
+    def _regimes(self, record: JobRecord, number: int | None) -> tuple[str, ...]:
+        return self._fleet.lineages.version(record.lineage, number).regimes if number else ()
+
+    async def _task(self, record: JobRecord, head: int | None) -> Task:
+        fleet, plan = self._fleet, record.plan
+        base = fleet.lineages.whole(record.lineage, head) if head else None
+        files = [
+            File(upload.name, await asyncio.to_thread(fleet.uploads.path(upload).read_bytes))
+            for upload in plan.uploads
+        ]
+        rows = (await self._fetch(record, plan.span),) if plan.span else ()
+        return Task(
+            action=plan.action,
+            options=fleet.assets.records.named(record.view.asset).config.training,
+            base=base,
+            files=tuple(files),
+            table=plan.files.options if plan.files else TableOptions(),
+            rows=rows,
+            checks=fleet.excerpts.check_rows(record.lineage, self._regimes(record, head)),
+            faults=fleet.excerpts.fault_rows(record.lineage),
+            regime=plan.regime,
+            force=plan.force,
+            check_rows=fleet.settings.check_rows,
+        )
+
+    async def _fetch(self, record: JobRecord, span: tuple[int, int]) -> Excerpt:
+        while True:
+            asset = self._fleet.assets.records.named(record.view.asset)
+            self._fleet.jobs.note_waiting(record.view.id, f"waiting for rows from {asset.agent}")
+            try:
+                rows = await rows_of(self._fleet, asset, *span, source=record.plan.source)
+                return Excerpt(record.plan.name, pack(rows))
+            except AgentAwayError:
+                await asyncio.sleep(_RETRY_SECONDS)

@@ -1,0 +1,171 @@
+"""Keeping a Ray driver alive, and running tasks through it."""
+
+import asyncio
+import logging
+import os
+import secrets
+import shutil
+import signal
+import site
+import sys
+import tempfile
+from asyncio.subprocess import PIPE, Process
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from wheeltap_edge.backoff import Backoff
+from wheeltap_server.fleet.jobs.task import Failed, News, Order, Outcome, Task
+from wheeltap_server.fleet.settings import Settings
+
+_START_SECONDS = 90
+_SILENCE_SECONDS = 30
+_STOP_SECONDS = 15
+_MOST_ATTEMPTS = 3  # a task that takes Ray down with it must not do so for ever
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Pending:
+    path: Path
+    on_news: Callable[[News], None]
+    ended: asyncio.Future[Failed | None]
+    attempts: int = 0
+
+
+class Supervisor:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._folder = settings.folder.ray
+        self._pending: dict[int, _Pending] = {}
+        self._driver: Process | None = None
+        self._backoff = Backoff()
+        self.problem: str | None = None
+        shutil.rmtree(self._folder, ignore_errors=True)
+        self._folder.mkdir(mode=0o700)
+
+    @property
+    def is_up(self) -> bool:
+        return self._driver is not None
+
+    async def run(self, job: int, task: Task, on_news: Callable[[News], None]) -> Outcome:
+        """Cancelling this cancels the task."""
+        path = self._folder / f"job-{job}-{secrets.token_hex(4)}"
+        pending = _Pending(path, on_news, asyncio.get_running_loop().create_future())
+        try:
+            await asyncio.to_thread(lambda: path.write_bytes(msgspec.msgpack.encode(task)))
+            self._pending[job] = pending
+            self._submit(job)
+            return await pending.ended or msgspec.msgpack.decode(path.read_bytes(), type=Outcome)
+        finally:
+            self._pending.pop(job, None)
+            self._order(Order(job))
+            path.unlink(missing_ok=True)
+
+    async def keep_running(self) -> None:
+        while True:
+            try:
+                why = await self._run_driver()
+            except OSError as error:
+                why = str(error)
+            self.problem = (
+                f"Ray is down ({why}), so training waits: it is being started again; "
+                f"check --ray, and {self._folder / 'driver.log'}"
+            )
+            log.warning("%s", self.problem)
+            await asyncio.sleep(self._backoff.next_wait())
+
+    async def _run_driver(self) -> str:
+        # Ray keeps sockets here, whose paths may not pass 107 bytes.
+        scratch = tempfile.mkdtemp(prefix="wt", dir="/tmp")
+        arguments = self._settings.ray or "local", str(self._settings.gpu_share), scratch
+        with (self._folder / "driver.log").open("wb") as errors:
+            driver = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-m", "wheeltap_server.fleet.jobs.driver", *arguments),
+                stdin=PIPE,
+                stdout=PIPE,
+                stderr=errors,
+                cwd=self._folder,  # Ray puts it on its workers' import path
+                env=self._environment(),
+                start_new_session=True,
+            )
+        try:
+            return await self._listen(driver)
+        finally:
+            self._driver = None
+            await _stop(driver)
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    async def _listen(self, driver: Process) -> str:
+        assert driver.stdout
+        while True:
+            try:
+                async with asyncio.timeout(_SILENCE_SECONDS if self.is_up else _START_SECONDS):
+                    line = await driver.stdout.readline()
+            except TimeoutError:
+                return "it does not answer"
+            news = msgspec.json.decode(line, type=News) if line else News(failure="it ended")
+            if news.failure:
+                return news.failure
+            if not self.is_up:
+                log.info("Ray is up")
+                self._driver, self.problem = driver, None
+                self._backoff.reset()
+                for job in self._pending:
+                    self._submit(job)
+            if (pending := self._pending.get(news.job or 0)) and not pending.ended.done():
+                if news.stage:
+                    pending.on_news(news)
+                else:
+                    pending.ended.set_result(None)
+
+    def _submit(self, job: int) -> None:
+        pending = self._pending[job]
+        if not self.is_up or pending.ended.done():
+            return
+        pending.attempts += 1
+        if pending.attempts > _MOST_ATTEMPTS:
+            error = (
+                f"Ray went down {_MOST_ATTEMPTS} times under this job: check the server's memory"
+            )
+            pending.ended.set_result(Failed(error))
+        else:
+            self._order(Order(job, str(pending.path)))
+
+    def _order(self, order: Order) -> None:
+        if self._driver and self._driver.stdin:
+            self._driver.stdin.write(msgspec.json.encode(order) + b"\n")
+
+    def _environment(self) -> dict[str, str]:
+        """Left to itself, Ray calls out and listens on every interface."""
+        environment = os.environ | {
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+        }
+        if self._settings.ray:
+            return environment
+        # Ray asks the clouds' metadata servers where it runs, unless its home has this file.
+        (self._folder / "ray_bootstrap_config.yaml").write_text("{}")
+        return environment | {
+            "HOME": str(self._folder),
+            "PYTHONUSERBASE": site.getuserbase(),  # which would otherwise move with HOME
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # means loopback only, on Linux too
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "RAY_ROTATION_MAX_BYTES": str(8 << 20),
+        }
+
+
+async def _stop(driver: Process) -> None:
+    assert driver.stdin
+    driver.stdin.close()
+    try:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(driver.wait(), _STOP_SECONDS)
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(driver.pid, signal.SIGKILL)

@@ -1,0 +1,64 @@
+"""What goes to a Ray worker and what comes back. A task holds all that it needs: workers share
+no disk with the server."""
+
+from msgspec import Struct
+
+from wheeltap_proto.training import TrainOptions
+from wheeltap_server.api.views import JobAction
+from wheeltap_server.tables.options import TableOptions
+
+
+class File(Struct, frozen=True):
+    name: str
+    content: bytes
+
+
+class Excerpt(Struct, frozen=True):
+    name: str
+    readings: bytes  # packed
+
+
+class Task(Struct, frozen=True, kw_only=True):
+    action: JobAction
+    options: TrainOptions
+    base: bytes | None  # the model that is updated or replaced
+    files: tuple[File, ...]
+    table: TableOptions
+    rows: tuple[Excerpt, ...]
+    checks: tuple[Excerpt, ...]
+    faults: tuple[Excerpt, ...]
+    regime: str | None
+    force: bool
+    check_rows: int
+
+
+class Trained(Struct, frozen=True, tag=True):
+    model: bytes
+    checks: tuple[Excerpt, ...]  # rows held back from training, named by their regime
+    device: str
+    gpus: float
+
+
+class Failed(Struct, frozen=True, tag=True):
+    error: str
+    was_refused: bool = False
+
+
+Outcome = Trained | Failed
+
+
+class Order(Struct, frozen=True):
+    """From the server to the Ray driver: run the task in this file, or without one, cancel."""
+
+    job: int
+    path: str | None = None
+
+
+class News(Struct, frozen=True):
+    """From the Ray driver to the server. With no job, it only says that Ray answers."""
+
+    job: int | None = None
+    stage: str | None = None  # none once the outcome has replaced the task in its file
+    done: float = 0.0
+    losses: dict[str, float | None] = {}
+    failure: str | None = None  # why the driver is about to end

@@ -1,0 +1,171 @@
+"""The agents that are connected now, and what each last said of its health."""
+
+import asyncio
+import hashlib
+import itertools
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+
+import msgspec
+import numpy as np
+
+from wheeltap_edge.readings import Readings, join, unpack
+from wheeltap_proto.assets import Assignment, versions_in
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.health import AgentHealth, AssetState
+from wheeltap_proto.times import wall_time
+from wheeltap_proto.v1 import CHUNK_BYTES
+from wheeltap_proto.v1.fleet_pb2 import HistoryPage, HistoryRequest, ModelChunk, ToAgent
+
+EARLIEST, LATEST = -(2**62), 2**62
+
+_ANSWER_SECONDS = 60
+_MAX_HISTORY_BYTES = 1 << 30
+
+
+class AgentAwayError(WheeltapError):
+    def __init__(self, agent: str) -> None:
+        super().__init__(
+            f"the agent {agent}, which keeps those rows, is not answering: try again once it is up"
+        )
+
+
+class Link:
+    """One agent's open stream."""
+
+    def __init__(self, agent: str, write: Callable[[ToAgent], Awaitable[None]], held: set[str]):
+        self.agent = agent
+        self._write = write
+        self._writing = asyncio.Lock()
+        self._held = held
+        self._assignment: Assignment | None = None
+        self._request_ids = itertools.count(1)
+        self._awaited: dict[int, asyncio.Future[HistoryPage]] = {}
+        self.is_outdated = asyncio.Event()
+        self.is_outdated.set()
+        self.is_closed = asyncio.Event()
+
+    async def send(self, message: ToAgent) -> None:
+        async with self._writing:
+            await self._write(message)
+
+    async def push(self, assignment: Assignment, content_of: Callable[[str], bytes]) -> None:
+        """Send the models that the agent lacks, and then the assignment that names them."""
+        if assignment == self._assignment:
+            return
+        for version in versions_in(assignment) - self._held:
+            content = content_of(version)
+            digest = hashlib.sha256(content).digest()
+            for offset in range(0, len(content), CHUNK_BYTES):
+                data = content[offset : offset + CHUNK_BYTES]
+                chunk = ModelChunk(
+                    version=version, size=len(content), sha256=digest, offset=offset, data=data
+                )
+                await self.send(ToAgent(model=chunk))
+        await self.send(ToAgent(assignment_json=msgspec.json.encode(assignment)))
+        self._assignment, self._held = assignment, versions_in(assignment)
+
+    async def history(self, asset: str, start: int, end: int) -> list[bytes]:
+        pieces: list[bytes] = []
+        size = last = 0
+        while size < _MAX_HISTORY_BYTES:
+            page = await self._ask(HistoryRequest(asset=asset, start=start, end=end, after=last))
+            if not page.readings:
+                return pieces
+            pieces += page.readings
+            size, last = size + max(page.ByteSize(), CHUNK_BYTES // 100), page.last
+        raise WheeltapError(
+            f"that is over {_MAX_HISTORY_BYTES >> 30} GB of rows: take a shorter span"
+        )
+
+    def take_page(self, page: HistoryPage) -> bool:
+        """Say whether it was asked for."""
+        answer = self._awaited.get(page.request)
+        if answer is None or answer.done():
+            return False
+        answer.set_result(page)
+        return True
+
+    def close(self) -> None:
+        self.is_closed.set()
+        for answer in self._awaited.values():
+            if not answer.done():
+                answer.set_exception(AgentAwayError(self.agent))
+
+    async def _ask(self, request: HistoryRequest) -> HistoryPage:
+        if self.is_closed.is_set():
+            raise AgentAwayError(self.agent)
+        request.id = next(self._request_ids)
+        self._awaited[request.id] = answer = asyncio.Future[HistoryPage]()
+        try:
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                await self.send(ToAgent(history=request))
+                return await answer
+        except Exception as error:  # a stream that has just broken raises many kinds of error
+            raise AgentAwayError(self.agent) from error
+        finally:
+            del self._awaited[request.id]
+
+
+class Links:
+    def __init__(self, silent_after: int) -> None:
+        self._silent_after = silent_after
+        self._started = time.monotonic()
+        self._heard: dict[str, float] = {}
+        self.open: dict[str, Link] = {}
+        self.health: dict[str, AgentHealth] = {}
+        self.states: dict[str, AssetState] = {}
+        self.refused: Counter[str] = Counter()  # incident reports, by agent
+
+    def add(self, link: Link) -> None:
+        self.disconnect(link.agent)
+        self.open[link.agent] = link
+        self.note_sign_of_life(link.agent)
+
+    def remove(self, link: Link) -> None:
+        link.close()
+        if self.open.get(link.agent) is link:
+            del self.open[link.agent]
+
+    def disconnect(self, agent: str) -> None:
+        if link := self.open.get(agent):
+            self.remove(link)
+
+    def refresh(self, agent: str) -> None:
+        if link := self.open.get(agent):
+            link.is_outdated.set()
+
+    def note_sign_of_life(self, agent: str) -> None:
+        self._heard[agent] = time.monotonic()
+
+    def silent_for(self, agent: str) -> int:
+        """In microseconds. An agent is not blamed for the time before this server started."""
+        return round((time.monotonic() - self._heard.get(agent, self._started)) * 1e6)
+
+    def is_answering(self, agent: str) -> bool:
+        """An agent that hangs may keep its stream open."""
+        return agent in self.open and self.silent_for(agent) < self._silent_after
+
+    def last_seen(self, agent: str) -> int | None:
+        return wall_time() - self.silent_for(agent) if agent in self._heard else None
+
+    async def rows(self, agent: str, asset: str, start: int, end: int) -> Readings | None:
+        """What an agent has kept of an asset's readings from `start` to `end`, both included."""
+        if agent not in self.open:
+            raise AgentAwayError(agent)
+        pieces = await self.open[agent].history(asset, start, end)
+        try:
+            return await asyncio.to_thread(_within, pieces, start, end)
+        except (ValueError, IndexError, msgspec.DecodeError) as error:
+            raise WheeltapError(f"the agent {agent} sent unreadable rows: {error}") from error
+
+
+def _within(pieces: list[bytes], start: int, end: int) -> Readings | None:
+    parts = [
+        part.take(np.flatnonzero((part.times >= start) & (part.times <= end)))
+        for part in map(unpack, pieces)
+        if part.times is not None
+    ]
+    parts = [part for part in parts if len(part) and type(part) is type(parts[-1])]
+    return join(parts) if parts else None

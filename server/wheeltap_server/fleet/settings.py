@@ -1,0 +1,23 @@
+"""How a server is set up."""
+
+from dataclasses import dataclass
+
+from wheeltap_proto.address import Address
+from wheeltap_server.api.folder import DataFolder
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Durations are in microseconds. `wheeltap serve --help` explains each, with its default."""
+
+    folder: DataFolder
+    listen: Address
+    public_names: tuple[str, ...]
+    ray: str | None
+    gpu_share: float
+    job_timeout: int
+    check_rows: int
+    certificate_life: int
+    silent_after: int
+    keep_for: int
+    incidents_per_agent: int
