@@ -1,0 +1,1 @@
+"""`wheeltap demo`: the whole product at work on a simulated plant."""
