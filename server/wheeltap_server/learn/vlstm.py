@@ -9,34 +9,33 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from wheeltap_server.learn.vae import Bernoulli, Posterior, perceptron
 
 
 @dataclass(frozen=True)
 class Shape:
-    steps: int = 4
+    steps: int
     # Each step reads this many learned mixtures of the features. With None it reads its own
     # part of them, as in the paper.
-    embedding: int | None = 64
-    hidden: int = 64
-    latent: int = 32
-    dropout: float = 0.1
+    embedding: int | None
+    hidden: int
+    latent: int
+    dropout: float = 0.0
 
 
-class Losses(NamedTuple):
-    """The paper's three losses, for each row."""
+class Pass(NamedTuple):
+    """What the paper's three losses are made of, for each row."""
 
-    classification: Tensor
+    logits: Tensor
     reconstruction: Tensor
     divergence: Tensor
 
 
 class Vlstm(nn.Module):
-    def __init__(self, features: int, classes: int, shape: Shape) -> None:
+    def __init__(self, features: int, targets: int, classes: int, shape: Shape) -> None:
         super().__init__()
-        self.features = features
+        self.targets = targets
         self.steps = shape.steps
         part = math.ceil(features / shape.steps)
         self.width = shape.embedding or part
@@ -48,7 +47,7 @@ class Vlstm(nn.Module):
         self.reparameterisation = nn.Linear(shape.steps * shape.hidden, 2 * shape.latent)
         self.decoder = nn.LSTM(1, shape.latent)
         self.decoder_inputs = nn.Parameter(torch.randn(shape.steps, 1, 1))  # the paper's tau
-        self.decoder_output = nn.Linear(shape.latent, part)
+        self.decoder_output = nn.Linear(shape.latent, math.ceil(targets / shape.steps))
         self.estimation = perceptron([shape.latent, shape.hidden, classes])
 
     def encode(self, rows: Tensor) -> Posterior:
@@ -58,23 +57,23 @@ class Vlstm(nn.Module):
         return Posterior.of(self.reparameterisation(outputs.transpose(0, 1).flatten(1)))
 
     def decode(self, latent: Tensor) -> Tensor:
-        """Equation 3: Z is the decoder's first state. Gives the logits of X', (rows, features)."""
+        """Equation 3: Z is the decoder's first state. Gives the logits of X', (rows, targets)."""
         state = latent.unsqueeze(0).contiguous()
         outputs, _ = self.decoder(self.decoder_inputs.repeat(1, len(latent), 1), (state, state))
         logits: Tensor = self.decoder_output(outputs.transpose(0, 1)).flatten(1)
-        return logits[:, : self.features]
+        return logits[:, : self.targets]
 
     def forward(self, rows: Tensor) -> Tensor:
         """The logits of the classes, from the mean of Z, so they are deterministic."""
         logits: Tensor = self.estimation(self.encode(rows).mean)
         return logits
 
-    def losses(self, rows: Tensor, targets: Tensor, labels: Tensor) -> Losses:
-        """Equations 6, 7 and 9. `targets` are what X' should be, between 0 and 1."""
+    def run(self, rows: Tensor, targets: Tensor) -> Pass:
+        """A training pass, with Z sampled. `targets` are what X' should be, between 0 and 1."""
         posterior = self.encode(rows)
         latent = posterior.sample()
-        return Losses(
-            functional.cross_entropy(self.estimation(latent), labels, reduction="none"),
-            Bernoulli(self.features).surprise(self.decode(latent), targets).sum(-1),
+        return Pass(
+            self.estimation(latent),
+            Bernoulli(self.targets).surprise(self.decode(latent), targets).sum(-1),
             posterior.divergence(),
         )

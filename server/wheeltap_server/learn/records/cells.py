@@ -5,19 +5,19 @@ part of each network and so of the graph: agents pass plain values.
 """
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from wheeltap_edge.detect.record_encoding import LARGEST, MISSING, UNSEEN, Values
+from wheeltap_edge.detect.record_encoding import LARGEST, MISSING, UNSEEN
 from wheeltap_proto.record_spec import RecordField
 
 _BEYOND = 2 * LARGEST  # past every value, and above MISSING
-_MAX_ROWS = 100_000  # enough to place the cuts
-_ROWS_FOR_MEAN = 4000
+_MAX_ROWS = 100_000
+_BINS = 8
 _LOG_BINS = 8
 _MARGIN = 0.05  # of a field's range: how far its outermost cells reach past the training values
 _NARROWEST = 1e-18  # a narrower cell's slope would overflow
@@ -45,13 +45,13 @@ class Cells(nn.Module):
         return len(self.low)
 
     @classmethod
-    def fit(cls, values: Values, fields: Sequence[RecordField], bins: int) -> Self:
-        columns = np.sort(values[:: len(values) // _MAX_ROWS + 1], axis=0).T
+    def fit(cls, values: Tensor, fields: Sequence[RecordField]) -> Self:
+        columns = np.sort(sample_of(values), axis=0).T
         table = np.array(
             [
                 (index, *cell)
                 for index, (field, column) in enumerate(zip(fields, columns, strict=True))
-                for cell in _cells(field, column, bins)
+                for cell in _cells(field, column)
             ],
             np.float32,
         )
@@ -61,7 +61,7 @@ class Cells(nn.Module):
         cells.low, cells.high, cells.least, cells.most, cells.ordered = (
             column.clone() for column in properties
         )
-        return cells
+        return cells.to(values.device)
 
     def spread(self, per_field: Tensor) -> Tensor:
         """(rows, fields) to (rows, cells). A product is far quicker than a gather in ONNX."""
@@ -71,17 +71,14 @@ class Cells(nn.Module):
         """(rows, cells) to each field's sum, (rows, fields)."""
         return per_cell @ self.member
 
-    def one_hot(self, values: Tensor) -> Tensor:
-        """A field that is missing, and never was in training, lies in no cell."""
-        spread = self.spread(values)
-        return ((spread >= self.low) & (spread < self.high)).float()
+    def locate(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """The cell that each value lies in, and that cell with all those above it.
 
-    def ramps(self, values: Tensor) -> Tensor:
-        """Piecewise-linear encoding (Gorishniy et al., 2022), and one-hot for the unordered."""
-        spread, ordered = self.spread(values), self.ordered > 0
-        slope = torch.where(ordered, 1 / (self.high - self.low), 2.0)
-        until = torch.where(ordered, _BEYOND, self.high)
-        return ((spread - self.low) * slope).clamp(0, 1) * (spread < until).float()
+        A field that is missing, and never was in training, lies in no cell.
+        """
+        spread = self.spread(values)
+        at_least = (spread < self.high).float()
+        return at_least * (spread >= self.low).float(), at_least
 
     def reach(self) -> tuple[Tensor, Tensor]:
         """Where each field's outermost cells begin. Categories are given no bounds."""
@@ -96,30 +93,12 @@ class Cells(nn.Module):
         return self.gather(one_hot * within)
 
 
-class Ramps(nn.Module):
-    """The input of a classifier: centred, so that a missing field reads as an average one."""
-
-    mean: Tensor
-
-    def __init__(self, cells: Cells) -> None:
-        super().__init__()
-        self.cells = cells
-        self.register_buffer("mean", torch.zeros(len(cells)))
-
-    @classmethod
-    def fit(cls, values: Values, fields: Sequence[RecordField], bins: int) -> Self:
-        ramps = cls(Cells.fit(values, fields, bins))
-        rows = torch.from_numpy(values[:: len(values) // _ROWS_FOR_MEAN + 1])
-        present = ramps.cells.spread((rows > MISSING).float().mean(0))
-        ramps.mean = (ramps.cells.ramps(rows).mean(0) / present.clamp(min=1e-6)).clamp(max=1)
-        return ramps
-
-    def forward(self, values: Tensor) -> Tensor:
-        present = (values > -_BEYOND).float()
-        return self.cells.ramps(values) - present @ (self.cells.member.T * self.mean)
+def sample_of(rows: Tensor) -> NDArray[Any]:
+    """Enough rows to place cuts by."""
+    return rows[:: len(rows) // _MAX_ROWS + 1].cpu().numpy()
 
 
-def _cells(field: RecordField, column: _Column, bins: int) -> list[tuple[float, ...]]:
+def _cells(field: RecordField, column: _Column) -> list[tuple[float, ...]]:
     """Low, high, least, most and ordered, for each cell of one sorted column."""
     present = column[column > MISSING]
     cells: list[tuple[float, ...]] = []
@@ -131,15 +110,15 @@ def _cells(field: RecordField, column: _Column, bins: int) -> list[tuple[float, 
         return [*cells, (listed - 0.5, _BEYOND, UNSEEN, UNSEEN, 0)]
     if not len(present):
         return cells
-    cuts = _cuts(present, bins)
-    starts = np.searchsorted(present, cuts)
-    for low, high, first, end in zip(cuts, cuts[1:], starts, starts[1:], strict=False):
-        held = present[first:end] if end > first else (low, low)
+    edges = np.concatenate([[-_BEYOND], cuts(present, _BINS), [_BEYOND]], dtype=np.float32)
+    starts = np.searchsorted(present, edges)
+    for low, high, first, end in zip(edges, edges[1:], starts, starts[1:], strict=False):
+        held = present[first:end] if end > first else [low if low > -_BEYOND else edges[1]]
         cells.append((low, high, held[0], held[-1], 1))
     return cells
 
 
-def _cuts(values: _Column, bins: int) -> _Column:
+def cuts(values: _Column, bins: int) -> _Column:
     """Cuts at quantiles, around each very common value, and evenly on a log scale.
 
     The last kind gives the tails, and the gaps between modes, cells of their own.
@@ -158,7 +137,7 @@ def _cuts(values: _Column, bins: int) -> _Column:
     )
     # Values that are few, such as flags, are parted already, and have no others between them.
     logarithmic = even[1:-1] if len(distinct) > _LOG_BINS else between
-    margin = _MARGIN * (most - least or abs(most) or 1.0)
-    ends = [-_BEYOND, least - margin, most + margin, _BEYOND]
-    cuts = np.unique(np.concatenate([chosen, logarithmic, ends]).astype(np.float32))
-    return cuts[np.diff(cuts, prepend=-np.inf) > _NARROWEST]
+    margin = max(_MARGIN * (most - least or abs(most) or 1.0), 1e-6 * abs(most), 2 * _NARROWEST)
+    ends = [least - margin, most + margin]
+    edges = np.unique(np.concatenate([chosen, logarithmic, ends]).astype(np.float32))
+    return edges[np.diff(edges, prepend=-np.inf) > _NARROWEST]

@@ -13,19 +13,16 @@ from wheeltap_server.learn.fit import Schedule, fit
 from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.records.alarm import Alarm
 from wheeltap_server.learn.records.cells import Cells
-from wheeltap_server.learn.records.rows import in_chunks, schedule_for
+from wheeltap_server.learn.records.rows import in_chunks, schedule_for, vary_counts
 from wheeltap_server.learn.replay import Replay
-from wheeltap_server.learn.vae import Vae
+from wheeltap_server.learn.vae import Elbo, Vae
 
-_BINS = 8
 _HIDDEN = (64,)
 _LATENT = 8
 _SCHEDULE = Schedule(steps=1500, batch=128, rate=8e-3)
 _JUDGED_ROWS = 1024
 _LOGIT_LIMIT = 10.0  # so no cell is quite impossible, and exp() needs no guard
 _TAIL_POWER = 4.0  # of the power law by which density falls outside a field's range
-_COUNT_JITTER = 0.25  # of the log of the counts: traffic is never quite as busy as in training
-_COLD_SHARE = 0.15  # of training rows, given counts as just after a start or a pause
 
 
 class OneOfEach:
@@ -36,9 +33,10 @@ class OneOfEach:
         self.width = len(cells)
 
     def surprise(self, decoded: Tensor, rows: Tensor) -> Tensor:
-        """A field that lies in no cell is missing, and surprises not at all."""
-        logits, gather = _limited(decoded), self._cells.gather
-        return gather(rows) * gather(logits.exp()).log() - gather(rows * logits)
+        """`rows` marks the cells that each field may lie in. With none marked, it is missing."""
+        odds = _limited(decoded).exp()
+        marked, whole = self._cells.gather(rows * odds), self._cells.gather(odds)
+        return (whole / torch.where(marked > 0, marked, whole)).log()
 
     def mean(self, decoded: Tensor) -> Tensor:
         odds = _limited(decoded).exp()
@@ -53,8 +51,10 @@ class OneOfEach:
 
 
 class Profile(nn.Module):
+    counted: Tensor  # 1 for each field that counts recent connections
     floor: Tensor  # each field's range in training
     ceiling: Tensor
+    span: Tensor
     usual: Tensor  # each field's mean surprise
     regime: Tensor  # its place among the model's regimes
     lead: Tensor  # over the attacks, in the router's logits, at which it overrules the classifier
@@ -64,18 +64,30 @@ class Profile(nn.Module):
         self.cells = cells
         self.vae = Vae(len(cells), _HIDDEN, _LATENT, OneOfEach(cells))
         self.alarm = Alarm()
-        for name in ("floor", "ceiling", "usual"):
+        for name in ("counted", "floor", "ceiling", "span", "usual"):
             self.register_buffer(name, torch.zeros(cells.member.shape[1]))
         self.register_buffer("regime", torch.tensor(0))
         self.register_buffer("lead", torch.tensor(math.inf))
 
     def forward(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The negative ELBO of each row, and how much more than usual each field adds to it."""
-        elbo = self.vae(self.cells.one_hot(values))
+        elbo = self._elbo(values)
         outside = (values - self.ceiling).relu() + (self.floor - values).relu()
-        outside = outside * (values > MISSING / 2).float() / (self.ceiling - self.floor)
+        outside = outside * (values > MISSING / 2).float() / self.span
         surprise = elbo.reconstruction + _TAIL_POWER * (1 + outside.clamp(max=LARGEST)).log()
         return surprise.sum(1) + elbo.divergence, surprise - self.usual
+
+    def _elbo(self, values: Tensor) -> Elbo:
+        """Counts are predicted from the other fields, and only a high one is a surprise.
+
+        They are low after every start or pause, and whenever the network is quiet.
+        """
+        counts = self.cells.spread(self.counted)
+        one_hot, at_least = self.cells.locate(values)
+        posterior = self.vae.encode(one_hot * (1 - counts))
+        decoded = self.vae.decode(posterior.sample() if self.training else posterior.mean)
+        marked = one_hot if self.training else torch.maximum(one_hot, at_least * counts)
+        return Elbo(self.vae.likelihood.surprise(decoded, marked), posterior.divergence(), decoded)
 
     def surprise(self, values: Tensor) -> Tensor:
         return in_chunks(lambda rows: self(rows)[0], values)
@@ -95,19 +107,14 @@ class Profile(nn.Module):
         judged = values[held][torch.randperm(int(held.sum()))[:_JUDGED_ROWS]]
         values = values[~held]
         counted = torch.tensor([field.counted for field in fields], device=values.device)
-        varied = _vary_counts(values, counted)
-        profile = cls(Cells.fit(varied.cpu().numpy(), fields, _BINS)).to(values.device)
+        varied = vary_counts(values, counted)
+        profile = cls(Cells.fit(varied, fields)).to(values.device)
+        profile.counted.copy_(counted)
         profile._start_from(varied)
-
-        def loss(rows: Tensor) -> dict[str, Tensor]:
-            losses: dict[str, Tensor] = profile.vae(
-                profile.cells.one_hot(_vary_counts(rows, counted))
-            ).losses()
-            return losses
 
         fit(
             profile,
-            loss,
+            lambda rows: profile._elbo(vary_counts(rows, counted)).losses(),
             [values],
             schedule_for(len(values), _SCHEDULE),
             held_out=lambda: float(profile.surprise(judged).mean()),
@@ -122,7 +129,9 @@ class Profile(nn.Module):
     def _start_from(self, values: Tensor) -> None:
         """Take each number's range, and begin as the model in which fields are independent."""
         self.floor, self.ceiling = self.cells.reach()
-        shares = in_chunks(lambda rows: self.cells.one_hot(rows).sum(0, keepdim=True), values)
+        self.span = self.ceiling - self.floor
+        self.floor.masked_fill_(self.counted > 0, -LARGEST)
+        shares = in_chunks(lambda rows: self.cells.locate(rows)[0].sum(0, keepdim=True), values)
         output = self.vae.decoder[-1]
         assert isinstance(output, nn.Linear)
         output.bias.copy_((shares.sum(0) / len(values)).clamp(min=math.exp(-_LOGIT_LIMIT)).log())
@@ -130,9 +139,3 @@ class Profile(nn.Module):
 
 def _limited(logits: Tensor) -> Tensor:
     return logits.clamp(-_LOGIT_LIMIT, _LOGIT_LIMIT)
-
-
-def _vary_counts(values: Tensor, counted: Tensor) -> Tensor:
-    share = torch.rand_like(values[:, :1])
-    factor = (_COUNT_JITTER * torch.randn_like(values)).exp() * (share / _COLD_SHARE).clamp(max=1)
-    return torch.where(counted & (values > 0), (values * factor).round().clamp(min=1), values)

@@ -13,25 +13,24 @@ from torch.nn import functional
 from wheeltap_proto.record_spec import RecordField
 from wheeltap_server.learn.fit import Schedule, fit
 from wheeltap_server.learn.progress import Progress
-from wheeltap_server.learn.records.cells import Ramps
+from wheeltap_server.learn.records.inputs import Inputs
 from wheeltap_server.learn.records.profile import Profile
 from wheeltap_server.learn.records.rows import schedule_for
 from wheeltap_server.learn.vae import perceptron
 
-_BINS = 16
 _HIDDEN = 64
 _REPLAYED_ROWS = 8000  # of each profile, however many real rows it had
 _SCHEDULE = Schedule(steps=1200, batch=256, rate=8e-3)
 
 
 class Router(nn.Module):
-    def __init__(self, ramps: Ramps, choices: int) -> None:
+    def __init__(self, inputs: Inputs, choices: int) -> None:
         super().__init__()
-        self.ramps = ramps
-        self.network = perceptron([len(ramps.cells), _HIDDEN, choices])
+        self.inputs = inputs
+        self.network = perceptron([inputs.width, _HIDDEN, choices])
 
     def forward(self, values: Tensor) -> Tensor:
-        logits: Tensor = self.network(self.ramps(values))
+        logits: Tensor = self.network(self.inputs(values))
         return logits
 
     @classmethod
@@ -41,7 +40,7 @@ class Router(nn.Module):
         """The newest profile is replayed too, or the router would learn to tell real from drawn."""
         values = torch.cat([profile.generate(_REPLAYED_ROWS) for profile in profiles])
         choices = torch.arange(len(values), device=values.device) // _REPLAYED_ROWS
-        router = cls(Ramps.fit(values.cpu().numpy(), fields, _BINS), len(profiles))
+        router = cls(Inputs.fit(values, choices, fields, telling=0), len(profiles))
         router.to(values.device)
         fit(
             router,

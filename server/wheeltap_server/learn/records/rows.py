@@ -15,13 +15,15 @@ from wheeltap_proto.record_spec import Endpoints, RecordSpec
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.fit import Schedule
 
-MIN_NORMAL_ROWS = 12  # to learn from, with some held out
+MIN_NORMAL_ROWS = 20  # to learn from, with some held out
 
 _CHUNK = 1024
-_FOLDS = 6  # one part in this many is held out
+_FOLDS = 10  # one part in this many is held out
 _BLOCKS = 8 * _FOLDS
 _MAX_EPOCHS = 30
 _MIN_STEPS = 300
+_COUNT_JITTER = 0.25  # of the log of a count: traffic is never quite as busy as in training
+_COLD_SHARE = 0.15  # of training rows, given counts as just after a start or a pause
 
 
 def records_of(dataset: Dataset) -> Records:
@@ -53,6 +55,14 @@ def hold_out(groups: NDArray[np.intp], *, timed: bool) -> NDArray[np.bool_]:
             order = np.arange(len(rows)) if timed else torch.randperm(len(rows)).numpy()
             held[rows] = order * min(_BLOCKS, len(rows)) // len(rows) % _FOLDS == _FOLDS // 2
     return held
+
+
+def vary_counts(values: Tensor, counted: Tensor) -> Tensor:
+    """Training rows with the counts of recent connections that they might as well have had."""
+    counts = values.clamp(min=1) * (_COUNT_JITTER * torch.randn_like(values)).exp()
+    cold = torch.rand_like(values[:, :1]) < _COLD_SHARE
+    counts = torch.where(cold, counts ** torch.rand_like(values), counts)
+    return torch.where(counted & (values > 0), counts.round().clamp(min=1), values)
 
 
 def schedule_for(rows: int, longest: Schedule) -> Schedule:

@@ -1,7 +1,6 @@
 """The networks of one record model, joined as the graph that agents run."""
 
 from collections.abc import Sequence
-from itertools import count, takewhile
 from typing import Self
 
 import safetensors.torch
@@ -13,8 +12,9 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.model import Model
 from wheeltap_server.learn.export import export
-from wheeltap_server.learn.records.cells import Cells, Ramps
+from wheeltap_server.learn.records.cells import Cells
 from wheeltap_server.learn.records.classifier import Classifier
+from wheeltap_server.learn.records.inputs import Inputs
 from wheeltap_server.learn.records.profile import Profile
 from wheeltap_server.learn.records.router import Router
 from wheeltap_server.learn.records.rows import in_chunks
@@ -104,17 +104,19 @@ class Watcher(nn.Module):
 
     @classmethod
     def _shaped_like(cls, state: dict[str, Tensor]) -> Self:
-        def cells(owner: str) -> Cells | None:
-            member = state.get(f"{owner}.cells.member")
-            return None if member is None else Cells(*member.shape)
+        def profile(name: str) -> Profile:
+            return Profile(Cells(*state[f"{name}.cells.member"].shape))
 
-        normal = takewhile(lambda found: found is not None, (cells(f"normal.{i}") for i in count()))
-        profiles = [Profile(found) for found in normal if found is not None]
+        def inputs(name: str) -> Inputs:
+            fields, ramps = state[f"{name}.inputs.slope"].shape
+            return Inputs(fields, ramps, len(state[f"{name}.inputs.marked"]))
+
+        count = sum(name.startswith("normal.") and name.endswith(".lead") for name in state)
+        profiles = [profile(f"normal.{index}") for index in range(count)]
         classifier = attacks = router = None
-        if (found := cells("classifier.ramps")) is not None:
-            classifier = Classifier(Ramps(found), len(state["classifier.prior"]))
-        if (found := cells("attacks")) is not None:
-            attacks = Profile(found)
-        if (found := cells("router.ramps")) is not None:
-            router = Router(Ramps(found), len(profiles) + (attacks is not None))
+        if "classifier.prior" in state:
+            classifier = Classifier(inputs("classifier"), len(state["classifier.prior"]))
+            attacks = profile("attacks")
+        if "router.inputs.slope" in state:
+            router = Router(inputs("router"), count + (attacks is not None))
         return cls(profiles, classifier, attacks, router)

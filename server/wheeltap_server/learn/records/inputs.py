@@ -1,0 +1,116 @@
+"""A record as a classifier sees it: ramps between quantiles, and marks for single values."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from wheeltap_edge.detect.record_encoding import MISSING
+from wheeltap_proto.record_spec import RecordField
+from wheeltap_server.learn.records.cells import cuts, sample_of
+
+_BINS = 16
+_FEWEST_TELLING = 6  # rows that share a value, for it to be judged
+_LEAST_TELLING = 10.0  # nats that knowing a value must add to its neighbours' classes
+_ROWS_FOR_MEAN = 4000
+_GAIN_PACE = 5.0  # lets the gains move faster than the weights, at one learning rate
+
+
+class Inputs(nn.Module):
+    """Numbers are encoded piecewise linearly (Gorishniy et al., 2022) and categories one-hot.
+
+    A number's telling values get marks too: tools send the same sizes again and again, which
+    trees can single out and ramps cannot. Each field has a learned gain, to mute useless ones.
+    """
+
+    slope: Tensor  # (fields, ramps): not zero where the ramp belongs to the field
+    offset: Tensor
+    mean: Tensor  # (fields, ramps)
+    member: Tensor  # (fields, marks): 1 where the mark belongs to the field
+    marked: Tensor
+
+    def __init__(self, fields: int, ramps: int, marks: int) -> None:
+        super().__init__()
+        self.width = ramps + marks
+        self.register_buffer("slope", torch.zeros(fields, ramps))
+        self.register_buffer("offset", torch.zeros(ramps))
+        self.register_buffer("mean", torch.zeros(fields, ramps))
+        self.register_buffer("member", torch.zeros(fields, marks))
+        self.register_buffer("marked", torch.zeros(marks))
+        self.log_gain = nn.Parameter(torch.zeros(fields))
+
+    def forward(self, values: Tensor) -> Tensor:
+        """Ramps are centred, so that a missing number reads as an average one."""
+        ramps = self._ramps(values) - (values > MISSING).float() @ self.mean
+        marks = (values @ self.member == self.marked).float()
+        return torch.cat([ramps, marks], 1) * ((_GAIN_PACE * self.log_gain).exp() @ self._owners())
+
+    def ranks(self, values: Tensor) -> Tensor:
+        """Roughly the quantile of each number, and 0 for each category: (rows, fields)."""
+        owners = (self.slope > 0).float()
+        return self._ramps(values) @ owners.T / owners.sum(1).clamp(min=1)
+
+    def _ramps(self, values: Tensor) -> Tensor:
+        return torch.addmm(self.offset, values, self.slope).clamp(0, 1)
+
+    def _owners(self) -> Tensor:
+        return torch.cat([(self.slope > 0).float(), self.member], 1)
+
+    @classmethod
+    def fit(
+        cls, values: Tensor, labels: Tensor, fields: Sequence[RecordField], telling: int
+    ) -> Self:
+        """`telling` is how many of the numbers' values may get marks."""
+        rows, classes = sample_of(values), sample_of(labels)
+        # Neither list may be empty, so each starts with an entry that stays at zero.
+        ramps, marks = [(0, -1.0, 0.0)], [(0, 2 * MISSING)]
+        candidates = []
+        for index, (field, column) in enumerate(zip(fields, rows.T, strict=True)):
+            present = column > MISSING
+            if not present.all():
+                marks.append((index, MISSING))
+            if field.categories is not None:
+                marks += [(index, category) for category in range(len(field.categories))]
+            elif present.any():
+                edges = cuts(column[present], _BINS).astype(float)
+                ramps += [(index, -a / (b - a), 1 / (b - a)) for a, b in pairwise(edges)]
+                found = _telling_values(column[present], classes[present])
+                candidates += [(nats, index, value) for nats, value in found]
+        marks += [(index, value) for _, index, value in sorted(candidates, reverse=True)[:telling]]
+
+        inputs = cls(len(fields), len(ramps), len(marks))
+        owner, offset, slope = map(torch.tensor, zip(*ramps, strict=True))
+        inputs.slope[owner, torch.arange(len(ramps))] = slope.float()
+        inputs.offset = offset.float()
+        owner, marked = map(torch.tensor, zip(*marks, strict=True))
+        inputs.member[owner, torch.arange(len(marks))] = 1
+        inputs.marked = marked.float()
+        some = torch.from_numpy(rows[:: len(rows) // _ROWS_FOR_MEAN + 1])
+        present_rows = (some > MISSING).sum(0).clamp(min=1).unsqueeze(1)
+        inputs.mean = (inputs.slope > 0) * inputs._ramps(some).sum(0) / present_rows
+        return inputs.to(values.device)
+
+
+def _telling_values(
+    column: NDArray[np.float32], labels: NDArray[np.int64]
+) -> list[tuple[float, float]]:
+    """Values whose classes differ from those of the other values in their bin, with the nats."""
+    distinct, which, rows = np.unique(column, return_inverse=True, return_counts=True)
+    if len(distinct) <= _BINS:
+        return []
+    bins = (rows.cumsum() - rows) * _BINS // len(column)
+    classes = int(labels.max()) + 1
+    in_bin = np.bincount(bins[which] * classes + labels, minlength=_BINS * classes)
+    found = []
+    for index in np.flatnonzero((rows >= _FEWEST_TELLING) & (rows * _BINS < len(column))):
+        own = np.bincount(labels[which == index], minlength=classes)
+        others = in_bin.reshape(_BINS, classes)[bins[index]] - own + 0.1
+        seen = own > 0
+        nats = (own[seen] * np.log(own[seen] / rows[index] / (others / others.sum())[seen])).sum()
+        if nats >= _LEAST_TELLING:
+            found.append((float(nats), float(distinct[index])))
+    return found
