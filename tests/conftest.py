@@ -3,7 +3,7 @@ from hypothesis import settings
 
 import wheeltap_edge  # noqa: F401  (turns onnxruntime's telemetry off before any test imports it)
 from tests.support.mosquitto import Mosquitto
-from tests.support.pump import pump_history, pump_model  # noqa: F401  (fixtures)
+from tests.support.pump import network_model, pump_history, pump_model  # noqa: F401  (fixtures)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

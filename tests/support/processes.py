@@ -110,6 +110,11 @@ class Server(Process):
         address, token = f"127.0.0.1:{port or self.port}", self.perform(CreateToken(name))
         return Agent(folder / name, broker_url, "--server", address, "--token", token, *options)
 
+    def add_asset(self, asset, agent, *options):
+        return self.ask(
+            "asset", "add", asset, "--agent", agent, "--topic", f"plant/{asset}", *options
+        )
+
     def wait_until_deployed(self, asset):
         eventually(lambda: self.perform(GetAsset(asset)).is_deployed, timeout=120)
 

@@ -1,11 +1,13 @@
-"""The demo's pump, a model of it, and what `wheeltap score` makes of its samples."""
+"""The demo's pump and network, models of them, and what `wheeltap score` makes of samples."""
 
 import csv
+import json
 
 import pytest
 
 from tests.support.processes import WHEELTAP, run
-from wheeltap_proto.times import DAY
+from wheeltap_proto.times import DAY, SECOND
+from wheeltap_server.demo.flows import Network
 from wheeltap_server.demo.pump import Pump, write_csv
 
 START = 20_000 * DAY
@@ -33,10 +35,30 @@ def pump_history(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def pump_model(pump_history):
-    path = pump_history.with_name("pump.wtm")
-    result = run(*WHEELTAP, "train", pump_history, "--out", path)
+    return trained(pump_history, "pump")
+
+
+@pytest.fixture(scope="session")
+def network_model(tmp_path_factory):
+    return train_on_network(tmp_path_factory.mktemp("network"))
+
+
+def train_on_network(folder):
+    flows = Network(labelled=True).history(START / SECOND)
+    (folder / "flows.log").write_text("".join(f"{json.dumps(flow)}\n" for flow in flows))
+    return trained(folder / "flows.log", "network", "--label", "label")
+
+
+def trained(history, name, *options):
+    path = history.with_name(f"{name}.wtm")
+    result = run(*WHEELTAP, "train", history, "--out", path, *options)
     assert result.returncode == 0, result.stderr
     return path
+
+
+def send(client, samples, topic="plant/pump", qos=1):
+    for sample in samples:
+        client.publish(topic, sample, qos)
 
 
 def file_scores(model, file, folder):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.mosquitto import Mosquitto
 from tests.support.processes import WHEELTAP_EDGE, Agent, error_line, latest_state, run
-from tests.support.pump import assert_same_scores, file_scores, new_pump, with_faults
+from tests.support.pump import assert_same_scores, file_scores, new_pump, send, with_faults
 from tests.support.waiting import eventually, free_port
 from wheeltap_server.demo.pump import write_csv
 
@@ -23,11 +23,6 @@ def agent(broker, plant, pump_model, tmp_path):
     with Agent(tmp_path / "agent", broker.url, *options, "--publish-scores") as running:
         latest_state(plant, "pump")
         yield running
-
-
-def send(plant, samples, topic="plant/pump", qos=1):
-    for sample in samples:
-        plant.publish(topic, sample, qos)
 
 
 def test_live_scores_equal_the_files_however_they_are_batched(broker, plant, pump_model, tmp_path):
