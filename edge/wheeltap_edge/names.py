@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 
 _SEPARATORS = re.compile(r"[\s._/\\:\[\]-]+")
@@ -11,7 +12,8 @@ _NAMES_SHOWN = 5
 
 def fold(name: str) -> str:
     """A name without its case, separators and envelope: data.Pump7.Flow is pump7/flow."""
-    return _ENVELOPE.sub("", _SEPARATORS.sub(" ", name.casefold()).strip())
+    plain = unicodedata.normalize("NFKC", name).casefold()
+    return _ENVELOPE.sub("", _SEPARATORS.sub(" ", plain).strip())
 
 
 def match_names(wanted: Sequence[str], offered: Collection[str]) -> dict[str, str]:
@@ -44,6 +46,10 @@ class Renamer:
             if name.startswith(start) and name[len(start) :].endswith(end):
                 return new.replace("*", name[len(start) : len(name) - len(end)], 1)
         return None
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def some_names(names: Sequence[str]) -> str:

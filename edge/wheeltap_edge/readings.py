@@ -70,9 +70,12 @@ def join(parts: Sequence[Readings]) -> Readings:
 
 def join_samples(parts: Sequence[Samples]) -> Samples:
     times = np.concatenate([part.times for part in parts])
+    dated, held = any(part.dated for part in parts), any(part.held for part in parts)
     layouts = dict.fromkeys(part.names for part in parts)
     if len(layouts) == 1:
-        return Samples(parts[0].names, times, np.concatenate([part.values for part in parts]))
+        return Samples(
+            parts[0].names, times, np.concatenate([part.values for part in parts]), dated, held
+        )
     names = tuple(dict.fromkeys(name for layout in layouts for name in layout))
     column = {name: index for index, name in enumerate(names)}
     values = np.full((len(times), len(names)), ABSENT)
@@ -80,7 +83,7 @@ def join_samples(parts: Sequence[Samples]) -> Samples:
     for part in parts:
         values[start : start + len(part), [column[name] for name in part.names]] = part.values
         start += len(part)
-    return Samples(names, times, values)
+    return Samples(names, times, values, dated, held)
 
 
 def join_records(parts: Sequence[Records]) -> Records:
@@ -102,6 +105,8 @@ class _PackedSamples(msgspec.Struct, array_like=True, tag=0):
     names: tuple[str, ...]
     times: bytes
     values: bytes
+    dated: bool
+    held: bool
 
 
 class _PackedRecords(msgspec.Struct, array_like=True, tag=1):
@@ -118,7 +123,13 @@ def pack(readings: Readings) -> bytes:
     """Readings as bytes, for the agent's history and for the way to the server."""
     if isinstance(readings, Samples):
         return msgspec.msgpack.encode(
-            _PackedSamples(readings.names, readings.times.tobytes(), readings.values.tobytes())
+            _PackedSamples(
+                readings.names,
+                readings.times.tobytes(),
+                readings.values.tobytes(),
+                readings.dated,
+                readings.held,
+            )
         )
     return msgspec.msgpack.encode(
         _PackedRecords(
@@ -135,7 +146,7 @@ def unpack(content: bytes) -> Readings:
     if isinstance(packed, _PackedSamples):
         times = np.frombuffer(packed.times, np.int64)
         values = np.frombuffer(packed.values).reshape(len(times), len(packed.names))
-        return Samples(packed.names, times, values)
+        return Samples(packed.names, times, values, packed.dated, packed.held)
     return Records(
         packed.rows,
         None if packed.times is None else np.frombuffer(packed.times, np.int64),

@@ -10,10 +10,11 @@ from wheeltap_edge.formats.limits import MAX_DEPTH, TOO_DEEP, UnreadableError
 
 _STRICT = msgspec.json.Decoder()
 # An opening quote always matches, closed or not, which keeps the search linear.
+_TEXT = r'("(?:[^"\\]++|\\.?)*+"?)'
 _TEXT_OR_NON_NUMBER = re.compile(
-    r'("(?:[^"\\]|\\.?)*+"?)|[+-]?\b(?:nan|inf|infinity|ovf|undefined|none)\b',
-    re.IGNORECASE | re.DOTALL,
+    rf"{_TEXT}|[+-]?\b(?:nan|inf|infinity|ovf|undefined|none)\b", re.IGNORECASE | re.DOTALL
 )
+_TEXT_OR_LAST_COMMA = re.compile(rf"{_TEXT}|,(?=\s*+[]}}])", re.DOTALL)
 _HALF_CHARACTER = re.compile(r"(\\\\)|\\u[dD][89a-fA-F]..")
 _NESTED = frozenset({dict, list})
 _LONGEST_INT = 20
@@ -42,6 +43,7 @@ def parse_json(payload: bytes) -> Any:
 
 def _parse_leniently(text: str) -> Any:
     text = _TEXT_OR_NON_NUMBER.sub(lambda found: found[1] or "null", text)
+    text = _TEXT_OR_LAST_COMMA.sub(lambda found: found[1] or "", text)
     text = _HALF_CHARACTER.sub(lambda found: found[1] or "\ufffd", text)
     try:
         return _LENIENT.decode(text)

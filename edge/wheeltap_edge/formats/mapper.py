@@ -24,10 +24,9 @@ Object = dict[str, Any]
 _NONE = frozenset[str]()
 
 
-class Cell(NamedTuple):
-    name: str
-    value: object  # None if it is bad
-    stamp: object  # its own time, or that of the nearest object around it
+# A name, a value (None if it is bad), and its own time or that of the nearest object around it.
+# A named tuple would take five times as long to make.
+Cell = tuple[str, object, object]
 
 
 @dataclass(slots=True)
@@ -38,6 +37,7 @@ class Found:
     source: str = ""  # the device, where the message says
     stamp: object = None
     cells: list[Cell] = field(default_factory=list)
+    marks: dict[str, str] = field(default_factory=dict)  # what it or its envelope has for --where
 
 
 class _Keys(NamedTuple):
@@ -61,8 +61,11 @@ def _sort_keys(keys: tuple[str, ...], own: tuple[str | None, ...], known: frozen
     plain = tuple(key for key in keys if roles[key][0] is Role.SIGNAL)
     if Role.VALUE in best and (best[Role.VALUE] == value or not _could_be_flat(best, plain)):
         return _Keys(best, True, plain)
-    signals = (key for key in keys if roles[key][0] is not Role.TIME or is_doubtful(key))
-    return _Keys(best, False, tuple(signals))
+    if not plain and best.get(Role.STATUS) == "StatusCode":  # OPC UA leaves a lost value out
+        return _Keys(best, True, plain)
+    times = [key for key in keys if roles[key][0] is Role.TIME]
+    maybe = [key for key in times if is_doubtful(key) and (key.lower() != "date" or times == [key])]
+    return _Keys(best, False, tuple(key for key in keys if key not in times or key in maybe))
 
 
 def _could_be_flat(best: dict[Role, str], plain: tuple[str, ...]) -> bool:
@@ -85,10 +88,12 @@ class Mapper:
     def map(self, document: Any) -> list[Found]:
         if isinstance(document, dict):
             self._sample(document, Found(PLAIN), depth=0)
-        elif self._is_wanted(document):
+        else:
             self._found.append(Found(PLAIN))
             self._list(document, UNNAMED, None, self._found[0], depth=0)
-        filled = [sample for sample in self._found if sample.cells]
+        filled = [
+            sample for sample in self._found if sample.cells and sample.marks == self._options.where
+        ]
         if len(filled) > 1 and filled[0] is self._found[0] and filled[0].stamp is None:
             return filled[1:]  # an undated envelope's own fields only describe the batch
         return filled
@@ -96,6 +101,7 @@ class Mapper:
     def _sample(self, node: Object, outer: Found, depth: int) -> None:
         dialect = next(d for d in self._dialects if all(key in node for key in d.when))
         sample = Found(outer.dialect if dialect is PLAIN else dialect, outer.source)
+        sample.marks = outer.marks | self._marks(node)
         self._found.append(sample)
         keys = self._keys(node, sample, is_sample=True)
         if sample.dialect.time != "":
@@ -107,7 +113,7 @@ class Mapper:
             for element in inner:
                 if isinstance(element, dict):
                     self._sample(element, sample, _deeper(depth))
-        elif self._is_wanted(node):
+        else:
             self._body(node, dialect, sample, depth)
 
     def _body(self, node: Object, dialect: Dialect, sample: Found, depth: int) -> None:
@@ -117,11 +123,11 @@ class Mapper:
         elif isinstance(body, list):
             self._list(body, UNNAMED, sample.stamp, sample, depth)
         if dialect.errors and isinstance(failed := find(node, dialect.errors), dict):
-            sample.cells += [Cell(name, None, sample.stamp) for name in failed]
+            sample.cells += [(name, None, sample.stamp) for name in failed]
         if dialect.time:
-            sample.cells = [cell for cell in sample.cells if cell.name != dialect.time]
+            sample.cells = [cell for cell in sample.cells if cell[0] != dialect.time]
         if dialect.ignore:
-            sample.cells = [c for c in sample.cells if not matches(c.name, dialect.ignore)]
+            sample.cells = [c for c in sample.cells if not matches(c[0], dialect.ignore)]
 
     def _any(self, node: Any, name: str, stamp: object, sample: Found, depth: int) -> None:
         if isinstance(node, dict):
@@ -129,7 +135,7 @@ class Mapper:
         elif isinstance(node, list):
             self._list(node, name, stamp, sample, _deeper(depth))
         else:
-            sample.cells.append(Cell(name, node, stamp))
+            sample.cells.append((name, node, stamp))
 
     def _object(
         self,
@@ -145,9 +151,11 @@ class Mapper:
         if not is_sample and sample.dialect.time != "":
             own = _stamp(node, keys, top=False)
             stamp = stamp if own is None else own
+            if sample.stamp is None and not keys.is_tag and not keys.signals:
+                sample.stamp = own  # a header with nothing but the time
         if keys.is_tag:
             name = name or self._tag_name(node, keys) or UNNAMED
-            value = node[keys.best[Role.VALUE]]
+            value = node.get(keys.best.get(Role.VALUE, UNNAMED))
             if isinstance(value, dict) and "Body" in value:  # OPC UA's typed form
                 value = value["Body"]
             self._any(value, name, stamp, sample, depth)
@@ -156,11 +164,11 @@ class Mapper:
             if stamp is None or node[key] is not stamp or key != keys.best.get(Role.TIME):
                 self._any(node[key], prefix + key, stamp, sample, depth)
         if not self._is_sound(node, keys):
-            sample.cells[first:] = [cell._replace(value=None) for cell in sample.cells[first:]]
+            sample.cells[first:] = [(tag, None, time) for tag, _, time in sample.cells[first:]]
 
     def _list(self, items: list[Any], name: str, stamp: object, sample: Found, depth: int) -> None:
         if isinstance(stamp, list) and len(stamp) == len(items):  # a column beside one of times
-            sample.cells += [Cell(name, *pair) for pair in zip(items, stamp, strict=True)]
+            sample.cells += [(name, *pair) for pair in zip(items, stamp, strict=True)]
             return
         for index, item in enumerate(items):
             keys = self._keys(item, sample) if isinstance(item, dict) else None
@@ -196,13 +204,10 @@ class Mapper:
         self.deciding.append(part)
         return f"{part}/" if isinstance(part, str | int) else ""
 
-    def _is_wanted(self, node: Any) -> bool:
-        """Whether a sample is this asset's. An envelope is, if it leaves that to its samples."""
+    def _marks(self, node: Object) -> dict[str, str]:
         marks = {place: find(node, place) for place in self._options.where}
         self.deciding += marks.values()
-        return all(
-            mark is None or str(mark) == self._options.where[place] for place, mark in marks.items()
-        )
+        return {place: str(mark) for place, mark in marks.items() if mark is not None}
 
     def _is_sound(self, node: Object, keys: _Keys) -> bool:
         for role in (Role.QUALITY, Role.STATUS):

@@ -18,16 +18,18 @@ class Role(Enum):
 
 # Where an object or a table has several names of one role, the earliest here wins.
 _NAMES = {
-    Role.TIME: "sourcetimestamp timestamp datetime time ts tstamp eventtime sampletime utctime "
-    "timeutc timestamputc datetimeutc timestampms tsms timems unixtime epoch epochms localtime "
-    "timestamplocal recordedat measuredat createdat servertimestamp zeitstempel t date dt",
+    Role.TIME: "sourcetimestamp timestamp datetime time ts tstamp eventtime sampletime "
+    "utctime timeutc timestamputc datetimeutc timestampms tsms timems unixtime "
+    "epoch epochms localtime timestamplocal recordedat measuredat createdat "
+    "servertimestamp zeitstempel t date dt",
     Role.VALUE: "value val v tagvalue numericvalue floatvalue intvalue vvalue reading wert",
-    Role.TAG: "tagname tagpath tag signal signalname metric variable field parameter pointname "
-    "point sensor sensorname name displayname itemid item channel key nodeid tagid sensorid id",
+    Role.TAG: "tagname tagpath tag signal signalname metric variable field parameter "
+    "pointname point sensor sensorname name displayname itemid item channel key "
+    "nodeid tagid sensorid id",
     Role.QUALITY: "qualitydetail opcquality quality qualitycode dataintegrity isgood good q",
     Role.STATUS: "statuscode status",
-    Role.DEVICE: "asset assetid assetname device deviceid devicename machine machineid equipment "
-    "equipmentid deveui",
+    Role.DEVICE: "asset assetid assetname device deviceid devicename machine machineid "
+    "equipment equipmentid deveui",
     Role.REMARK: "unit units uom engunits unitofmeasure description type datatype "
     "sourcepicoseconds serverpicoseconds",
 }

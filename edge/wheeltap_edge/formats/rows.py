@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Collection
 from contextlib import suppress
+from math import isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -35,11 +36,15 @@ class Row(NamedTuple):
 def rows_of(sample: Found, clock: Clock, received: int) -> list[Row]:
     """One row, at the newest of its tags' times; but where a tag repeats, one for each time."""
     held = sample.dialect.hold
-    values = {name: to_number(value) for name, value, _ in sample.cells}
+    values = {
+        name: value if type(value) is float and isfinite(value) else to_number(value)
+        for name, value, _ in sample.cells
+    }
     if len(values) > MAX_SIGNALS:
         raise UnreadableError(TOO_WIDE)
     if len(values) == len(sample.cells):
-        stamps = {id(stamp): stamp for _, _, stamp in sample.cells}.values()
+        stamps = [stamp for _, _, stamp in sample.cells]
+        stamps = stamps[:1] if stamps.count(stamps[0]) == len(stamps) else stamps
         return [Row(newest(stamps, sample.stamp, clock, received), sample.source, values, held)]
     by_time: dict[int | None, dict[str, float]] = {}
     for name, value, stamp in sample.cells:
@@ -83,12 +88,12 @@ class Batch:
     def add(self, names: tuple[str, ...], times: list[int], values: list[float]) -> None:
         """`values` has a row for each time, end to end."""
         start, layout = len(self._times), self._layouts.get(names)
-        width = len(self._names) + (0 if layout else sum(n not in self._names for n in names))
-        if (start + len(times)) * width > MAX_BATCH_CELLS:
+        all_names = self._names if layout else self._names | dict.fromkeys(names)
+        if (start + len(times)) * len(all_names) > MAX_BATCH_CELLS:
             raise UnreadableError(TOO_MANY_CELLS)
         if layout is None:
             layout = self._layouts[names] = ([], [])
-            self._names.update(dict.fromkeys(names))
+            self._names = all_names
         self._times += times
         layout[0].extend(range(start, len(self._times)))
         layout[1].extend(values)

@@ -1,20 +1,52 @@
-"""JSON messages to Samples."""
+"""Messages of any shape to Samples."""
 
-from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
 
 import msgspec
+import numpy as np
 
 from wheeltap_edge.formats import limits
 from wheeltap_edge.formats.clock import Clock
 from wheeltap_edge.formats.decoder import Decoded, Message
-from wheeltap_edge.formats.dialects import dialects_for
-from wheeltap_edge.formats.documents import parse_json
+from wheeltap_edge.formats.dialects import dialects_for, matches
+from wheeltap_edge.formats.documents import as_text, parse_json
 from wheeltap_edge.formats.limits import UnreadableError
-from wheeltap_edge.formats.mapper import Mapper
+from wheeltap_edge.formats.line_protocol import is_line_protocol, parse_lines
+from wheeltap_edge.formats.mapper import UNNAMED, Found, Mapper
 from wheeltap_edge.formats.naming import Namer
-from wheeltap_edge.formats.rows import Batch, rows_of
+from wheeltap_edge.formats.rows import Batch, Row, newest, rows_of
+from wheeltap_edge.formats.sparkplug import SPARKPLUG, Node, Sparkplug, is_sparkplug
+from wheeltap_edge.formats.template import Template, learn_template
+from wheeltap_edge.formats.values import to_number
+from wheeltap_edge.readings import BAD, Samples, join_samples
 from wheeltap_proto.assets import AssetConfig
+from wheeltap_proto.payloads import Dialect
+
+BARE = Dialect(name="bare value")
+
+_RELEARN_EVERY = 1000  # messages that miss their template, once the first few tries have failed
+_LARGEST_LEARNED = 256 << 10
+
+_topic_of, _payload_of, _is_retained = map(attrgetter, ("topic", "payload", "retained"))
+
+
+@dataclass(slots=True)
+class _Topic:
+    dialects: tuple[Dialect, ...]
+    is_skipped: bool
+    shape: Dialect | None = None  # of its last readable message
+    template: Template | None = None
+    misses: int = 0
+
+
+class _Snapshot(msgspec.Struct):
+    last_local: int
+    last_receipt: int
+    nodes: dict[str, Node]
 
 
 class SignalDecoder:
@@ -23,35 +55,154 @@ class SignalDecoder:
         self._clock = Clock(options.timezone, options.time_format)
         self._known = frozenset(known)
         self._namer = Namer(asset.topics, options, known)
+        self._sparkplug = Sparkplug(asset.topics, options, self._clock)
+        self._topics: dict[str, _Topic] = {}
+        self._retained = Batch()
 
     def decode(self, messages: Sequence[Message]) -> Decoded:
-        batch, rejected = Batch(), Counter[str]()
-        for message in messages:
-            try:
-                self._read(message, batch)
-            except UnreadableError as reason:
-                rejected[str(reason)] += 1
-        return Decoded(batch.samples(), rejected)
+        batch, decoded = Batch(), Decoded()
+        for name, same_topic in groupby(messages, _topic_of):
+            topic, run = self._topics.get(name) or self._meet(name), list(same_topic)
+            if topic.template and self._read_run(topic.template, run, batch):
+                continue
+            for message in run:
+                try:
+                    self._read(topic, message, batch)
+                except UnreadableError as reason:
+                    decoded.rejected[str(reason)] += 1
+        decoded.requests, self._sparkplug.requests = self._sparkplug.requests, []
+        samples = batch.samples()
+        decoded.readings = (
+            self._with_retained(samples) if samples and self._options.hold else samples
+        )
+        return decoded
+
+    def shape_of(self, topic: str) -> str | None:
+        """The name of the shape that was last read on a topic."""
+        shape = self._topics[topic].shape if topic in self._topics else None
+        return shape.name if shape else None
 
     def snapshot(self) -> bytes:
-        return msgspec.msgpack.encode((self._clock.last_local, self._clock.last_receipt))
+        clock = self._clock
+        return msgspec.msgpack.encode(
+            _Snapshot(clock.last_local, clock.last_receipt, self._sparkplug.nodes)
+        )
 
     def restore(self, snapshot: bytes) -> None:
-        self._clock.last_local, self._clock.last_receipt = msgspec.msgpack.decode(snapshot)
+        saved = msgspec.msgpack.decode(snapshot, type=_Snapshot)
+        self._clock.last_local, self._clock.last_receipt = saved.last_local, saved.last_receipt
+        self._sparkplug.nodes = saved.nodes
 
-    def _read(self, message: Message, batch: Batch) -> None:
-        limits.screen(message.payload)
-        if message.retained:
-            raise UnreadableError(limits.RETAINED)
-        mapper = Mapper(
-            dialects_for(message.topic, self._options.dialect), self._options, self._known
-        )
-        document = parse_json(message.payload)
-        if not isinstance(document, dict | list) or not (found := mapper.map(document)):
+    def _meet(self, name: str) -> _Topic:
+        if len(self._topics) >= limits.MAX_REMEMBERED:
+            self._topics.clear()
+        dialects = dialects_for(name, self._options.dialect)
+        is_skipped = any(matches(name, dialect.skip_topics) for dialect in dialects)
+        return self._topics.setdefault(name, _Topic(dialects, is_skipped))
+
+    def _read_run(self, template: Template, run: list[Message], batch: Batch) -> bool:
+        """Read messages all at once, if each is new and has the shape that was learned."""
+        payloads = list(map(_payload_of, run))
+        if any(map(_is_retained, run)) or max(map(len, payloads)) > limits.MAX_PAYLOAD_BYTES:
+            return False
+        if (parts := template.read(payloads)) is None:
+            return False
+        (stamps, values), sample, last = parts, template.sample, run[-1]
+        try:
+            times = self._times(template, stamps, run)
+            if times is None or (template.samples_of and times != sorted(times)):
+                return False
+            names = self._namer.name(last.topic, sample.source, template.names, last.received)
+            batch.add(names, times, values)
+        except UnreadableError:
+            return False
+        batch.dated |= template.stamps > 0
+        batch.held |= sample.dialect.hold or self._options.hold
+        return True
+
+    def _times(self, template: Template, stamps: list[Any], run: list[Message]) -> list[int] | None:
+        clock = self._clock
+        if template.stamps == 1 and (alike := clock.read_alike(stamps)):
+            return alike
+        if template.samples_of:
+            return None
+        times = []
+        for stamp, message in zip(stamps, run, strict=True):
+            if template.stamps <= 1:
+                time = clock.read(stamp, message.received)
+            elif template.sample.stamp is None:
+                time = newest(set(stamp), None, clock, message.received)
+            else:
+                time = newest(set(stamp[1:]), stamp[0], clock, message.received)
+            if time is None and template.stamps:
+                return None
+            times.append(clock.receipt(message.received) if time is None else time)
+        return times
+
+    def _read(self, topic: _Topic, message: Message, batch: Batch) -> None:
+        if topic.is_skipped:
             raise UnreadableError(limits.NO_READINGS)
-        rows = [row for sample in found for row in rows_of(sample, self._clock, message.received)]
-        for time, source, values, _ in sorted(rows, key=lambda row: row.time or 0):
+        limits.screen(message.payload)
+        if is_sparkplug(message.topic):
+            topic.shape, rows = SPARKPLUG, self._sparkplug.read(message)
+        elif found := self._find(topic, message.payload):
+            topic.shape = found[0].dialect
+            rows = self._rows(found, message.received)
+        else:
+            raise UnreadableError(limits.NO_READINGS)
+        if not message.retained:
+            self._add(rows, message, batch)
+            return
+        if self._options.hold:
+            self._add(rows, message, self._retained)
+        raise UnreadableError(limits.RETAINED)
+
+    def _rows(self, found: list[Found], received: int) -> list[Row]:
+        """A sample that cannot be read does not cost the others in its message."""
+        rows: list[Row] = []
+        for sample in found:
+            try:
+                rows += rows_of(sample, self._clock, received)
+            except UnreadableError:
+                if not rows and sample is found[-1]:
+                    raise
+        return rows
+
+    def _add(self, rows: list[Row], message: Message, batch: Batch) -> None:
+        for time, source, values, held in sorted(rows, key=lambda row: row.time or 0):
             names = self._namer.name(message.topic, source, tuple(values), message.received)
             batch.dated |= time is not None
+            batch.held |= held or self._options.hold
             moment = self._clock.receipt(message.received) if time is None else time
             batch.add(names, [moment], list(values.values()))
+
+    def _find(self, topic: _Topic, payload: bytes) -> list[Found]:
+        text = as_text(payload)
+        if text.startswith(("{", "[")):
+            document = parse_json(payload)
+            found = Mapper(topic.dialects, self._options, self._known).map(document)
+            topic.misses += 1
+            is_due = topic.misses.bit_count() == 1 or topic.misses % _RELEARN_EVERY == 0
+            if found and is_due and len(payload) <= _LARGEST_LEARNED:
+                learned = learn_template(
+                    document, Mapper(topic.dialects, self._options, self._known)
+                )
+                topic.template = learned or topic.template
+            return found
+        number = to_number(text.strip('"'))
+        if number == BAD and is_line_protocol(text):
+            return parse_lines(text, self._options)
+        if number == BAD and topic.shape is not BARE:
+            raise UnreadableError("not JSON, a number or line protocol")
+        return [Found(BARE, cells=[(UNNAMED, number, None)])]
+
+    def _with_retained(self, samples: Samples) -> Samples:
+        """Where values hold, the retained ones fill the gaps of the first new sample."""
+        if (retained := self._retained.samples()) is None:
+            return samples
+        self._retained = Batch()
+        both, first = join_samples([retained, samples]), len(retained)
+        values = both.values.copy()
+        for older in values[first - 1 :: -1]:
+            np.copyto(values[first], older, where=np.isnan(values[first]))
+        return Samples(both.names, samples.times, values[first:], samples.dated, held=True)

@@ -1,0 +1,79 @@
+"""InfluxDB's line protocol: `measurement,tag=a field=1.5,count=3i 1767340800250000000`."""
+
+import re
+
+from wheeltap_edge.formats.limits import UnreadableError
+from wheeltap_edge.formats.mapper import Cell, Found
+from wheeltap_edge.formats.roles import Role, role_of
+from wheeltap_edge.formats.values import is_good
+from wheeltap_proto.payloads import Dialect, PayloadOptions
+
+LINE_PROTOCOL = Dialect(name="line protocol")
+
+_NAME = r"(?:[^ ,=\\\n]++|\\.)++"
+_VALUE = r'"(?:[^"\\]++|\\.)*+"|[^ ,"\r\n]++'
+_LINE = re.compile(
+    rf"[ \t]*+((?:[^ ,\\\n]++|\\.)++)((?:,{_NAME}={_NAME})*+) ++"
+    rf"({_NAME}=(?:{_VALUE})(?:,{_NAME}=(?:{_VALUE}))*+)(?: ++(-?[0-9]{{1,20}}))?[ \r]*+(?:\n|$)"
+)
+_PAIR = re.compile(rf"({_NAME})=({_VALUE})")
+_TAG = re.compile(rf"({_NAME})=({_NAME})")
+_OTHER_LINE = re.compile(r"[^\n]*+\n?")
+_START = re.compile(r"(?:#[^\n]*+\n\s*+)*+(?:[^ \\\n]++|\\.)++ ++" + _NAME + "=")
+_ESCAPE = re.compile(r"\\([ ,=])")
+_BOOLEANS = {"t": True, "T": True, "f": False, "F": False}
+
+
+def is_line_protocol(text: str) -> bool:
+    return _START.match(text) is not None
+
+
+def parse_lines(text: str, options: PayloadOptions) -> list[Found]:
+    """A line that is not valid does not cost the others."""
+    found, position, is_valid = [], 0, False
+    while position < len(text):
+        line = None if text[position] == "#" else _LINE.match(text, position)
+        if line:
+            is_valid = True
+            tags = {_plain(key): _plain(value) for key, value in _TAG.findall(line[2])}
+            if all(tags.get(key, mark) == mark for key, mark in options.where.items()):
+                found.append(_sample(line, tags, options))
+        position = (line or _OTHER_LINE.match(text, position)).end()  # type: ignore[union-attr]
+    if not is_valid:
+        raise UnreadableError("not valid line protocol")
+    return found
+
+
+def _sample(line: re.Match[str], tags: dict[str, str], options: PayloadOptions) -> Found:
+    stamp = int(line[4]) if line[4] else None
+    fields = _fields(line[3])
+    qualities = [tags.pop(key) for key in list(tags) if role_of(key)[0] is Role.QUALITY]
+    if isinstance(quality := fields.get("Quality"), str):  # as Telegraf's OPC UA input writes it
+        qualities.append(quality)
+    is_sound = all(is_good(quality, options.good_quality) for quality in qualities)
+    source = "".join(f"{part}/" for part in (_plain(line[1]), *tags.values()))
+    if list(fields) == ["value"]:
+        tag = next((name for key, name in tags.items() if role_of(key)[0] is Role.TAG), None)
+        fields = {tag or _plain(line[1]): fields["value"]}
+    cells: list[Cell] = [
+        (name, value if is_sound else None, stamp) for name, value in fields.items()
+    ]
+    return Found(LINE_PROTOCOL, source, stamp, cells)
+
+
+def _fields(text: str) -> dict[str, object]:
+    if "\\" in text or '"' in text:
+        return {_plain(key): _value(value) for key, value in _PAIR.findall(text)}
+    pairs = (pair.partition("=") for pair in text.split(","))
+    return {key: _value(value) for key, _, value in pairs}
+
+
+def _value(text: str) -> object:
+    try:
+        return float(text)
+    except ValueError:
+        return text[1:-1] if text[0] == '"' else _BOOLEANS.get(text, text.rstrip("iu"))
+
+
+def _plain(name: str) -> str:
+    return _ESCAPE.sub(r"\1", name) if "\\" in name else name

@@ -1,0 +1,224 @@
+"""Sparkplug B. Births give names, aliases and types; after them, only changes are sent."""
+
+from collections.abc import Iterable, Sequence
+
+import msgspec
+from google.protobuf.message import DecodeError
+from paho.mqtt.client import topic_matches_sub
+
+from wheeltap_edge.formats.clock import Clock
+from wheeltap_edge.formats.decoder import Message
+from wheeltap_edge.formats.limits import (
+    MAX_REMEMBERED,
+    MAX_SIGNALS,
+    NO_READINGS,
+    TOO_WIDE,
+    UnreadableError,
+)
+from wheeltap_edge.formats.mapper import Cell, Found
+from wheeltap_edge.formats.rows import Row, rows_of
+from wheeltap_edge.formats.values import is_good
+from wheeltap_edge.readings import BAD
+from wheeltap_proto.payloads import Dialect, PayloadOptions
+from wheeltap_proto.sparkplug.payload_pb2 import Metric, Payload
+from wheeltap_proto.times import MINUTE
+
+SPARKPLUG = Dialect(name="Sparkplug B", hold=True)
+AWAITING_BIRTH = "awaits a Sparkplug birth: restart the node, or allow a rebirth request"
+
+_NAMESPACE = "spBv1.0/"
+_CERTIFICATES = "$sparkplug/certificates/"  # where an aware broker retains births
+_SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
+_UNSIGNED_BITS = {5: 8, 6: 16, 7: 32, 8: 64}
+_BOOLEAN, _STRING = 11, 12
+_WHOLE_FIELDS = ("int_value", "long_value")
+_CONTROLS = ("bdSeq", "Node Control/", "Device Control/", "Node Info/", "Properties/")
+_SEQUENCE_LENGTH = 256
+_REBIRTH_PAUSE = MINUTE
+
+
+class Device(msgspec.Struct):
+    """A device, or a node's own metrics."""
+
+    aliases: dict[int, str] = {}
+    types: dict[str, int] = {}
+    values: dict[str, float] = {}
+
+
+class Node(msgspec.Struct):
+    devices: dict[str, Device] = {}  # the node itself is ""
+    session: int | None = None  # its birth's bdSeq
+    sequence: int | None = None
+    lag: int = 0  # of its clock behind ours, to date a death, which carries no time of its own
+    asked: int | None = None  # for a rebirth
+
+
+def is_sparkplug(topic: str) -> bool:
+    return topic.removeprefix(_CERTIFICATES).startswith(_NAMESPACE)
+
+
+class Sparkplug:
+    def __init__(self, topics: Sequence[str], options: PayloadOptions, clock: Clock) -> None:
+        self._topics = topics
+        self._options = options
+        self._clock = clock
+        self.nodes: dict[str, Node] = {}
+        self.requests: list[tuple[str, bytes]] = []
+
+    def read(self, message: Message) -> list[Row]:
+        levels = message.topic.removeprefix(_CERTIFICATES).split("/")
+        if len(levels) not in (4, 5) or levels[2][1:] not in ("BIRTH", "DATA", "DEATH"):
+            raise UnreadableError(NO_READINGS)
+        _, group, kind, node_name, device = [*levels, ""][:5]
+        try:
+            payload = Payload.FromString(message.payload)
+        except (DecodeError, UnicodeError):
+            raise UnreadableError("not a valid Sparkplug B payload") from None
+        node = self._node(f"{group}/{node_name}", device)
+        command = f"{_NAMESPACE}{group}/NCMD/{node_name}"
+        if kind.endswith("DEATH"):
+            return self._death(node, device, payload, message.received)
+        is_birth = kind.endswith("BIRTH")
+        if not is_birth and self._missed_some(
+            node, payload, f"{_NAMESPACE}{group}/DDATA/{node_name}/any"
+        ):
+            self._ask_for_births(node, command, message.received)
+        node.sequence = payload.seq
+        try:
+            if is_birth:
+                _note_birth(node, device, payload)
+            return self._rows(node, device, payload, message.received, is_birth)
+        except KeyError:
+            self._ask_for_births(node, command, message.received)
+            raise UnreadableError(AWAITING_BIRTH) from None
+
+    def _node(self, name: str, device: str) -> Node:
+        node = self.nodes.get(name) or Node()
+        if device not in node.devices:
+            if sum(len(known.devices) for known in self.nodes.values()) >= MAX_REMEMBERED:
+                raise UnreadableError(f"more Sparkplug devices than the limit of {MAX_REMEMBERED}")
+            node.devices[device] = Device()
+        return self.nodes.setdefault(name, node)
+
+    def _rows(
+        self, node: Node, name: str, payload: Payload, received: int, is_birth: bool
+    ) -> list[Row]:
+        """Each row has all the device's values, changed or not. KeyError if a birth is needed."""
+        device, sent = node.devices[name], payload.timestamp or None
+        cells = self._cells(payload.metrics, device, "", sent)
+        if is_birth and sent:  # its metrics may date from their last change, long ago
+            cells = [(tag, value, sent) for tag, value, _ in cells]
+        if not cells:
+            return []
+        changes = rows_of(Found(SPARKPLUG, _source(name), sent, cells), self._clock, received)
+        rows = []
+        for row in sorted(changes, key=lambda row: row.time or 0):
+            values = device.values | row.values
+            if len(values) > MAX_SIGNALS:
+                raise UnreadableError(TOO_WIDE)
+            device.values, node.lag = values, received - (row.time or received)
+            rows.append(row._replace(values=values))
+        return rows
+
+    def _cells(
+        self, metrics: Iterable[Metric], device: Device, prefix: str, sent: int | None
+    ) -> list[Cell]:
+        """The members of a template are named instance/member."""
+        cells: list[Cell] = []
+        for metric in metrics:
+            name = prefix + (_text(raw) if (raw := metric.name) else device.aliases[metric.alias])
+            field = metric.WhichOneof("value")
+            if metric.is_historical or name.startswith(_CONTROLS):
+                continue
+            if field == "template_value":
+                if not metric.template_value.is_definition:
+                    members = metric.template_value.metrics
+                    cells += self._cells(members, device, f"{name}/", metric.timestamp or sent)
+                continue
+            if datatype := metric.datatype:
+                if len(device.types) >= MAX_SIGNALS and name not in device.types:
+                    raise UnreadableError(TOO_WIDE)
+                device.types[name] = datatype
+            if device.types.get(name, 0) > _STRING:  # a date, a file or an array
+                continue
+            if (
+                not field
+                or metric.is_null
+                or (metric.HasField("properties") and not self._is_sound(metric))
+            ):
+                value: object = None
+            elif field in _WHOLE_FIELDS:
+                value = _whole(getattr(metric, field), device.types[name])
+            else:
+                value = (
+                    _text(metric.string_value)
+                    if field == "string_value"
+                    else getattr(metric, field)
+                )
+            cells.append((name, value, metric.timestamp or sent))
+        return cells
+
+    def _is_sound(self, metric: Metric) -> bool:
+        properties = zip(metric.properties.keys, metric.properties.values, strict=False)
+        return all(
+            is_good(code.int_value or code.long_value, self._options.good_quality)
+            for key, code in properties
+            if key == b"Quality"
+        )
+
+    def _death(self, node: Node, device: str, payload: Payload, received: int) -> list[Row]:
+        session = _session(payload)
+        if not device and None not in (session, node.session) and session != node.session:
+            raise UnreadableError("the death of an earlier Sparkplug session")
+        dead = {
+            name: node.devices.pop(name).values
+            for name in ([device] if device else list(node.devices))
+        }
+        time = received - node.lag + 1
+        return [
+            Row(time, _source(name), dict.fromkeys(values, BAD), held=True)
+            for name, values in dead.items()
+            if values
+        ]
+
+    def _missed_some(self, node: Node, payload: Payload, any_device: str) -> bool:
+        """Sequence numbers run across a node's devices, so they tell only if we hear them all."""
+        return (
+            node.sequence is not None
+            and payload.seq != (node.sequence + 1) % _SEQUENCE_LENGTH
+            and self._options.rebirth
+            and any(topic_matches_sub(topic, any_device) for topic in self._topics)
+        )
+
+    def _ask_for_births(self, node: Node, topic: str, received: int) -> None:
+        if self._options.rebirth and (node.asked is None or received - node.asked > _REBIRTH_PAUSE):
+            node.asked = received
+            metric = Metric(name=b"Node Control/Rebirth", datatype=_BOOLEAN, boolean_value=True)
+            request = Payload(timestamp=received // 1000, metrics=[metric])
+            self.requests.append((topic, request.SerializeToString()))
+
+
+def _note_birth(node: Node, name: str, payload: Payload) -> None:
+    if not name:  # a node's birth outdates those of its devices
+        node.devices, node.session = {}, _session(payload)
+    device = node.devices[name] = Device()
+    device.aliases = {m.alias: _text(m.name) for m in payload.metrics if m.HasField("alias")}
+
+
+def _whole(wire: int, datatype: int) -> int:
+    """Senders differ on sign extension, so only the declared width counts."""
+    bits = _SIGNED_BITS.get(datatype) or _UNSIGNED_BITS.get(datatype, 64)
+    value = wire & ((1 << bits) - 1)
+    return value - (1 << bits) if datatype in _SIGNED_BITS and value >> (bits - 1) else value
+
+
+def _text(name: bytes) -> str:
+    return name.decode(errors="replace")
+
+
+def _session(payload: Payload) -> int | None:
+    return next((m.long_value or m.int_value for m in payload.metrics if m.name == b"bdSeq"), None)
+
+
+def _source(device: str) -> str:
+    return f"{device}/" if device else ""

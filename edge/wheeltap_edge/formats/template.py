@@ -1,0 +1,174 @@
+"""A short cut for JSON: most topics repeat one shape, which msgspec can read in one call.
+
+A template is learned by mapping a copy of a message whose values know their own places. It
+accepts only messages with the same keys, and the same names, sources and qualities, so it gives
+just what the mapper would.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from itertools import chain
+from operator import attrgetter, getitem, iadd
+from types import GenericAlias
+from typing import Any, Literal
+
+import msgspec
+
+from wheeltap_edge.formats.limits import MAX_DEPTH, TOO_DEEP, UnreadableError
+from wheeltap_edge.formats.mapper import Found, Mapper
+from wheeltap_edge.formats.values import to_number
+
+Place = tuple[str | int, ...]
+
+
+class _Placed:
+    place: Place
+
+
+class _Text(_Placed, str): ...
+
+
+class _Whole(_Placed, int): ...
+
+
+class _Real(_Placed, float): ...
+
+
+class _Flag(_Whole):
+    def __str__(self) -> str:
+        return str(bool(self))
+
+
+_PLACED: dict[type, Any] = {str: _Text, int: _Whole, float: _Real, bool: _Flag}
+
+
+@dataclass(frozen=True, slots=True)
+class Template:
+    sample: Found  # the one that it was learned from
+    names: tuple[str, ...]
+    decode: Callable[[bytes], Any]
+    samples_of: Callable[[Any], Any] | None  # where a message is a batch
+    values_of: Callable[[Any], Any]
+    stamps_of: Callable[[Any], Any] | None  # of several, the message's own comes first
+    stamps: int
+    texts: tuple[int, ...]  # the columns that come as text
+
+    def read(self, payloads: list[bytes]) -> tuple[list[Any], list[float]] | None:
+        """Each sample's stamp or stamps, and all values row by row; None unless all fit."""
+        try:
+            samples = list(map(self.decode, payloads))
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            return None
+        if self.samples_of:
+            samples = list(chain.from_iterable(map(self.samples_of, samples)))
+        rows, width = map(self.values_of, samples), len(self.names)
+        values = reduce(iadd, rows, []) if width > 1 else list(rows)
+        for column in self.texts:
+            values[column::width] = map(to_number, values[column::width])
+        stamps = list(map(self.stamps_of, samples)) if self.stamps_of else [None] * len(samples)
+        return (stamps, values) if samples else None
+
+
+def learn_template(document: Any, mapper: Mapper) -> Template | None:
+    """None for a shape whose parts have no fixed places, such as tags that repeat."""
+    found = mapper.map(_with_places(document, ()))
+    if not found or (root := _place_of_first(found, document)) is None:
+        return None
+    sample = found[0]
+    names = tuple(name for name, _, _ in sample.cells)
+    values: list[Any] = [value for _, value, _ in sample.cells]
+    stamps: list[Any] = list({id(s): s for _, _, s in sample.cells if s is not None}.values())
+    if sample.stamp is not None and list(map(id, stamps)) != [id(sample.stamp)]:
+        stamps.insert(0, sample.stamp)
+    if len(set(names)) < len(names) or not all(
+        isinstance(part, _Placed) and part.place[: len(root)] == root for part in values + stamps
+    ):
+        return None
+    fixed: dict[Place, Any] = {stamp.place: int | float | str for stamp in stamps}
+    for part in mapper.deciding:
+        if isinstance(part, _Real):
+            return None
+        if isinstance(part, _Placed):
+            fixed[part.place] = Literal[_at(document, part.place)]
+
+    def getter(places: list[Place], start: int) -> Callable[[Any], Any]:
+        return attrgetter(*(_attributes(document, place, start) for place in places))
+
+    samples_of = (getter([root[:-1]], 0) if len(root) > 1 else iter) if root else None
+    try:
+        decoder = msgspec.json.Decoder(_type_of(document, (), fixed, root))
+    except (ValueError, NotImplementedError):  # msgspec takes no key with a quote, for one
+        return None
+    return Template(
+        sample,
+        names,
+        decoder.decode,
+        samples_of,
+        getter([value.place for value in values], len(root)),
+        getter([stamp.place for stamp in stamps], len(root)) if stamps else None,
+        len(stamps),
+        tuple(column for column, value in enumerate(values) if isinstance(value, str)),
+    )
+
+
+def _with_places(node: Any, place: Place) -> Any:
+    if len(place) > 2 * MAX_DEPTH:
+        raise UnreadableError(TOO_DEEP)
+    if isinstance(node, dict):
+        return {key: _with_places(value, (*place, key)) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_with_places(value, (*place, index)) for index, value in enumerate(node)]
+    if node is None:
+        return None
+    placed = _PLACED[type(node)](node)
+    placed.place = place
+    return placed
+
+
+def _place_of_first(found: list[Found], document: Any) -> Place | None:
+    """Nowhere for a lone sample; for a batch, the first element of the list that is all of it."""
+    if len(found) == 1:
+        return ()
+    first, second = (getattr(sample.cells[0][1], "place", ()) for sample in found[:2])
+    for depth, steps in enumerate(zip(first, second, strict=False)):
+        if steps[0] != steps[1]:
+            is_batch = steps == (0, 1) and len(_at(document, first[:depth])) == len(found)
+            return first[: depth + 1] if is_batch else None
+    return None
+
+
+def _at(document: Any, place: Place) -> Any:
+    return reduce(getitem, place, document)
+
+
+def _attributes(document: Any, place: Place, start: int) -> str:
+    """A place as a path through the types of `_type_of`, whose fields are named by position."""
+    steps = (
+        step if isinstance(step, int) else list(_at(document, place[:depth])).index(step)
+        for depth, step in enumerate(place)
+        if depth >= start
+    )
+    return ".".join(f"f{step}" for step in steps)
+
+
+def _type_of(node: Any, place: Place, fixed: dict[Place, Any], root: Place) -> Any:
+    if place in fixed:
+        return fixed[place]
+    if root and place == root[:-1]:
+        return GenericAlias(list, _type_of(node[0], root, fixed, root))
+    if not isinstance(node, dict | list):
+        return float if type(node) is int else type(node)
+    parts = dict(enumerate(node)) if isinstance(node, list) else node
+    fields = [
+        (f"f{index}", _type_of(value, (*place, step), fixed, root))
+        for index, (step, value) in enumerate(parts.items())
+    ]
+    return msgspec.defstruct(
+        "Shape",
+        fields,
+        rename={f"f{index}": str(step) for index, step in enumerate(parts)},
+        array_like=isinstance(node, list),
+        forbid_unknown_fields=True,
+        gc=False,
+    )

@@ -1,0 +1,1 @@
+"""The part of Sparkplug B's wire format that agents read."""

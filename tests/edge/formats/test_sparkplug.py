@@ -1,0 +1,91 @@
+import pytest
+
+from tests.support.payloads import MILLIS, NOW, decoder, message, rows
+from wheeltap_edge.formats.sparkplug import AWAITING_BIRTH
+from wheeltap_edge.readings import BAD
+from wheeltap_proto.sparkplug.payload_pb2 import Metric, Payload, Properties, Property, Template
+from wheeltap_proto.times import MINUTE
+
+INT16, DOUBLE, TEMPLATE = 2, 10, 19
+ALL = "spBv1.0/Mill/#"
+
+
+def sent(kind, *metrics, second=0, seq=0, **delivery):
+    topic = f"spBv1.0/Mill/{kind}/gw1" + ("/pump7" if kind[0] == "D" else "")
+    payload = Payload(timestamp=MILLIS + 1000 * second, seq=seq, metrics=metrics)
+    return message(payload.SerializeToString(), topic, **delivery)
+
+
+def birth(*names, **details):
+    metrics = [Metric(name=n, alias=a, datatype=INT16, int_value=a) for a, n in enumerate(names, 1)]
+    return sent("DBIRTH", *metrics, **details)
+
+
+def change(alias, value, **details):
+    return sent("DDATA", Metric(alias=alias, int_value=value), **details)
+
+
+def session(kind, number):
+    return sent(kind, Metric(name=b"bdSeq", datatype=4, long_value=number))
+
+
+def values(decoded):
+    return [row for _, row in rows(decoded)]
+
+
+@pytest.mark.parametrize("wire", [4294967289, 65529])
+def test_a_negative_integer_whose_type_is_only_in_the_birth(wire):
+    assert values(decoder(ALL).decode([birth(b"Suction"), change(1, wire)]))[1] == {"Suction": -7}
+
+
+def test_tags_that_never_change_are_held_until_the_node_dies():
+    reader = decoder(ALL)
+    changes = [change(1, second, second=second) for second in range(1, 3601)]
+    decoded = reader.decode([session("NBIRTH", 3), birth(b"a", b"b", b"c"), *changes])
+    assert values(decoded)[1:] == [{"a": second, "b": 2, "c": 3} for second in range(1, 3601)]
+    assert values(reader.decode([session("NDEATH", 2)])) == []
+    assert values(reader.decode([session("NDEATH", 3)])) == [dict.fromkeys("abc", BAD)]
+    assert reader.decode([change(1, 5)]).rejected == {AWAITING_BIRTH: 1}
+
+
+def test_a_late_joiner_guesses_nothing_and_a_rebirth_remaps_aliases():
+    decoded = decoder(ALL).decode(
+        [change(1, 9), birth(b"a", b"b"), birth(b"b", b"a"), change(1, 9)]
+    )
+    assert values(decoded) == [{"a": 1, "b": 2}, {"a": 2, "b": 1}, {"a": 2, "b": 9}]
+    assert (decoded.rejected, decoded.requests) == ({AWAITING_BIRTH: 1}, [])
+
+
+def test_a_rebirth_is_asked_for_only_if_allowed_and_not_often():
+    moments = [NOW, NOW + 1, NOW + 2 * MINUTE]
+    decoded = decoder(ALL, rebirth=True).decode([change(1, 9, received=at) for at in moments])
+    assert [topic for topic, _ in decoded.requests] == ["spBv1.0/Mill/NCMD/gw1"] * 2
+    [metric] = Payload.FromString(decoded.requests[0][1]).metrics
+    assert (metric.name, metric.boolean_value) == (b"Node Control/Rebirth", True)
+
+
+def test_a_gap_in_the_sequence_asks_for_a_rebirth_but_its_wrap_does_not():
+    reader = decoder(ALL, rebirth=True)
+    assert not reader.decode([birth(b"a", seq=255), change(1, 9, seq=0)]).requests
+    assert reader.decode([change(1, 9, seq=5)]).requests
+
+
+def test_aliases_survive_a_restart_and_come_from_retained_births():
+    first, second = decoder(ALL), decoder(ALL)
+    certificate = birth(b"a", b"b", retained=True)
+    certificate.topic = f"$sparkplug/certificates/{certificate.topic}"
+    assert values(first.decode([certificate])) == []
+    second.restore(first.snapshot())
+    assert values(second.decode([change(2, 9)])) == [{"a": 1, "b": 9}]
+
+
+def test_templates_qualities_and_named_data_without_a_birth():
+    stale = Properties(keys=[b"Quality"], values=[Property(int_value=500)])
+    members = [Metric(name=b"amps", datatype=DOUBLE, double_value=12.4)]
+    metrics = [
+        Metric(name=b"flow", datatype=DOUBLE, double_value=253, properties=stale),
+        Metric(name=b"motor", datatype=TEMPLATE, template_value=Template(metrics=members)),
+    ]
+    assert values(decoder(ALL).decode([sent("NDATA", *metrics)])) == [
+        {"flow": BAD, "motor/amps": 12.4}
+    ]
