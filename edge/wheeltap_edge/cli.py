@@ -7,6 +7,7 @@ from typer import Option
 
 from wheeltap_edge import broker_options, payload_options
 from wheeltap_edge.command import Config, new_app, read_secret, run_app, with_groups
+from wheeltap_edge.discovery.command import discover
 from wheeltap_edge.logs import LogFormat, start_logging
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.payloads import PayloadOptions
@@ -15,11 +16,6 @@ if TYPE_CHECKING:
     from wheeltap_edge.broker import BrokerOptions
 
 app = new_app("Score a plant's MQTT streams and flow logs, and report incidents.")
-
-
-@app.callback()
-def _has_subcommands() -> None:
-    pass
 
 
 @app.command()
@@ -72,6 +68,9 @@ def run(
         launch.run_for_server(settings, server, token or read_secret(token_file))
     else:
         launch.run_alone(settings, name, tables, model)
+
+
+app.command()(discover)
 
 
 def main() -> None:

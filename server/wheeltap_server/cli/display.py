@@ -1,16 +1,16 @@
-"""What the file commands print. Users' text is never taken for markup or terminal codes."""
+"""What the file commands print."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import rich.progress
-from rich.cells import cell_len
 from rich.console import Console
 
 from wheeltap_edge.command import printable
-from wheeltap_edge.names import some_names
+from wheeltap_edge.names import counted, some_names
+from wheeltap_edge.printing import say, show_table
 from wheeltap_edge.readings import Samples
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.manifest import Verdict
@@ -25,28 +25,9 @@ if TYPE_CHECKING:
 _INCIDENTS_SHOWN = 20
 
 
-def say(text: str = "") -> None:
-    print(printable(text), flush=True)
-
-
-def show_table(rows: Iterable[Sequence[str]]) -> None:
-    """Plain columns, which are never cut short, so that they can be searched and piped."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        padded = (
-            cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)
-        )
-        say("  " + "  ".join(padded).rstrip())
-
-
 def show_sentences(sentences: Iterable[str]) -> None:
     for sentence in sentences:
         say(f"  - {sentence}")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @contextmanager

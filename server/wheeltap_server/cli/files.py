@@ -8,15 +8,17 @@ import msgspec
 from typer import Argument, Option, Typer
 
 from wheeltap_edge import broker_options
-from wheeltap_edge.command import Config
+from wheeltap_edge.command import Config, with_groups
+from wheeltap_edge.printing import say
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.model import Model
 from wheeltap_proto.training import TrainOptions
-from wheeltap_server.cli.options import Normal, table_options, train_options, with_groups
+from wheeltap_server.cli.options import Normal, table_options, train_options
 from wheeltap_server.tables.options import TableOptions
 
 if TYPE_CHECKING:
+    from wheeltap_edge.broker import BrokerOptions
     from wheeltap_server.learn.dataset import Dataset
 
 Files = Annotated[
@@ -150,31 +152,25 @@ def inspect(
         inspection.show_dataset(_read([path], table)[0])
 
 
-@with_groups(table=table_options)
+@with_groups(mqtt=broker_options.gather, table=table_options)
 def replay(
     file: Annotated[Path, Argument(metavar="FILE")],
-    broker: broker_options.Url,
+    mqtt: "BrokerOptions",
     topic: Annotated[str, Option("--topic", metavar="TOPIC", help="Where to publish.")],
     table: TableOptions,
     rate: Annotated[
         float, Option(min=0, metavar="N", help="Rows a second; 0 for no limit.")
     ] = 1000,
-    user: broker_options.User = None,
-    password_file: broker_options.PasswordFile = None,
-    ca: broker_options.Ca = None,
-    certificate: broker_options.Certificate = None,
-    key: broker_options.Key = None,
     config: Config = None,
 ) -> None:
     """Publish a file's rows over MQTT, each with its own time."""
     from wheeltap_server.cli import display
     from wheeltap_server.replay import replay
 
-    connection = broker_options.gather(broker, user, password_file, ca, certificate, key)
     [dataset] = _read([file], table)
     with display.progress_bar() as progress:
-        replay(dataset.readings, connection, topic, rate, progress)
-    display.say(f"Published {len(dataset.readings):,} rows on {topic}.")
+        replay(dataset.readings, mqtt, topic, rate, progress)
+    say(f"Published {len(dataset.readings):,} rows on {topic}.")
 
 
 def _read(

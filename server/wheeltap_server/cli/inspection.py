@@ -5,11 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from wheeltap_edge.names import counted
+from wheeltap_edge.printing import say, show_table
 from wheeltap_edge.readings import BAD, Floats, Records, Samples, Times
 from wheeltap_proto.model import Model
 from wheeltap_proto.signal_spec import SignalSpec
 from wheeltap_proto.times import format_duration, to_iso
-from wheeltap_server.cli.display import counted, say, show_sentences, show_table, show_verdict
+from wheeltap_server.cli.display import show_sentences, show_verdict
 from wheeltap_server.learn.dataset import Dataset
 
 _GAP = 5  # times a signal's usual step

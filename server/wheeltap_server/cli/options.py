@@ -1,9 +1,6 @@
 """The options that several commands share, in groups that each make one value."""
 
-import inspect
-from collections.abc import Callable
-from functools import wraps
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -12,7 +9,6 @@ from wheeltap_proto.assets import Kind
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.tables.options import DateOrder, DecimalMark, TableOptions
 
-Command = Callable[..., None]
 Texts = list[str] | None
 
 Normal = Annotated[
@@ -84,24 +80,3 @@ def train_options(
     ] = None,
 ) -> TrainOptions:
     return TrainOptions(seed=seed, normal=normal, budget=budget, off=off, grace=grace)
-
-
-def with_groups(**groups: Callable[..., Any]) -> Callable[[Command], Command]:
-    """Show a function's parameters as options, and hand its result to the parameter so named."""
-
-    def decorate(command: Command) -> Command:
-        members = {name: inspect.signature(make).parameters for name, make in groups.items()}
-
-        @wraps(command)
-        def run(**given: Any) -> None:
-            for name, make in groups.items():
-                given[name] = make(**{member: given.pop(member) for member in members[name]})
-            command(**given)
-
-        own = [p for p in inspect.signature(command).parameters.values() if p.name not in groups]
-        shown = [*own, *(member for group in members.values() for member in group.values())]
-        run.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in shown])  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
-        return run
-
-    return decorate

@@ -1,0 +1,1 @@
+"""Finding out what a broker carries, and proposing assets for it."""

@@ -1,0 +1,22 @@
+"""Printing results. Users' text is never taken for markup or terminal codes."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.cells import cell_len
+
+from wheeltap_edge.command import printable
+
+
+def say(text: str = "") -> None:
+    print(printable(text), flush=True)
+
+
+def show_table(rows: Iterable[Sequence[str]]) -> None:
+    """Plain columns, which are never cut short, so that they can be searched and piped."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (
+            cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)
+        )
+        say("  " + "  ".join(padded).rstrip())
