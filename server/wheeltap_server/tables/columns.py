@@ -6,9 +6,9 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
-from wheeltap_edge.formats.clock import SMALLEST_EPOCH
+from wheeltap_edge.formats.clock import LATEST, SMALLEST_EPOCH
 from wheeltap_edge.formats.roles import Role, is_doubtful, role_of
-from wheeltap_edge.names import fold
+from wheeltap_edge.names import fold, match_names
 from wheeltap_proto.times import DAY, SECOND
 from wheeltap_server.tables.cells import as_text, find_column
 from wheeltap_server.tables.header import UNNAMED
@@ -18,10 +18,12 @@ from wheeltap_server.tables.times import TimeColumn
 _SAMPLED_ROWS = 200
 _REMARK = re.compile(r"\s*[(\[].*[)\]]$|[ _](s|ms|sec|min|h|utc|local)$", re.IGNORECASE)
 _TIME_WORD = re.compile(r"time|date|stamp|epoch|zeit|datum", re.IGNORECASE)
+_DATE_PARTS = ("year", "month", "day", "hour", "minute", "second")
+_ADDRESS = r"^\d{1,3}(\.\d{1,3}){3}$"
 _LABEL = re.compile(
     r"(is ?|has ?)?(labels?|anomal(y|ies|ous)|change ?point|attack|outlier|malicious|faulty?|"
     r"failure|class|ground ?truth|normal attack|att flag|machine (status|failure))"
-    r"( ?(cat|category|type|label|flag|class|name|id|number))?|.+ label"
+    r"( ?(cat|category|type|label|flag|class|name|id|number))?|.+ label|(attack|anomaly|label) .+"
 )
 _DOUBTFUL_LABELS = ("y", "target", "category", "type", "result", "status", "outcome")
 _NORMAL_WORDS = ("normal", "normal.", "benign")
@@ -41,7 +43,14 @@ def find_times(
         return [(find_column(options.time, frame.columns, "--time"),)]
     names = [name for name in frame.columns if name not in spared]
     kinds = {name: kind for name in names if (kind := _kind_of_time(frame[name], options))}
-    ranked = sorted(kinds, key=lambda name: (kinds[name] == "elapsed", _rank(name)))
+    ranked = sorted(kinds, key=_rank)
+    elapsed = [name for name in ranked if kinds[name] == "elapsed"]
+    parts = match_names(_DATE_PARTS, names)
+    if len(elapsed) == len(ranked) and len(parts) > 2 and tuple(parts) == _DATE_PARTS[: len(parts)]:
+        return [tuple(parts.values())]
+    if len(elapsed) == len(ranked):  # a later column "t" is more likely a temperature
+        return [(name,) for name in elapsed[:1] if name in names[:1] or not is_doubtful(name)]
+    ranked = sorted((n for n in ranked if n not in elapsed), key=lambda n: kinds[n] == "unreadable")
     days, clocks = ([name for name in ranked if kinds[name] == kind] for kind in ("day", "clock"))
     if days and clocks and "moment" not in kinds.values():
         return [(days[0], clocks[0])]
@@ -63,9 +72,11 @@ def _kind_of_time(cells: pl.Series, options: TableOptions) -> str | None:
     is_number = 2 * text.str.contains(r"^[-+]?[\d]*[.,]?\d*([eE][-+]?\d+)?$").sum() > len(text)
     if is_number and not is_named and not _TIME_WORD.search(cells.name):
         return None
+    if "time" in cells.name.lower() and text.str.contains(r"^\d\d?\.\d\d\.\d\d$").all():
+        return "clock"  # 18.05.30 would also pass for a date
     stamps = TimeColumn((cells.name,), options).parse(sample.to_frame())
     times = max(stamps.by_order.values(), key=pl.Series.count).drop_nulls().to_numpy()
-    if 2 * len(times) <= len(sample):
+    if 2 * np.sum(times < LATEST) <= len(sample):
         return "unreadable" if is_named and not is_doubtful(cells.name) else None
     if not stamps.has_dates or text.str.starts_with("1899-12-3").all():
         return "clock" if is_named or _TIME_WORD.search(cells.name) else None
@@ -76,6 +87,12 @@ def _kind_of_time(cells: pl.Series, options: TableOptions) -> str | None:
             return "elapsed" if is_named and is_steady and steps.any() else None
         return "moment" if is_named or is_steady else None
     return "moment" if (times % DAY).any() else "day"
+
+
+def looks_like_flows(frame: pl.DataFrame) -> bool:
+    """Whether its rows have a source and a destination address."""
+    texts = frame.head(_SAMPLED_ROWS).select(pl.col(pl.String)).get_columns()
+    return sum(2 * cells.str.contains(_ADDRESS).sum() > len(cells) for cells in texts) >= 2
 
 
 def looks_like_label(cells: pl.Series) -> bool:

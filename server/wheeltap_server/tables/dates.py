@@ -40,11 +40,12 @@ _WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
 _MOMENT = (
     r"^(?:(?<a>[0-9]{1,4}|[a-zä]{3,9})(?<mark>[-/. ])[ ]?(?<b>[0-9]{1,2}|[a-zä]{3,9})[-/., ]{1,2}"
     r"(?<c>[0-9]{1,4})(?:$|[-t_, ]{1,3}))?"
-    r"(?:(?<hour>[0-9]{1,2})[:.](?<minute>[0-9]{2})"
-    r"(?:[:.](?<second>[0-9]{2})(?:[.,:](?<fraction>[0-9]{1,9}))?)?"
+    r"(?:(?<hour>[0-9]{1,2})"
+    r"(?:[:.](?<minute>[0-9]{2})(?:[:.](?<second>[0-9]{2})(?:[.,:](?<fraction>[0-9]{1,9}))?)?)?"
     r" ?(?<half>[ap]\.?m\.?)? ?(?<zone>[a-z]{1,4})? ?"
     r"(?:(?<sign>[-+])(?<hours>[0-9]{1,2}):?(?<minutes>[0-9]{2})?)?)?$"
 )
+_YEAR_LAST = r"^([a-z]{3} [0-9]{1,2}) ([0-9:.]+(?: [a-z]+)?) ([0-9]{4})$"  # as Java and C print
 _COMPACT = r"^([0-9]{4})([0-9]{2})([0-9]{2})(?:[t_ -]?([0-9]{2}):?([0-9]{2}):?([0-9]{2})?(.*))?$"
 _ISO_FORMATS = [f"%Y-%m-%d{gap}%H:%M:%S%.f{zone}" for zone in ("", "Z", "%#z") for gap in " T"]
 _CENTURY_TURN = 70  # two-digit years below it are of this century
@@ -89,6 +90,7 @@ def _parse_by_parts(texts: pl.Series) -> Stamps:
         .str.replace_all(r"\s+", " ")
         .str.strip_chars(" '")
         .str.replace(_WEEKDAY, "")
+        .str.replace(_YEAR_LAST, "$1 $3 $2")
         .str.replace(_COMPACT, "$1-$2-$3 $4:$5:$6$7")
         .str.replace(r"[ :]+$", "")
     )
@@ -99,7 +101,7 @@ def _parse_by_parts(texts: pl.Series) -> Stamps:
     if has_dates:
         read = {order: _date(order).dt.epoch("us") + clock for order in ORDERS}
     else:
-        has_clock = pl.col("hour").is_not_null() & pl.col("second").is_not_null()
+        has_clock = pl.col("minute").is_not_null()
         read = dict.fromkeys(ORDERS, pl.when(has_clock).then(clock))
     table = parts.select(
         **{str(order): time for order, time in read.items()}, local=offset.is_null()

@@ -8,6 +8,7 @@ import polars as pl
 
 from wheeltap_edge.formats.decoder import Message
 from wheeltap_edge.formats.flows import FlowDecoder
+from wheeltap_edge.names import counted
 from wheeltap_edge.readings import Records, Texts, join_records
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.tables.files import opened
@@ -31,7 +32,7 @@ def read_flow_log(
                 parts.append(decoded.readings)
     if not parts:
         raise WheeltapError("it holds no flows: give Zeek's conn log, or EVE with flow events on")
-    notes += [f"Left out {count:,} lines, each {reason}." for reason, count in rejected.items()]
+    notes += [f"Left out {counted(count, 'line')}: {reason}." for reason, count in rejected.items()]
     flows, naming = join_records(parts), Naming(options, ())
     labels = None
     if options.label and (options.label in flows.texts or not options.label_is_optional):

@@ -1,5 +1,6 @@
 """Any kind of table file as a stream of frames, so that a large one is never in memory twice."""
 
+import re
 from collections.abc import Iterator
 from io import BufferedReader
 from pathlib import Path
@@ -14,6 +15,7 @@ from wheeltap_server.tables.options import TableOptions
 
 _PARQUET = b"PAR1"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx and ods; xls
+_JSON_START = re.compile(r'(?:[#/`][^\n]*+\n)*+\s*+\[?\s*+\{\s*+"')
 _FRAME_CELLS = 1 << 21
 _TOTALS = ("total", "totals", "sum", "grand total")
 
@@ -21,8 +23,11 @@ _TOTALS = ("total", "totals", "sum", "grand total")
 def read_frames(
     path: Path, start: bytes, options: TableOptions, notes: list[str]
 ) -> Iterator[pl.DataFrame]:
-    """The file's first bytes tell its format. No frame is empty."""
+    """The file's first bytes tell its format. No frame is empty, and durations are seconds."""
     for frame in _frames(path, start, options, notes):
+        # Polars would take the names * and ^x$ for patterns.
+        frame.columns = [f"{n} " if n == "*" or n.startswith("^") else n for n in frame.columns]
+        frame = frame.with_columns(pl.selectors.duration().dt.total_seconds(fractional=True))
         if frame.width and (rows := _data_rows(frame, notes)).height:
             yield rows
 
@@ -40,7 +45,7 @@ def _frames(
     else:
         text = blocks(path, options.encoding)
         first = next(text, "")
-        is_json = first[:1000].lstrip().removeprefix("[").lstrip().startswith("{")
+        is_json = _JSON_START.match(first)
         yield from (read_json if is_json else read_delimited)(first, text, notes)
 
 

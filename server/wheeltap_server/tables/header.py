@@ -33,15 +33,27 @@ def find_header(head: list[Row]) -> Header:
         raise WheeltapError(f"it has more columns than the limit of {2 * MAX_SIGNALS}: split it")
     rows = [[cell.strip() for cell in row[:width]] + [""] * (width - len(row)) for row in head]
     first = _first_data_row(rows)
-    at = _header_row(rows[:first]) if first is not None else _fullest(rows, range(len(rows)))
+    at = (
+        _header_row(rows[:first], _filled(rows[first]))
+        if first is not None
+        else _fullest(rows, range(len(rows)))
+    )
     if at is None:
         names = [UNNAMED.format(number) for number in range(1, width + 1)]
         return Header(names, first or 0, ("It has no header, so its columns are numbered.",))
     starts = at + 1
     while first is not None and starts < first and not any(map(_is_datum, rows[starts])):
         starts += 1  # units or descriptions
+    if _lacks_name_of_index(head[at], head[starts : starts + 2]):
+        rows[at], head[at] = ["", *head[at]], ["", *head[at]]
     names, notes = _distinct(rows[at], rows[at - 1] if at else [""] * width)
-    return Header(names[: max(map(_used_width, rows[at : starts + 1]))], starts, notes)
+    return Header(names[: len(head[at])], starts, notes)
+
+
+def _lacks_name_of_index(header: Row, rows: list[Row]) -> bool:
+    """R numbers each row in front, and gives that column no name."""
+    numbers = [int(row[0]) for row in rows if len(row) == len(header) + 1 and row[0].isdecimal()]
+    return len(numbers) == 2 and numbers[1] == numbers[0] + 1 and all(row[-1] for row in rows)
 
 
 def _used_width(row: Row) -> int:
@@ -72,7 +84,7 @@ def _first_data_row(rows: list[Row]) -> int | None:
     numbering = [str(number) for number in range(len(rows[0]))]  # as pandas names bare columns
     for index in used:
         row = rows[index]
-        is_names = row == numbering or role_of(row[0])[0] is Role.TIME
+        is_names = row == numbering or _names_time(row[0])
         is_remark = row[0].startswith("#") or row[0].endswith(":") or 2 * _filled(row) <= fewest
         is_like = _MOMENT.search(row[anchor][:60]) if counts is moments else _is_datum(row[anchor])
         if is_like and not is_names and not is_remark:
@@ -80,13 +92,21 @@ def _first_data_row(rows: list[Row]) -> int | None:
     return None
 
 
-def _header_row(above: list[Row]) -> int | None:
+def _names_time(cell: str) -> bool:
+    return role_of(cell)[0] is Role.TIME and cell not in ("T", "t")
+
+
+def _header_row(above: list[Row], data_width: int) -> int | None:
     used = [index for index, row in enumerate(above) if any(row)]
     if not used or (len(above[0]) > 2 and max(map(_filled, above)) < 2):
         return None
-    timed = [i for i in used if any(role_of(cell)[0] is Role.TIME for cell in above[i])]
     fullest = max(map(_filled, above))
-    if timed := [index for index in timed if 2 * _filled(above[index]) > fullest]:
+    timed = [
+        i
+        for i in used
+        if any(map(_names_time, above[i])) and 2 * _filled(above[i]) > min(fullest, data_width)
+    ]
+    if timed:
         return _fullest(above, timed)
     # A blank row parts the export's details from the table.
     blanks = [index for index in range(used[-1]) if not any(above[index])]

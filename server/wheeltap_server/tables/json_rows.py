@@ -1,5 +1,6 @@
 """JSON Lines, or one JSON array, with an object for each row."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -8,13 +9,15 @@ import polars as pl
 
 from wheeltap_edge.formats.documents import flatten, parse_json
 from wheeltap_edge.formats.limits import MAX_SIGNALS, TOO_WIDE, UnreadableError
+from wheeltap_edge.names import counted
 from wheeltap_proto.errors import WheeltapError
+
+_OBJECT_LINE = re.compile(r"(?:[#/`][^\n]*+\n)*+\s*+\{[^\n]*\},?[ \t]*+$", re.MULTILINE)
 
 
 def read_json(first: str, rest: Iterator[str], notes: list[str]) -> Iterator[pl.DataFrame]:
     """Nested keys become dotted names, as in payloads."""
-    line = first.lstrip().partition("\n")[0].rstrip()
-    if not (line.startswith("{") and line.endswith("}")):
+    if not _OBJECT_LINE.match(first):
         try:
             yield _frame(_rows_of(parse_json("".join([first, *rest]).encode())))
         except UnreadableError as reason:
@@ -25,16 +28,18 @@ def read_json(first: str, rest: Iterator[str], notes: list[str]) -> Iterator[pl.
         rows = []
         for line in filter(str.strip, block.split("\n")):
             try:
-                rows += _rows_of(parse_json(line.encode()))
+                rows += _rows_of(parse_json(line.rstrip(" ,").encode()))
             except UnreadableError:
                 unreadable += 1
         yield _frame(rows)
     if unreadable:
-        notes.append(f"Left out {unreadable:,} lines that are not JSON objects.")
+        notes.append(f"Left out {counted(unreadable, 'line')} with no JSON object.")
 
 
 def _rows_of(document: Any) -> list[dict[str, Any]]:
     if isinstance(document, dict):
+        if list not in map(type, document.values()):
+            return [flatten(document)]
         lists = [part for part in document.values() if part and isinstance(part, list)]
         is_envelope = len(lists) == 1 and isinstance(lists[0][0], dict)
         if not is_envelope:

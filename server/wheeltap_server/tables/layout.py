@@ -1,7 +1,8 @@
 """What each column of a table is for, as the options and its first frame tell."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from difflib import get_close_matches
 
 import polars as pl
 
@@ -12,6 +13,8 @@ from wheeltap_server.tables.cells import find_column
 from wheeltap_server.tables.columns import find_times, looks_like_label, looks_like_row_id
 from wheeltap_server.tables.options import TableOptions
 
+_MISSPELLED = 0.85  # how alike two names are, from 0 to 1
+
 
 @dataclass(frozen=True)
 class Naming:
@@ -19,10 +22,23 @@ class Naming:
 
     options: TableOptions
     known: Sequence[str]  # to the model, if there is one
+    seen: set[str] = field(default_factory=set)
 
     def is_ignored(self, name: str) -> bool:
-        ignored = self.options.ignore
-        return matches(name, ignored) or fold(name) in map(fold, ignored)
+        self.seen.add(name)
+        return any(_is_named(name, pattern) for pattern in self.options.ignore)
+
+    def check_ignored(self, notes: list[str]) -> None:
+        """A misspelled name would leave in what the user meant to leave out."""
+        for pattern in self.options.ignore:
+            if any(_is_named(name, pattern) for name in self.seen):
+                continue
+            used = [name for name in sorted(self.seen) if not self.is_ignored(name)]
+            if alike := get_close_matches(pattern, used, n=1, cutoff=_MISSPELLED):
+                raise WheeltapError(
+                    f"it has no column {pattern!r} but {alike[0]!r}: check --ignore"
+                )
+            notes.append(f"It has no column {pattern!r} to ignore.")
 
     def final(self, names: Sequence[str]) -> dict[str, str]:
         """Each name after --rename, and spelled as the model spells it."""
@@ -39,6 +55,10 @@ class Naming:
         return known | set(match_names(self.options.keep, names).values())
 
 
+def _is_named(name: str, pattern: str) -> bool:
+    return matches(name, [pattern]) or fold(name) == fold(pattern)
+
+
 @dataclass(frozen=True)
 class Layout:
     times: list[tuple[str, ...]]  # the likeliest first
@@ -53,21 +73,18 @@ def find_layout(frame: pl.DataFrame, naming: Naming, notes: list[str]) -> Layout
         not options.label_is_optional or match_names([options.label], frame.columns)
     ):
         label = find_column(options.label, frame.columns, "--label")
-    names = [name for name in frame.columns if name != label and not naming.is_ignored(name)]
+    names = [name for name in frame.columns if not naming.is_ignored(name) and name != label]
     wanted = naming.wanted(names)
     times = find_times(frame.select(pl.selectors.by_name(names)), options, wanted)
     names = [name for name in names if not any(name in columns for columns in times)]
+    if len(times) > 1:
+        notes.append(f"Took the times from {times[0][0]!r}; --time names another column.")
     doubted = [frame[name] for name in names if name not in wanted]
     labels = [cells.name for cells in doubted if looks_like_label(cells)]
     ids = [cells.name for cells in doubted if looks_like_row_id(cells)]
-    if not naming.known:
-        remedy = (
-            "--keep uses a column anyway"
-            if label
-            else "name a label with --label, or a signal with --keep"
-        )
-        if labels:
-            notes.append(f"Left out what looks like labels, {some_names(labels)}; {remedy}.")
-        if ids:
-            notes.append(f"Left out what looks like row ids, {some_names(ids)}; --keep uses them.")
+    if labels and not (label and naming.known):
+        remedy = "--keep uses them" if label else "--label names the label, and --keep a signal"
+        notes.append(f"Left out what looks like labels, {some_names(labels)}; {remedy}.")
+    if ids and not naming.known:
+        notes.append(f"Left out what looks like row ids, {some_names(ids)}; --keep uses them.")
     return Layout(times, label, [name for name in names if name not in labels + ids])

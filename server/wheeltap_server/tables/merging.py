@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from wheeltap_edge.names import counted
 from wheeltap_edge.readings import ABSENT, Floats, Texts, Times
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import format_duration
@@ -53,8 +54,8 @@ def merge(
         clashes += int(np.sum(table[cells] != given))
     if clashes and not is_gridded:
         notes.append(
-            f"{clashes:,} values share their signal and time with an earlier, different one, "
-            "and are left out. If the export cut the times short, export them in full."
+            f"Left out {counted(clashes, 'value')} whose signal and time repeat those of another. "
+            "If the export cut the times short, export them in full."
         )
     return Merged(moments, table.reshape(len(moments), width), places)
 

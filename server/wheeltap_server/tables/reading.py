@@ -10,16 +10,19 @@ from wheeltap_edge.formats.flows import is_flow_log
 from wheeltap_edge.formats.opening import reads_flows
 from wheeltap_edge.names import some_names
 from wheeltap_edge.readings import Readings, Texts
+from wheeltap_proto.assets import Kind
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.record_spec import RecordSpec
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.tables.cells import as_text, find_column
+from wheeltap_server.tables.columns import find_times, looks_like_flows
 from wheeltap_server.tables.files import opened
 from wheeltap_server.tables.flow_logs import read_flow_log
 from wheeltap_server.tables.frames import read_frames
-from wheeltap_server.tables.layout import Naming, find_layout
+from wheeltap_server.tables.layout import Layout, Naming, find_layout
 from wheeltap_server.tables.options import TableOptions
+from wheeltap_server.tables.pairs import as_long, find_pairs
 from wheeltap_server.tables.record_table import RecordTable
 from wheeltap_server.tables.signal_table import SignalTable
 
@@ -58,26 +61,38 @@ def _gather(
         )
     spec = manifest.spec if manifest else None
     naming = Naming(options, spec.names if spec else ())
+    if pairs := find_pairs(first.columns, find_times(first, options, ())):
+        first, frames = as_long(first, pairs), (as_long(frame, pairs) for frame in frames)
     layout = find_layout(first, naming, notes)
-    kind = manifest.kind if manifest else options.kind
+    kind = manifest.kind if manifest else options.kind or _likely_kind(first, layout, notes)
     table: SignalTable | RecordTable
-    if kind == "signals" or (kind is None and layout.times and not layout.label):
+    if kind == "signals":
         table = SignalTable(first, layout, naming, notes)
     else:
         fields = spec.fields if isinstance(spec, RecordSpec) else ()
         is_text = {field.name: field.categories is not None for field in fields}
         table = RecordTable(first, layout, naming, is_text, notes)
-        if kind is None:
-            cause = "It is labelled" if layout.label else "It has no column of times"
-            notes.append(
-                f"{cause}, so its rows are independent records; --kind signals overrides that."
-            )
     for frame in chain([first], frames):
         absent = [pl.lit(None, pl.String).alias(n) for n in first.columns if n not in frame.columns]
         table.add(frame.with_columns(absent))
         if late := [name for name in frame.columns if name not in first.columns]:
             notes.append(f"Left out {some_names(late)}, which the file's first rows lack.")
-    return table.finish()
+    result = table.finish()
+    naming.check_ignored(notes)
+    return result
+
+
+def _likely_kind(first: pl.DataFrame, layout: Layout, notes: list[str]) -> Kind:
+    if layout.label:
+        cause = "It is labelled"
+    elif not layout.times:
+        cause = "It has no column of times"
+    elif looks_like_flows(first):
+        cause = "It has source and destination addresses"
+    else:
+        return "signals"
+    notes.append(f"{cause}, so its rows are independent records; --kind signals overrides that.")
+    return "records"
 
 
 def _chosen_rows(frames: Iterable[pl.DataFrame], options: TableOptions) -> Iterator[pl.DataFrame]:

@@ -19,7 +19,7 @@ from wheeltap_server.tables.layout import Layout, Naming
 from wheeltap_server.tables.merging import Merged, merge, merge_labels
 from wheeltap_server.tables.numbers import NumberReader
 from wheeltap_server.tables.quality import Quality, find_qualities
-from wheeltap_server.tables.shapes import find_shape
+from wheeltap_server.tables.shapes import are_side_by_side, find_shape
 from wheeltap_server.tables.times import Dated, TimeColumn
 
 _KEY_MARK = "\x1f"
@@ -39,6 +39,8 @@ class SignalTable:
         speaks_for = find_qualities(rest, is_long=shape.tag is not None)
         speaks_for = {name: columns for name, columns in speaks_for.items() if name not in wanted}
         self._columns = [name for name in rest.columns if name not in speaks_for]
+        if shape.tag and (spare := [name for name in self._columns if name not in shape.values]):
+            notes.append(f"It has a row for each tag and time; left out {some_names(spare)}.")
         self._qualities = [
             (Quality(first[name], naming.options.good_quality, notes), columns)
             for name, columns in speaks_for.items()
@@ -78,12 +80,21 @@ class SignalTable:
         dated = self._dates(len(values), series)
         rows = slice(None) if dated.is_readable.all() else dated.is_readable
         values, series = values[rows], None if series is None else series[rows]
+        is_named_tags = self._shape.tag is not None and not self._shape.is_guess
+        if (
+            series is not None
+            and not is_named_tags
+            and not are_side_by_side(dated.times[rows], series)
+        ):
+            series = None
         merged = merge(dated.times[rows], values, series, self._notes)
         del values
         labels = (
             merge_labels(self._label.settle(self._notes, rows), merged) if self._label else None
         )
-        return self._signals(merged, self._names()[: merged.values.shape[1]]), labels
+        return self._signals(
+            merged, self._names(series is not None)[: merged.values.shape[1]]
+        ), labels
 
     def _read(self, frame: pl.DataFrame) -> Floats:
         names = list(self._shape.values) or self._columns
@@ -101,11 +112,11 @@ class SignalTable:
         self._notes.append("It has no column of times, so its rows are taken as a second apart.")
         return Dated(np.arange(rows) * SECOND, np.ones(rows, bool))
 
-    def _names(self) -> list[str]:
+    def _names(self, has_series: bool) -> list[str]:
         paired = {columns[0] for _, columns in self._qualities if len(columns) == 1}
         columns = [_VALUE_SUFFIX.sub("", n) if n in paired else n for n in self._columns]
-        if not self._shape.keys:
-            return columns
+        if not has_series:
+            return list(self._shape.values) or columns
         keys = [word.split(_KEY_MARK) for word in self._series.words]
         used = [len(set(parts) - {""}) > 1 for parts in zip(*keys, strict=True)]
         if self._shape.tag:

@@ -2,16 +2,19 @@
 
 import re
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from wheeltap_edge.formats.clock import EARLIEST, LATEST, SMALLEST_EPOCH, epoch_unit
-from wheeltap_edge.names import fold
+from wheeltap_edge.names import counted, fold
 from wheeltap_edge.readings import Times
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import DAY, HOUR, MINUTE, SECOND
+from wheeltap_server.tables.cells import as_text
 from wheeltap_server.tables.dates import ORDERS, Stamps, parse_as, parse_dates
 from wheeltap_server.tables.options import TableOptions
 from wheeltap_server.tables.zones import refuse_repeated_hour, to_utc
@@ -26,7 +29,11 @@ _SERIAL_1970 = 25569  # a spreadsheet counts days from the end of 1899
 _SERIALS = (29221, 73051)  # 1980 to 2100
 _COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d[0-5]\d([0-5]\d)?)?$"
 _UNREADABLE_SHARE = 0.05  # of the rows; beyond it, the column is not understood
+_NAMED_ZONE = re.compile(
+    r"(?:utc|gmt) ?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?", re.IGNORECASE
+)
 _FOOTER_ROWS = 5
+_PART_MARKS = ("", "-", "-", " ", ":", ":")
 
 
 @dataclass(frozen=True)
@@ -37,7 +44,7 @@ class Dated:
 
 class TimeColumn:
     def __init__(self, columns: tuple[str, ...], options: TableOptions) -> None:
-        """Two columns are a date and a time of day."""
+        """Two columns are a date and a time of day; more are the year, the month and so on."""
         self.columns = columns
         self._name = columns[-1]
         self._options = options
@@ -89,7 +96,10 @@ class TimeColumn:
         is_local = is_readable & np.concatenate(
             [np.broadcast_to(np.asarray(p.is_local), len(p.by_order["ymd"])) for p in parts]
         )
-        if is_local.any() and "utc" not in fold(self._name):
+        if zone := _NAMED_ZONE.search(self._name):
+            offset = int(zone["hours"] or 0) * HOUR + int(zone["minutes"] or 0) * MINUTE
+            times[is_local] += offset if zone["sign"] == "-" else -offset
+        elif is_local.any():
             tags = None if series is None else series[is_local]
             if self._options.timezone:
                 times[is_local] = to_utc(times[is_local], tags, self._options.timezone, may_repeat)
@@ -103,6 +113,11 @@ class TimeColumn:
 
     def _cells(self, frame: pl.DataFrame) -> pl.Series:
         cells = frame[self._name]
+        if len(self.columns) > 2:
+            parts = [as_text(frame[name]).str.zfill(2) for name in self.columns]
+            return reduce(
+                add, (mark + part for mark, part in zip(_PART_MARKS, parts, strict=False))
+            )
         if len(self.columns) == 1:
             return cells.cast(pl.String) if cells.dtype in (pl.Time, pl.Null) else cells
         # A spreadsheet stores a day as its midnight, and a time of day on a day of 1899.
@@ -179,7 +194,7 @@ class TimeColumn:
                 f"{example}: give --time-format, or name another column with --time"
             )
         if unreadable:
-            notes.append(f"{unreadable:,} rows have no readable time in {self._name!r}{example}.")
+            notes.append(f"No readable time in {counted(unreadable, 'row')}{example}.")
 
 
 def _as_numbers(cells: pl.Series) -> pl.Series:

@@ -1,5 +1,7 @@
 """Spreadsheets."""
 
+from functools import partial
+
 import fastexcel
 import polars as pl
 
@@ -18,14 +20,28 @@ def read_workbook(content: bytes, sheet: str | None, notes: list[str]) -> pl.Dat
             name, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string"
         )
         header = find_header([list(row) for row in head.to_polars().fill_null("").rows()])
-        frame = book.load_sheet(
-            name, header_row=None, skip_rows=header.data_starts, schema_sample_rows=None
-        ).to_polars()
+        load = partial(book.load_sheet, name, header_row=None, skip_rows=header.data_starts)
+        columns = load(schema_sample_rows=None).to_polars().get_columns()
+        if any(map(_mixes_numbers_with_text, columns)):
+            exact = load(dtypes="float").to_polars().get_columns()
+            columns = list(map(_with_all_digits, columns, exact))
     except fastexcel.FastExcelError as error:
         reason = str(error).splitlines()[0]
         raise WheeltapError(f"it is not a readable workbook ({reason}): save it as CSV") from error
     notes += header.notes
-    return pl.DataFrame(dict(zip(header.names, frame.get_columns(), strict=False)))
+    return pl.DataFrame(dict(zip(header.names, columns, strict=False)))
+
+
+def _mixes_numbers_with_text(cells: pl.Series) -> bool:
+    return cells.dtype == pl.String and cells.cast(pl.Float64, strict=False).count() > 0
+
+
+def _with_all_digits(cells: pl.Series, numbers: pl.Series) -> pl.Series:
+    """In a column with any text, fastexcel rounds numbers to nine decimals."""
+    if cells.dtype != pl.String:
+        return cells
+    was_rounded = (cells.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    return numbers.cast(pl.String).zip_with(was_rounded, cells)
 
 
 def _choose_sheet(book: fastexcel.ExcelReader, wanted: str | None, notes: list[str]) -> str:

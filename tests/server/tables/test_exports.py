@@ -1,0 +1,55 @@
+"""Made-up data in the layouts of well-known exporters: flow is 31.8, and 31.9 a minute later."""
+
+import pytest
+
+from wheeltap_proto.times import to_iso
+
+EXPORTS = {
+    "R": '"date","flow"\n"1","2026-01-22 08:00:00",31.8\n"2","2026-01-22 08:01:00",31.9',
+    "a data logger": (
+        '"TOA5","mill","CR1000","123","Std","CPU:x","1","T"\n"TIMESTAMP","RECORD","flow"\n'
+        '"TS","RN","m3/h"\n"","","Avg"\n"2026-01-22 08:00:00",0,31.8\n"2026-01-22 08:01:00",1,31.9'
+    ),
+    "a logger with its zone in the header": (
+        'Plot Title: mill\n"#","Date Time, GMT+01:00","flow"\n'
+        "1,01/22/26 09:00:00 AM,31.8\n2,01/22/26 09:01:00 AM,31.9"
+    ),
+    "InfluxDB": (
+        "#datatype,string,long,dateTime:RFC3339,dateTime:RFC3339,double,string\n"
+        ",result,table,_start,_time,_value,_field\n"
+        ",,0,2026-01-01T00:00:01Z,2026-01-22T08:00:00Z,31.8,flow\n"
+        ",,0,2026-01-01T00:00:01Z,2026-01-22T08:01:00Z,31.9,flow"
+    ),
+    "Ignition": (
+        "tagpath,intvalue,floatvalue,stringvalue,dataintegrity,t_stamp\n"
+        "flow,,31.8,,192,1769068800000\nflow,,31.9,,192,1769068860000"
+    ),
+    "a WinCC panel": (
+        '"VarName";"TimeString";"VarValue";"Validity";"Time_ms"\n'
+        '"flow";"22.01.2026 08:00:00";31,8;1;46044333333,33\n'
+        '"flow";"22.01.2026 08:01:00";31,9;1;46044334027,78'
+    ),
+    "dots in the time of day": (
+        "Date;Time;flow;;\n22/01/2026;08.00.00;31,8;;\n22/01/2026;08.01.00;31,9;;"
+    ),
+    "a column for each part": (
+        "year,month,day,hour,minute,flow\n2026,1,22,8,0,31.8\n2026,1,22,8,1,31.9"
+    ),
+    "names like patterns": "time,flow,*,^a$\n2026-01-22 08:00,31.8,a,b\n2026-01-22 08:01,31.9,a,b",
+    "recorded Kepware messages": (
+        '{"timestamp":1769068800000,"values":[{"id":"flow","v":31.8,"q":true}]}\n'
+        '{"timestamp":1769068860000,"values":[{"id":"flow","v":31.9,"q":true}]}'
+    ),
+}
+
+
+@pytest.mark.parametrize("exporter", EXPORTS)
+def test_an_export_needs_no_options(read, exporter):
+    samples = read(EXPORTS[exporter]).readings
+    assert (samples.names, samples.values.tolist()) == (("flow",), [[31.8], [31.9]])
+    assert list(map(to_iso, samples.times)) == ["2026-01-22T08:00:00Z", "2026-01-22T08:01:00Z"]
+
+
+def test_a_table_of_flows_is_records_although_it_has_times(read):
+    records = read("ts,src,dst,bytes", "1767340800,10.0.0.1,10.0.0.2,5").readings
+    assert list(records.texts) == ["src", "dst"]

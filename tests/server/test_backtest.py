@@ -1,0 +1,60 @@
+import csv
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from tests.support.history import NAMES, pump, pump_model
+from wheeltap_edge.detect.detector import Scores
+from wheeltap_edge.readings import ABSENT, Samples
+from wheeltap_server.backtest import backtest
+from wheeltap_server.figures import measure
+from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.tables.scores_file import write_scores
+
+
+def scores_of(values, text=""):
+    score, texts = np.array(values), np.full(len(values), text, object)
+    return Scores(None, score, score > 1, texts, texts, texts)
+
+
+def test_tags_at_their_own_times_get_a_row_each_from_the_past_alone():
+    run = pump(100, seed=1, fault=slice(50, 80))
+    values = np.where(np.tile(np.eye(3, dtype=bool), (100, 1)), run.values.repeat(3, 0), ABSENT)
+    apart = Samples(NAMES, (run.times[:, None] + [-2000, -1000, 0]).ravel(), values)
+    whole, joined = (backtest(pump_model(), Dataset("run", form)).scores for form in (run, apart))
+    assert len(joined) == 300
+    assert np.isnan(joined.score[:2]).all()
+    assert_allclose(joined.score[2::3], whole.score, rtol=1e-5)
+    assert_array_equal(joined.score[3::3], joined.score[2:-1:3])
+
+
+def test_figures_on_a_case_worked_by_hand():
+    figures = measure(scores_of([3, 2, 0.5, 0.5, np.nan]), np.array([1, 0, 1, 0, 0], bool))
+    assert (figures.caught, figures.false_alarms, figures.precision, figures.f1) == (
+        0.5,
+        1 / 3,
+        0.5,
+        0.5,
+    )
+    assert (figures.average_precision, figures.auc) == (0.75, 4.5 / 6)
+
+
+def test_figures_that_labels_leave_undefined_are_not_shown():
+    shown = measure(scores_of([0.5, 2]), np.zeros(2, bool)).as_text()
+    assert shown["False alarms (FAR)"] == "50.0%"
+    assert not {"Faults caught", "F1", "AUC"} & set(shown)
+
+
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [("=1+1", "'=1+1"), ("@cmd", "'@cmd"), (" -2", "' -2"), ('a,"b"\nc', 'a,"b"\nc')],
+)
+def test_users_text_stays_text_in_the_scores_file(tmp_path, text, written):
+    scores = replace(scores_of([np.nan, 2], text), times=np.array([0, 250_000]))
+    write_scores(tmp_path / "scores.csv", scores, scores.classes)
+    with (tmp_path / "scores.csv").open(newline="") as file:
+        _, warming, scored = csv.reader(file)
+    assert warming[:3] == ["1970-01-01T00:00:00.000Z", "", "0"]
+    assert scored == ["1970-01-01T00:00:00.250Z", "2.0", "1", *[written] * 4]
