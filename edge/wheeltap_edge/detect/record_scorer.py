@@ -12,6 +12,8 @@ from wheeltap_proto.model import Model
 from wheeltap_proto.record_spec import RecordSpec
 from wheeltap_proto.traffic import NORMAL, UNKNOWN
 
+_UNKNOWN, _UNSCORED = -2, -1  # places in the list of classes
+_LEAST_TO_NAME = 1 / 3  # of the known attacks together, against normal and none of them
 _CHUNK = 256  # rows a run, so that the graph's tensors stay in the processor's cache
 
 
@@ -20,15 +22,15 @@ class Outputs(NamedTuple):
 
     named: NDArray[np.float32]  # the classifier's score
     novel: NDArray[np.float32]  # the VAE's score
-    probabilities: NDArray[np.float32]  # (rows, normal and the classes)
+    logits: NDArray[np.float32]  # (rows, classes): normal, the attacks, and none of them
     regime: NDArray[np.int64]
-    surprise: NDArray[np.float32]  # (rows, fields): how much odder than usual the VAE finds each
+    surprise: NDArray[np.float32]  # (rows, fields): how odd the VAE finds each
 
 
 class Judged(NamedTuple):
     score: Floats
     classes: Texts
-    probability: Floats  # of the class; NaN for UNKNOWN
+    probability: Floats  # of the class, where it is an attack's
     top_field: Texts
     regime: Texts
 
@@ -45,18 +47,16 @@ class RecordScorer:
         """A row that lacks most of the fields that the model needs gets no score or class."""
         outputs = self._run(values)
         score = np.maximum(outputs.named, outputs.novel).astype(float)
-        choice = np.zeros(len(values), np.intp)
+        choice = np.where(score >= 1, _UNKNOWN, 0)
+        probability = np.full(len(values), np.nan)
         if (named := outputs.named >= 1).any():
-            choice[named] = outputs.probabilities[named, 1:].argmax(1) + 1
-        probability = outputs.probabilities[np.arange(len(values)), choice].astype(float)
-        unknown = (outputs.novel >= 1) & ~named
-        choice[unknown], probability[unknown] = -2, np.nan
+            choice[named], probability[named] = _name(outputs.logits[named])
         top_field, regime = self._fields[outputs.surprise.argmax(1)], self._regimes[outputs.regime]
         if (lacking := values == MISSING).any():
             mostly = 2 * (lacking & self._required).sum(1) > self._required.sum()
             blind = mostly | lacking.all(1)
             score[blind] = probability[blind] = np.nan
-            choice[blind], top_field[blind], regime[blind] = -1, "", ""
+            choice[blind], top_field[blind], regime[blind] = _UNSCORED, "", ""
         return Judged(score, self._classes[choice], probability, top_field, regime)
 
     def weigh_fields(self, row: Values) -> Floats:
@@ -74,3 +74,14 @@ class RecordScorer:
             return Outputs(*self._graph.run(values))
         parts = [self._graph.run(values[at : at + _CHUNK]) for at in range(0, len(values), _CHUNK)]
         return Outputs(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _name(logits: NDArray[np.float32]) -> tuple[NDArray[np.intp], Floats]:
+    """The likeliest attack of each flagged row and its probability, if it is a known one."""
+    odds = np.exp(logits - logits.max(1, keepdims=True), dtype=float)
+    attacks = odds[:, 1:-1]
+    known = attacks.sum(1) >= _LEAST_TO_NAME * odds.sum(1)
+    probability = np.divide(
+        attacks.max(1), odds[:, :-1].sum(1), out=np.full(len(odds), np.nan), where=known
+    )
+    return np.where(known, attacks.argmax(1) + 1, _UNKNOWN), probability

@@ -27,7 +27,7 @@ class Alarm(nn.Module):
         excess = (raw - self.threshold) / self.unit
         return excess.relu() + 1 / (1 + (-excess).relu())
 
-    def calibrate(self, normal: Tensor, allowed: int, at_least: float = -math.inf) -> None:
+    def calibrate(self, normal: Tensor, allowed: int) -> None:
         """Flag at most `allowed` of these held-out normal rows."""
         ranked = normal.sort(descending=True).values
         tail = ranked[: math.ceil(_TAIL * len(ranked)) + 1]
@@ -35,7 +35,7 @@ class Alarm(nn.Module):
         self.unit.fill_(max(float(tail.median() - tail[-1]) / math.log(2), _MIN_UNIT))
         # With too few rows to flag any, the tail is followed on to where the budget would be.
         unseen = max(-math.log(BUDGET * len(ranked)), 0.0) * float(self.unit)
-        self.threshold.fill_(max(float(ranked[allowed]) + _TIE + unseen, at_least))
+        self.threshold.fill_(float(ranked[allowed]) + _TIE + unseen)
 
 
 def allowance(rows: int) -> int:

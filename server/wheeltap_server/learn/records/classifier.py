@@ -1,4 +1,9 @@
-"""The VLSTM with its inputs and its calibration. Class 0 is normal."""
+"""The VLSTM with its inputs and its calibration.
+
+Its classes are normal, the attacks, and last the blends: made-up rows that mix a normal row's
+fields with those of others. Without them it would call normal whatever is not quite one of the
+attacks that it was shown.
+"""
 
 from collections.abc import Sequence
 from typing import Self
@@ -24,7 +29,9 @@ _COMPRESSION_WEIGHT = 0.001
 _ALARM_WEIGHT = 2.5  # of telling attack from normal, beside that of naming the class
 _HIDDEN_SHARE = 0.03  # of the fields, in training, so that none is indispensable
 _BALANCE = 0.3  # a class n times rarer than the commonest is repeated n to this power times
-_TEMPERATURES = torch.logspace(-0.3, 0.6, 19)
+_BLENDS_WITH_ATTACKS, _BLENDS_WITH_NORMAL = 36, 12  # in each batch
+_BLEND_DISCOUNT = 1.5  # nats: new attacks are rarer than blends are in training
+_TEMPERATURES = torch.logspace(-0.3, 0.6, 19).tolist()
 
 
 class Classifier(nn.Module):
@@ -32,6 +39,7 @@ class Classifier(nn.Module):
     prior: Tensor  # undoes the balancing of the classes, so that probabilities are true
 
     def __init__(self, inputs: Inputs, classes: int) -> None:
+        """`classes` counts normal and the blends."""
         super().__init__()
         self.inputs = inputs
         self.vlstm = Vlstm(inputs.width, len(inputs.log_gain), classes, _SHAPE)
@@ -44,10 +52,8 @@ class Classifier(nn.Module):
         logits: Tensor = self.vlstm(self.inputs(values))
         return (logits + self.prior) / self.temperature
 
-    @staticmethod
-    def attack_odds(logits: Tensor) -> Tensor:
-        """ln(P(any attack) / P(normal))."""
-        return logits[:, 1:].logsumexp(1) - logits[:, 0]
+    def odds(self, values: Tensor) -> Tensor:
+        return alarm_odds(in_chunks(self, values))
 
     @classmethod
     def trained(
@@ -58,46 +64,66 @@ class Classifier(nn.Module):
         fields: Sequence[RecordField],
         progress: Progress,
     ) -> Self:
-        sizes = labels[~held].bincount()
-        classifier = cls(
-            Inputs.fit(values[~held], labels[~held], fields, _TELLING_VALUES), len(sizes)
-        )
+        unseen, truth = values[held], labels[held]
+        values, labels = values[~held], labels[~held]
+        sizes = labels.bincount()
+        classifier = cls(Inputs.fit(values, labels, fields, _TELLING_VALUES), len(sizes) + 1)
         classifier.to(values.device)
         repeats = (sizes.max() / sizes).pow(_BALANCE).round().long()
-        classifier.prior -= repeats.log()
-        rows = (~held).nonzero()[:, 0].repeat_interleave(repeats[labels[~held]])
+        classifier.prior[:-1] = -repeats.log()
+        values, labels = (part.repeat_interleave(repeats[labels], 0) for part in (values, labels))
+        normal, attacks = values[labels == 0], values[labels > 0]
         counted = torch.tensor([field.counted for field in fields], device=values.device)
-        judged_values, judged_labels = values[held], labels[held]
 
         def loss(batch: Tensor, wanted: Tensor) -> dict[str, Tensor]:
-            batch = vary_counts(batch, counted)
-            shown = batch.masked_fill(torch.rand_like(batch) < _HIDDEN_SHARE, MISSING)
-            done = classifier.vlstm.run(classifier.inputs(shown), classifier.inputs.ranks(batch))
-            odds, attack = cls.attack_odds(done.logits), (wanted > 0).float()
-            return {
-                "classification": functional.cross_entropy(done.logits, wanted)
-                + _ALARM_WEIGHT * functional.binary_cross_entropy_with_logits(odds, attack),
-                "reconstruction": _COMPRESSION_WEIGHT * done.reconstruction.mean(),
-                "KL": _COMPRESSION_WEIGHT * done.divergence.mean(),
-            }
+            rows = torch.cat([batch, _blends(normal, attacks)])
+            return classifier._losses(vary_counts(rows, counted), wanted)
 
         def held_out_losses() -> Tensor:
-            logits = in_chunks(classifier, judged_values)
-            return torch.stack(
-                [
-                    functional.cross_entropy(logits / t, judged_labels)
-                    for t in _TEMPERATURES.tolist()
-                ]
-            )
+            logits = in_chunks(classifier, unseen)[:, :-1]
+            return torch.stack([functional.cross_entropy(logits / t, truth) for t in _TEMPERATURES])
 
         fit(
             classifier,
             loss,
-            [values[rows], labels[rows]],
-            schedule_for(len(rows), _SCHEDULE),
+            [values, labels],
+            schedule_for(len(values), _SCHEDULE),
             held_out=lambda: float(held_out_losses().min()),
             stage="learning the attacks",
             progress=progress,
         )
-        classifier.temperature.fill_(float(_TEMPERATURES[int(held_out_losses().argmin())]))
+        classifier.temperature.fill_(_TEMPERATURES[int(held_out_losses().argmin())])
         return classifier
+
+    def _losses(self, rows: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        """The paper's three. The rows beyond those with labels are blends."""
+        shown = rows.masked_fill(torch.rand_like(rows) < _HIDDEN_SHARE, MISSING)
+        done = self.vlstm.run(self.inputs(shown), self.inputs.ranks(rows))
+        wanted = functional.pad(labels, (0, len(rows) - len(labels)), value=len(self.prior) - 1)
+        naming = functional.cross_entropy(done.logits, wanted)
+        alarming = functional.binary_cross_entropy_with_logits(
+            _against_normal(done.logits[: len(labels), :-1]), (labels > 0).float()
+        )
+        return {
+            "classification": naming + _ALARM_WEIGHT * alarming,
+            "reconstruction": _COMPRESSION_WEIGHT * done.reconstruction.mean(),
+            "KL": _COMPRESSION_WEIGHT * done.divergence.mean(),
+        }
+
+
+def alarm_odds(logits: Tensor) -> Tensor:
+    """ln(P(an attack, known or not) / P(normal))."""
+    return _against_normal(torch.cat([logits[:, :-1], logits[:, -1:] - _BLEND_DISCOUNT], 1))
+
+
+def _against_normal(logits: Tensor) -> Tensor:
+    return logits[:, 1:].logsumexp(1) - logits[:, 0]
+
+
+def _blends(normal: Tensor, attacks: Tensor) -> Tensor:
+    def some(rows: Tensor, count: int) -> Tensor:
+        return rows[torch.randint(len(rows), (count,), device=rows.device)]
+
+    donors = torch.cat([some(attacks, _BLENDS_WITH_ATTACKS), some(normal, _BLENDS_WITH_NORMAL)])
+    taken = torch.rand_like(donors) < torch.rand_like(donors[:, :1])
+    return torch.where(taken, donors, some(normal, len(donors)))

@@ -42,7 +42,7 @@ def generated_attacks(watcher: Watcher) -> list[Tensor]:
     if watcher.attacks is None or watcher.classifier is None:
         return []
     values = watcher.attacks.generate(_ATTACK_ROWS)
-    logits = in_chunks(watcher.classifier, values)
+    logits = in_chunks(watcher.classifier, values)[:, :-1]
     named = logits.argmax(1)
     by_class = [values[named == number] for number in range(1, logits.shape[1])]
     return [rows if len(rows) >= _FEWEST_ROWS else rows[:0] for rows in by_class]

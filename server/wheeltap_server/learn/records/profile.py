@@ -34,9 +34,15 @@ class OneOfEach:
 
     def surprise(self, decoded: Tensor, rows: Tensor) -> Tensor:
         """`rows` marks the cells that each field may lie in. With none marked, it is missing."""
-        odds = _limited(decoded).exp()
-        marked, whole = self._cells.gather(rows * odds), self._cells.gather(odds)
-        return (whole / torch.where(marked > 0, marked, whole)).log()
+        return self.surprise_and_entropy(decoded, rows)[0]
+
+    def surprise_and_entropy(self, decoded: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Each field's surprise, and how much the decoder itself expected."""
+        logits, gather = _limited(decoded), self._cells.gather
+        odds = logits.exp()
+        marked, whole = gather(rows * odds), gather(odds)
+        entropy = (whole.log() - gather(odds * logits) / whole) * (marked > 0).float()
+        return (whole / torch.where(marked > 0, marked, whole)).log(), entropy
 
     def mean(self, decoded: Tensor) -> Tensor:
         odds = _limited(decoded).exp()
@@ -55,29 +61,33 @@ class Profile(nn.Module):
     floor: Tensor  # each field's range in training
     ceiling: Tensor
     span: Tensor
-    usual: Tensor  # each field's mean surprise
     regime: Tensor  # its place among the model's regimes
     lead: Tensor  # over the attacks, in the router's logits, at which it overrules the classifier
 
     def __init__(self, cells: Cells) -> None:
         super().__init__()
         self.cells = cells
-        self.vae = Vae(len(cells), _HIDDEN, _LATENT, OneOfEach(cells))
+        self.likelihood = OneOfEach(cells)
+        self.vae = Vae(len(cells), _HIDDEN, _LATENT, self.likelihood)
         self.alarm = Alarm()
-        for name in ("counted", "floor", "ceiling", "span", "usual"):
+        for name in ("counted", "floor", "ceiling", "span"):
             self.register_buffer(name, torch.zeros(cells.member.shape[1]))
         self.register_buffer("regime", torch.tensor(0))
         self.register_buffer("lead", torch.tensor(math.inf))
 
     def forward(self, values: Tensor) -> tuple[Tensor, Tensor]:
-        """The negative ELBO of each row, and how much more than usual each field adds to it."""
-        elbo = self._elbo(values)
+        """Each row's negative ELBO less the decoder's entropy, and each field's part in that.
+
+        By the ELBO alone, the most varied kind of normal traffic would take the whole budget.
+        """
+        elbo, entropy = self._elbo(values)
         outside = (values - self.ceiling).relu() + (self.floor - values).relu()
         outside = outside * (values > MISSING / 2).float() / self.span
-        surprise = elbo.reconstruction + _TAIL_POWER * (1 + outside.clamp(max=LARGEST)).log()
-        return surprise.sum(1) + elbo.divergence, surprise - self.usual
+        tail = _TAIL_POWER * (1 + outside.clamp(max=LARGEST)).log()
+        surprise = elbo.reconstruction - entropy + tail
+        return surprise.sum(1) + elbo.divergence, surprise
 
-    def _elbo(self, values: Tensor) -> Elbo:
+    def _elbo(self, values: Tensor) -> tuple[Elbo, Tensor]:
         """Counts are predicted from the other fields, and only a high one is a surprise.
 
         They are low after every start or pause, and whenever the network is quiet.
@@ -87,7 +97,8 @@ class Profile(nn.Module):
         posterior = self.vae.encode(one_hot * (1 - counts))
         decoded = self.vae.decode(posterior.sample() if self.training else posterior.mean)
         marked = one_hot if self.training else torch.maximum(one_hot, at_least * counts)
-        return Elbo(self.vae.likelihood.surprise(decoded, marked), posterior.divergence(), decoded)
+        surprise, entropy = self.likelihood.surprise_and_entropy(decoded, marked)
+        return Elbo(surprise, posterior.divergence(), decoded), entropy
 
     def surprise(self, values: Tensor) -> Tensor:
         return in_chunks(lambda rows: self(rows)[0], values)
@@ -114,15 +125,13 @@ class Profile(nn.Module):
 
         fit(
             profile,
-            lambda rows: profile._elbo(vary_counts(rows, counted)).losses(),
+            lambda rows: profile._elbo(vary_counts(rows, counted))[0].losses(),
             [values],
             schedule_for(len(values), _SCHEDULE),
-            held_out=lambda: float(profile.surprise(judged).mean()),
+            held_out=lambda: float(profile._elbo(judged)[0].surprise().mean()),
             stage=stage,
             progress=progress,
         )
-        with torch.no_grad():
-            profile.usual += profile(judged)[1].mean(0)
         return profile
 
     @torch.no_grad()

@@ -26,14 +26,15 @@ from wheeltap_server.learn.records.rows import (
     MIN_NORMAL_ROWS,
     counted,
     hold_out,
-    in_chunks,
     records_of,
 )
 from wheeltap_server.learn.records.watcher import Watcher
 
 MAX_CLASSES = 200
 
-_CLASSIFIER_SHARE = 0.9  # of the false-alarm budget, at most; the VAE gets what it leaves
+# Of the false-alarm budget, the classifier gets what it would flag at even odds, within these
+# bounds. The VAE gets the rest.
+_CLASSIFIER_SHARES = (0.75, 0.95)
 _ATTACK_ROWS = 10_000
 _SHORTEST_SILENCE = 10 * MINUTE
 _SILENCE_FACTOR = 3  # times the longest pause in training
@@ -117,9 +118,9 @@ def _attack_profile(
 def _calibrate(profile: Profile, classifier: Classifier | None, quiet: Tensor) -> None:
     allowed = allowance(len(quiet))
     if classifier is not None:
-        odds = classifier.attack_odds(in_chunks(classifier, quiet))
-        # No class is named while normal is the likelier.
-        classifier.alarm.calibrate(odds, int(_CLASSIFIER_SHARE * allowed), at_least=0.0)
+        odds = classifier.odds(quiet)
+        least, most = (int(share * allowed) for share in _CLASSIFIER_SHARES)
+        classifier.alarm.calibrate(odds, min(max(int((odds > 0).sum()), least), most))
         passed = classifier.alarm(odds) < 1
         allowed, quiet = allowed - int((~passed).sum()), quiet[passed]
     profile.alarm.calibrate(profile.surprise(quiet), allowed)

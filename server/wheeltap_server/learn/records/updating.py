@@ -131,7 +131,7 @@ def _calibrate(watcher: Watcher, profile: Profile, unseen: Tensor) -> None:
 
     def leads(values: Tensor) -> Tensor:
         """Of the rows that the classifier flags and the profile does not."""
-        named = classifier.alarm(classifier.attack_odds(in_chunks(classifier, values))) >= 1
+        named = classifier.alarm(classifier.odds(values)) >= 1
         disputed = named & (profile.alarm(profile.surprise(values)) < 1)
         return watcher.lead(in_chunks(router, values))[disputed].sort().values
 

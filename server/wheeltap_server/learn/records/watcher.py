@@ -13,7 +13,7 @@ from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.model import Model
 from wheeltap_server.learn.export import export
 from wheeltap_server.learn.records.cells import Cells
-from wheeltap_server.learn.records.classifier import Classifier
+from wheeltap_server.learn.records.classifier import Classifier, alarm_odds
 from wheeltap_server.learn.records.inputs import Inputs
 from wheeltap_server.learn.records.profile import Profile
 from wheeltap_server.learn.records.router import Router
@@ -51,12 +51,12 @@ class Watcher(nn.Module):
         else:
             novel, surprise, regime, overruled = self._route(values, self.router(values))
         if self.classifier is None:
-            return novel * 0, novel, torch.ones_like(novel).unsqueeze(1), regime, surprise
+            return novel * 0, novel, torch.zeros_like(novel).unsqueeze(1), regime, surprise
         logits = self.classifier(values)
-        named = self.classifier.alarm(self.classifier.attack_odds(logits))
+        named = self.classifier.alarm(alarm_odds(logits))
         if overruled is not None:
             named = named * (~overruled).float()
-        return named, novel, logits.softmax(1), regime, surprise
+        return named, novel, logits, regime, surprise
 
     def _route(self, values: Tensor, routes: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         chosen = routes[:, : len(self.profiles)].argmax(1)
