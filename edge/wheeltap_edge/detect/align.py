@@ -67,7 +67,6 @@ class _Snapshot(msgspec.Struct, array_like=True):
     held: bytes
     held_at: bytes
     suspect: tuple[int, bytes] | None
-    never_stale: bool
 
 
 class Aligner:
@@ -88,7 +87,6 @@ class Aligner:
         self._sources = self._targets = np.arange(len(names))
         self._spare: dict[str, None] = {}
         self._slow_run = 0
-        self._never_stale = False
 
     def feed(self, samples: Samples) -> Rows:
         times, values = samples.times, self._in_model_order(samples)
@@ -97,7 +95,7 @@ class Aligner:
             self._held = values[-1].copy()
             self._held_at.fill(self._timeline.newest)
             return Rows(times, values, None, Counter())
-        self._timeline.dated, self._never_stale = samples.dated, samples.held
+        self._timeline.dated, self._timeline.held = samples.dated, samples.held
         step = max(1, _BLOCK_CELLS // len(self._names))
         blocks = [slice(start, start + step) for start in range(0, max(len(times), 1), step)]
         return _joined([part for at in blocks for part in self._join(times[at], values[at])])
@@ -122,7 +120,7 @@ class Aligner:
                 f"no reading is named {with_nearest(unseen, self._spare)}: "
                 "map the live names to the model's with --rename LIVE=MODEL"
             )
-        if self._slow_run >= _TROUBLE_RUN and not self._never_stale:
+        if self._slow_run >= _TROUBLE_RUN and not timeline.held:
             problems.append(
                 f"readings come over {_SLOW_PERIODS} times as far apart as the "
                 f"{format_duration(timeline.period)} that the model was trained on: "
@@ -146,7 +144,6 @@ class Aligner:
                 self._held.tobytes(),
                 self._held_at.tobytes(),
                 suspect,
-                self._never_stale,
             )
         )
 
@@ -161,7 +158,6 @@ class Aligner:
             complete=ours.complete,
             waiting=int(saved.waiting, 16) if same else 0,
         )
-        self._never_stale = saved.never_stale
         sources, targets = self._match(saved.names)
         self._held[targets] = np.frombuffer(saved.held)[sources]
         self._held_at[targets] = np.frombuffer(saved.held_at, np.int64)[sources]
@@ -243,7 +239,7 @@ class Aligner:
         self._held, self._held_at = held[-1].copy(), held_at[-1].copy()
 
         row_times, rows = np.array(plan.times, np.int64), held[:-1]
-        if not self._never_stale:
+        if not self._timeline.held:
             rows[row_times[:, None] - held_at[:-1] > self._stale_after] = ABSENT
         if np.isfinite(rows).all():
             return Rows(row_times, rows, None, plan.skipped)

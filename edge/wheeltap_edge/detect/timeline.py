@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
+from wheeltap_proto.times import DAY
+
 NEVER = -(1 << 62)
 
 LATE = "late or repeated"
@@ -38,6 +40,7 @@ class Timeline(Struct):
     complete: int  # the bits of all the signals
 
     dated: bool = True
+    held: bool = False
     first: int = NEVER
     newest: int = NEVER
     widest_gap: tuple[int, int] = (NEVER, NEVER)
@@ -58,6 +61,8 @@ class Timeline(Struct):
     def plan(self, times: list[int], signals: list[int], start: int = 0) -> tuple[Plan, int]:
         """Plan from `start` on. Also gives where it stopped: short only if the clock was reset."""
         plan = Plan()
+        # Our own clock needs no witness, and long pauses are usual where only changes are sent.
+        leap = max(self.leap, DAY * self.held) if self.dated else -NEVER
         for index in range(start, len(times)):
             time, bits = times[index], signals[index]
             if not bits:
@@ -68,7 +73,7 @@ class Timeline(Struct):
                     plan.skipped[LATE] += 1
                     continue
                 self.settle(plan, times[plan.suspect], signals[plan.suspect], witness=time)
-            if time - self.newest > self.leap and self.newest != NEVER:
+            if time - self.newest > leap and self.newest != NEVER:
                 plan.suspect = index
             elif time > self.closed:
                 self._take(plan, index, time, bits)
@@ -87,8 +92,6 @@ class Timeline(Struct):
         if index is None or time - witness > witness - self.newest:
             plan.skipped[WRONG_CLOCK] += 1
             return
-        if time - self.newest > self.widest_gap[1] - self.widest_gap[0]:
-            self.widest_gap = (self.newest, time)
         self._take(plan, index, time, bits)
 
     def close(self, plan: Plan) -> None:
@@ -112,6 +115,8 @@ class Timeline(Struct):
                 self.close(plan)
             if self.newest == NEVER:
                 self.first = time
+            elif time - self.newest > max(self.leap, self.widest_gap[1] - self.widest_gap[0]):
+                self.widest_gap = (self.newest, time)
             self.newest = time
         if not self.waiting:
             self.opened = time

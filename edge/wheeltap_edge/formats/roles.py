@@ -22,11 +22,13 @@ _NAMES = {
     "utctime timeutc timestamputc datetimeutc timestampms tsms timems unixtime "
     "epoch epochms localtime timestamplocal recordedat measuredat createdat "
     "servertimestamp zeitstempel t date dt",
-    Role.VALUE: "value val v tagvalue numericvalue floatvalue intvalue vvalue reading wert",
-    Role.TAG: "tagname tagpath tag signal signalname metric variable field parameter "
+    Role.VALUE: "value val v tagvalue numericvalue floatvalue intvalue vvalue varvalue "
+    "reading wert",
+    Role.TAG: "tagname varname tagpath tag signal signalname metric variable field parameter "
     "pointname point sensor sensorname name displayname itemid item channel key "
     "nodeid tagid sensorid id",
-    Role.QUALITY: "qualitydetail opcquality quality qualitycode dataintegrity isgood good q",
+    Role.QUALITY: "qualitydetail opcquality quality qualitycode dataintegrity validity "
+    "isgood good q",
     Role.STATUS: "statuscode status",
     Role.DEVICE: "asset assetid assetname device deviceid devicename machine machineid "
     "equipment equipmentid deveui",

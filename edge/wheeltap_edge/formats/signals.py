@@ -19,7 +19,7 @@ from wheeltap_edge.formats.line_protocol import is_line_protocol, parse_lines
 from wheeltap_edge.formats.mapper import UNNAMED, Found, Mapper
 from wheeltap_edge.formats.naming import Namer
 from wheeltap_edge.formats.rows import Batch, Row, newest, rows_of
-from wheeltap_edge.formats.sparkplug import SPARKPLUG, Node, Sparkplug, is_sparkplug
+from wheeltap_edge.formats.sparkplug import SPARKPLUG, Node, Sparkplug, is_sparkplug, node_topic
 from wheeltap_edge.formats.template import Template, learn_template
 from wheeltap_edge.formats.values import to_number
 from wheeltap_edge.readings import BAD, Samples, join_samples
@@ -169,8 +169,9 @@ class SignalDecoder:
         return rows
 
     def _add(self, rows: list[Row], message: Message, batch: Batch) -> None:
+        topic = node_topic(message.topic) if is_sparkplug(message.topic) else message.topic
         for time, source, values, held in sorted(rows, key=lambda row: row.time or 0):
-            names = self._namer.name(message.topic, source, tuple(values), message.received)
+            names = self._namer.name(topic, source, tuple(values), message.received)
             batch.dated |= time is not None
             batch.held |= held or self._options.hold
             moment = self._clock.receipt(message.received) if time is None else time

@@ -57,6 +57,12 @@ def is_sparkplug(topic: str) -> bool:
     return topic.removeprefix(_CERTIFICATES).startswith(_NAMESPACE)
 
 
+def node_topic(topic: str) -> str:
+    """One topic for all kinds of message from a node, which are one source."""
+    namespace, group, _, node, *_ = topic.removeprefix(_CERTIFICATES).split("/")
+    return f"{namespace}/{group}//{node}"
+
+
 class Sparkplug:
     def __init__(self, topics: Sequence[str], options: PayloadOptions, clock: Clock) -> None:
         self._topics = topics

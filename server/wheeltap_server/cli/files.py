@@ -9,6 +9,7 @@ from typer import Argument, Option, Typer
 
 from wheeltap_edge import broker_options
 from wheeltap_edge.command import Config, with_groups
+from wheeltap_edge.names import some_names
 from wheeltap_edge.printing import say
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
@@ -78,6 +79,8 @@ def learn(
     datasets, checks, faults = _read_for_update(
         [files, check or [], fault or []], table, old.manifest
     )
+    for dataset in datasets:
+        _refuse_other_signals(dataset, old.manifest)
     with display.progress_bar() as progress:
         from wheeltap_server.learn.training import learn
 
@@ -194,6 +197,16 @@ def _read_for_update(
     if table.label and all(dataset.labels is None for group in read for dataset in group):
         raise WheeltapError(f"none of the files has a column {table.label!r}: check --label")
     return read
+
+
+def _refuse_other_signals(dataset: "Dataset", manifest: Manifest) -> None:
+    """A user who brings a new sensor should hear that the model cannot take it up."""
+    names, known = getattr(dataset.readings, "names", ()), manifest.spec.names
+    if (extra := [name for name in names if name not in known]) and set(known) <= set(names):
+        raise WheeltapError(
+            f"{dataset.name} has {some_names(extra)}, which the model does not know: "
+            "leave them out with --ignore, or train a new model on all the signals"
+        )
 
 
 def _check_output(out: Path, inputs: Sequence[Path]) -> None:

@@ -1,7 +1,7 @@
 """Any kind of table file as a stream of frames, so that a large one is never in memory twice."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from io import BufferedReader
 from pathlib import Path
 
@@ -20,21 +20,23 @@ _FRAME_CELLS = 1 << 21
 _TOTALS = ("total", "totals", "sum", "grand total")
 
 
-def read_frames(
-    path: Path, start: bytes, options: TableOptions, notes: list[str]
-) -> Iterator[pl.DataFrame]:
-    """The file's first bytes tell its format. No frame is empty, and durations are seconds."""
-    for frame in _frames(path, start, options, notes):
+def tidied(frames: Iterable[pl.DataFrame], notes: list[str]) -> Iterator[pl.DataFrame]:
+    """Flat frames with rows of data and no others, in which durations are seconds."""
+    for frame in frames:
+        while nested := [name for name, kind in frame.schema.items() if kind == pl.Struct]:
+            frame = frame.unnest(pl.selectors.by_name(nested), separator=".")
         # Polars would take the names * and ^x$ for patterns.
-        frame.columns = [f"{n} " if n == "*" or n.startswith("^") else n for n in frame.columns]
+        frame = frame.rename(lambda name: f"{name} " if name == "*" or name[:1] == "^" else name)
+        frame = frame.select(~pl.selectors.nested() & ~pl.selectors.binary())
         frame = frame.with_columns(pl.selectors.duration().dt.total_seconds(fractional=True))
         if frame.width and (rows := _data_rows(frame, notes)).height:
             yield rows
 
 
-def _frames(
+def read_frames(
     path: Path, start: bytes, options: TableOptions, notes: list[str]
 ) -> Iterator[pl.DataFrame]:
+    """The file's first bytes tell its format."""
     if start.startswith(_PARQUET):
         yield from _read_parquet(path)
     elif start.startswith(_WORKBOOKS):
@@ -53,13 +55,8 @@ def _read_parquet(path: Path) -> Iterator[pl.DataFrame]:
     try:
         with opened(path) as file:
             table = pl.scan_parquet(file if isinstance(file, BufferedReader) else file.read())
-            while nested := [n for n, kind in table.collect_schema().items() if kind == pl.Struct]:
-                table = table.unnest(nested, separator=".")
-            table = table.select(~pl.selectors.nested() & ~pl.selectors.binary())
-            rows, step = (
-                table.select(pl.len()).collect().item(),
-                _FRAME_CELLS // max(len(table.collect_schema()), 1),
-            )
+            rows = table.select(pl.len()).collect().item()
+            step = max(1, _FRAME_CELLS // max(1, len(table.collect_schema())))
             for start in range(0, rows, step):
                 yield table.slice(start, step).collect()
     except pl.exceptions.PolarsError as error:

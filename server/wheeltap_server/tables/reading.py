@@ -19,7 +19,7 @@ from wheeltap_server.tables.cells import as_text, find_column
 from wheeltap_server.tables.columns import find_times, looks_like_flows
 from wheeltap_server.tables.files import opened
 from wheeltap_server.tables.flow_logs import read_flow_log
-from wheeltap_server.tables.frames import read_frames
+from wheeltap_server.tables.frames import read_frames, tidied
 from wheeltap_server.tables.layout import Layout, Naming, find_layout
 from wheeltap_server.tables.options import TableOptions
 from wheeltap_server.tables.pairs import as_long, find_pairs
@@ -48,13 +48,25 @@ def read_table(path: Path, options: TableOptions, manifest: Manifest | None = No
     return Dataset(name, readings, labels, tuple(dict.fromkeys(notes)))
 
 
+def read_frame(
+    frame: pl.DataFrame, name: str, options: TableOptions, manifest: Manifest | None = None
+) -> Dataset:
+    """A data frame, as a Parquet file of it would be read."""
+    notes: list[str] = []
+    try:
+        readings, labels = _gather([frame], options, manifest, notes)
+    except WheeltapError as error:
+        raise WheeltapError(f"cannot read {name}: {error}") from error
+    return Dataset(name, readings, labels, tuple(dict.fromkeys(notes)))
+
+
 def _gather(
     frames: Iterable[pl.DataFrame],
     options: TableOptions,
     manifest: Manifest | None,
     notes: list[str],
 ) -> tuple[Readings, Texts | None]:
-    frames = _chosen_rows(frames, options)
+    frames = _chosen_rows(tidied(frames, notes), options)
     if (first := next(frames, None)) is None:
         raise WheeltapError(
             f"it has no rows of data: check the file{' and --where' * bool(options.where)}"

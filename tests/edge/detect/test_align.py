@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 from hypothesis import given
@@ -75,6 +76,21 @@ def test_faster_data_is_thinned_to_the_grid_and_slower_data_is_a_problem():
     aligner = Aligner(NAMES, GRID)
     aligner.feed(steady(range(0, 2000, 60)))
     assert "trained on" in aligner.problems[0]
+
+
+def test_where_only_changes_are_sent_nothing_goes_stale_or_waits_after_a_pause():
+    aligner = Aligner(NAMES, GRID)
+    changes = samples((0, 1, 7), (3600, 2, ABSENT), (7200, 3, 8))
+    assert aligner.feed(replace(changes, held=True)).values.tolist() == [[1, 7], [2, 7], [3, 8]]
+
+
+def test_a_backlog_of_undated_samples_is_scored_in_full():
+    backlog = replace(steady(np.arange(1000) / 1e6), dated=False)
+    assert len(Aligner(NAMES, GRID).feed(backlog)) == 1000
+
+
+def test_a_wrong_clock_on_the_very_first_sample_costs_nothing_after_it():
+    assert seconds_of(Aligner(NAMES, GRID).feed(steady([1e9, 1, 2])))[1:] == [1, 2]
 
 
 def test_a_mismatch_names_the_nearest_live_signal():

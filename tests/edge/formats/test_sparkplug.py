@@ -89,3 +89,12 @@ def test_templates_qualities_and_named_data_without_a_birth():
     assert values(decoder(ALL).decode([sent("NDATA", *metrics)])) == [
         {"flow": BAD, "motor/amps": 12.4}
     ]
+
+
+def test_a_device_keeps_its_names_through_rebirths_and_two_devices_stay_apart():
+    reader, life = decoder(ALL), [birth(b"a"), change(1, 9), sent("DDEATH")]
+    assert values(reader.decode(life * 5))[-2] == {"a": 9}
+    other = birth(b"a")
+    other.topic = other.topic.replace("pump7", "pump8")
+    both = values(reader.decode([birth(b"a"), other] * 5))
+    assert both[-2:] == [{"gw1/pump7/a": 1}, {"gw1/pump8/a": 1}]

@@ -95,6 +95,7 @@ def test_replay_sends_what_the_file_holds(wheeltap, tmp_path, broker):
         ("train absent.csv --out new.wt", "cannot read absent.csv: No such file"),
         ("train later.csv --out new.wt --label anomoly", "'anomoly' (nearest: 'anomaly')"),
         ("train later.csv --out absent/new.wt", "a folder that exists"),
+        ("learn pump.wt later.csv --out new.wt --keep anomaly", "the model does not know"),
         ("score later.csv later.csv --out scores.csv", "not a wheeltap model"),
         ("score pump.wt later.csv --out later.csv", "would be lost"),
         ("score pump.wt later.csv --out s.csv --rename amps=amp", "'amps' (nearest: 'amp')"),
