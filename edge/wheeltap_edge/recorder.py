@@ -24,6 +24,7 @@ class Bookmark(Struct):
     decoder: bytes = b""
     logs: dict[str, bytes] = {}
     held_incidents: dict[str, Incident] = {}
+    latest: int | None = None
     collecting_since: int | None = None
     drift: Drift = field(default_factory=Drift)
 
@@ -50,6 +51,8 @@ class Recorder:
     def add(self, readings: Readings) -> None:
         self._batches.append(readings)
         self._rows += len(readings)
+        if readings.times is not None:
+            self.bookmark.latest = readings.times.item(-1)
 
     def is_due(self, now: int) -> bool:
         is_old = abs(now - self._checkpoint_at) >= _CHECKPOINT_EVERY

@@ -124,13 +124,14 @@ class Watch:
         self, agent: str, now: int, lag_seconds: float, member_of: tuple[str, str] | None
     ) -> AssetState:
         score = float(self._latest.score[-1]) if self._latest else math.nan
-        since = self._bookmark.collecting_since
+        since, latest = self._bookmark.collecting_since, self._bookmark.latest
         return AssetState(
             asset=self.config.name,
             agent=agent,
             time=to_datetime(now),
             status=self.status,
             model=self._lineup.version,
+            latest=None if latest is None else to_datetime(latest),
             score=score if math.isfinite(score) else None,
             regime=self._latest.regime[-1] or None if self._latest else None,
             received=self._counts.received,

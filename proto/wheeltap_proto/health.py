@@ -24,6 +24,7 @@ class AssetState(Struct, frozen=True, kw_only=True):
     time: datetime
     status: str  # waiting or collecting without a model, stopped, or else the detector's
     model: str | None = None
+    latest: datetime | None = None  # the event time of the last row
     score: float | None = None
     regime: str | None = None
     received: int = 0  # messages

@@ -27,13 +27,14 @@ async def rows_of(
     *,
     source: str | None = None,
     with_lead_in: bool = False,
+    most_bytes: int = 1 << 30,
 ) -> Readings:
     """With a `source`, only its flows: what is said of one host is not said of all the others."""
     model = live_model(fleet, asset)
     spec = model.manifest.spec if model else None
     if with_lead_in and isinstance(spec, SignalSpec):
         start -= _LEAD_IN_ROWS * spec.grid.period
-    rows = await fleet.links.rows(asset.agent, asset.name, start, end)
+    rows = await fleet.links.rows(asset.agent, asset.name, start, end, most_bytes)
     if source and isinstance(rows, Records) and isinstance(spec, RecordSpec):
         rows = rows.take(np.flatnonzero(rows.texts.get(spec.endpoints.source or "") == source))
     if not rows:

@@ -21,7 +21,6 @@ from wheeltap_proto.v1.fleet_pb2 import HistoryPage, HistoryRequest, ModelChunk,
 EARLIEST, LATEST = -(2**62), 2**62
 
 _ANSWER_SECONDS = 60
-_MAX_HISTORY_BYTES = 1 << 30
 
 
 class AgentAwayError(WheeltapError):
@@ -66,18 +65,16 @@ class Link:
         await self.send(ToAgent(assignment_json=msgspec.json.encode(assignment)))
         self._assignment, self._held = assignment, versions_in(assignment)
 
-    async def history(self, asset: str, start: int, end: int) -> list[bytes]:
+    async def history(self, asset: str, start: int, end: int, most_bytes: int) -> list[bytes]:
         pieces: list[bytes] = []
         size = last = 0
-        while size < _MAX_HISTORY_BYTES:
+        while size < most_bytes:
             page = await self._ask(HistoryRequest(asset=asset, start=start, end=end, after=last))
             if not page.readings:
                 return pieces
             pieces += page.readings
             size, last = size + max(page.ByteSize(), CHUNK_BYTES // 100), page.last
-        raise WheeltapError(
-            f"that is over {_MAX_HISTORY_BYTES >> 30} GB of rows: take a shorter span"
-        )
+        raise WheeltapError(f"that is over {most_bytes >> 20} MB of rows: take a shorter span")
 
     def take_page(self, page: HistoryPage) -> bool:
         """Say whether it was asked for."""
@@ -150,11 +147,13 @@ class Links:
     def last_seen(self, agent: str) -> int | None:
         return wall_time() - self.silent_for(agent) if agent in self._heard else None
 
-    async def rows(self, agent: str, asset: str, start: int, end: int) -> Readings | None:
+    async def rows(
+        self, agent: str, asset: str, start: int, end: int, most_bytes: int
+    ) -> Readings | None:
         """What an agent has kept of an asset's readings from `start` to `end`, both included."""
         if agent not in self.open:
             raise AgentAwayError(agent)
-        pieces = await self.open[agent].history(asset, start, end)
+        pieces = await self.open[agent].history(asset, start, end, most_bytes)
         try:
             return await asyncio.to_thread(_within, pieces, start, end)
         except (ValueError, IndexError, msgspec.DecodeError) as error:
