@@ -25,7 +25,6 @@ class RecordSpec(Struct, frozen=True, kw_only=True, tag="records", tag_field="ki
     fields: tuple[RecordField, ...]
     endpoints: Endpoints = Endpoints()
     classes: tuple[str, ...] = ()  # the attacks that the classifier can name
-    opening_level: float = 20.0  # the evidence against one source that opens an incident
     silence: int | None = None  # microseconds without a record before that is an incident
 
     @property

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 from msgspec import Struct, field
@@ -17,7 +16,7 @@ COUNTS = (
     "recent flows from source",
     "recent hosts from source",
     "recent ports from source",
-    "recent flows to service",
+    "recent sources to service",  # not flows: one flooder would make its victim's clients look odd
 )
 
 WINDOW = MINUTE
@@ -27,7 +26,6 @@ _FAR_BEHIND = HOUR
 _ROWS_TO_TURN_BACK = 100
 
 Connection = tuple[int, str, str, str]  # time, source, destination, port
-_Key = TypeVar("_Key")
 
 
 class EventClock(Struct):
@@ -62,7 +60,7 @@ class RecentConnections:
         self._endpoints = endpoints
         self.window: deque[Connection] = deque()
         self._sources: dict[str, _Source] = {}
-        self._services: dict[tuple[str, str], int] = {}
+        self._services: dict[tuple[str, str], dict[str, int]] = {}
         for connection in window:
             self._add(connection)
 
@@ -92,13 +90,16 @@ class RecentConnections:
         source.flows += 1
         source.hosts[host] = source.hosts.get(host, 0) + 1
         source.ports[port] = source.ports.get(port, 0) + 1
-        service = (host, port)
-        to_service = self._services[service] = self._services.get(service, 0) + 1
-        return source.flows, len(source.hosts), len(source.ports), to_service
+        clients = self._services.setdefault((host, port), {})
+        clients[address] = clients.get(address, 0) + 1
+        return source.flows, len(source.hosts), len(source.ports), len(clients)
 
     def _drop_oldest(self) -> None:
         _, address, host, port = self.window.popleft()
-        _count_down(self._services, (host, port))
+        clients = self._services[host, port]
+        _count_down(clients, address)
+        if not clients:
+            del self._services[host, port]
         source = self._sources[address]
         source.flows -= 1
         if source.flows:
@@ -114,7 +115,7 @@ class _Source(Struct, gc=False):
     ports: dict[str, int] = field(default_factory=dict)
 
 
-def _count_down(counts: dict[_Key, int], key: _Key) -> None:
+def _count_down(counts: dict[str, int], key: str) -> None:
     if left := counts[key] - 1:
         counts[key] = left
     else:

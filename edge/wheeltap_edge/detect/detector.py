@@ -25,6 +25,7 @@ class Scores:
     # For signals, (rows, the model's signals) in the user's units; NaN where there is none.
     observed: Floats | None = None
     expected: Floats | None = None
+    probability: Floats | None = None  # of the class, where a classifier has named it
 
     def __len__(self) -> int:
         return len(self.score)

@@ -1,8 +1,8 @@
 """Flagged records to groups, one for each source and class, of which few become incidents.
 
-A group gathers evidence: each flagged record adds its score, the source's other records take a
-little away, and it fades with time. Stray false alarms thus never reach the opening level, while
-a burst, or one record that is plainly a known attack, does so at once.
+A group gathers evidence: each flagged record adds its score's excess over 1, the source's other
+records take a little away, and it fades. Stray false alarms thus stay under the opening level;
+a burst, or one record that is plainly a known attack, reaches it at once.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,17 +13,19 @@ from wheeltap_proto.incident import Evidence
 from wheeltap_proto.times import MINUTE, SECOND
 from wheeltap_proto.traffic import UNKNOWN, Sample
 
+OPENING_LEVEL = 20.0
 QUIET = 5 * MINUTE  # a group ends once its evidence has been low for this long
 MAX_SUSPECTS = 2000  # sources with a group; the longest known make room
 MAX_OPEN = 100  # incidents of single sources; further ones are grouped as from many sources
 MANY = ""  # stands for the source where there are many, or the records name none
 
 _HALF_LIFE = 5 * MINUTE
-_DRAIN = 0.15  # for each other record; with 2% flagged, it outweighs the false alarms fourfold
+_DRAIN = 0.2  # for each other record; with 2% flagged, that is ten times the false evidence
 _MOST_FOR_UNKNOWN = 4.0  # of one record: every network has its harmless one-offs
+_STILL_HIGH = 0.75  # of the opening level
 _SWEEP = 10 * SECOND
 _CROWD = 3  # with this many incidents open, one record alone opens no other: it may be spoofed
-_SCATTERED_EVIDENCE = 0.4  # of a flagged record towards MANY; under 1, so a source opens first
+_SCATTERED_SHARE = 0.2  # of a record's evidence counts against MANY, so its source opens first
 
 
 class Example(Struct):
@@ -60,32 +62,28 @@ class Suspect(Struct):
 
 
 class Grouping(Struct):
-    opening_level: float
+    opening_level: float = OPENING_LEVEL
     suspects: dict[str, Suspect] = field(default_factory=dict)
     everyone: Suspect = field(default_factory=Suspect)
     open_sources: int = 0
     last_sweep: int = 0
-    highest_level: float = 0.0  # that any source's group has reached
 
     def feed(
         self,
         clock: Sequence[int],
         sources: Sequence[str],
         classes: Sequence[str],
-        evidence: Sequence[float],
+        scores: Sequence[float],
     ) -> Iterator[tuple[Group, int | None]]:
-        """Yield an open group with each row that joins it, and with None when it closes.
-
-        Rows that are not flagged have no evidence.
-        """
-        for row, (now, source, weight) in enumerate(zip(clock, sources, evidence, strict=True)):
+        """Yield an open group with each row that joins it, and with None when it closes."""
+        for row, (now, source, score) in enumerate(zip(clock, sources, scores, strict=True)):
             if not 0 <= now - self.last_sweep < _SWEEP:
                 self.last_sweep = now
                 yield from ((group, None) for group in self.expire(now))
             self.everyone.records += 1
             if suspect := self.suspects.get(source):
                 suspect.records += 1
-            if weight and (group := self._add(now, source, classes[row], weight)).open:
+            if score >= 1 and (group := self._add(now, source, classes[row], score - 1)).open:
                 yield group, row
 
     def open_groups(self) -> list[Group]:
@@ -113,7 +111,7 @@ class Grouping(Struct):
             group = self._add_to_source(now, source, class_, weight)
             if group.open:
                 return group
-            weight = _SCATTERED_EVIDENCE
+            weight = _SCATTERED_SHARE * min(weight, _MOST_FOR_UNKNOWN)
         group = self._weigh(self.everyone, MANY, class_, now, weight)
         group.open |= group.level >= self.opening_level
         return group
@@ -125,7 +123,6 @@ class Grouping(Struct):
         if self.open_sources >= _CROWD:
             weight = min(weight, self.opening_level / _CROWD)
         group = self._weigh(suspect, source, class_, now, weight)
-        self.highest_level = max(self.highest_level, group.level)
         if group.open or group.level < self.opening_level or self.open_sources >= MAX_OPEN:
             return group
         unnamed = suspect.groups.get(UNKNOWN)
@@ -161,6 +158,6 @@ class Grouping(Struct):
         group.level = min(max(left, 0.0) + weight, 2 * self.opening_level)
         group.count += 1
         group.updated, group.position = now, suspect.records
-        if not group.open or group.level >= self.opening_level / 2:
+        if not group.open or group.level >= self.opening_level * _STILL_HIGH:
             group.last = now
         return group

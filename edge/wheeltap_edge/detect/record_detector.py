@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from wheeltap_edge.detect.allow_list import AllowList
 from wheeltap_edge.detect.connections import Connection, EventClock, RecentConnections
@@ -45,7 +46,7 @@ class RecordDetector:
         self._health = RecordHealth(spec)
         self._clock = EventClock()
         self._connections = RecentConnections(spec.endpoints)
-        self._grouping = Grouping(spec.opening_level)
+        self._grouping = Grouping()
         self._silence: Incident | None = None
         self._fed = False
 
@@ -68,14 +69,20 @@ class RecordDetector:
         self._health.watch(values, anomaly)
 
         incidents = self._end_silence(clock[0])
-        evidence = np.where(anomaly, judged.score, 0).tolist()
-        for group, row in self._grouping.feed(clock, sources, judged.classes.tolist(), evidence):
+        flagged = np.where(anomaly, judged.score, 0).tolist()
+        for group, row in self._grouping.feed(clock, sources, judged.classes.tolist(), flagged):
             if row is None:
                 incidents.append(self._reports.report(group, "closed"))
             elif incident := self._reports.note(group, records, values, judged, row):
                 incidents.append(incident)
         scores = Scores(
-            records.times, judged.score, anomaly, judged.classes, judged.top_field, judged.regime
+            records.times,
+            judged.score,
+            anomaly,
+            judged.classes,
+            judged.top_field,
+            judged.regime,
+            probability=judged.probability if self._spec.classes else None,
         )
         return Detection(scores, incidents)
 
@@ -128,11 +135,10 @@ class RecordDetector:
         except msgspec.DecodeError:
             return  # a detector of signals took it, so nothing in it applies
         self._clock, self._grouping, self._silence = saved.clock, saved.grouping, saved.silence
-        self._grouping.opening_level = self._spec.opening_level
         self._connections = RecentConnections(self._spec.endpoints, saved.window)
         self._fed = bool(saved.clock.now)
 
-    def _not_allowed(self, records: Records, judged: Judged, rows: np.ndarray) -> list[bool]:
+    def _not_allowed(self, records: Records, judged: Judged, rows: NDArray[np.intp]) -> list[bool]:
         flagged, ends = records.take(rows), self._spec.endpoints
         columns = [texts_of(flagged, name) for name in (ends.source, ends.destination, ends.port)]
         return [

@@ -13,7 +13,10 @@ from wheeltap_proto.record_spec import RecordSpec
 from wheeltap_proto.traffic import NORMAL, UNKNOWN
 
 _UNKNOWN, _UNSCORED = -2, -1  # places in the list of classes
-_LEAST_TO_NAME = 1 / 3  # of the known attacks together, against normal and none of them
+# A flagged row is named if the known attacks together have these odds, against normal and against
+# none of them. The latter is low, because what sets a rare class apart may be one field alone.
+_OVER_NORMAL, _OVER_NONE = 0.5, 0.2
+_LEAST_LOGIT = -100.0
 _CHUNK = 256  # rows a run, so that the graph's tensors stay in the processor's cache
 
 
@@ -30,7 +33,7 @@ class Outputs(NamedTuple):
 class Judged(NamedTuple):
     score: Floats
     classes: Texts
-    probability: Floats  # of the class, where it is an attack's
+    probability: Floats  # of the class; NaN where that is not the classifier's verdict
     top_field: Texts
     regime: Texts
 
@@ -46,15 +49,16 @@ class RecordScorer:
     def judge(self, values: Values) -> Judged:
         """A row that lacks most of the fields that the model needs gets no score or class."""
         outputs = self._run(values)
-        score = np.maximum(outputs.named, outputs.novel).astype(float)
-        choice = np.where(score >= 1, _UNKNOWN, 0)
-        probability = np.full(len(values), np.nan)
-        if (named := outputs.named >= 1).any():
-            choice[named], probability[named] = _name(outputs.logits[named])
+        choice, probability = _name(outputs)
         top_field, regime = self._fields[outputs.surprise.argmax(1)], self._regimes[outputs.regime]
-        if (lacking := values == MISSING).any():
-            mostly = 2 * (lacking & self._required).sum(1) > self._required.sum()
-            blind = mostly | lacking.all(1)
+        score = np.maximum(outputs.named, outputs.novel).astype(float)
+        if (missing := values == MISSING).any():
+            lacks = (missing & self._required).sum(1)
+            # To the classifier, a record with a field gone is neither normal nor a known attack.
+            doubted = (lacks > 0) & (choice == _UNKNOWN)
+            score[doubted] = outputs.novel[doubted]
+            choice[doubted & (score < 1)] = 0
+            blind = (2 * lacks > self._required.sum()) | missing.all(1)
             score[blind] = probability[blind] = np.nan
             choice[blind], top_field[blind], regime[blind] = _UNSCORED, "", ""
         return Judged(score, self._classes[choice], probability, top_field, regime)
@@ -76,12 +80,17 @@ class RecordScorer:
         return Outputs(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _name(logits: NDArray[np.float32]) -> tuple[NDArray[np.intp], Floats]:
-    """The likeliest attack of each flagged row and its probability, if it is a known one."""
-    odds = np.exp(logits - logits.max(1, keepdims=True), dtype=float)
+def _name(outputs: Outputs) -> tuple[NDArray[np.intp], Floats]:
+    """Each row's place in the list of classes, and the classifier's probability of that class."""
+    rows, named = len(outputs.named), outputs.named >= 1
+    choice = np.where(named | (outputs.novel >= 1), _UNKNOWN, 0)
+    if outputs.logits.shape[1] == 1:
+        return choice, np.full(rows, np.nan)
+    logits = outputs.logits.astype(float)
+    odds = np.exp((logits - logits.max(1, keepdims=True)).clip(_LEAST_LOGIT))
     attacks = odds[:, 1:-1]
-    known = attacks.sum(1) >= _LEAST_TO_NAME * odds.sum(1)
-    probability = np.divide(
-        attacks.max(1), odds[:, :-1].sum(1), out=np.full(len(odds), np.nan), where=known
-    )
-    return np.where(known, attacks.argmax(1) + 1, _UNKNOWN), probability
+    named &= attacks.sum(1) >= _OVER_NORMAL * odds[:, 0] + _OVER_NONE * odds[:, -1]
+    choice[named] = attacks[named].argmax(1) + 1
+    probability = odds[np.arange(rows), choice] / odds[:, :-1].sum(1)
+    # A named score of 0 means that the classifier was overruled.
+    return choice, np.where((choice == _UNKNOWN) | (outputs.named == 0), np.nan, probability)

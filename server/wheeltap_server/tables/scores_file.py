@@ -31,6 +31,9 @@ def write_scores(path: Path, scores: Scores, labels: Texts | None = None) -> Non
                     **{name: _inert(column[rows]) for name, column in texts.items()},
                 }
             )
+            if scores.probability is not None:
+                chance = pl.Series("probability", scores.probability[rows], nan_to_null=True)
+                frame = frame.with_columns(chance.round(4))
             file.write(
                 frame.write_csv(include_header=not start, datetime_format=time_format).encode()
             )

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 BUDGET = 0.02  # the share of normal records that may be flagged
 
 _TAIL = 0.05  # the share of normal rows whose spread sets the score's unit
-_MIN_UNIT = 1.0  # nats
+_MIN_UNIT = 1.5  # nats
 _TIE = 1e-2  # raw outputs this close count as equal, so that rounding never decides an alarm
 
 
@@ -27,17 +27,19 @@ class Alarm(nn.Module):
         excess = (raw - self.threshold) / self.unit
         return excess.relu() + 1 / (1 + (-excess).relu())
 
-    def calibrate(self, normal: Tensor, allowed: int) -> None:
-        """Flag at most `allowed` of these held-out normal rows."""
+    def calibrate(self, normal: Tensor, share: float) -> None:
+        """Flag about this share of further rows like these held-out ones."""
         ranked = normal.sort(descending=True).values
         tail = ranked[: math.ceil(_TAIL * len(ranked)) + 1]
         # The median of an exponential tail is its mean times ln 2, and no outlier moves it.
         self.unit.fill_(max(float(tail.median() - tail[-1]) / math.log(2), _MIN_UNIT))
-        # With too few rows to flag any, the tail is followed on to where the budget would be.
-        unseen = max(-math.log(BUDGET * len(ranked)), 0.0) * float(self.unit)
-        self.threshold.fill_(float(ranked[allowed]) + _TIE + unseen)
+        # A further row exceeds the k-th highest of n with the chance k / (n + 1). Where even the
+        # highest is too low, the tail is followed on beyond it.
+        rank = share * (len(ranked) + 1)
+        beyond = max(-math.log(rank), 0.0) * float(self.unit)
+        self.threshold.fill_(float(ranked[max(round(rank), 1) - 1]) + beyond + _TIE)
 
 
-def allowance(rows: int) -> int:
-    """How many held-out normal rows may be flagged: a standard error under the budget."""
-    return max(int(BUDGET * rows - math.sqrt(BUDGET * rows)), 0)
+def safe_budget(rows: int) -> float:
+    """The share to aim at with this many held-out rows: a standard error under the budget."""
+    return max(BUDGET - math.sqrt(BUDGET / rows), BUDGET / 2)

@@ -21,6 +21,8 @@ from wheeltap_server.learn.records.inputs import Inputs
 from wheeltap_server.learn.records.rows import in_chunks, schedule_for, vary_counts
 from wheeltap_server.learn.vlstm import Shape, Vlstm
 
+STAGE = "learning the attacks"
+
 _SHAPE = Shape(steps=4, embedding=48, hidden=32, latent=16, dropout=0.35)
 _SCHEDULE = Schedule(steps=3000, batch=256, rate=4e-3, weight_decay=0.05, patience=10)
 _TELLING_VALUES = 800
@@ -31,7 +33,8 @@ _HIDDEN_SHARE = 0.03  # of the fields, in training, so that none is indispensabl
 _BALANCE = 0.3  # a class n times rarer than the commonest is repeated n to this power times
 _BLENDS_WITH_ATTACKS, _BLENDS_WITH_NORMAL = 36, 12  # in each batch
 _BLEND_DISCOUNT = 1.5  # nats: new attacks are rarer than blends are in training
-_TEMPERATURES = torch.logspace(-0.3, 0.6, 19).tolist()
+_JUDGED_ROWS = 6000
+_TEMPERATURES = torch.logspace(-0.15, 0.6, 16).tolist()
 
 
 class Classifier(nn.Module):
@@ -53,7 +56,7 @@ class Classifier(nn.Module):
         return (logits + self.prior) / self.temperature
 
     def odds(self, values: Tensor) -> Tensor:
-        return alarm_odds(in_chunks(self, values))
+        return odds_against_normal(in_chunks(self, values))
 
     @classmethod
     def trained(
@@ -64,13 +67,15 @@ class Classifier(nn.Module):
         fields: Sequence[RecordField],
         progress: Progress,
     ) -> Self:
-        unseen, truth = values[held], labels[held]
+        judged = held.nonzero()[:: int(held.sum()) // _JUDGED_ROWS + 1, 0]
+        unseen, truth = values[judged], labels[judged]
         values, labels = values[~held], labels[~held]
         sizes = labels.bincount()
         classifier = cls(Inputs.fit(values, labels, fields, _TELLING_VALUES), len(sizes) + 1)
         classifier.to(values.device)
         repeats = (sizes.max() / sizes).pow(_BALANCE).round().long()
         classifier.prior[:-1] = -repeats.log()
+        classifier.prior[-1] = -_BLEND_DISCOUNT
         values, labels = (part.repeat_interleave(repeats[labels], 0) for part in (values, labels))
         normal, attacks = values[labels == 0], values[labels > 0]
         counted = torch.tensor([field.counted for field in fields], device=values.device)
@@ -89,7 +94,7 @@ class Classifier(nn.Module):
             [values, labels],
             schedule_for(len(values), _SCHEDULE),
             held_out=lambda: float(held_out_losses().min()),
-            stage="learning the attacks",
+            stage=STAGE,
             progress=progress,
         )
         classifier.temperature.fill_(_TEMPERATURES[int(held_out_losses().argmin())])
@@ -102,7 +107,7 @@ class Classifier(nn.Module):
         wanted = functional.pad(labels, (0, len(rows) - len(labels)), value=len(self.prior) - 1)
         naming = functional.cross_entropy(done.logits, wanted)
         alarming = functional.binary_cross_entropy_with_logits(
-            _against_normal(done.logits[: len(labels), :-1]), (labels > 0).float()
+            odds_against_normal(done.logits[: len(labels), :-1]), (labels > 0).float()
         )
         return {
             "classification": naming + _ALARM_WEIGHT * alarming,
@@ -111,12 +116,8 @@ class Classifier(nn.Module):
         }
 
 
-def alarm_odds(logits: Tensor) -> Tensor:
-    """ln(P(an attack, known or not) / P(normal))."""
-    return _against_normal(torch.cat([logits[:, :-1], logits[:, -1:] - _BLEND_DISCOUNT], 1))
-
-
-def _against_normal(logits: Tensor) -> Tensor:
+def odds_against_normal(logits: Tensor) -> Tensor:
+    """ln(P(any other class) / P(normal))."""
     return logits[:, 1:].logsumexp(1) - logits[:, 0]
 
 

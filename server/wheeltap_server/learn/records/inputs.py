@@ -16,6 +16,7 @@ from wheeltap_server.learn.records.cells import cuts, sample_of
 _BINS = 16
 _FEWEST_TELLING = 6  # rows that share a value, for it to be judged
 _LEAST_TELLING = 10.0  # nats that knowing a value must add to its neighbours' classes
+_SMOOTHING = 0.1  # rows
 _ROWS_FOR_MEAN = 4000
 _GAIN_PACE = 5.0  # lets the gains move faster than the weights, at one learning rate
 
@@ -104,13 +105,13 @@ def _telling_values(
         return []
     bins = (rows.cumsum() - rows) * _BINS // len(column)
     classes = int(labels.max()) + 1
-    in_bin = np.bincount(bins[which] * classes + labels, minlength=_BINS * classes)
-    found = []
-    for index in np.flatnonzero((rows >= _FEWEST_TELLING) & (rows * _BINS < len(column))):
-        own = np.bincount(labels[which == index], minlength=classes)
-        others = in_bin.reshape(_BINS, classes)[bins[index]] - own + 0.1
-        seen = own > 0
-        nats = (own[seen] * np.log(own[seen] / rows[index] / (others / others.sum())[seen])).sum()
-        if nats >= _LEAST_TELLING:
-            found.append((float(nats), float(distinct[index])))
-    return found
+    judged = (rows >= _FEWEST_TELLING) & (rows * _BINS < len(column))
+    in_bin, own = np.zeros((_BINS, classes)), np.zeros((judged.sum() + 1, classes))
+    np.add.at(in_bin, (bins[which], labels), 1)
+    np.add.at(own, ((judged.cumsum() * judged)[which], labels), 1)
+    own = own[1:]  # the first row gathered the values that are not judged
+    others = in_bin[bins[judged]] - own + _SMOOTHING
+    expected = rows[judged, None] * others / others.sum(1, keepdims=True)
+    nats = (own * np.log(own.clip(1) / expected)).sum(1)
+    telling = nats >= _LEAST_TELLING
+    return list(zip(nats[telling].tolist(), distinct[judged][telling].tolist(), strict=True))

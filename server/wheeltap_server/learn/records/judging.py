@@ -134,4 +134,4 @@ def _check(old: Watcher, new: Watcher, trial: Trial) -> Check:
 
 
 def _flagged(watcher: Watcher, values: Tensor) -> float:
-    return round(float(watcher.flags(values).float().mean()), 4)
+    return round(float((watcher.scores(values) >= 1).float().mean()), 4)

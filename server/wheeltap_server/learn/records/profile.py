@@ -21,6 +21,7 @@ _HIDDEN = (64,)
 _LATENT = 8
 _SCHEDULE = Schedule(steps=1500, batch=128, rate=8e-3)
 _JUDGED_ROWS = 1024
+_HIDDEN_SHARE = 0.1  # of the fields, from the encoder in training, so that it can do without any
 _LOGIT_LIMIT = 10.0  # so no cell is quite impossible, and exp() needs no guard
 _TAIL_POWER = 4.0  # of the power law by which density falls outside a field's range
 
@@ -92,9 +93,12 @@ class Profile(nn.Module):
 
         They are low after every start or pause, and whenever the network is quiet.
         """
+        shown = 1 - self.counted
+        if self.training:
+            shown = shown * (torch.rand_like(values) > _HIDDEN_SHARE)
         counts = self.cells.spread(self.counted)
         one_hot, at_least = self.cells.locate(values)
-        posterior = self.vae.encode(one_hot * (1 - counts))
+        posterior = self.vae.encode(one_hot * self.cells.spread(shown))
         decoded = self.vae.decode(posterior.sample() if self.training else posterior.mean)
         marked = one_hot if self.training else torch.maximum(one_hot, at_least * counts)
         surprise, entropy = self.likelihood.surprise_and_entropy(decoded, marked)

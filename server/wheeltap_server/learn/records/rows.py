@@ -18,11 +18,14 @@ from wheeltap_server.learn.fit import Schedule
 MIN_NORMAL_ROWS = 20  # to learn from, with some held out
 
 _CHUNK = 1024
-_FOLDS = 10  # one part in this many is held out
-_BLOCKS = 8 * _FOLDS
+_FOLDS = (5, 10)  # one row in this many is held out: the more rows, the smaller the share
+_WANTED_HELD = 2000  # normal rows, of which a budget of 2% is still 40
+_HELD_BLOCKS = 10
+_FEWEST_TO_PART = 10
 _MAX_EPOCHS = 30
-_MIN_STEPS = 300
+_SHORTEST = 0.2  # of a schedule
 _COUNT_JITTER = 0.25  # of the log of a count: traffic is never quite as busy as in training
+_COUNT_SLACK = 1.5  # so that one more client does not make a service's other clients look odd
 _COLD_SHARE = 0.15  # of training rows, given counts as just after a start or a pause
 
 
@@ -46,20 +49,23 @@ def encoded(datasets: Sequence[Dataset], spec: RecordSpec, device: torch.device)
     return torch.from_numpy(Encoder(spec.fields).encode(records)).to(device)
 
 
-def hold_out(groups: NDArray[np.intp], *, timed: bool) -> NDArray[np.bool_]:
-    """Some rows of each group that has enough. Neighbours in time go together: they are alike."""
-    held = np.zeros(len(groups), bool)
-    for group in np.unique(groups):
-        rows = np.flatnonzero(groups == group)
-        if len(rows) >= _FOLDS:
+def hold_out(classes: NDArray[np.intp], *, timed: bool) -> NDArray[np.bool_]:
+    """Some rows of each class, 0 being normal. Neighbours in time are alike, so go together."""
+    held = np.zeros(len(classes), bool)
+    folds = min(max(int((classes == 0).sum()) // _WANTED_HELD, _FOLDS[0]), _FOLDS[1])
+    for class_ in np.unique(classes):
+        rows = np.flatnonzero(classes == class_)
+        if len(rows) >= _FEWEST_TO_PART:
             order = np.arange(len(rows)) if timed else torch.randperm(len(rows)).numpy()
-            held[rows] = order * min(_BLOCKS, len(rows)) // len(rows) % _FOLDS == _FOLDS // 2
+            block = order * min(folds * _HELD_BLOCKS, len(rows)) // len(rows)
+            held[rows] = block % folds == folds // 2
     return held
 
 
 def vary_counts(values: Tensor, counted: Tensor) -> Tensor:
     """Training rows with the counts of recent connections that they might as well have had."""
-    counts = values.clamp(min=1) * (_COUNT_JITTER * torch.randn_like(values)).exp()
+    counts = (values + _COUNT_SLACK * torch.randn_like(values)).clamp(min=1)
+    counts = counts * (_COUNT_JITTER * torch.randn_like(values)).exp()
     cold = torch.rand_like(values[:, :1]) < _COLD_SHARE
     counts = torch.where(cold, counts ** torch.rand_like(values), counts)
     return torch.where(counted & (values > 0), counts.round().clamp(min=1), values)
@@ -67,7 +73,7 @@ def vary_counts(values: Tensor, counted: Tensor) -> Tensor:
 
 def schedule_for(rows: int, longest: Schedule) -> Schedule:
     """Few rows are learned in fewer steps."""
-    steps = max(_MAX_EPOCHS * rows // longest.batch, _MIN_STEPS)
+    steps = max(_MAX_EPOCHS * rows // longest.batch, int(_SHORTEST * longest.steps))
     return replace(longest, steps=min(steps, longest.steps))
 
 

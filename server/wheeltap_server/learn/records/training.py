@@ -18,23 +18,16 @@ from wheeltap_proto.times import MINUTE
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.progress import Progress
-from wheeltap_server.learn.records.alarm import allowance
+from wheeltap_server.learn.records.calibration import Normal, calibrate
 from wheeltap_server.learn.records.classifier import Classifier
 from wheeltap_server.learn.records.fields import choose_fields, describe_fields
 from wheeltap_server.learn.records.profile import Profile
-from wheeltap_server.learn.records.rows import (
-    MIN_NORMAL_ROWS,
-    counted,
-    hold_out,
-    records_of,
-)
+from wheeltap_server.learn.records.rows import MIN_NORMAL_ROWS, counted, hold_out, records_of
 from wheeltap_server.learn.records.watcher import Watcher
 
 MAX_CLASSES = 200
 
-# Of the false-alarm budget, the classifier gets what it would flag at even odds, within these
-# bounds. The VAE gets the rest.
-_CLASSIFIER_SHARES = (0.75, 0.95)
+_FEW_ROWS = 20
 _ATTACK_ROWS = 10_000
 _SHORTEST_SILENCE = 10 * MINUTE
 _SILENCE_FACTOR = 3  # times the longest pause in training
@@ -60,14 +53,15 @@ def train(
     if classes:
         classifier = Classifier.trained(values, wanted, held, fields, progress)
         attacks = _attack_profile(values[~quiet], wanted[~quiet], fields, progress)
-    _calibrate(profile, classifier, values[held & quiet])
     watcher = Watcher([profile], classifier, attacks)
+    history = Normal(records.take(normal), values[quiet], held[quiet], ends.source)
+    findings = [*choice.findings, *_about(classes, labels), *calibrate(watcher, history)]
     spec = RecordSpec(fields=fields, endpoints=ends, classes=classes, silence=_silence(datasets))
     manifest = Manifest(
         spec=spec,
         regimes=(Regime(datasets[0].name, int(normal.sum())),),
         lineage=(),
-        findings=tuple(choice.findings),
+        findings=tuple(findings),
     )
     return watcher.to_model(manifest)
 
@@ -88,13 +82,10 @@ def _number_labels(
     normal_rows = sizes.pop(None, 0)
     classes = tuple(name for name, _ in sizes.most_common())
     if normal_rows < MIN_NORMAL_ROWS:
+        hint = f", or say with --normal which of {some_names(classes)} is normal" if classes else ""
         raise WheeltapError(
-            f"{normal_rows} records are normal, and training needs {MIN_NORMAL_ROWS}: give more"
-            + (
-                f", or say with --normal which of {some_names(classes)} is normal"
-                if classes
-                else ""
-            )
+            f"{normal_rows} records are normal, and training needs {MIN_NORMAL_ROWS}: "
+            f"give more{hint}"
         )
     if len(classes) > MAX_CLASSES:
         raise WheeltapError(
@@ -105,6 +96,17 @@ def _number_labels(
     return classes, np.fromiter(map(numbers.__getitem__, labels), np.intp, len(labels))
 
 
+def _about(classes: Sequence[str], labels: NDArray[np.intp]) -> list[str]:
+    if not classes:
+        return ["No record is labelled as an attack, so all that is flagged will be 'unknown'."]
+    sizes = np.bincount(labels)[1:]
+    rare = [name for name, size in zip(classes, sizes, strict=True) if size < _FEW_ROWS]
+    return [
+        f"Learned to name {some_names(classes)} from {sizes.sum():,} records.",
+        *([f"With under {_FEW_ROWS} rows, may be misnamed: {some_names(rare)}."] if rare else []),
+    ]
+
+
 def _attack_profile(
     values: Tensor, labels: Tensor, fields: Sequence[RecordField], progress: Progress
 ) -> Profile:
@@ -113,17 +115,6 @@ def _attack_profile(
     drawn = values[weights.multinomial(min(len(values), _ATTACK_ROWS) + 1, replacement=True)]
     held = torch.arange(len(drawn), device=values.device) % 10 == 1
     return Profile.trained(drawn, held, fields, "remembering the attacks", progress)
-
-
-def _calibrate(profile: Profile, classifier: Classifier | None, quiet: Tensor) -> None:
-    allowed = allowance(len(quiet))
-    if classifier is not None:
-        odds = classifier.odds(quiet)
-        least, most = (int(share * allowed) for share in _CLASSIFIER_SHARES)
-        classifier.alarm.calibrate(odds, min(max(int((odds > 0).sum()), least), most))
-        passed = classifier.alarm(odds) < 1
-        allowed, quiet = allowed - int((~passed).sum()), quiet[passed]
-    profile.alarm.calibrate(profile.surprise(quiet), allowed)
 
 
 def _silence(datasets: Sequence[Dataset]) -> int:

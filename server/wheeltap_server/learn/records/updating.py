@@ -9,7 +9,6 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from msgspec.structs import replace
-from torch import Tensor
 
 from wheeltap_edge.names import with_nearest
 from wheeltap_proto.errors import WheeltapError
@@ -20,7 +19,7 @@ from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.records import judging
-from wheeltap_server.learn.records.alarm import allowance
+from wheeltap_server.learn.records.calibration import Normal, calibrate
 from wheeltap_server.learn.records.fields import with_new_categories
 from wheeltap_server.learn.records.profile import Profile
 from wheeltap_server.learn.records.router import Router
@@ -29,12 +28,9 @@ from wheeltap_server.learn.records.rows import (
     counted,
     encoded,
     hold_out,
-    in_chunks,
     records_of,
 )
 from wheeltap_server.learn.records.watcher import Watcher
-
-_SAFE_LOSS = 0.005  # of a class's generated attacks, which overruling may cost unasked
 
 
 def learn(
@@ -74,12 +70,12 @@ def learn(
     profile = Profile.trained(values, held, spec.fields, f"learning {regime}", progress)
     profile.regime.fill_(list(sizes).index(regime))
     new = _with_profiles(old, [*old.profiles, profile], spec, progress)
-    _calibrate(new, profile, values[held])
+    findings = calibrate(new, Normal(records, values, held, spec.endpoints.source))
     manifest = replace(
         model.manifest,
         spec=spec,
         regimes=tuple(Regime(*entry) for entry in sizes.items()),
-        findings=(f"Learned {len(values):,} records as {regime!r}.",),
+        findings=(f"Learned {len(values):,} records as {regime!r}.", *findings),
     )
     return new.to_model(manifest), judging.judge(old, new, regime, values[held], trials)
 
@@ -119,29 +115,3 @@ def _with_profiles(
         replayed = [*profiles, old.attacks] if old.attacks else profiles
         router = Router.trained(replayed, spec.fields, progress)
     return Watcher(profiles, old.classifier, old.attacks, router)
-
-
-def _calibrate(watcher: Watcher, profile: Profile, unseen: Tensor) -> None:
-    """Let the classifier and the new profile each flag at most half the budget of its rows."""
-    classifier, router, allowed = watcher.classifier, watcher.router, allowance(len(unseen))
-    if classifier is None or router is None:
-        profile.alarm.calibrate(profile.surprise(unseen), allowed)
-        return
-    profile.alarm.calibrate(profile.surprise(unseen), allowed - allowed // 2)
-
-    def leads(values: Tensor) -> Tensor:
-        """Of the rows that the classifier flags and the profile does not."""
-        named = classifier.alarm(classifier.odds(values)) >= 1
-        disputed = named & (profile.alarm(profile.surprise(values)) < 1)
-        return watcher.lead(in_chunks(router, values))[disputed].sort().values
-
-    # The lead is as low as is safe for every class, or lower if the new rows need that.
-    safe = 0.0
-    for attacks in judging.generated_attacks(watcher):
-        if len(attacks) and len(ranked := leads(attacks)) > (
-            lost := int(_SAFE_LOSS * len(attacks))
-        ):
-            safe = max(safe, float(ranked[-lost - 1]))
-    ranked = leads(unseen)
-    needed = float(ranked[allowed // 2]) - 1e-3 if len(ranked) > allowed // 2 else safe
-    profile.lead.fill_(min(safe, needed))

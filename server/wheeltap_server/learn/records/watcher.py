@@ -13,7 +13,7 @@ from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.model import Model
 from wheeltap_server.learn.export import export
 from wheeltap_server.learn.records.cells import Cells
-from wheeltap_server.learn.records.classifier import Classifier, alarm_odds
+from wheeltap_server.learn.records.classifier import Classifier, odds_against_normal
 from wheeltap_server.learn.records.inputs import Inputs
 from wheeltap_server.learn.records.profile import Profile
 from wheeltap_server.learn.records.router import Router
@@ -53,7 +53,7 @@ class Watcher(nn.Module):
         if self.classifier is None:
             return novel * 0, novel, torch.zeros_like(novel).unsqueeze(1), regime, surprise
         logits = self.classifier(values)
-        named = self.classifier.alarm(alarm_odds(logits))
+        named = self.classifier.alarm(odds_against_normal(logits))
         if overruled is not None:
             named = named * (~overruled).float()
         return named, novel, logits, regime, surprise
@@ -72,17 +72,17 @@ class Watcher(nn.Module):
         novel = torch.cat(scores)[back]
         regimes = torch.stack([profile.regime for profile in self.profiles])
         needed = torch.stack([profile.lead for profile in self.profiles])[chosen]
-        # The classifier never saw traffic that was accepted later. It yields where a row is
-        # normal for such a profile, and enough more like it than like any attack.
-        overruled = (novel < 1) & (self.lead(routes) > needed)
+        # The classifier never saw traffic that was accepted later. It leaves a row to such a
+        # profile alone where the row is enough more like that than like any attack.
+        overruled = self.lead(routes) > needed
         return novel, torch.cat(surprises)[back], regimes[chosen], overruled
 
     def lead(self, routes: Tensor) -> Tensor:
         """How much more each row is like its profile than like the attacks."""
         return routes[:, : len(self.profiles)].amax(1) - routes[:, -1]
 
-    def flags(self, values: Tensor) -> Tensor:
-        return in_chunks(lambda rows: torch.maximum(*self(rows)[:2]) >= 1, values)
+    def scores(self, values: Tensor) -> Tensor:
+        return in_chunks(lambda rows: torch.maximum(*self(rows)[:2]), values)
 
     def to_model(self, manifest: Manifest) -> Model:
         drawn = torch.cat([profile.generate(_EXAMPLE_ROWS) for profile in self.profiles])
