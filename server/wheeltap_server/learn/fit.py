@@ -10,14 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from wheeltap_server.learn.progress import Advance, Progress, unreported
-
-# Takes one batch of each data tensor and returns named scalar terms, whose sum is minimised.
-# On a GPU it is recorded once and replayed, so it must keep its shapes fixed, make its tensors
-# on the device, and neither read a value back nor depend on Python state that changes.
-Loss = Callable[..., dict[str, Tensor]]
+from wheeltap_server.learn.step import AdamW, Loss, make_step
 
 _ROUNDS = 20  # how often the rate changes, progress is told and held-out rows are judged
-_MAX_GRADIENT_NORM = 10.0
 
 
 @dataclass(frozen=True)
@@ -37,7 +32,9 @@ def default_device() -> torch.device:
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Make the block repeatable, and leave the caller's random state as it was."""
-    with torch.random.fork_rng():
+    # cuDNN would otherwise round an LSTM to 10 bits, and calibrate on scores that no agent sees.
+    exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+    with torch.random.fork_rng(), exact:
         torch.manual_seed(seed)
         yield
 
@@ -56,25 +53,15 @@ def fit(
 
     With `held_out`, stop once it no longer falls, and keep the weights at which it was lowest.
     """
-    weights = [weight for weight in network.parameters() if weight.requires_grad]
-    optimiser = torch.optim.AdamW(
-        weights, schedule.rate, weight_decay=schedule.weight_decay, fused=True
-    )
-
-    def step() -> dict[str, Tensor]:
-        rows = torch.randint(len(data[0]), (schedule.batch,), device=data[0].device)
-        terms = loss(*(tensor[rows] for tensor in data))
-        optimiser.zero_grad()
-        torch.stack(list(terms.values())).sum().backward()  # type: ignore[no-untyped-call]
-        nn.utils.clip_grad_norm_(weights, _MAX_GRADIENT_NORM, foreach=True)
-        optimiser.step()
-        return terms
-
+    weights: list[Tensor] = [weight for weight in network.parameters() if weight.requires_grad]
+    optimiser = AdamW(weights, schedule.rate, schedule.weight_decay)
+    network.train()
+    step = make_step(loss, data, schedule.batch, optimiser)
     best_loss, best_round, best_state = math.inf, 0, None
     for round_ in range(_ROUNDS):
         if schedule.anneal:
             annealed = (1 + math.cos(math.pi * round_ / _ROUNDS)) / 2
-            optimiser.param_groups[0]["lr"] = schedule.rate * annealed
+            optimiser.rate.fill_(schedule.rate * annealed)
         network.train()
         for _ in range(math.ceil(schedule.steps / _ROUNDS)):
             terms = step()
