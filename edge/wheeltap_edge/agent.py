@@ -22,7 +22,6 @@ from wheeltap_edge.roster import Roster
 from wheeltap_edge.sources.mqtt import MqttLink
 from wheeltap_edge.sources.receipts import Receipts
 from wheeltap_edge.state.folder import State
-from wheeltap_edge.state.history import AGENT
 from wheeltap_edge.watch import Watch
 from wheeltap_proto.assets import Assigned, Assignment
 from wheeltap_proto.health import AgentHealth
@@ -61,7 +60,7 @@ class Agent:
         self._link = MqttLink(settings.broker, state.session_name(), topics.agent_status(name))
         self._publisher = Publisher(self._link, state.outbox, topics, settings.publish_scores)
         self._roster = Roster(state.history, topics, self._new_watch)
-        self._receipts = Receipts(state.history.load(AGENT, "receipts"))
+        self._receipts = Receipts(state.history)
         self._health_log = HealthLog()
         self._next_batch = self._next_tick = self._next_report = 0.0
         self._reported_audience: object = None
@@ -89,7 +88,7 @@ class Agent:
         self._is_stopping = True
 
     def _new_watch(self, assigned: Assigned, now: int) -> Watch:
-        tell_server = self._liaison.queue if self._liaison else lambda incident: None
+        tell_server = self._liaison.queue if self._liaison else None
         return Watch(assigned, self._state, self._publisher, tell_server, now)
 
     def _wait(self) -> None:
@@ -130,7 +129,6 @@ class Agent:
     def _score(self, messages: list[MQTTMessage], now: int, *, durably: bool) -> None:
         if durably:
             messages = self._receipts.sift(messages)
-            self._state.history.save(AGENT, "receipts", self._receipts.to_bytes())
         batches: defaultdict[Watch, list[Message]] = defaultdict(list)
         for message in messages:
             try:

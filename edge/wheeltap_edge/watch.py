@@ -36,7 +36,7 @@ class Watch:
         assigned: Assigned,
         state: State,
         publisher: Publisher,
-        tell_server: Callable[[Incident], None],
+        tell_server: Callable[[Incident], None] | None,
         now: int,
     ) -> None:
         self.config = assigned.config
@@ -201,7 +201,8 @@ class Watch:
             return False
         for incident in detection.incidents:
             log.info("%s: %s: %s", incident.asset, incident.state, incident.summary)
-            self._tell_server(incident)
+            if self._tell_server:
+                self._tell_server(incident)
         alarms = self._maintenance.let_through(detection.incidents, now)
         for incident in alarms:
             self._publisher.incident(incident)
@@ -211,6 +212,8 @@ class Watch:
         problems = [*self._lineup.refusals, *(log.problem for log in self._logs.values())]
         if self._lineup.live:
             problems += self._lineup.live.problems
+        elif not self._tell_server:
+            problems.append("it has no model, so its messages are only read: give it one")
         if not self._counts.received and now - self._started_at > _NOTHING_HEARD_AFTER:
             problems.append(
                 f"nothing has arrived on {', '.join(self.config.topics + self.config.follow)}: "

@@ -6,25 +6,36 @@ from collections.abc import Sequence
 
 from paho.mqtt.client import MQTTMessage
 
-_KEPT = 256  # besides the latest batch; brokers keep far fewer unacknowledged
+from wheeltap_edge.state.history import AGENT, History
+
+# A broker may have any of the 65,535 message ids unacknowledged, so each id has a receipt.
+# Brokers count them up, so a batch changes only a page or two.
+_IDS_A_PAGE = 256
 
 
 class Receipts:
-    def __init__(self, stored: bytes = b"") -> None:
-        self._recent = array("Q", stored)
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._pages: dict[int, array[int]] = {}
 
     def sift(self, messages: Sequence[MQTTMessage]) -> list[MQTTMessage]:
-        """The messages that were not taken before."""
-        del self._recent[:-_KEPT]
-        fresh = []
+        """The messages that were not taken before. Their receipts join the next commit."""
+        fresh, changed = [], set()
         for message in messages:
             if message.qos:
-                receipt = message.mid << 32 | zlib.crc32(message.payload)
-                if message.dup and receipt in self._recent:
+                number, slot = divmod(message.mid, _IDS_A_PAGE)
+                page = self._pages.get(number) or self._load(number)
+                receipt = zlib.crc32(message.payload) or 1  # 0 means none
+                if message.dup and page[slot] == receipt:
                     continue
-                self._recent.append(receipt)
+                page[slot] = receipt
+                changed.add(number)
             fresh.append(message)
+        for number in changed:
+            self._history.save(AGENT, f"receipts {number}", self._pages[number].tobytes())
         return fresh
 
-    def to_bytes(self) -> bytes:
-        return self._recent.tobytes()
+    def _load(self, number: int) -> "array[int]":
+        stored = self._history.load(AGENT, f"receipts {number}")
+        self._pages[number] = array("I", stored or [0] * _IDS_A_PAGE)
+        return self._pages[number]
