@@ -10,7 +10,7 @@ demo: $(VENV)/.has-server
 	$(BIN)/wheeltap demo
 
 test: $(VENV)/.has-server $(VENV)/.has-test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: $(VENV)/.has-server $(VENV)/.has-lint
 	$(BIN)/ruff check

@@ -13,3 +13,9 @@ settings.load_profile("seeded")
 def broker(tmp_path):
     with Mosquitto(tmp_path / "mosquitto") as running:
         yield running
+
+
+@pytest.fixture
+def plant(broker):
+    """A client that publishes readings, and hears all that agents say."""
+    return broker.client("wheeltap/#")

@@ -119,11 +119,11 @@ class Server(Process):
         eventually(lambda: self.perform(GetAsset(asset)).is_deployed, timeout=120)
 
 
-def latest_state(subscriber, asset, **wanted):
+def latest_state(subscriber, asset, prefix="wheeltap", **wanted):
     """Wait for the asset's retained state to have these values, and return it."""
 
     def matching():
-        payloads = subscriber.payloads(f"wheeltap/assets/{asset}/state")
+        payloads = subscriber.payloads(f"{prefix}/assets/{asset}/state")
         state = json.loads(payloads[-1]) if payloads and payloads[-1] else {}
         return state and all(state[key] == value for key, value in wanted.items()) and state
 

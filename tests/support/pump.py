@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from tests.support.processes import WHEELTAP, run
+from tests.support.processes import WHEELTAP, latest_state, run
+from tests.support.waiting import eventually
 from wheeltap_proto.times import DAY, SECOND
 from wheeltap_server.demo.flows import Network
 from wheeltap_server.demo.pump import Pump, write_csv
@@ -72,3 +73,17 @@ def assert_same_scores(live, from_file):
     assert [row["anomaly"] for row in live] == [int(row["anomaly"]) for row in from_file]
     wanted = [float(row["score"]) if row["score"] else None for row in from_file]
     assert [row["score"] for row in live] == pytest.approx(wanted, rel=1e-3, abs=1e-4)
+
+
+def wait_for_problem(plant, text, *, gone=False):
+    eventually(lambda: (text in " ".join(latest_state(plant, "pump")["problems"])) != gone)
+
+
+def assert_catches_a_fault(plant, pump):
+    def closed():
+        reports = plant.json("wheeltap/assets/pump/incident")
+        return {r["id"] for r in reports if (r["kind"], r["state"]) == ("process", "closed")}
+
+    before = len(closed())
+    send(plant, with_faults(pump))
+    eventually(lambda: len(closed()) == before + 1)

@@ -13,11 +13,6 @@ from wheeltap_server.demo.pump import write_csv
 
 
 @pytest.fixture
-def plant(broker):
-    return broker.client("wheeltap/#")
-
-
-@pytest.fixture
 def agent(broker, plant, pump_model, tmp_path):
     options = "--model", pump_model, "--topic", "plant/pump", "--asset", "pump", "--name", "gw"
     with Agent(tmp_path / "agent", broker.url, *options, "--publish-scores") as running:

@@ -1,0 +1,26 @@
+"""The speed and footprint of agent and server, each beside its peer where it has one."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from tests.benchmarks.speed import fleet, footprint, messages
+from tests.benchmarks.speed.rig import Rig
+from tests.support.mosquitto import Mosquitto
+
+PARTS = {
+    part.__name__: part
+    for part in (
+        *(messages.bursts, messages.qos1, messages.steady, messages.arrays),
+        *(messages.flows, messages.latency),
+        *(footprint.one_asset, footprint.many_assets, footprint.soak, fleet.many_agents),
+    )
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+chosen = parser.parse_args().only
+with tempfile.TemporaryDirectory() as scratch, Mosquitto(Path(scratch, "mosquitto")) as broker:
+    rig = Rig(Path(scratch), broker)
+    for name in chosen:
+        PARTS[name](rig)

@@ -1,0 +1,105 @@
+"""Jobs outlive trouble in Ray and in the server, and never wait for ever."""
+
+import psutil
+import pytest
+
+from tests.support.processes import Server, latest_state
+from tests.support.pump import new_pump, send, with_faults
+from tests.support.ray_cluster import ray_cluster
+from tests.support.waiting import eventually, free_port
+from wheeltap_server.api import operations as ops
+
+
+def start_training(server, history):
+    files = server.client.upload_all([history], ops.TableOptions())
+    return server.perform(ops.Train("pump", files)).id
+
+
+def wait_until_running(server, job):
+    eventually(lambda: server.perform(ops.GetJob(job)).state == "running")
+
+
+def outcome(server, job):
+    return server.client.follow(server.perform(ops.GetJob(job)))
+
+
+def children(server, name):
+    family = psutil.Process(server.popen.pid).children(recursive=True)
+    return [
+        child
+        for child in family
+        if name in " ".join(child.as_dict(["cmdline"])["cmdline"] or ())[:200]
+    ]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("ray") / "server", "--check-rows", "0") as running:
+        running.add_asset("pump", "gw")
+        yield running
+
+
+def test_a_job_survives_its_worker(server, pump_history):
+    job = start_training(server, pump_history)
+    wait_until_running(server, job)
+    [worker] = children(server, "ray::run_task")
+    worker.kill()
+    done = outcome(server, job)
+    assert (done.state, done.gpus, bool(done.losses)) == ("done", 0, True)
+    assert not any("held back" in f for f in server.ask("model", "list", "pump")[-1]["findings"])
+
+
+def test_a_job_can_be_cancelled(server, pump_history):
+    versions = server.ask("model", "list", "pump")
+    job = start_training(server, pump_history)
+    wait_until_running(server, job)
+    assert server.perform(ops.CancelJob(job)).state == "cancelled"
+    eventually(lambda: not children(server, "ray::run_task"))
+    assert server.ask("model", "list", "pump") == versions
+    assert list(server.data.uploads.iterdir()) == []
+
+
+def test_a_killed_server_takes_ray_with_it_and_resumes_its_job(server, pump_history):
+    job = start_training(server, pump_history)
+    wait_until_running(server, job)
+    family = children(server, "")
+    server.kill()
+    server.start()
+    assert outcome(server, job).state == "done"
+    eventually(lambda: not any(c.is_running() and c.status() != "zombie" for c in family))
+
+
+def test_scoring_goes_on_while_ray_is_dead(server, broker, pump_model, pump_history, tmp_path):
+    plant = broker.client("wheeltap/#")
+    with server.agent("gw", tmp_path, broker.url):
+        server.ask("model", "import", "pump", pump_model, "--wait")
+        eventually(lambda: server.perform(ops.GetServer()).ray_is_up)
+        for process in children(server, "raylet/raylet") + children(server, "gcs/gcs_server"):
+            process.kill()
+        job = start_training(server, pump_history)
+        send(plant, with_faults(new_pump()))
+        eventually(lambda: server.perform(ops.ListIncidents(kind="process", state="closed")))
+        server.wait_for_log("Ray is down")
+        assert outcome(server, job).state == "done"
+        latest_state(plant, "pump", scored=460)
+
+
+def test_a_job_without_a_cluster_fails_in_time_and_says_why(pump_history, tmp_path):
+    options = "--ray", f"127.0.0.1:{free_port()}", "--job-timeout", "1s"
+    with Server(tmp_path / "server", *options, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0") as server:
+        server.add_asset("pump", "gw")
+        assert "not done within 1s" in outcome(server, start_training(server, pump_history)).error
+
+
+def test_jobs_get_their_gpu_share_and_outlive_their_node(pump_history, tmp_path):
+    with (
+        ray_cluster() as cluster,
+        Server(tmp_path / "server", "--ray", cluster.address, **cluster.variables) as server,
+    ):
+        server.add_asset("pump", "gw")
+        assert outcome(server, start_training(server, pump_history)).gpus == 0.25
+        job = start_training(server, pump_history)
+        wait_until_running(server, job)
+        cluster.kill_worker_node()
+        done = outcome(server, job)
+        assert (done.state, done.gpus) == ("done", 0)  # the head has no GPU
