@@ -5,6 +5,28 @@ from msgspec import Struct
 from wheeltap_proto.grid import Grid
 
 
+class ExpertSpec(Struct, frozen=True, kw_only=True):
+    """The part of a model that learned one set of rows. The graph works in its units."""
+
+    regime: str
+    centre: tuple[float, ...]  # of each signal, from its origin
+    scale: tuple[float, ...]
+
+
 class SignalSpec(Struct, frozen=True, kw_only=True, tag="signals", tag_field="kind"):
     names: tuple[str, ...]
     grid: Grid
+    unused: tuple[str, ...] = ()  # signals that training saw and left out
+
+    origin: tuple[float, ...] = ()  # of each signal; taken off so that 32 bits hold the rest
+    counters: tuple[int, ...] = ()  # the signals that are judged by their rise in a period
+    restless: tuple[int, ...] = ()  # those that hardly ever repeat a value
+    stuck_after: tuple[int, ...] = ()  # for each signal, rows without a change; 0 for never
+
+    off: str | None = None
+    grace: int = 0  # microseconds that a start-up or a changeover may take
+    budget: int = 0  # microseconds to each false incident
+
+    memory: int = 0  # earlier rows that the graph reads
+    daily: bool = False  # whether it reads the time
+    experts: tuple[ExpertSpec, ...] = ()

@@ -2,7 +2,7 @@
 
 from wheeltap_edge.detect.detector import Detector
 from wheeltap_edge.detect.record_detector import RecordDetector
-from wheeltap_edge.detect.signals import SignalDetector
+from wheeltap_edge.detect.signal_detector import SignalDetector
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import PIPELINE

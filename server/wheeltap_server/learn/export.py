@@ -3,7 +3,7 @@
 import copy
 import io
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -17,44 +17,55 @@ _CHECKED_BATCHES = (1, 3, 64)
 _TOLERANCE = 1e-3
 
 
-def export(network: nn.Module, example: Mapping[str, Tensor], outputs: Sequence[str]) -> bytes:
-    """Export `network`, which maps the example's tensors to a tuple; rows come first in each."""
+def export(
+    network: nn.Module,
+    example: Mapping[str, Tensor],
+    outputs: Sequence[str],
+    *,
+    whole: Collection[str] = (),
+) -> bytes:
+    """Export `network`, which maps the example's tensors to a tuple.
+
+    Rows come first in each of them, except in the inputs named as `whole`, whose shape is fixed.
+    """
     network = copy.deepcopy(network).cpu().eval()
-    inputs = [tensor.cpu() for tensor in example.values()]
+
+    def batch(rows: int) -> tuple[Tensor, ...]:
+        return tuple(
+            (tensor if name in whole else tensor[torch.arange(rows) % len(tensor)]).cpu()
+            for name, tensor in example.items()
+        )
+
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         # The tracing exporter takes hundredths of a second where dynamo takes seconds, and it
         # writes no source paths into the graph. Its warnings are answered by the check below.
         torch.onnx.export(
             network,
-            _batch(inputs, 2),  # a batch of one would be frozen into an LSTM's graph
+            batch(2),  # a batch of one would be frozen into an LSTM's graph
             buffer,  # type: ignore[arg-type]
             input_names=list(example),
             output_names=list(outputs),
-            dynamic_axes={name: {0: "rows"} for name in [*example, *outputs]},
+            dynamic_axes={name: {0: "rows"} for name in [*example, *outputs] if name not in whole},
             opset_version=_OPSET,
             dynamo=False,
         )
-    _check_against_torch(Graph(buffer.getvalue()), network, inputs, outputs)
+    graph = Graph(buffer.getvalue())
+    for rows in _CHECKED_BATCHES:
+        _check_against_torch(graph, network, batch(rows), outputs)
     return buffer.getvalue()
-
-
-def _batch(inputs: Sequence[Tensor], rows: int) -> tuple[Tensor, ...]:
-    return tuple(tensor[torch.arange(rows) % len(tensor)] for tensor in inputs)
 
 
 @torch.no_grad()
 def _check_against_torch(
-    graph: Graph, network: nn.Module, inputs: Sequence[Tensor], outputs: Sequence[str]
+    graph: Graph, network: nn.Module, batch: Sequence[Tensor], outputs: Sequence[str]
 ) -> None:
-    for rows in _CHECKED_BATCHES:
-        batch = _batch(inputs, rows)
-        results = graph.run(*(tensor.numpy() for tensor in batch))
-        for name, got, wanted in zip(outputs, results, network(*batch), strict=True):
-            if got.shape != wanted.shape or not np.allclose(
-                got, wanted.numpy(), rtol=_TOLERANCE, atol=_TOLERANCE
-            ):
-                raise WheeltapError(
-                    f"the exported graph's {name!r} differs from torch's on {rows} rows, so no "
-                    "model was saved: install the torch version named in constraints.txt"
-                )
+    results = graph.run(*(tensor.numpy() for tensor in batch))
+    for name, got, wanted in zip(outputs, results, network(*batch), strict=True):
+        if got.shape != wanted.shape or not np.allclose(
+            got, wanted.numpy(), rtol=_TOLERANCE, atol=_TOLERANCE
+        ):
+            raise WheeltapError(
+                f"the exported graph's {name!r} differs from torch's on {len(wanted)} rows, so no "
+                "model was saved: install the torch version named in constraints.txt"
+            )

@@ -1,37 +1,55 @@
-"""Training models of signals: one VAE for each regime."""
+"""`train`, `learn` and `forget` for signals.
+
+Each set of rows gets an expert of its own, which is calibrated on them and never changed again.
+Generative replay then teaches a new router to tell all the experts apart.
+"""
 
 from collections.abc import Sequence
+from typing import cast
 
-import numpy as np
-import safetensors.torch
 import torch
-from torch import Tensor, nn
+from msgspec.structs import replace
 
-from wheeltap_edge.detect.align import Aligner, fit_grid
+from wheeltap_edge.names import some_names
 from wheeltap_edge.readings import Samples
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest, Regime, Verdict
 from wheeltap_proto.model import Model
-from wheeltap_proto.signal_spec import SignalSpec
+from wheeltap_proto.signal_spec import ExpertSpec, SignalSpec
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.dataset import Dataset
-from wheeltap_server.learn.export import export
-from wheeltap_server.learn.fit import Schedule, fit
 from wheeltap_server.learn.progress import Progress
-from wheeltap_server.learn.replay import Replay
-from wheeltap_server.learn.signals.network import Expert, Scorer
+from wheeltap_server.learn.signals import findings, judging, survey
+from wheeltap_server.learn.signals.calibration import fit_expert
+from wheeltap_server.learn.signals.expert import Expert
+from wheeltap_server.learn.signals.grouping import by_regime
+from wheeltap_server.learn.signals.panel import Panel
+from wheeltap_server.learn.signals.router import fit_router
+from wheeltap_server.learn.signals.series import Series, joined, normal_samples, series_of
 
-_MIN_ROWS = 30
+FEWEST_ROWS = 40
+
+Member = tuple[str, Expert]  # an expert, after the name of its regime
 
 
 def train(
     datasets: Sequence[Dataset], options: TrainOptions, *, progress: Progress, device: torch.device
 ) -> Model:
-    parts = [d.readings for d in datasets if isinstance(d.readings, Samples)]
-    spec = SignalSpec(names=parts[0].names, grid=fit_grid(parts, parts[0].names))
-    rows = {d.name: _rows([d], spec, options).to(device) for d in datasets}
-    experts = [_fit_expert(values, progress) for values in rows.values()]
-    return _model(spec, [Regime(name, len(values)) for name, values in rows.items()], experts)
+    samples = normal_samples(datasets, options.normal)
+    spec = survey.first_spec(dict(zip((d.name for d in datasets), samples, strict=True)), options)
+    files = [
+        series_of(dataset.name, parts, spec, len(dataset.readings))
+        for dataset, parts in zip(datasets, samples, strict=True)
+    ]
+    members, regimes, found = [], [], [*findings.of_signals(spec)]
+    for group in by_regime(files, FEWEST_ROWS):
+        series = joined(group)
+        if len(group) > 1:
+            found.append(f"Alike, and so one regime: {some_names([s.name for s in group])}.")
+        members.append((series.name, _expert(series, spec, found, progress, device)))
+        regimes.append(Regime(series.name, series.rows))
+    manifest = Manifest(spec=spec, regimes=tuple(regimes), lineage=(), findings=tuple(found))
+    return _model(manifest, members, progress, device)
 
 
 def learn(
@@ -45,61 +63,60 @@ def learn(
     progress: Progress,
     device: torch.device,
 ) -> tuple[Model, Verdict]:
-    spec, known = _open(model)
-    rows = _rows(datasets, spec, options)
-    if regime in known:
-        count, old = known[regime]
-        rows = torch.cat([rows, Replay(old.vae).draw(count) * old.scale + old.centre])
-    known[regime] = len(rows), _fit_expert(rows.to(device), progress)
-    regimes = [Regime(name, count) for name, (count, _) in known.items()]
-    return _model(spec, regimes, [expert for _, expert in known.values()]), Verdict(())
+    """Rows that are labelled as faulty are not learned. They judge the update."""
+    spec = survey.with_options(cast(SignalSpec, model.manifest.spec), options)
+    for dataset in (*datasets, *checks, *faults):
+        survey.spelled_as(spec.names, dataset.name, cast(Samples, dataset.readings))
+    parts = [part for file in normal_samples(datasets, options.normal) for part in file]
+    series = series_of(regime, parts, spec, sum(len(dataset.readings) for dataset in datasets))
+    found: list[str] = []
+    members = [*_members(model), (regime, _expert(series, spec, found, progress, device))]
+    sizes = {known.name: known.rows for known in model.manifest.regimes}
+    sizes[regime] = sizes.get(regime, 0) + series.rows
+    manifest = replace(
+        model.manifest,
+        spec=survey.with_new_habits(spec, parts),
+        regimes=tuple(Regime(*entry) for entry in sizes.items()),
+        findings=tuple(found),
+    )
+    updated = _model(manifest, members, progress, device)
+    evidence = judging.RealRows(regime, datasets, checks, faults, options.normal)
+    return updated, judging.judge(model, updated, evidence)
 
 
 def forget(model: Model, regime: str, *, progress: Progress, device: torch.device) -> Model:
-    spec, known = _open(model)
-    del known[regime]
-    regimes = [Regime(name, count) for name, (count, _) in known.items()]
-    return _model(spec, regimes, [expert for _, expert in known.values()])
+    regimes = tuple(known for known in model.manifest.regimes if known.name != regime)
+    members = [member for member in _members(model) if member[0] != regime]
+    return _model(replace(model.manifest, regimes=regimes, findings=()), members, progress, device)
 
 
-def _rows(datasets: Sequence[Dataset], spec: SignalSpec, options: TrainOptions) -> Tensor:
-    parts = []
-    for dataset in datasets:
-        samples = dataset.readings.take(dataset.is_normal(options.normal))
-        assert isinstance(samples, Samples)
-        aligner = Aligner(spec.names, spec.grid)
-        parts += [aligner.feed(samples).values, aligner.finish().values]
-    values = np.concatenate(parts)
-    values = values[np.isfinite(values).all(1)]
-    if len(values) < _MIN_ROWS:
+def _expert(
+    series: Series, spec: SignalSpec, found: list[str], progress: Progress, device: torch.device
+) -> Expert:
+    if series.rows < FEWEST_ROWS:
+        running = " while the asset runs" if spec.off else ""
         raise WheeltapError(
-            f"{datasets[0].name} has {len(values)} complete rows: give at least {_MIN_ROWS}"
+            f"{series.name} has {series.rows} normal rows{running}, and learning needs "
+            f"{FEWEST_ROWS}: give a longer history"
         )
-    return torch.from_numpy(values).float()
+    fitted = fit_expert(series, spec, progress, device)
+    found += findings.of_lesson(series, fitted, spec)
+    return fitted.expert
 
 
-def _fit_expert(rows: Tensor, progress: Progress) -> Expert:
-    expert = Expert(rows.shape[1]).to(rows.device)
-    expert.centre.copy_(rows.mean(0))
-    expert.scale.copy_(rows.std(0).clamp_min(1e-3 * rows.mean(0).abs() + 1e-6))
-    scaled = (rows - expert.centre) / expert.scale
-    schedule = Schedule(600, 128, 1e-2)
-    fit(expert, lambda batch: expert.vae(batch).losses(), [scaled], schedule, progress=progress)
-    with torch.no_grad():
-        expert.threshold.copy_(expert(rows)[0].quantile(0.995) * 1.2)
-    return expert.cpu()
+def _members(model: Model) -> list[Member]:
+    regimes = [known.regime for known in cast(SignalSpec, model.manifest.spec).experts]
+    return list(zip(regimes, Panel.of(model).experts, strict=True))
 
 
-def _open(model: Model) -> tuple[SignalSpec, dict[str, tuple[int, Expert]]]:
-    spec, regimes = model.manifest.spec, model.manifest.regimes
-    assert isinstance(spec, SignalSpec)
-    experts = [Expert(len(spec.names)).eval() for _ in regimes]
-    nn.ModuleList(experts).load_state_dict(safetensors.torch.load(model.state))
-    return spec, {r.name: (r.rows, expert) for r, expert in zip(regimes, experts, strict=True)}
-
-
-def _model(spec: SignalSpec, regimes: Sequence[Regime], experts: Sequence[Expert]) -> Model:
-    example = {"rows": experts[0].centre + experts[0].scale * torch.randn(8, len(spec.names))}
-    graph = export(Scorer(experts), example, ["score", "regime", "expected", "blame"])
-    state = safetensors.torch.save(nn.ModuleList(experts).state_dict())
-    return Model(Manifest(spec=spec, regimes=tuple(regimes), lineage=()), graph, state)
+def _model(
+    manifest: Manifest, members: Sequence[Member], progress: Progress, device: torch.device
+) -> Model:
+    experts = [expert for _, expert in members]
+    router = fit_router(experts, progress, device) if len(experts) > 1 else None
+    units = tuple(
+        ExpertSpec(regime=name, centre=tuple(e.centre.tolist()), scale=tuple(e.scale.tolist()))
+        for name, e in members
+    )
+    spec = replace(cast(SignalSpec, manifest.spec), experts=units)
+    return Panel(experts, router).to_model(replace(manifest, spec=spec))

@@ -1,0 +1,111 @@
+"""Running a graph of signals over a stream: its recent rows, and the expert in charge."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from wheeltap_edge.detect.graph import Graph
+from wheeltap_edge.detect.signal_features import Inputs, absent
+from wheeltap_edge.readings import Floats
+from wheeltap_proto.signal_spec import ExpertSpec, SignalSpec
+
+Numbers = NDArray[np.float32]
+
+_BLOCK_CELLS = 1 << 13  # keeps the graph's arrays in the cache, and a change of expert cheap
+_MIN_BLOCK_ROWS = 128
+
+
+class Judgement(NamedTuple):
+    """The graph's outputs. Each view of the signals gives a column for each signal."""
+
+    score: Numbers  # (rows,): the greatest strength
+    strength: Numbers  # (rows, columns): evidence over the recent rows; 1.0 is the threshold
+    evidence: Numbers  # (rows, columns): of this row alone, with its sign
+    expected: Numbers  # (rows, columns), in the expert's units
+    leads: Numbers | None = None  # (rows, experts): over 1.0, that expert should take over
+
+    def first(self, rows: int) -> "Judgement":
+        return Judgement(*(part[:rows] for part in self[:4]))
+
+
+class Stretch(NamedTuple):
+    """Rows that one expert judged."""
+
+    rows: slice
+    expert: int
+    window: Inputs  # the graph's memory, then these rows
+    judgement: Judgement
+
+
+class ScorerState(Struct):
+    names: tuple[str, ...]
+    counters: tuple[int, ...]
+    origin: tuple[float, ...]
+    past: bytes
+    expert: ExpertSpec
+
+
+class Scorer:
+    def __init__(self, spec: SignalSpec, graph: bytes) -> None:
+        self.spec = spec
+        self._graph = Graph(graph)
+        self._block = max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // len(spec.names))
+        self._nothing = self._past = absent(spec.memory, len(spec.names))
+        self.expert = 0
+
+    def judge(self, window: Inputs, expert: int) -> Judgement:
+        memory = self.spec.memory
+        choice = [np.array([expert])] if len(self.spec.experts) > 1 else []
+        return Judgement(*self._graph.run(window[:memory], window[memory:], *choice))
+
+    def judge_apart(self, rows: Inputs, expert: int) -> Numbers:
+        """The evidence of rows that have no past, in the views that need none."""
+        evidence = self.judge(np.concatenate([self._nothing, rows]), expert).evidence
+        return evidence[:, : 2 * len(self.spec.names)]
+
+    def follow(self, inputs: Inputs, gaps: list[int]) -> Iterator[Stretch]:
+        """Judge the next rows. The past is dropped at each gap, and each change of expert."""
+        for start, stop in zip([0, *gaps], [*gaps, len(inputs)], strict=True):
+            handed_over = -1
+            while start < stop:
+                window = np.concatenate([self._past, inputs[start : min(stop, start + self._block)]])
+                judgement, expert = self.judge(window, self.expert), self.expert
+                rows = len(judgement.score)
+                if turn := _turn(judgement.leads, skip=int(handed_over == start)):
+                    rows, self.expert = turn
+                    judgement, handed_over = judgement.first(rows), start + rows
+                self._past = self._nothing if turn else window[rows:].copy()
+                if rows:
+                    yield Stretch(slice(start, start + rows), expert, window, judgement)
+                start += rows
+            if stop < len(inputs):
+                self._past = self._nothing
+
+    def in_user_units(self, values: Numbers, expert: int) -> Floats:
+        units = self.spec.experts[expert]
+        return np.array(self.spec.origin) + units.centre + values * np.array(units.scale)
+
+    def snapshot(self) -> ScorerState:
+        spec = self.spec
+        past, expert = self._past.tobytes(), spec.experts[self.expert]
+        return ScorerState(spec.names, spec.counters, spec.origin, past, expert)
+
+    def restore(self, saved: ScorerState) -> None:
+        spec = self.spec
+        if (saved.names, saved.counters) != (spec.names, spec.counters):
+            return
+        self.expert = spec.experts.index(saved.expert) if saved.expert in spec.experts else 0
+        past = np.frombuffer(saved.past, np.float32).reshape(-1, len(spec.names) + 1)
+        self._past = np.concatenate([self._nothing, past])[-spec.memory :]
+        self._past[:, :-1] += np.subtract(saved.origin, spec.origin)
+
+
+def _turn(leads: Numbers | None, skip: int) -> tuple[int, int] | None:
+    """The first row, past `skip`, at which another expert takes over, and which one."""
+    if leads is None or leads[skip:].max(initial=0) <= 1:
+        return None
+    row = skip + int((leads[skip:].max(1) > 1).argmax())
+    return row, int(leads[row].argmax())

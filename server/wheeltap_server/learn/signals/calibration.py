@@ -1,0 +1,152 @@
+"""Fitting one expert to a series, with every tolerance taken from rows that it did not see."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wheeltap_edge.detect.signal_features import absent
+from wheeltap_proto.signal_spec import SignalSpec
+from wheeltap_server.learn.progress import Advance, Progress
+from wheeltap_server.learn.signals import levels, relations
+from wheeltap_server.learn.signals.expert import (
+    CHANGE,
+    LONG,
+    MEMORY,
+    RELATION,
+    VIEWS,
+    Expert,
+    Uses,
+    averaged,
+)
+from wheeltap_server.learn.signals.folds import FOLDS, fit_folds, fold_of
+from wheeltap_server.learn.signals.series import Series
+from wheeltap_server.learn.signals.threshold import Threshold, threshold_of
+
+_SAMPLE_CELLS = 1_500_000  # that everything but the threshold is fitted to
+_CHUNK_CELLS = 1 << 16
+_QUANTILE, _QUANTILE_ROWS = 0.995, 6000
+_SPREADS = 3.5  # a tolerance is at least this many, as a short history has no quantile
+_LEVEL_FLOOR, _CHANGE_FLOOR = 3e-3, 1e-3  # of a signal's variance
+_SHARPER = 2.0  # than the other views, for a signal's change to be watched
+
+
+class Fitted(NamedTuple):
+    expert: Expert
+    constant: Tensor  # for each signal
+    wild_cells: int
+    bad_stretches: int
+
+
+@torch.no_grad()
+def fit_expert(series: Series, spec: SignalSpec, progress: Progress, device: torch.device) -> Fitted:
+    """Wild values are blanked in the series itself."""
+    wild_cells = _blank_wild_values(series)
+    sample = torch.from_numpy(series.thinned(_SAMPLE_CELLS).inputs)
+    blank = Expert(len(spec.names))
+    constant = levels.set_scale(blank, sample[:, :-1], torch.tensor(spec.origin))
+    days = levels.days_of(series.rows, spec.grid.period)
+    levels.set_cycle(blank, sample, days, spec.grid.period)
+    with torch.enable_grad():  # type: ignore[no-untyped-call]
+        experts = fit_folds(blank, sample[:, :-1], f"learning {series.name}", progress, device)
+    progress(Advance("calibrating", 0, {}))
+    _set_tolerances(experts, sample, constant.float())
+    threshold = _set_threshold(experts, series, spec.budget / spec.grid.period)
+    progress(Advance("calibrating", 1, {}))
+    return Fitted(experts[-1], constant, wild_cells, len(threshold.outliers))
+
+
+def _blank_wild_values(series: Series) -> int:
+    values = torch.from_numpy(series.values)
+    low, high = levels.wild_bounds(values[:: 1 + len(values) // _QUANTILE_ROWS])
+    wild = (values < low) | (values > high)
+    values[wild] = torch.nan
+    return int(wild.sum())
+
+
+def _set_tolerances(experts: Sequence[Expert], sample: Tensor, constant: Tensor) -> None:
+    final, signals = experts[-1], len(constant)
+    scaled, missing = final.standardise(sample[:, :-1])
+    has_value = missing.amin(1) == 0
+    daily = final.uses.daily
+    level = _held_out_deviations([final], sample, Uses(daily, change=False))[:, :signals]
+    wander = levels.wander_of(level)
+    free = torch.minimum(wander, relations.own_wander(scaled, missing)) + constant
+    for fold, expert in enumerate(experts):
+        seen = has_value & (fold_of(len(sample)) != fold)
+        relations.set_relations(expert, scaled[seen], missing[seen], free)
+
+    deviation = _held_out_deviations(experts[:FOLDS], sample, Uses(daily))
+    offsets = deviation[:, RELATION * signals : CHANGE * signals]
+    rounding = relations.NOISE_FLOOR * final.to_offsets.square().sum(0)
+    allowance = constant.repeat(len(VIEWS)) + torch.cat(
+        [
+            _LEVEL_FLOOR + wander,
+            rounding + torch.minimum(wander, levels.wander_of(offsets)),
+            torch.full((signals,), _CHANGE_FLOOR),
+        ]
+    )
+    instant = _tolerance(deviation, allowance)
+    padded = torch.cat([torch.zeros(LONG, len(instant)), deviation.nan_to_num() / instant])
+    short, long = (
+        _tolerance(torch.where(deviation.isnan(), torch.nan, mean * instant), allowance)
+        for mean in averaged(padded)
+    )
+    by_view = short.reshape(len(VIEWS), signals)
+    is_watched = torch.ones_like(by_view)
+    is_watched[CHANGE] = _SHARPER * by_view[CHANGE] < by_view[:CHANGE].amin(0)
+    spread = instant[RELATION * signals : CHANGE * signals] / _SPREADS
+    for expert in experts:
+        expert.wander.copy_(free.sqrt())
+        expert.sharpness.copy_(is_watched.flatten() / instant)
+        expert.gains.copy_(instant / torch.stack([short, long]))
+        if expert is final or missing[has_value].any():
+            relations.set_widening(expert, scaled[has_value], missing[has_value], spread)
+
+
+def _tolerance(deviation: Tensor, allowance: Tensor) -> Tensor:
+    """How far each column strays in normal running, with a variance allowed on top."""
+    some = deviation[:: 1 + len(deviation) // _QUANTILE_ROWS].abs().numpy()
+    counts = np.count_nonzero(some == some, axis=0)
+    ranks = np.ceil(_QUANTILE * (counts - 1)).astype(int)
+    tail = torch.from_numpy(np.sort(some, axis=0)[ranks, np.arange(len(ranks))]).nan_to_num()
+    seen = torch.maximum(tail.square(), _SPREADS**2 * levels.mean_square(deviation))
+    # A signal that was never seen here gives no evidence.
+    return (seen + _SPREADS**2 * allowance + 1e30 * torch.from_numpy(counts == 0)).sqrt()
+
+
+def _set_threshold(experts: Sequence[Expert], series: Series, budget_rows: float) -> Threshold:
+    """Averages limit spikes to the threshold, so a first estimate of it is refined once."""
+    uses = experts[-1].uses
+    for part in (series.thinned(_SAMPLE_CELLS), series):
+        windows = _windows(experts[:FOLDS], torch.from_numpy(part.inputs), uses.memory)
+        score = torch.cat([expert(window, uses)[0] for expert, window in windows])
+        threshold = threshold_of(score.numpy(), part.rows, budget_rows)
+        for expert in experts:
+            expert.sharpness /= threshold.value
+    return threshold
+
+
+def _held_out_deviations(experts: Sequence[Expert], inputs: Tensor, uses: Uses) -> Tensor:
+    """NaN where a signal is missing."""
+    parts = []
+    for expert, window in _windows(experts, inputs, uses.memory - LONG):
+        deviation, _, missing = expert.views(window, uses)
+        is_missing = missing.repeat(1, CHANGE + uses.change) > 0
+        parts.append(torch.where(is_missing, torch.nan, deviation))
+    return torch.cat(parts)
+
+
+def _windows(
+    experts: Sequence[Expert], inputs: Tensor, memory: int
+) -> Iterator[tuple[Expert, Tensor]]:
+    """Each expert with its share of the rows, in chunks that start `memory` rows early."""
+    nothing = torch.from_numpy(absent(memory, inputs.shape[1] - 1))
+    chunk = max(4 * MEMORY, _CHUNK_CELLS // inputs.shape[1])
+    for number, expert in enumerate(experts):
+        start, stop = (-(-len(inputs) * edge // len(experts)) for edge in (number, number + 1))
+        for at in range(start, stop, chunk):
+            rows = inputs[max(0, at - memory) : min(stop, at + chunk)]
+            yield expert, torch.cat([nothing[at:], rows])

@@ -1,0 +1,173 @@
+"""An expert: one VAE, and the three views in which it judges each signal.
+
+level     the signal against its usual range, or its usual value at this time of day
+relation  the signal against what the VAE makes of all the others
+change    the signal against its own recent past, where it wanders
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from wheeltap_proto.times import DAY, HOUR, MINUTE
+from wheeltap_server.learn.vae import Gaussian, Vae
+
+VIEWS = LEVEL, RELATION, CHANGE = range(3)
+WINDOWS = SHORT, LONG = 3, 12  # rows over which evidence is averaged, besides the row alone
+BASELINE = 48  # rows that a change is measured from
+MEMORY = LONG + BASELINE + 2
+
+_HIDDEN = (48, 48)
+_MAX_LATENT = 8
+_NOISE_FLOOR = 0.03
+_FAR = 1e5  # spreads; keeps the arithmetic finite
+_RECENT_GAIN = 3.0
+_FAINT = 1e-3  # the least evidence of a signal that is there
+
+_HARMONICS = 6
+_DAY, _CLOCK_CHANGE = DAY // MINUTE, HOUR // MINUTE
+_WEEKEND = 5 * _DAY
+CALENDAR = 2 * (2 * _HARMONICS + 1)
+
+
+class Uses(NamedTuple):
+    """Views that no signal needs are left out of the graph."""
+
+    daily: bool = True
+    change: bool = True
+
+    @property
+    def memory(self) -> int:
+        return MEMORY if self.change else LONG
+
+
+class Views(NamedTuple):
+    """(rows, views * signals), in the expert's units."""
+
+    deviation: Tensor  # zero where a signal is missing
+    expected: Tensor
+    missing: Tensor  # (rows, signals)
+
+
+def new_vae(signals: int) -> Vae:
+    """It reads each value, and whether it is missing."""
+    latent = min(_MAX_LATENT, 1 + signals // 3)
+    noise = Gaussian(signals, _NOISE_FLOOR, start=0.35)
+    return Vae(2 * signals, _HIDDEN, latent, noise, activation=nn.SiLU)
+
+
+def calendar(minute: Tensor) -> Tensor:
+    """Waves of the day, and the same again for weekends alone: (rows, 1) to (rows, CALENDAR)."""
+    paces = torch.arange(1, 2 * _HARMONICS + 2, device=minute.device)
+    waves = torch.cos(minute * (paces // 2 * (math.tau / _DAY)) + (1 - paces % 2) * (math.pi / 2))
+    return torch.cat([waves, waves * (minute >= _WEEKEND)], 1)
+
+
+class Expert(nn.Module):
+    def __init__(self, signals: int) -> None:
+        super().__init__()
+        self.signals = signals
+        self.vae = new_vae(signals)
+        self.centre = nn.Buffer(torch.zeros(signals))
+        self.scale = nn.Buffer(torch.ones(signals))
+        # In the units that those two give:
+        self.low = nn.Buffer(torch.zeros(signals))  # the VAE is asked nothing outside these
+        self.high = nn.Buffer(torch.zeros(signals))
+        self.wander = nn.Buffer(torch.zeros(signals))  # the spread to allow beyond what was seen
+        self.cycle = nn.Buffer(torch.zeros(CALENDAR, signals))
+        self.to_offsets = nn.Buffer(torch.eye(signals))  # from residuals to each sensor's error
+        self.offset_bias = nn.Buffer(torch.zeros(signals))
+        self.widening = nn.Buffer(torch.zeros(signals, signals))  # of relations, by a missing one
+        self.sharpness = nn.Buffer(torch.zeros(len(VIEWS) * signals))  # 1 / the alarming deviation
+        self.gains = nn.Buffer(torch.zeros(len(WINDOWS), len(VIEWS) * signals))  # from averaging
+
+    @property
+    def uses(self) -> Uses:
+        return Uses(bool(self.cycle.any()), bool(self.sharpness[CHANGE * self.signals :].any()))
+
+    def standardise(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """The values in this expert's units, zero where missing; and 1 where they are missing."""
+        missing = values.isnan()
+        scaled = ((values - self.centre) / self.scale).clamp(-_FAR, _FAR)
+        return torch.where(missing, 0.0, scaled), missing.float()
+
+    def rebuild(self, scaled: Tensor, missing: Tensor) -> Tensor:
+        known = torch.minimum(torch.maximum(scaled, self.low), self.high)
+        return self.vae.decode(self.vae.encode(torch.cat([known, missing], -1)).mean)
+
+    def views(self, window: Tensor, uses: Uses) -> Views:
+        """Of a window's rows, but for the first `uses.memory - LONG`, which only set baselines."""
+        scaled, missing = self.standardise(window[:, :-1])
+        present, level = 1 - missing, scaled
+        usual = slack = None
+        if uses.daily:
+            usual = calendar(window[:, -1:]) @ self.cycle
+            level = (scaled - usual) * present
+            # A plant keeps local time, which may be an hour from where it was in training.
+            slack = (calendar(window[:, -1:] + _CLOCK_CHANGE) @ self.cycle - usual).abs()
+        change = []
+        if uses.change:
+            start = MEMORY - LONG
+            change = [_change(level, present)]
+            scaled, missing, present, level = (t[start:] for t in (scaled, missing, present, level))
+            slack = None if slack is None else slack[start:]
+        rebuilt = self.rebuild(scaled, missing)
+        residual = (scaled - rebuilt) * present
+        offset = torch.addmm(self.offset_bias, residual, self.to_offsets)
+        filled = rebuilt + residual
+        expected = [scaled - level, filled - offset, *(scaled - part for part in change)]
+        if slack is not None:
+            level = level - torch.minimum(torch.maximum(level, -slack), slack)
+        deviation = [level, offset * present / (1 + missing @ self.widening), *change]
+        return Views(torch.cat(deviation, 1), torch.cat(expected, 1), missing)
+
+    def forward(self, window: Tensor, uses: Uses) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The graph's outputs, for the rows after the first `uses.memory`."""
+        deviation, expected, missing = self.views(window, uses)
+        columns = (CHANGE + uses.change) * self.signals
+        evidence = deviation * self.sharpness[:columns]
+        short, long = averaged(evidence)
+        # An average goes on for a while after a fault, so the latest rows must bear it out.
+        borne_out = torch.minimum(long.abs(), _RECENT_GAIN * short * long.sign())
+        evidence = evidence[LONG:]
+        strength = torch.maximum(
+            evidence.abs(),
+            torch.maximum(short.abs() * self.gains[0, :columns], borne_out * self.gains[1, :columns]),
+        )
+        is_seen = 1 - missing[LONG:].amin(1)
+        score = strength.amax(1).clamp_min(_FAINT) * is_seen
+        return score, strength, evidence, expected[LONG:]
+
+
+def averaged(evidence: Tensor) -> tuple[Tensor, Tensor]:
+    """The means over each window, for the rows after the first LONG.
+
+    A row counts past the threshold only if the one before it did, so a lone spike leaves no trace.
+    """
+    limit = evidence[:-1].abs().clamp_min(1)
+    short = _moving_mean(torch.minimum(torch.maximum(evidence[1:], -limit), limit), SHORT)
+    return short[LONG - SHORT :], _moving_mean(short, LONG // SHORT, SHORT)
+
+
+def _change(level: Tensor, present: Tensor) -> Tensor:
+    """Each row against the mean of those before it, once half of them are there."""
+    first, second, third = level[:-3], level[1:-2], level[2:-1]
+    median = torch.maximum(
+        torch.minimum(first, second), torch.minimum(torch.maximum(first, second), third)
+    )
+    has_median = present[:-3] * present[1:-2] * present[2:-1]
+    total, share = (
+        _moving_mean(_moving_mean(part, 8), BASELINE // 8, 8)
+        for part in (median * has_median, has_median)
+    )
+    start = MEMORY - LONG
+    return (level[start:] - total / share.clamp_min(0.5)) * present[start:] * (share > 0.49)
+
+
+def _moving_mean(rows: Tensor, count: int, step: int = 1) -> Tensor:
+    """The mean of each `count` rows that lie `step` apart."""
+    span = (count - 1) * step
+    parts = [rows[at : at - span or None] for at in range(0, span + 1, step)]
+    return sum(parts[1:], parts[0]) / count

@@ -1,0 +1,59 @@
+"""What training found and did, in sentences for the user."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from torch import Tensor
+
+from wheeltap_edge.names import some_names
+from wheeltap_proto.signal_spec import SignalSpec
+from wheeltap_proto.times import format_duration
+from wheeltap_server.learn.signals.calibration import Fitted
+from wheeltap_server.learn.signals.expert import LEVEL, VIEWS
+from wheeltap_server.learn.signals.series import Series
+
+_WANDERS = 2.0  # spreads of allowance, from which it is worth a mention
+_MOSTLY = 0.95
+
+
+def of_signals(spec: SignalSpec) -> Iterator[str]:
+    if spec.unused:
+        yield f"Left out, for want of readings: {some_names(spec.unused)}."
+    if spec.counters:
+        counters = some_names([spec.names[column] for column in spec.counters])
+        yield f"Counters, judged by how fast they rise: {counters}."
+    if spec.off:
+        yield f"Not scored while {spec.off}, nor for {format_duration(spec.grace)} after."
+
+
+def of_lesson(series: Series, fitted: Fitted, spec: SignalSpec) -> Iterator[str]:
+    def named(chosen: Tensor) -> str:
+        return some_names([spec.names[column] for column in np.flatnonzero(chosen.numpy())])
+
+    expert, rows = fitted.expert, series.rows
+    part = f" of the {series.given_rows:,} given" if rows < _MOSTLY * series.given_rows else ""
+    yield f"Learned {series.name!r} from {rows:,} rows{part}."
+    if fitted.constant.any():
+        yield f"Constant, so a change is an anomaly: {named(fitted.constant)}."
+    if (has_cycle := expert.cycle.any(0)).any():
+        yield f"Judged by the time of day: {named(has_cycle)}."
+    if (wanders := expert.wander > _WANDERS).any():
+        reach = expert.scale / expert.sharpness.reshape(len(VIEWS), -1)[LEVEL]
+        first = int(wanders.nonzero()[0])
+        yield (
+            f"Wandering, so the level may stray far ({spec.names[first]!r} by {reach[first]:.3g}): "
+            f"{named(wanders)}. A longer history would narrow that."
+        )
+    if fitted.wild_cells:
+        yield f"Left out {fitted.wild_cells:,} wild values, far outside their signals' ranges."
+    if fitted.bad_stretches:
+        yield f"Took {fitted.bad_stretches} short stretches for bad data; their like will alarm."
+    span, budget = rows * spec.grid.period, format_duration(spec.budget)
+    if span >= spec.budget:
+        yield f"The threshold allows one false incident in {budget} of held-out time."
+    else:
+        yield (
+            f"The data is too short to support one false incident in {budget}: it supports one in "
+            f"{format_duration(span)}. The threshold was raised by an estimate; more history would "
+            "make it surer and sharper."
+        )

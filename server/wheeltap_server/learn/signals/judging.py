@@ -1,0 +1,108 @@
+"""The verdict on an update of a model of signals: what it keeps, accepts and still catches."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from wheeltap_edge.detect.loading import open_detector
+from wheeltap_edge.detect.signal_features import Mask
+from wheeltap_edge.readings import Samples, Times
+from wheeltap_proto.assets import AssetConfig
+from wheeltap_proto.manifest import Verdict
+from wheeltap_proto.model import Model
+from wheeltap_proto.signal_spec import SignalSpec
+from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.signals.expert import CHANGE, VIEWS, Expert, Uses
+from wheeltap_server.learn.signals.panel import Panel
+from wheeltap_server.learn.signals.router import replayed
+from wheeltap_server.learn.verdict import CAUGHT, FALSE_ALARMS, Trial, verdict_of
+
+_GENERATED_ROWS = 1000  # of each expert
+_FAULT_SIZE = 3.0  # times the offset that just alarms
+_MOST_ROWS = 200_000  # of a dataset, to judge by
+
+_MORE_ALARMS = 0.05
+_STILL_ALARMING = 0.1  # of the rows just learned
+_BLINDER = 0.25
+_LOST_FAULT = 0.5  # of what was flagged in an excerpt
+
+
+class RealRows(NamedTuple):
+    regime: str
+    learned: Sequence[Dataset]
+    checks: Sequence[Dataset]
+    faults: Sequence[Dataset]
+    normal: str | None
+
+
+def judge(old: Model, new: Model, real: RealRows) -> Verdict:
+    return verdict_of([*_real_trials(old, new, real), *_generated_trials(old, new)])
+
+
+def _real_trials(old: Model, new: Model, real: RealRows) -> Iterator[Trial]:
+    for group in (real.learned, real.checks, real.faults):
+        for dataset in group:
+            samples = cast(Samples, dataset.readings).take(slice(_MOST_ROWS))
+            alarms = np.array([_alarms(model, samples) for model in (old, new)])
+            normal = dataset.is_normal(real.normal)[:_MOST_ROWS]
+            if group is real.faults and dataset.labels is None:
+                normal = ~alarms[0] if alarms[0].any() else ~normal
+            if normal.any() and group is not real.faults:
+                before, after = alarms[:, normal].mean(1)
+                is_new = group is real.learned
+                limit = _STILL_ALARMING if is_new else before + _MORE_ALARMS
+                name = real.regime if is_new else dataset.name
+                yield Trial(name, FALSE_ALARMS, "real", before, after, limit)
+            if not normal.all():
+                before, after = alarms[:, ~normal].mean(1)
+                yield Trial(dataset.name, CAUGHT, "real", before, after, _LOST_FAULT * before)
+
+
+def _alarms(model: Model, samples: Samples) -> Mask:
+    """For each sample, whether an agent would be in a process incident by then."""
+    detector = open_detector(model, AssetConfig(name="trial"))
+    parts = [part.scores for part in (detector.feed(samples), detector.finish()) if part.scores]
+    times = np.concatenate([samples.times[:0], *(cast(Times, part.times) for part in parts)])
+    anomaly = np.concatenate([[False], *(part.anomaly for part in parts)])
+    return anomaly[np.searchsorted(times, samples.times, "right")]
+
+
+@torch.no_grad()
+def _generated_trials(old: Model, new: Model) -> Iterator[Trial]:
+    """Replayed rows of each old regime, as they are and with one sensor off."""
+    panels = Panel.of(old), Panel.of(new)
+    regimes = [known.regime for known in cast(SignalSpec, old.manifest.spec).experts]
+    for regime in dict.fromkeys(regimes):
+        experts = [e for e, name in zip(panels[0].experts, regimes, strict=True) if name == regime]
+        healthy = [replayed(expert, _GENERATED_ROWS) for expert in experts]
+        faulty = [rows + _offsets(expert) for rows, expert in zip(healthy, experts, strict=True)]
+        before, after = (_flagged(panel, torch.cat(healthy)) for panel in panels)
+        yield Trial(regime, FALSE_ALARMS, "generated", before, after, before + _MORE_ALARMS)
+        before, after = (_flagged(panel, torch.cat(faulty)) for panel in panels)
+        # A new regime may rightly claim one direction of one signal.
+        room = _BLINDER + 1 / (2 * experts[0].signals)
+        yield Trial(regime, CAUGHT, "generated", before, after, before - room)
+
+
+def _offsets(expert: Expert) -> Tensor:
+    sharpness = expert.sharpness.reshape(len(VIEWS), -1)[:CHANGE].amax(0)
+    chosen = torch.randint(expert.signals, (_GENERATED_ROWS, 1)) == torch.arange(expert.signals)
+    signs = torch.randn(_GENERATED_ROWS, 1).sign()
+    return chosen * signs * _FAULT_SIZE * expert.scale / sharpness
+
+
+def _flagged(panel: Panel, values: Tensor) -> float:
+    """The share of rows that alarm, each alone. They have no past and no time of day."""
+    chosen = panel.router(values).argmax(1) if panel.router else torch.zeros(len(values))
+    flagged = 0
+    for index, expert in enumerate(panel.experts):
+        window = functional.pad(values[chosen == index], (0, 1))
+        deviation = expert.views(window, Uses(daily=False, change=False)).deviation
+        evidence = deviation.abs() * expert.sharpness[: CHANGE * expert.signals]
+        evidence[:, : expert.signals] *= ~expert.cycle.any(0)
+        flagged += int((evidence > 1).any(1).sum())
+    return flagged / len(values)

@@ -1,0 +1,69 @@
+"""A model's experts and their router: as one graph, and as the state that learning goes on from."""
+
+from collections.abc import Sequence
+from typing import Self, cast
+
+import safetensors.torch
+import torch
+from msgspec.structs import replace
+from torch import Tensor, nn
+
+from wheeltap_proto.manifest import Manifest
+from wheeltap_proto.model import Model
+from wheeltap_proto.signal_spec import SignalSpec
+from wheeltap_server.learn.export import export
+from wheeltap_server.learn.signals.expert import LONG, Expert, Uses
+from wheeltap_server.learn.signals.router import Router, replayed
+
+_OUTPUTS = ("score", "strength", "evidence", "expected", "leads")
+
+
+class Panel(nn.Module):
+    def __init__(self, experts: Sequence[Expert], router: Router | None) -> None:
+        super().__init__()
+        self.experts, self.router = list(experts), router
+        self._stored = nn.ModuleList(experts)
+        self.requires_grad_(False).eval()
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        spec = cast(SignalSpec, model.manifest.spec)
+        experts = [Expert(len(spec.names)) for _ in spec.experts]
+        panel = cls(experts, Router(experts) if len(experts) > 1 else None)
+        panel.load_state_dict(safetensors.torch.load(model.state))
+        return panel
+
+    @property
+    def uses(self) -> Uses:
+        return Uses(*map(any, zip(*(expert.uses for expert in self.experts), strict=True)))
+
+    def to_model(self, manifest: Manifest) -> Model:
+        uses, first = self.uses, self.experts[0]
+        values = replayed(first, 2 * uses.memory)
+        past, rows = torch.cat([values, torch.rand(len(values), 1) * 1e4], 1).chunk(2)
+        example = {"past": past, "rows": rows}
+        if self.router:
+            example["expert"] = torch.zeros(1, dtype=torch.long)
+        outputs = _OUTPUTS if self.router else _OUTPUTS[:-1]
+        graph = export(_Graph(self), example, outputs, whole=("past", "expert"))
+        spec = replace(cast(SignalSpec, manifest.spec), memory=uses.memory, daily=uses.daily)
+        state = {name: tensor.contiguous() for name, tensor in self.state_dict().items()}
+        return Model(replace(manifest, spec=spec), graph, safetensors.torch.save(state))
+
+
+class _Graph(nn.Module):
+    """Looks up the weights of the expert in charge, so its cost owes little to their number."""
+
+    def __init__(self, panel: Panel) -> None:
+        super().__init__()
+        self._uses, self._router, self._first = panel.uses, panel.router, panel.experts[0]
+        states = [expert.state_dict() for expert in panel.experts]
+        self._weights = {name: torch.stack([s[name] for s in states]) for name in states[0]}
+
+    def forward(self, past: Tensor, rows: Tensor, expert: Tensor | None = None) -> tuple[Tensor, ...]:
+        window = torch.cat([past, rows])
+        if self._router is None or expert is None:
+            return tuple(self._first(window, self._uses))
+        chosen = {name: weights[expert[0]] for name, weights in self._weights.items()}
+        outputs = torch.func.functional_call(self._first, chosen, (window, self._uses))
+        return *outputs, self._router.leads(window[self._uses.memory - LONG :, :-1], expert)

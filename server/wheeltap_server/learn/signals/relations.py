@@ -1,0 +1,71 @@
+"""From a VAE's residuals to how far each sensor is off.
+
+An offset in one sensor moves the VAE's guess at all of them. A matched filter for that pattern,
+against the residuals' own covariance, gives the offset back in the sensor's units. With a linear
+VAE it is the leave-one-out residual of a Mahalanobis distance.
+"""
+
+import torch
+from torch import Tensor
+
+from wheeltap_server.learn.signals.expert import Expert
+from wheeltap_server.learn.signals.levels import wander_of
+
+NOISE_FLOOR = 3e-4  # of a signal's variance; live values are often rounded another way
+
+_SHRINKAGE = 0.1
+_NUDGE = 0.1
+_PROBE_CELLS = 1 << 20
+_MOST_PROBES = 64
+
+
+def own_wander(scaled: Tensor, missing: Tensor) -> Tensor:
+    """The wander of each signal that no linear mix of the others shares."""
+    covariance = (scaled.T @ scaled).double() / len(scaled)
+    precision = torch.linalg.inv(covariance + 1e-3 * torch.eye(len(covariance)))
+    alone = scaled @ (precision / precision.diagonal()).float()
+    return wander_of(torch.where(missing > 0, torch.nan, alone))
+
+
+def set_relations(expert: Expert, scaled: Tensor, missing: Tensor, free: Tensor) -> None:
+    """`free` is the variance by which each signal may move by itself, beyond what these rows do."""
+    present = 1 - missing
+    residual = ((scaled - expert.rebuild(scaled, missing)) * present).double()
+    mean = residual.mean(0)
+    covariance = (residual - mean).T @ (residual - mean) / len(residual)
+    patterns = _patterns(expert, *_probes(scaled, missing)).double()
+    covariance += torch.diag(NOISE_FLOOR + _SHRINKAGE * covariance.diagonal())
+    covariance += patterns.T @ (free[:, None] * patterns)
+    filters = torch.linalg.solve(covariance, patterns.T)
+    response = (patterns * filters.T).sum(1)
+    filters *= response / (response.square() + 1e-24)
+    expert.to_offsets.copy_(filters)
+    expert.offset_bias.copy_(-mean @ filters)
+
+
+def set_widening(expert: Expert, scaled: Tensor, missing: Tensor, spread: Tensor) -> None:
+    """Measure how much less sure each relation is without each signal. `spread` is with all."""
+    scaled, missing = _probes(scaled, missing)
+    with_all = _offsets(expert, scaled, missing)
+    hidden = torch.maximum(missing, torch.eye(expert.signals)[:, None])
+    shift = _offsets(expert, scaled * (1 - hidden), hidden) - with_all
+    expert.widening.copy_((1 + shift.square().mean(1) / spread.square()).sqrt() - 1)
+
+
+def _offsets(expert: Expert, scaled: Tensor, missing: Tensor) -> Tensor:
+    return ((scaled - expert.rebuild(scaled, missing)) * (1 - missing)) @ expert.to_offsets
+
+
+def _probes(scaled: Tensor, missing: Tensor) -> tuple[Tensor, Tensor]:
+    """A few rows, spread over time, to try once for each signal."""
+    count = max(2, min(_MOST_PROBES, _PROBE_CELLS // scaled.shape[1] ** 2))
+    rows = torch.linspace(0, len(scaled) - 1, count).long()
+    return scaled[rows], missing[rows]
+
+
+def _patterns(expert: Expert, scaled: Tensor, missing: Tensor) -> Tensor:
+    """Row i is how the residuals answer an offset in signal i."""
+    nudges = _NUDGE * torch.eye(expert.signals)[:, None]
+    missing = missing.expand(expert.signals, -1, -1)
+    followed = expert.rebuild(scaled + nudges, missing) - expert.rebuild(scaled - nudges, missing)
+    return torch.eye(expert.signals) - followed.mean(1) / (2 * _NUDGE)

@@ -1,0 +1,143 @@
+"""What kind of thing each signal is: empty, a counter, restless, or often flat."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from wheeltap_edge.detect.align import fit_grid
+from wheeltap_edge.detect.flat_signals import flat_runs
+from wheeltap_edge.detect.off_condition import OffCondition
+from wheeltap_edge.names import match_names, some_names, with_nearest
+from wheeltap_edge.readings import Floats, Samples
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.signal_spec import SignalSpec
+from wheeltap_proto.times import DAY, HOUR, MINUTE, parse_duration
+from wheeltap_proto.training import TrainOptions
+from wheeltap_server.learn.signals.series import aligned
+
+MAX_SIGNALS = 2000
+
+_BUDGET = re.compile(r"(\d{1,6}(?:\.\d+)?|one)\s*(?:/|\s(?:per|an?|in)\s)\s*(.+)")
+_SPANS = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "month": 30 * DAY, "year": 365 * DAY}
+_GRACE_ROWS, _LONGEST_GRACE = 60, 30 * MINUTE
+
+_FEWEST_RISES = 10  # for a signal to be a counter
+_RISES_TO_A_RESET = 100
+_RESTLESS_REPEATS = 0.02
+_STUCK_FACTOR, _STUCK_ROWS = 5, 30  # times the longest flat run in training; and at least
+_OFTEN_FLAT = 0.05  # of all rows, in one run: such a signal is never called stuck
+
+
+def with_options(spec: SignalSpec, options: TrainOptions) -> SignalSpec:
+    if options.off:
+        OffCondition(options.off, spec.names)  # refuses a bad one before any work is done
+    period = spec.grid.period
+    grace = spec.grace if spec.experts else max(period, min(_GRACE_ROWS * period, _LONGEST_GRACE))
+    return replace(
+        spec,
+        off=options.off or spec.off,
+        grace=grace if options.grace is None else parse_duration(options.grace),
+        budget=_parse_budget(options.budget) if options.budget else spec.budget or _SPANS["week"],
+    )
+
+
+def first_spec(files: dict[str, list[Samples]], options: TrainOptions) -> SignalSpec:
+    """The signals are those of the first file, and every other file must have them."""
+    offered = next(iter(files.values()))[0].names
+    if len(offered) > MAX_SIGNALS:
+        raise WheeltapError(
+            f"{len(offered):,} signals are over the limit of {MAX_SIGNALS:,}: "
+            "train one model for each machine, with --ignore for the rest"
+        )
+    parts = [
+        spelled_as(offered, name, part) for name, parts in files.items() for part in parts
+    ]
+    names = tuple(name for name in offered if any(_has_values(part, name) for part in parts))
+    if not names:
+        raise WheeltapError(
+            f"{some_names(list(files))} holds no normal reading: check it with `wheeltap inspect`"
+        )
+    others = dict.fromkeys(name for part in parts for name in part.names if name not in names)
+    spec = SignalSpec(names=names, grid=fit_grid(parts, names), unused=tuple(others))
+    spec = with_options(spec, options)
+    habits = _Habits(parts, spec)
+    counters = (habits.rises >= _FEWEST_RISES) & (habits.rises >= _RISES_TO_A_RESET * habits.falls)
+    return replace(
+        spec,
+        origin=tuple(np.where(counters, 0, np.nan_to_num(habits.typical)).tolist()),
+        counters=tuple(np.flatnonzero(counters).tolist()),
+        restless=habits.restless(),
+        stuck_after=habits.stuck_after(),
+    )
+
+
+def with_new_habits(spec: SignalSpec, parts: Sequence[Samples]) -> SignalSpec:
+    """A signal may lie flat in a new regime, which then must not be called stuck."""
+    habits = _Habits(parts, spec)
+    limits = zip(spec.stuck_after, habits.stuck_after(), strict=True)
+    return replace(
+        spec,
+        restless=tuple(sorted(set(spec.restless) & set(habits.restless()))),
+        stuck_after=tuple(min(both) and max(both) for both in limits),
+    )
+
+
+def spelled_as(names: Sequence[str], source: str, samples: Samples) -> Samples:
+    found = match_names(names, samples.names)
+    if missing := [name for name in names if name not in found]:
+        raise WheeltapError(
+            f"{source} lacks {with_nearest(missing, set(samples.names) - set(found.values()))}: "
+            "give the same signals, match them with --rename, or train a model on this file alone"
+        )
+    spelling = {theirs: ours for ours, theirs in found.items()}
+    renamed = tuple(spelling.get(name, name) for name in samples.names)
+    return Samples(renamed, samples.times, samples.values, samples.dated, samples.held)
+
+
+def _has_values(samples: Samples, name: str) -> bool:
+    return bool(np.isfinite(samples.values[:, samples.names.index(name)]).any())
+
+
+def _parse_budget(text: str) -> int:
+    match = _BUDGET.fullmatch(text.strip().lower())
+    count = float(match[1].replace("one", "1")) if match else 0
+    if not match or not count:
+        raise WheeltapError(f"{text!r} is not a budget: write it like 1/week, 2/day or 1/30d")
+    return max(1, round((_SPANS.get(match[2]) or parse_duration(match[2])) / count))
+
+
+class _Habits:
+    """How each signal steps from one row to the next, while the asset runs."""
+
+    def __init__(self, parts: Sequence[Samples], spec: SignalSpec) -> None:
+        signals = len(spec.names)
+        off = OffCondition(spec.off, spec.names) if spec.off else None
+        self.rises, self.falls, self.repeats, self.longest, runs = np.zeros((5, signals), np.int64)
+        self.typical = np.full(signals, np.nan)
+        for _, values in aligned(parts, spec):
+            values = values[~off.holds(values)] if off else values
+            if len(values) > 1:
+                self._note_typical(values)
+                steps = np.diff(values, axis=0)
+                self.rises += (steps > 0).sum(0)
+                self.falls += (steps < 0).sum(0)
+                self.repeats += (steps == 0).sum(0)
+                flat = flat_runs(steps == 0, runs)
+                self.longest, runs = np.maximum(self.longest, flat.max(0)), flat[-1]
+        self.steps = self.rises + self.falls + self.repeats
+
+    def restless(self) -> tuple[int, ...]:
+        return tuple(np.flatnonzero(self.repeats < _RESTLESS_REPEATS * self.steps).tolist())
+
+    def stuck_after(self) -> tuple[int, ...]:
+        rows = np.maximum(_STUCK_ROWS, _STUCK_FACTOR * self.longest)
+        return tuple(np.where(self.longest < _OFTEN_FLAT * self.steps, rows, 0).tolist())
+
+    def _note_typical(self, values: Floats) -> None:
+        """Near the median, and so untouched by wild values."""
+        for column in np.flatnonzero(np.isnan(self.typical)):
+            if len(known := values[np.isfinite(values[:, column]), column]):
+                low, high = np.quantile(known, [0.3, 0.7])
+                self.typical[column] = (low + high) / 2
