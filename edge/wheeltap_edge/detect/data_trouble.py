@@ -80,9 +80,9 @@ class DataTrouble:
     def _follow(
         self, trouble: Trouble, cause: str, times: Times, cells: Mask, out: list[Incident]
     ) -> None:
-        is_new = np.diff(cells, axis=0, prepend=False).any(1).tolist()
-        for row, troubled in enumerate(cells.any(1).tolist()):
-            if trouble.latch.flips(troubled=troubled, calm=not troubled):
+        is_new = np.diff(cells, axis=0, prepend=False).sum(1).tolist()
+        for row, troubled in enumerate(cells.sum(1).tolist()):
+            if trouble.latch.flips(troubled=troubled > 0, calm=not troubled):
                 if trouble.incident:
                     out.append(closed(trouble.incident, times[row]))
                     trouble.incident = None

@@ -8,15 +8,9 @@ import msgspec
 import numpy as np
 
 from wheeltap_edge.detect.align import Aligner, Rows
-from wheeltap_edge.detect.data_trouble import (
-    BAD,
-    MISSING,
-    STUCK,
-    DataTrouble,
-    TroubleState
-)
-from wheeltap_edge.detect.flat_signals import FlatSignals
+from wheeltap_edge.detect.data_trouble import BAD, MISSING, STUCK, DataTrouble, TroubleState
 from wheeltap_edge.detect.detector import Detection, Scores
+from wheeltap_edge.detect.flat_signals import FlatSignals
 from wheeltap_edge.detect.process_alarm import AlarmState, ProcessAlarm
 from wheeltap_edge.detect.signal_causes import expected_values
 from wheeltap_edge.detect.signal_features import Features, FeatureState, Mask
@@ -28,7 +22,6 @@ from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.model import Model
 from wheeltap_proto.signal_spec import SignalSpec
-
 
 
 class _Snapshot(msgspec.Struct):
@@ -160,8 +153,9 @@ class SignalDetector:
         anomaly = self._alarm.watch(stretch, times, score, off, incidents)
         observed = expected = None
         if self._explain:
-            expected = expected_values(judgement, signals)
-            expected = self._scorer.in_user_units(expected, stretch.expert)
+            expected = self._scorer.in_user_units(
+                expected_values(judgement, signals), stretch.expert
+            )
             observed, expected[np.isnan(score)] = values, np.nan
         classes = _filled(len(score), "")
         return Scores(times, score, anomaly, classes, top_signal, regime, observed, expected)

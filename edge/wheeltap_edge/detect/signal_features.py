@@ -64,7 +64,8 @@ class Features:
         rows = np.where(condition.holds(values), np.arange(len(times)), -1)
         off_at = np.append(times, self.state.off_at)[np.maximum.accumulate(rows)]
         self.state.off_at = int(off_at[-1])
-        return (off_at <= times) & (times <= off_at + self._spec.grace)
+        off: Mask = (off_at <= times) & (times <= off_at + self._spec.grace)
+        return off
 
     def _with_rates(self, times: Times, values: Floats) -> Floats:
         names = [self._spec.names[column] for column in self._counters]

@@ -71,7 +71,9 @@ class Scorer:
         for start, stop in zip([0, *gaps], [*gaps, len(inputs)], strict=True):
             handed_over = -1
             while start < stop:
-                window = np.concatenate([self._past, inputs[start : min(stop, start + self._block)]])
+                window = np.concatenate(
+                    [self._past, inputs[start : min(stop, start + self._block)]]
+                )
                 judgement, expert = self.judge(window, self.expert), self.expert
                 rows = len(judgement.score)
                 if turn := _turn(judgement.leads, skip=int(handed_over == start)):
@@ -86,7 +88,8 @@ class Scorer:
 
     def in_user_units(self, values: Numbers, expert: int) -> Floats:
         units = self.spec.experts[expert]
-        return np.array(self.spec.origin) + units.centre + values * np.array(units.scale)
+        converted: Floats = np.add(self.spec.origin, units.centre) + values * np.array(units.scale)
+        return converted
 
     def snapshot(self) -> ScorerState:
         spec = self.spec

@@ -41,7 +41,9 @@ class Fitted(NamedTuple):
 
 
 @torch.no_grad()
-def fit_expert(series: Series, spec: SignalSpec, progress: Progress, device: torch.device) -> Fitted:
+def fit_expert(
+    series: Series, spec: SignalSpec, progress: Progress, device: torch.device
+) -> Fitted:
     """Wild values are blanked in the series itself."""
     wild_cells = _blank_wild_values(series)
     sample = torch.from_numpy(series.thinned(_SAMPLE_CELLS).inputs)
@@ -49,7 +51,7 @@ def fit_expert(series: Series, spec: SignalSpec, progress: Progress, device: tor
     constant = levels.set_scale(blank, sample[:, :-1], torch.tensor(spec.origin))
     days = levels.days_of(series.rows, spec.grid.period)
     levels.set_cycle(blank, sample, days, spec.grid.period)
-    with torch.enable_grad():  # type: ignore[no-untyped-call]
+    with torch.enable_grad():
         experts = fit_folds(blank, sample[:, :-1], f"learning {series.name}", progress, device)
     progress(Advance("calibrating", 0, {}))
     _set_tolerances(experts, sample, constant.float())
@@ -81,10 +83,12 @@ def _set_tolerances(experts: Sequence[Expert], sample: Tensor, constant: Tensor)
     deviation = _held_out_deviations(experts[:FOLDS], sample, Uses(daily))
     offsets = deviation[:, RELATION * signals : CHANGE * signals]
     rounding = relations.NOISE_FLOOR * final.to_offsets.square().sum(0)
+    unexplained = levels.mean_square(offsets) / (levels.mean_square(level) + _LEVEL_FLOOR)
+    drift = torch.maximum(levels.wander_of(offsets), unexplained * wander)
     allowance = constant.repeat(len(VIEWS)) + torch.cat(
         [
             _LEVEL_FLOOR + wander,
-            rounding + torch.minimum(wander, levels.wander_of(offsets)),
+            rounding + torch.minimum(wander, drift),
             torch.full((signals,), _CHANGE_FLOOR),
         ]
     )
@@ -125,7 +129,7 @@ def _set_threshold(experts: Sequence[Expert], series: Series, budget_rows: float
         score = torch.cat([expert(window, uses)[0] for expert, window in windows])
         threshold = threshold_of(score.numpy(), part.rows, budget_rows)
         for expert in experts:
-            expert.sharpness /= threshold.value
+            expert.sharpness.div_(threshold.value)
     return threshold
 
 

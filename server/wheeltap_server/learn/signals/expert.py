@@ -134,7 +134,9 @@ class Expert(nn.Module):
         evidence = evidence[LONG:]
         strength = torch.maximum(
             evidence.abs(),
-            torch.maximum(short.abs() * self.gains[0, :columns], borne_out * self.gains[1, :columns]),
+            torch.maximum(
+                short.abs() * self.gains[0, :columns], borne_out * self.gains[1, :columns]
+            ),
         )
         is_seen = 1 - missing[LONG:].amin(1)
         score = strength.amax(1).clamp_min(_FAINT) * is_seen

@@ -1,5 +1,6 @@
 """A model's experts and their router: as one graph, and as the state that learning goes on from."""
 
+import copy
 from collections.abc import Sequence
 from typing import Self, cast
 
@@ -56,14 +57,23 @@ class _Graph(nn.Module):
 
     def __init__(self, panel: Panel) -> None:
         super().__init__()
-        self._uses, self._router, self._first = panel.uses, panel.router, panel.experts[0]
+        self._uses, self._router = panel.uses, panel.router
+        self._expert = copy.deepcopy(panel.experts[0])
         states = [expert.state_dict() for expert in panel.experts]
-        self._weights = {name: torch.stack([s[name] for s in states]) for name in states[0]}
+        self._stacks = {name: torch.stack([state[name] for state in states]) for name in states[0]}
 
-    def forward(self, past: Tensor, rows: Tensor, expert: Tensor | None = None) -> tuple[Tensor, ...]:
+    def forward(
+        self, past: Tensor, rows: Tensor, expert: Tensor | None = None
+    ) -> tuple[Tensor, ...]:
         window = torch.cat([past, rows])
         if self._router is None or expert is None:
-            return tuple(self._first(window, self._uses))
-        chosen = {name: weights[expert[0]] for name, weights in self._weights.items()}
-        outputs = torch.func.functional_call(self._first, chosen, (window, self._uses))
-        return *outputs, self._router.leads(window[self._uses.memory - LONG :, :-1], expert)
+            return tuple(self._expert(window, self._uses))
+        self._choose(expert[0])
+        leads = self._router.leads(window[self._uses.memory - LONG :, :-1], expert)
+        return *self._expert(window, self._uses), leads
+
+    def _choose(self, index: Tensor) -> None:
+        """As torch.func.functional_call would, which cannot be traced."""
+        for path, stack in self._stacks.items():
+            owner, _, name = path.rpartition(".")
+            vars(self._expert.get_submodule(owner))[name] = stack[index]

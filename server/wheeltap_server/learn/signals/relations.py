@@ -11,7 +11,7 @@ from torch import Tensor
 from wheeltap_server.learn.signals.expert import Expert
 from wheeltap_server.learn.signals.levels import wander_of
 
-NOISE_FLOOR = 3e-4  # of a signal's variance; live values are often rounded another way
+NOISE_FLOOR = 1e-4  # of a signal's variance; live values are often rounded another way
 
 _SHRINKAGE = 0.1
 _NUDGE = 0.1

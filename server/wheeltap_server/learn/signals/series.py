@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import cast
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from wheeltap_edge.detect.align import Aligner
@@ -79,7 +80,7 @@ def aligned(parts: Sequence[Samples], spec: SignalSpec) -> Iterator[tuple[Times,
 
 
 def series_of(name: str, parts: Sequence[Samples], spec: SignalSpec, given_rows: int) -> Series:
-    features, signals = Features(spec), len(spec.names)
+    features, signals = Features(replace(spec, daily=True)), len(spec.names)
     pieces = [absent(0, signals)]
     for times, values in aligned(parts, spec):
         gaps = features.gaps(times)

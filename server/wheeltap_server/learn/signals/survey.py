@@ -51,9 +51,7 @@ def first_spec(files: dict[str, list[Samples]], options: TrainOptions) -> Signal
             f"{len(offered):,} signals are over the limit of {MAX_SIGNALS:,}: "
             "train one model for each machine, with --ignore for the rest"
         )
-    parts = [
-        spelled_as(offered, name, part) for name, parts in files.items() for part in parts
-    ]
+    parts = [spelled_as(offered, name, part) for name, parts in files.items() for part in parts]
     names = tuple(name for name in offered if any(_has_values(part, name) for part in parts))
     if not names:
         raise WheeltapError(
