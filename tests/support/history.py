@@ -22,6 +22,15 @@ def pump(rows=400, seed=0, fault=slice(0, 0)):
     return Samples(NAMES, START + np.arange(rows) * SECOND, np.round(values * 256) / 256)
 
 
+def plant(rows, signals, seed=0):
+    """Any number of signals that follow two loads, with four decimals."""
+    random = np.random.default_rng(seed)
+    mix = np.random.default_rng(signals).normal(size=(2, signals))
+    values = 50 + random.normal(size=(rows, 2)) @ mix + random.normal(0, 0.1, (rows, signals))
+    names = tuple(f"signal_{number}" for number in range(signals))
+    return Samples(names, START + np.arange(rows) * SECOND, values.round(4))
+
+
 def write_csv(path, samples, **extra_columns):
     lines = [",".join(["time", *samples.names, *extra_columns])]
     for time, row, *extras in zip(

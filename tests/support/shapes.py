@@ -2,6 +2,8 @@
 
 import json
 
+from tests.support.processes import Agent, latest_state
+from tests.support.waiting import eventually
 from wheeltap_proto.sparkplug.payload_pb2 import Metric, Payload
 from wheeltap_proto.times import to_iso
 
@@ -110,6 +112,31 @@ def payload_shapes(samples):
         name: (wanted, [(topic, _as_bytes(payload)) for topic, payload in messages])
         for name, (wanted, messages) in shapes.items()
     }
+
+
+def agent_of_each_shape(broker, model, shapes, folder, *options):
+    """An agent, not yet started, with an asset named after each shape."""
+    tables = (
+        f'[[assets]]\nname = "{name}"\ntopics = ["{topic}"]\n'
+        for name, (topic, _) in shapes.items()
+    )
+    (folder / "assets.toml").write_text("".join(tables))
+    return Agent(
+        folder / "agent", broker.url, "--config", folder / "assets.toml", "--model", model, *options
+    )
+
+
+def scores_through_each_shape(broker, model, samples, folder):
+    shapes, plant, scores = payload_shapes(samples), broker.client("wheeltap/assets/+/state"), {}
+    with agent_of_each_shape(broker, model, shapes, folder, "--publish-scores"):
+        for name, (_, messages) in shapes.items():
+            latest_state(plant, name)
+            listener = broker.client(f"wheeltap/assets/{name}/score")
+            for topic, payload in messages:
+                plant.publish(topic, payload)
+            eventually(lambda heard=listener.messages: len(heard) >= len(samples))
+            scores[name] = listener.json()
+    return scores
 
 
 def _as_bytes(payload):

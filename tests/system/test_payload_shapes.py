@@ -11,8 +11,7 @@ import pytest
 from tests.support.history import pump, pump_model, write_csv
 from tests.support.processes import WHEELTAP_EDGE, Agent, error_line, latest_state, run
 from tests.support.pump import assert_same_scores, file_scores
-from tests.support.shapes import payload_shapes
-from tests.support.waiting import eventually
+from tests.support.shapes import payload_shapes, scores_through_each_shape
 
 RUN = pump(200, seed=1, fault=slice(100, 140))
 
@@ -21,27 +20,6 @@ RUN = pump(200, seed=1, fault=slice(100, 140))
 def model(tmp_path):
     pump_model().save(tmp_path / "pump.wtm")
     return tmp_path / "pump.wtm"
-
-
-def scores_through_each_shape(broker, model, samples, folder):
-    shapes = payload_shapes(samples)
-    tables = [
-        f'[[assets]]\nname = "{name}"\ntopics = ["{topic}"]\n'
-        for name, (topic, _) in shapes.items()
-    ]
-    (folder / "assets.toml").write_text("".join(tables))
-    plant = broker.client("wheeltap/#")
-    options = "--config", folder / "assets.toml", "--model", model, "--publish-scores"
-    with Agent(folder / "agent", broker.url, *options):
-        scores = {}
-        for name, (_, messages) in shapes.items():
-            latest_state(plant, name)
-            listener = broker.client(f"wheeltap/assets/{name}/score")
-            for topic, payload in messages:
-                plant.publish(topic, payload)
-            eventually(lambda heard=listener.messages: len(heard) >= len(samples))
-            scores[name] = listener.json()
-    return scores
 
 
 def test_one_run_scores_as_its_file_does_through_every_shape(broker, model, tmp_path):
