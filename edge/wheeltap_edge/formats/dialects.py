@@ -25,8 +25,7 @@ BUILT_IN = (
         errors="errors",
         source=("node", "node_name", "group", "group_name"),
     ),
-    Dialect(name="Kepware", when=("timestamp", "values"), values="values"),
-    Dialect(name="ThingsBoard", when=("ts", "values"), values="values"),
+    Dialect(name="Kepware", when=("timestamp", "values.0.id"), tag="id", value="v", quality="q"),
     Dialect(
         name="Tasmota",
         topics=("tele/*", "*/tele/*"),

@@ -3,9 +3,11 @@
 MAX_PAYLOAD_BYTES = 4 << 20
 MAX_DEPTH = 16
 MAX_SIGNALS = 5000  # in one sample
+MAX_SAMPLES = 50_000  # in one message
+MAX_ARRAY = 1000  # numbers in a list, each of which is a signal
 MAX_NAME_LENGTH = 500
 MAX_BATCH_CELLS = 1 << 24  # rows times signals, of the messages that are decoded together
-MAX_REMEMBERED = 10_000  # topics, layouts or devices of one asset; past it, they are learned anew
+MAX_REMEMBERED = 10_000  # topics or Sparkplug devices of one asset
 
 
 class UnreadableError(Exception):
@@ -15,6 +17,7 @@ class UnreadableError(Exception):
 TOO_LARGE = f"larger than the limit of {MAX_PAYLOAD_BYTES >> 20} MB"
 TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 TOO_WIDE = f"more signals than the limit of {MAX_SIGNALS}"
+TOO_MANY_SAMPLES = f"more samples than the limit of {MAX_SAMPLES:,}"
 TOO_MANY_CELLS = f"over the limit of {MAX_BATCH_CELLS:,} values at one time"
 RETAINED = "retained by the broker, so not a new reading"
 NO_READINGS = "holds no readings"

@@ -6,23 +6,25 @@ came from.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
-from wheeltap_edge.formats.clock import SMALLEST_EPOCH
 from wheeltap_edge.formats.dialects import PLAIN, matches
 from wheeltap_edge.formats.documents import find
-from wheeltap_edge.formats.limits import MAX_DEPTH, TOO_DEEP, UnreadableError
-from wheeltap_edge.formats.roles import Role, is_doubtful, role_of
+from wheeltap_edge.formats.keys import Keys, Object, sort_keys
+from wheeltap_edge.formats.limits import (
+    MAX_ARRAY,
+    MAX_DEPTH,
+    MAX_SAMPLES,
+    TOO_DEEP,
+    TOO_MANY_SAMPLES,
+    UnreadableError,
+)
+from wheeltap_edge.formats.roles import Role
 from wheeltap_edge.formats.values import is_good, is_quality_word, to_number
+from wheeltap_edge.readings import BAD
 from wheeltap_proto.payloads import Dialect, PayloadOptions
 
 UNNAMED = ""  # a lone value, which its topic names
-
-Object = dict[str, Any]
-
-_NONE = frozenset[str]()
-
 
 # A name, a value (None if it is bad), and its own time or that of the nearest object around it.
 # A named tuple would take five times as long to make.
@@ -38,39 +40,6 @@ class Found:
     stamp: object = None
     cells: list[Cell] = field(default_factory=list)
     marks: dict[str, str] = field(default_factory=dict)  # what it or its envelope has for --where
-
-
-class _Keys(NamedTuple):
-    """The best key of each role in an object."""
-
-    best: dict[Role, str]
-    is_tag: bool  # the object wraps one value
-    signals: tuple[str, ...]  # the keys that may hold further signals
-
-
-@lru_cache(maxsize=1024)
-def _sort_keys(keys: tuple[str, ...], own: tuple[str | None, ...], known: frozenset[str]) -> _Keys:
-    """`own` has a dialect's keys for a tag's name, value and quality."""
-    tag, value, quality = own
-    declared = {tag: (Role.TAG, -1), value: (Role.VALUE, -1), quality: (Role.QUALITY, -1)}
-    roles = {key: declared.get(key) or role_of(key) for key in keys}
-    signal_keys = known.intersection(keys)
-    if len(signal_keys) > 1 or any(roles[key][0] is not Role.VALUE for key in signal_keys):
-        roles |= dict.fromkeys(signal_keys, (Role.SIGNAL, 0))  # even one called "type" or "t"
-    best = {roles[key][0]: key for key in sorted(keys, key=lambda key: -roles[key][1])}
-    plain = tuple(key for key in keys if roles[key][0] is Role.SIGNAL)
-    if Role.VALUE in best and (best[Role.VALUE] == value or not _could_be_flat(best, plain)):
-        return _Keys(best, True, plain)
-    if not plain and best.get(Role.STATUS) == "StatusCode":  # OPC UA leaves a lost value out
-        return _Keys(best, True, plain)
-    times = [key for key in keys if roles[key][0] is Role.TIME]
-    maybe = [key for key in times if is_doubtful(key) and (key.lower() != "date" or times == [key])]
-    return _Keys(best, False, tuple(key for key in keys if key not in times or key in maybe))
-
-
-def _could_be_flat(best: dict[Role, str], plain: tuple[str, ...]) -> bool:
-    """{"v": 230, "i": 4} is a voltage and a current, not a wrapped value."""
-    return is_doubtful(best[Role.VALUE]) and bool(plain) and Role.TAG not in best
 
 
 class Mapper:
@@ -94,18 +63,26 @@ class Mapper:
         filled = [
             sample for sample in self._found if sample.cells and sample.marks == self._options.where
         ]
-        if len(filled) > 1 and filled[0] is self._found[0] and filled[0].stamp is None:
-            return filled[1:]  # an undated envelope's own fields only describe the batch
+        if len(filled) > 1 and filled[0] is self._found[0] and self._is_mere_envelope(filled[0]):
+            return filled[1:]
         return filled
 
+    def _is_mere_envelope(self, outer: Found) -> bool:
+        """Whether the fields around a batch of samples only describe it."""
+        if any(name in self._known for name, _, _ in outer.cells):
+            return False
+        return outer.stamp is None or all(to_number(value) == BAD for _, value, _ in outer.cells)
+
     def _sample(self, node: Object, outer: Found, depth: int) -> None:
-        dialect = next(d for d in self._dialects if all(key in node for key in d.when))
+        dialect = next(d for d in self._dialects if _fits(node, d))
+        if len(self._found) > MAX_SAMPLES:
+            raise UnreadableError(TOO_MANY_SAMPLES)
         sample = Found(outer.dialect if dialect is PLAIN else dialect, outer.source)
         sample.marks = outer.marks | self._marks(node)
         self._found.append(sample)
-        keys = self._keys(node, sample, is_sample=True)
+        keys = sort_keys(node, sample.dialect, self._known)
         if sample.dialect.time != "":
-            own = find(node, dialect.time) if dialect.time else _stamp(node, keys, top=True)
+            own = find(node, dialect.time) if dialect.time else keys.stamp(node, is_sample=True)
             sample.stamp = outer.stamp if own is None else own
         places = dialect.source or ([keys.best[Role.DEVICE]] if Role.DEVICE in keys.best else [])
         sample.source += "".join(self._label(find(node, place)) for place in places)
@@ -147,9 +124,10 @@ class Mapper:
         *,
         is_sample: bool = False,
     ) -> None:
-        keys, first = self._keys(node, sample, is_sample=is_sample), len(sample.cells)
+        keys = sort_keys(node, sample.dialect, self._known if is_sample else frozenset())
+        first = len(sample.cells)
         if not is_sample and sample.dialect.time != "":
-            own = _stamp(node, keys, top=False)
+            own = keys.stamp(node, is_sample=False)
             stamp = stamp if own is None else own
             if sample.stamp is None and not keys.is_tag and not keys.signals:
                 sample.stamp = own  # a header with nothing but the time
@@ -170,9 +148,11 @@ class Mapper:
         if isinstance(stamp, list) and len(stamp) == len(items):  # a column beside one of times
             sample.cells += [(name, *pair) for pair in zip(items, stamp, strict=True)]
             return
+        if len(items) > MAX_ARRAY and not isinstance(items[0], dict):
+            return  # a waveform or a spectrum, whose points are no signals
         for index, item in enumerate(items):
-            keys = self._keys(item, sample) if isinstance(item, dict) else None
-            is_dated = keys is not None and _stamp(item, keys, top=False) is not None
+            keys = sort_keys(item, sample.dialect) if isinstance(item, dict) else None
+            is_dated = keys is not None and keys.stamp(item, is_sample=False) is not None
             if keys and keys.is_tag and (tag := self._tag_name(item, keys)):
                 parent = name.rpartition(".")[0]  # the list's own key, such as "tags", says nothing
                 self._any(item, f"{parent}.{tag}" if parent else tag, stamp, sample, depth)
@@ -183,15 +163,7 @@ class Mapper:
             else:
                 self._any(item, f"{name}.{index}" if name else str(index), stamp, sample, depth)
 
-    def _keys(self, node: Object, sample: Found, *, is_sample: bool = False) -> _Keys:
-        dialect = sample.dialect
-        return _sort_keys(
-            tuple(node),
-            (dialect.tag, dialect.value, dialect.quality),
-            self._known if is_sample else _NONE,
-        )
-
-    def _tag_name(self, node: Object, keys: _Keys) -> str | None:
+    def _tag_name(self, node: Object, keys: Keys) -> str | None:
         tag = node.get(keys.best.get(Role.TAG, UNNAMED))
         if not isinstance(tag, str | int):
             return None
@@ -209,7 +181,7 @@ class Mapper:
         self.deciding += marks.values()
         return {place: str(mark) for place, mark in marks.items() if mark is not None}
 
-    def _is_sound(self, node: Object, keys: _Keys) -> bool:
+    def _is_sound(self, node: Object, keys: Keys) -> bool:
         for role in (Role.QUALITY, Role.STATUS):
             if role not in keys.best:
                 continue
@@ -222,16 +194,12 @@ class Mapper:
         return True
 
 
-def _stamp(node: Object, keys: _Keys, *, top: bool) -> object:
-    key = keys.best.get(Role.TIME)
-    if key is None:
-        return None
-    stamp = node[key]
-    if not is_doubtful(key):
-        date = node.get("date", node.get("Date")) if isinstance(stamp, str) else None
-        return f"{date} {stamp}" if isinstance(date, str) and ":" in stamp[:3] else stamp
-    is_date = isinstance(stamp, list) or to_number(stamp) >= SMALLEST_EPOCH
-    return stamp if is_date and (top or keys.is_tag or key == "t") else None
+def _fits(node: Object, dialect: Dialect) -> bool:
+    """Whether an object has a dialect's keys, and objects or lists where it keeps its signals."""
+    if not all(find(node, place) is not None for place in dialect.when):
+        return False
+    body = dialect.samples or dialect.values
+    return not (dialect.when and body) or isinstance(find(node, body), dict | list)
 
 
 def _deeper(depth: int) -> int:

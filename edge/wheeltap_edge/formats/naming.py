@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from wheeltap_edge.formats.dialects import matches
-from wheeltap_edge.formats.limits import MAX_NAME_LENGTH, MAX_REMEMBERED
+from wheeltap_edge.formats.limits import MAX_NAME_LENGTH
 from wheeltap_edge.formats.mapper import UNNAMED
 from wheeltap_edge.formats.roles import Role, role_of
 from wheeltap_edge.formats.rows import DROPPED
@@ -15,6 +15,7 @@ from wheeltap_proto.times import HOUR
 
 _TURNS = 4  # sources that take turns at a name this often are two sensors, not one that moved
 _TURN_LAPSE = HOUR
+_REMEMBERED_CHARACTERS = 1 << 20  # of names; past it, they are worked out anew
 
 
 @dataclass(slots=True)
@@ -42,6 +43,7 @@ class Namer:
         self._lone = next((name for name in known if role_of(name)[0] is Role.VALUE), None)
         self._layouts: dict[tuple[str, str, tuple[str, ...]], tuple[str, ...]] = {}
         self._claims: dict[str, _Claim] = {}
+        self._remembered = 0
         self._last: tuple[str, str, tuple[str, ...]] | None = None
         self._is_contested = False
 
@@ -50,8 +52,9 @@ class Namer:
     ) -> tuple[str, ...]:
         layout = (topic, source, keys)
         if (names := self._layouts.get(layout)) is None:
-            if len(self._layouts) >= MAX_REMEMBERED or len(self._claims) >= MAX_REMEMBERED:
-                self._layouts, self._claims = {}, {}
+            self._remembered += len(topic + source) + sum(map(len, keys)) + len(keys)
+            if self._remembered > _REMEMBERED_CHARACTERS:
+                self._layouts, self._claims, self._remembered = {}, {}, 0
             label = self._label(topic)
             names = tuple(self._choose(label, source, key, len(keys) == 1) for key in keys)
             self._layouts[layout] = names

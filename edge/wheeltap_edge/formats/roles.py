@@ -40,12 +40,17 @@ _RANKED = {
 }
 # These are as likely to be a temperature, a voltage, a flow or a step as what they seem.
 _DOUBTFUL = frozenset({"t", "dt", "date", "v", "q"})
+_LONGEST_NAME = 40
 _NOT_A_LETTER = re.compile(r"[\W_]+")
 
 
-@lru_cache(maxsize=1 << 14)
 def role_of(name: str) -> tuple[Role, int]:
     """A name's role, and its rank among the names of that role."""
+    return _ranked(name[:_LONGEST_NAME])
+
+
+@lru_cache(maxsize=1 << 12)
+def _ranked(name: str) -> tuple[Role, int]:
     return _RANKED.get(_NOT_A_LETTER.sub("", name.casefold()), (Role.SIGNAL, 0))
 
 

@@ -48,7 +48,10 @@ def rows_of(sample: Found, clock: Clock, received: int) -> list[Row]:
         return [Row(newest(stamps, sample.stamp, clock, received), sample.source, values, held)]
     by_time: dict[int | None, dict[str, float]] = {}
     for name, value, stamp in sample.cells:
-        by_time.setdefault(clock.read(stamp, received), {})[name] = to_number(value)
+        with suppress(UnreadableError):
+            by_time.setdefault(clock.read(stamp, received), {})[name] = to_number(value)
+    if not by_time:
+        raise UnreadableError(UNREADABLE_TIME)
     return [Row(time, sample.source, values, held) for time, values in by_time.items()]
 
 

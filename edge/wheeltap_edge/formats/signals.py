@@ -63,9 +63,11 @@ class SignalDecoder:
         batch, decoded = Batch(), Decoded()
         for name, same_topic in groupby(messages, _topic_of):
             topic, run = self._topics.get(name) or self._meet(name), list(same_topic)
-            if topic.template and self._read_run(topic.template, run, batch):
+            if len(run) > 1 and self._read_run(topic.template, run, batch):
                 continue
             for message in run:
+                if self._read_run(topic.template, [message], batch):
+                    continue
                 try:
                     self._read(topic, message, batch)
                 except UnreadableError as reason:
@@ -100,8 +102,10 @@ class SignalDecoder:
         is_skipped = any(matches(name, dialect.skip_topics) for dialect in dialects)
         return self._topics.setdefault(name, _Topic(dialects, is_skipped))
 
-    def _read_run(self, template: Template, run: list[Message], batch: Batch) -> bool:
+    def _read_run(self, template: Template | None, run: list[Message], batch: Batch) -> bool:
         """Read messages all at once, if each is new and has the shape that was learned."""
+        if template is None:
+            return False
         payloads = list(map(_payload_of, run))
         if any(map(_is_retained, run)) or max(map(len, payloads)) > limits.MAX_PAYLOAD_BYTES:
             return False

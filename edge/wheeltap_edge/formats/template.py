@@ -17,9 +17,12 @@ import msgspec
 
 from wheeltap_edge.formats.limits import MAX_DEPTH, TOO_DEEP, UnreadableError
 from wheeltap_edge.formats.mapper import Found, Mapper
+from wheeltap_edge.formats.roles import Role, role_of
 from wheeltap_edge.formats.values import to_number
 
 Place = tuple[str | int, ...]
+
+_ANY_VALUE = float | str | bool | None
 
 
 class _Placed:
@@ -27,6 +30,9 @@ class _Placed:
 
 
 class _Text(_Placed, str): ...
+
+
+class _Null(_Text): ...
 
 
 class _Whole(_Placed, int): ...
@@ -52,7 +58,7 @@ class Template:
     values_of: Callable[[Any], Any]
     stamps_of: Callable[[Any], Any] | None  # of several, the message's own comes first
     stamps: int
-    texts: tuple[int, ...]  # the columns that come as text
+    texts: tuple[int, ...]  # the columns that came as text or null
 
     def read(self, payloads: list[bytes]) -> tuple[list[Any], list[float]] | None:
         """Each sample's stamp or stamps, and all values row by row; None unless all fit."""
@@ -85,9 +91,11 @@ def learn_template(document: Any, mapper: Mapper) -> Template | None:
         isinstance(part, _Placed) and part.place[: len(root)] == root for part in values + stamps
     ):
         return None
-    fixed: dict[Place, Any] = {stamp.place: int | float | str for stamp in stamps}
+    texts = tuple(column for column, value in enumerate(values) if isinstance(value, str))
+    fixed: dict[Place, Any] = {values[column].place: _ANY_VALUE for column in texts}
+    fixed |= {stamp.place: int | float | str for stamp in stamps}
     for part in mapper.deciding:
-        if isinstance(part, _Real):
+        if isinstance(part, _Real | _Null):
             return None
         if isinstance(part, _Placed):
             fixed[part.place] = Literal[_at(document, part.place)]
@@ -108,7 +116,7 @@ def learn_template(document: Any, mapper: Mapper) -> Template | None:
         getter([value.place for value in values], len(root)),
         getter([stamp.place for stamp in stamps], len(root)) if stamps else None,
         len(stamps),
-        tuple(column for column, value in enumerate(values) if isinstance(value, str)),
+        texts,
     )
 
 
@@ -119,9 +127,9 @@ def _with_places(node: Any, place: Place) -> Any:
         return {key: _with_places(value, (*place, key)) for key, value in node.items()}
     if isinstance(node, list):
         return [_with_places(value, (*place, index)) for index, value in enumerate(node)]
-    if node is None:
+    if node is None and role_of(str(place[-1]))[0] is not Role.SIGNAL:
         return None
-    placed = _PLACED[type(node)](node)
+    placed = _Null() if node is None else _PLACED[type(node)](node)
     placed.place = place
     return placed
 

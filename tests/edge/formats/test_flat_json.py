@@ -67,6 +67,7 @@ def test_one_bad_value_costs_only_itself(bad):
         (b'{"time":"noon","flow":1}', "time_format"),
         (b"[" * 100_000, "nested deeper"),
         (b'{"a":' * 20 + b"1" + b"}" * 20, "nested deeper"),
+        ([{}] * 50_001, "more samples"),
         (b" " * (5 << 20), "larger than"),
         ({f"s{index}": 1 for index in range(5001)}, "more signals"),
     ],

@@ -22,6 +22,12 @@ SHAPES = {
     ),
     "time in a header": ({"header": {"timestamp": MILLIS}, **BOTH}, BOTH),
     "date and time apart": ({"date": ISO[:10], "time": ISO[11:], "flow": 1}, {"flow": 1}),
+    "a waveform beside it": ({"ts": MILLIS, "wave": [0.1] * 8192, **BOTH}, BOTH),
+    "a field that is null": ({"ts": MILLIS, "spare": None, **BOTH}, {"spare": BAD, **BOTH}),
+    "keys of a dialect": (
+        {"ts": MILLIS, "Payload": 3, "Messages": 4},
+        {"Payload": 3, "Messages": 4},
+    ),
     "short names": (
         {"ts": MILLIS, "v": 230, "i": 4, "q": 0, "t": 21},
         {"v": 230, "i": 4, "q": 0, "t": 21},
@@ -114,7 +120,12 @@ def test_a_shape_reads_the_same_when_new_and_once_learned(shape):
             "gateway": "gw1",
             "samples": [{"ts": MILLIS, "flow": 1}, {"ts": MILLIS + 1000, "flow": 2}],
         },
-        {"ts": [MILLIS, MILLIS + 1000], "flow": [1, 2]},
+        {"ts": [MILLIS, MILLIS + 1000], "flow": [1, 2], "unit": "m3/h"},
+        {
+            "time": ISO,
+            "site": "mill",
+            "rows": [{"ts": MILLIS + 1000 * n, "flow": n + 1} for n in (0, 1)],
+        },
         {"flow": [{"ts": MILLIS, "value": 1}, {"ts": MILLIS + 1000, "value": 2}]},
         [{"id": "flow", "v": 1, "t": MILLIS}, {"id": "flow", "v": 2, "t": MILLIS + 1000}],
         f'{{"ts":{MILLIS},"flow":1}}\n{{"ts":{MILLIS + 1000},"flow":2}}\n',
