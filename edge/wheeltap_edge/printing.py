@@ -1,5 +1,6 @@
 """Printing results. Users' text is never taken for markup or terminal codes."""
 
+import sys
 from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
@@ -8,7 +9,8 @@ from wheeltap_edge.command import printable
 
 
 def say(text: str = "") -> None:
-    print(printable(text), flush=True)
+    encoding = sys.stdout.encoding or "utf-8"
+    print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def show_table(rows: Iterable[Sequence[str]]) -> None:

@@ -15,7 +15,7 @@ from wheeltap_edge.formats.limits import UnreadableError
 from wheeltap_edge.formats.roles import Role, is_doubtful, role_of
 from wheeltap_edge.formats.values import to_number
 from wheeltap_edge.names import Renamer, match_names
-from wheeltap_edge.readings import ABSENT, BAD, Records
+from wheeltap_edge.readings import ABSENT, Records
 from wheeltap_proto.assets import AssetConfig
 
 Fields = dict[str, Any]
@@ -27,6 +27,8 @@ class RecordDecoder:
         self._clock = Clock(asset.payload.timezone, asset.payload.time_format)
         self._rename = Renamer(asset.payload.rename)
         self._known = tuple(known)
+        self._keys: list[str] = []  # of the last batch, and the names that they stand for
+        self._names: list[str] = []
 
     def decode(self, messages: Sequence[Message]) -> Decoded:
         rows: list[Fields] = []
@@ -80,20 +82,28 @@ class RecordDecoder:
 
     def _columns(self, rows: list[Fields], times: list[int], keys: list[str]) -> Records:
         """A field is text if any of it is. The model reads it as a number if it knows it so."""
-        names = {self._rename.get(key) or key: key for key in keys}
-        spelled = {offered: known for known, offered in match_names(self._known, names).items()}
+        if keys != self._keys:
+            renamed = [self._rename.get(key) or key for key in keys]
+            spelled = {new: known for known, new in match_names(self._known, renamed).items()}
+            self._keys, self._names = keys, [spelled.get(name, name) for name in renamed]
+        columns = zip(*(map(row.get, keys) for row in rows), strict=True)
         numbers, texts = {}, {}
-        for name, key in names.items():
-            name, cells = spelled.get(name, name), [row.get(key) for row in rows]
+        for name, cells in zip(self._names, columns, strict=True):
             if str in map(type, cells):
                 texts[name] = np.array([_as_text(cell) for cell in cells], object)
             else:
-                numbers[name] = column = np.array(list(map(to_number, cells)))
-                column[column == BAD] = ABSENT
-        return Records(len(rows), np.array(times, np.int64), numbers, texts)
+                numbers[name] = cells
+        try:
+            table = np.array(list(numbers.values()), float)  # None becomes NaN
+        except OverflowError:
+            table = np.array([list(map(to_number, cells)) for cells in numbers.values()])
+        table[np.isinf(table)] = ABSENT
+        return Records(
+            len(rows), np.array(times, np.int64), dict(zip(numbers, table, strict=True)), texts
+        )
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=16)
 def _time_key(keys: tuple[str, ...], known: tuple[str, ...]) -> str | None:
     named = (key for key in keys if role_of(key)[0] is Role.TIME and not is_doubtful(key))
     return min((k for k in named if k not in known), key=lambda key: role_of(key)[1], default=None)

@@ -24,7 +24,7 @@ def read_delimited(first: str, rest: Iterator[str], notes: list[str]) -> Iterato
     if hint := _EXCEL_HINT.match(first):
         first = first[hint.end() :]
     lines = list(islice(io.StringIO(first), HEAD_ROWS))
-    if any("\0" in line for line in lines[:2]):
+    if lines and lines[0].count("\0") > len(lines[0]) // 10:
         raise WheeltapError("it is not a table of text: if it is UTF-16, give --encoding utf-16")
     separator = hint[1] if hint else _find_separator(lines)
     if separator == " ":

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from wheeltap_edge.names import counted
 from wheeltap_edge.readings import Texts
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.learn.dataset import NORMAL_LABELS
@@ -27,11 +28,12 @@ class LabelColumn:
         words = [word.rstrip(".") for word in self._vocabulary.words]
         words = [spellings.setdefault(word.casefold(), word) for word in words]
         blank = np.isin(codes, [code for code, word in enumerate(words) if not word])
+        rows_named = counted(int(blank.sum()), "row")
         if blank.any() and NORMAL_LABELS & {word.casefold() for word in words}:
             raise WheeltapError(
-                f"{blank.sum():,} rows have no label in {self.name!r}, the first being data row "
-                f"{blank.argmax() + 1}: label them or remove them"
+                f"there is no label in {self.name!r} for {rows_named}, from data row "
+                f"{blank.argmax() + 1} on: label them or remove them"
             )
         if blank.any():
-            notes.append(f"Took the {blank.sum():,} rows with nothing in {self.name!r} as normal.")
+            notes.append(f"Took {rows_named} with nothing in {self.name!r} as normal.")
         return np.array([word or "normal" for word in words], object)[codes]
