@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from wheeltap_edge.detect.detector import Detection, Scores
 from wheeltap_edge.detect.loading import open_detector
+from wheeltap_edge.detect.timeline import TOO_SLOW
 from wheeltap_edge.names import match_names, with_nearest
 from wheeltap_edge.readings import Readings, Samples, Times
 from wheeltap_proto.assets import AssetConfig
@@ -16,6 +17,7 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.model import Model
 from wheeltap_proto.record_spec import RecordSpec
+from wheeltap_proto.signal_spec import SignalSpec
 from wheeltap_server.figures import Figures, measure
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.progress import Advance, Progress, unreported
@@ -53,7 +55,12 @@ def backtest(
         progress(Advance("scoring", min(1, (start + _BLOCK_ROWS) / len(readings)), {}))
     problems = list(detector.problems)
     outcome.add(detector.finish())
-    scores, faulty, figures = outcome.scores(), None, None
+    if outcome.skipped[TOO_SLOW] > outcome.scored:
+        raise WheeltapError(
+            f"{dataset.name} has its rows much further apart than the model's training data: "
+            "export it at that rate, or train a model on data at this one"
+        )
+    scores, faulty, figures = outcome.scores(model.manifest.spec), None, None
     if dataset.labels is not None:
         spec, faulty = model.manifest.spec, ~dataset.is_normal(normal)
         names_classes = isinstance(spec, RecordSpec) and bool(
@@ -90,7 +97,7 @@ class _Outcome:
         self._readings = readings
         self._columns: dict[str, NDArray[Any]] = {}
         self._is_scored = np.zeros(len(readings), bool)
-        self._count = 0
+        self.scored = 0
         self.incidents: dict[str, Incident] = {}
         self.skipped = Counter[str]()
 
@@ -99,10 +106,10 @@ class _Outcome:
         self.skipped += detection.skipped
         if not (scores := detection.scores):
             return
-        rows = np.arange(self._count, self._count + len(scores))
+        rows = np.arange(self.scored, self.scored + len(scores))
         if isinstance(self._readings, Samples):
             rows = np.searchsorted(self._readings.times, cast(Times, scores.times))
-        self._count += len(scores)
+        self.scored += len(scores)
         self._is_scored[rows] = True
         for field in fields(Scores):
             if field.name != "times" and (part := getattr(scores, field.name)) is not None:
@@ -111,14 +118,16 @@ class _Outcome:
                     self._columns[field.name] = np.full(shape, _EMPTY[part.dtype.kind], part.dtype)
                 self._columns[field.name][rows] = part
 
-    def scores(self) -> Scores:
-        """Between a model's rows, such as at one tag's own time, the last score stands."""
+    def scores(self, spec: SignalSpec | RecordSpec) -> Scores:
+        """Between a model's rows, such as at one tag's own time, the last score stands a while."""
         if not self._columns:
             raise WheeltapError(
                 f"no row could be scored: {'; '.join(self.skipped) or 'there are none'}"
             )
-        if not self._is_scored.all():
+        if isinstance(spec, SignalSpec) and not self._is_scored.all():
             last = np.maximum.accumulate(self._is_scored * np.arange(len(self._is_scored)))
             for name, column in self._columns.items():
                 self._columns[name] = column[last]
+            times = cast(Times, self._readings.times)
+            self._columns["score"][times - times[last] > min(spec.grid.stale_after)] = np.nan
         return Scores(self._readings.times, **self._columns)

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.support.history import NAMES, pump, pump_model
 from wheeltap_edge.detect.detector import Scores
 from wheeltap_edge.readings import ABSENT, Samples
+from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.backtest import backtest
 from wheeltap_server.figures import measure
 from wheeltap_server.learn.dataset import Dataset
@@ -28,6 +29,11 @@ def test_tags_at_their_own_times_get_a_row_each_from_the_past_alone():
     assert np.isnan(joined.score[:2]).all()
     assert_allclose(joined.score[2::3], whole.score, rtol=1e-5)
     assert_array_equal(joined.score[3::3], joined.score[2:-1:3])
+
+
+def test_a_file_at_a_much_slower_rate_is_refused_with_the_reason():
+    with pytest.raises(WheeltapError, match="much further apart"):
+        backtest(pump_model(), Dataset("run", pump(1000).take(slice(None, None, 10))))
 
 
 def test_figures_on_a_case_worked_by_hand():

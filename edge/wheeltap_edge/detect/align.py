@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from wheeltap_edge.detect.timeline import NEVER, QUICK_GAP, Plan, Timeline
+from wheeltap_edge.detect.timeline import NEVER, QUICK_GAP, SLOW_RUN, Plan, Timeline
 from wheeltap_edge.names import match_names, with_nearest
 from wheeltap_edge.readings import ABSENT, Floats, Samples, Times
 from wheeltap_proto.grid import Grid
@@ -18,8 +17,8 @@ from wheeltap_proto.times import SECOND, format_duration, to_iso
 _HELD_GAPS = 5  # a value holds for this many of its signal's longer gaps
 _LONGER_GAP = 0.95  # the quantile that those are
 _LEAP_PERIODS = 10
-_SLOW_PERIODS = 3  # rows further apart than this are not at the model's rate
-_TROUBLE_RUN = 20  # slow or late samples on end before that is called a problem
+_SLOW_GAPS = 3  # rows this many of the longer gaps apart are not at the model's rate
+_LATE_RUN = 20  # late samples on end before that is called a problem
 _BLOCK_CELLS = 1 << 20  # bounds the working memory of a large batch
 _MAX_SPARE_NAMES = 1000
 
@@ -79,14 +78,14 @@ class Aligner:
         self._names = tuple(names)
         self._stale_after = np.array(grid.stale_after)
         leap = max(_LEAP_PERIODS * grid.period, min(grid.stale_after))
-        self._timeline = Timeline(grid.period, leap, complete=(1 << len(names)) - 1)
+        long_gap = min(grid.stale_after) * _SLOW_GAPS // _HELD_GAPS
+        self._timeline = Timeline(grid.period, long_gap, leap, complete=(1 << len(names)) - 1)
         self._held = np.full(len(names), ABSENT)
         self._held_at = np.full(len(names), NEVER)
         self._suspect: tuple[Times, Floats] | None = None
         self._layout = self._names
         self._sources = self._targets = np.arange(len(names))
         self._spare: dict[str, None] = {}
-        self._slow_run = 0
 
     def feed(self, samples: Samples) -> Rows:
         times, values = samples.times, self._in_model_order(samples)
@@ -120,13 +119,13 @@ class Aligner:
                 f"no reading is named {with_nearest(unseen, self._spare)}: "
                 "map the live names to the model's with --rename LIVE=MODEL"
             )
-        if self._slow_run >= _TROUBLE_RUN and not timeline.held:
+        if timeline.slow_run > SLOW_RUN:
             problems.append(
-                f"readings come over {_SLOW_PERIODS} times as far apart as the "
-                f"{format_duration(timeline.period)} that the model was trained on: "
-                "send them more often, or train on data at this rate"
+                f"readings come over {format_duration(timeline.long_gap)} apart, too slowly for a "
+                f"model trained on one every {format_duration(timeline.period)}: send them more "
+                "often, train on data at this rate, or give --hold if only changes are sent"
             )
-        if timeline.late_run >= _TROUBLE_RUN:
+        if timeline.late_run >= _LATE_RUN:
             problems.append(
                 f"readings are dated before {to_iso(timeline.newest)}, which is already scored: "
                 "check the sender's clock and time zone"
@@ -154,6 +153,7 @@ class Aligner:
         self._timeline = msgspec.structs.replace(
             msgspec.msgpack.decode(saved.timeline, type=Timeline),
             period=ours.period,
+            long_gap=ours.long_gap,
             leap=ours.leap,
             complete=ours.complete,
             waiting=int(saved.waiting, 16) if same else 0,
@@ -191,13 +191,12 @@ class Aligner:
         timeline = self._timeline
         if timeline.waiting or self._suspect or not 0 < values.size <= _BLOCK_CELLS:
             return False
-        shortest, longest = QUICK_GAP * timeline.period, _SLOW_PERIODS * timeline.period
+        shortest, longest = QUICK_GAP * timeline.period, timeline.long_gap
         before = timeline.newest
         for time in times.tolist():
             if not shortest <= time - before <= longest:
                 return False
             before = time
-        self._slow_run = 0
         return bool(np.isfinite(values).all())
 
     def _join(self, times: Times, values: Floats) -> list[Rows]:
@@ -207,10 +206,8 @@ class Aligner:
         moments, signals = times.tolist(), _signal_bits(values)
         parts, start = [], 0
         while True:
-            before = self._timeline.scored
             plan, start = self._timeline.plan(moments, signals, start)
             parts.append(self._rows(plan, times, values))
-            self._count_slow_rows(before, plan.times)
             if not plan.reset:
                 break
             self._held.fill(ABSENT)
@@ -218,12 +215,6 @@ class Aligner:
         waits = [] if plan.suspect is None else [plan.suspect]
         self._suspect = (times[waits], values[waits]) if waits else None
         return parts
-
-    def _count_slow_rows(self, before: int, times: list[int]) -> None:
-        recent = [before, *times][-_TROUBLE_RUN - 1 :]
-        for earlier, later in pairwise(recent):
-            slow = later - earlier > _SLOW_PERIODS * self._timeline.period
-            self._slow_run = self._slow_run + 1 if slow else 0
 
     def _rows(self, plan: Plan, times: Times, values: Floats) -> Rows:
         """Each planned row holds the newest value of each signal among the samples before it."""

@@ -11,12 +11,14 @@ NEVER = -(1 << 62)
 
 LATE = "late or repeated"
 TOO_FAST = "faster than the model's rate"
+TOO_SLOW = "slower than the model's rate"
 WRONG_CLOCK = "dated far ahead of its neighbours"
 NO_SIGNALS = "holds none of the model's signals"
 
 QUICK_GAP = 0.75  # of a period: a shorter gap is more than jitter
 _QUICK_RUN = 8  # short gaps on end, after which rows are thinned to the model's rate
 _BACKLOG_RUN = 2000  # the same for times of receipt, which a broker's backlog bunches together
+SLOW_RUN = 20  # long gaps on end, after which rows are refused: their changes would look sudden
 _RESET_RUN = 10  # unseen earlier times on end, after which the sender's clock is believed
 
 
@@ -36,6 +38,7 @@ class Timeline(Struct):
     """One asset's place in event time. A sample's signals are the bits of an int."""
 
     period: int
+    long_gap: int  # longer than any that the model learned to expect
     leap: int  # a step forward that is believed only when another sample follows it
     complete: int  # the bits of all the signals
 
@@ -49,6 +52,7 @@ class Timeline(Struct):
     closed: int = NEVER  # the last row's time
     scored: int = NEVER  # the same, among the rows that thinning kept
     quick_run: int = 0
+    slow_run: int = 0
     late_run: int = 0
     unseen_run: int = 0
     unseen_time: int = NEVER
@@ -56,7 +60,7 @@ class Timeline(Struct):
     def pass_steady(self, last: int) -> None:
         """Complete samples came at the model's pace, up to this time."""
         self.newest = self.closed = self.scored = last
-        self.quick_run = self.late_run = self.unseen_run = 0
+        self.quick_run = self.slow_run = self.late_run = self.unseen_run = 0
 
     def plan(self, times: list[int], signals: list[int], start: int = 0) -> tuple[Plan, int]:
         """Plan from `start` on. Also gives where it stopped: short only if the clock was reset."""
@@ -101,6 +105,10 @@ class Timeline(Struct):
         gap = self.newest - self.closed
         self.waiting, self.closed = 0, self.newest
         self.quick_run = self.quick_run + 1 if gap < QUICK_GAP * self.period else 0
+        self.slow_run = self.slow_run + 1 if gap > self.long_gap and not self.held else 0
+        if self.slow_run > SLOW_RUN:
+            plan.skipped[TOO_SLOW] += 1
+            return
         is_fast = self.quick_run > (_QUICK_RUN if self.dated else _BACKLOG_RUN)
         if is_fast and self.newest - self.scored < self.period - gap // 2:
             plan.skipped[TOO_FAST] += 1

@@ -202,7 +202,10 @@ def _read_for_update(
 def _refuse_other_signals(dataset: "Dataset", manifest: Manifest) -> None:
     """A user who brings a new sensor should hear that the model cannot take it up."""
     names, known = getattr(dataset.readings, "names", ()), manifest.spec.names
-    if (extra := [name for name in names if name not in known]) and set(known) <= set(names):
+    unused = getattr(manifest.spec, "unused", ())  # had no readings in training
+    if (extra := [name for name in names if name not in (*known, *unused)]) and set(known) <= set(
+        names
+    ):
         raise WheeltapError(
             f"{dataset.name} has {some_names(extra)}, which the model does not know: "
             "leave them out with --ignore, or train a new model on all the signals"

@@ -37,7 +37,9 @@ class Task(NamedTuple):
 def skab(data):
     tasks = []
     for path in sorted((data / "skab").glob("[ov]*/*.csv")):
-        table = read_table(path, TableOptions(kind="signals", label="anomaly", ignore=("changepoint",)))
+        table = read_table(
+            path, TableOptions(kind="signals", label="anomaly", ignore=("changepoint",))
+        )
         early, late = slice(_SKAB_HISTORY), slice(_SKAB_HISTORY, None)
         run = Run(table.readings.take(late), ~table.is_normal()[late])
         tasks.append(Task(f"{path.parent.name}/{path.stem}", [table.readings.take(early)], [run]))

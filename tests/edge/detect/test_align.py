@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from wheeltap_edge.detect.align import Aligner, fit_grid
-from wheeltap_edge.detect.timeline import LATE, TOO_FAST, WRONG_CLOCK
+from wheeltap_edge.detect.timeline import LATE, TOO_FAST, TOO_SLOW, WRONG_CLOCK
 from wheeltap_edge.readings import ABSENT, BAD, Samples
 from wheeltap_proto.grid import Grid
 from wheeltap_proto.times import SECOND
@@ -69,13 +69,14 @@ def test_a_clock_that_was_wrong_for_a_while_is_followed_back():
     assert seconds_of(rows)[-15:] == rows.values[-15:, 0].tolist() == list(range(15, 30))
 
 
-def test_faster_data_is_thinned_to_the_grid_and_slower_data_is_a_problem():
+def test_faster_data_is_thinned_to_the_grid_and_slower_data_is_refused():
     rows = Aligner(NAMES, GRID).feed(steady(np.arange(1000) / 10))
     assert set(np.diff(rows.times[10:])) == {SECOND}
     assert rows.skipped[TOO_FAST] == 1000 - len(rows)
     aligner = Aligner(NAMES, GRID)
-    aligner.feed(steady(range(0, 2000, 60)))
-    assert "trained on" in aligner.problems[0]
+    assert aligner.feed(steady(range(0, 600, 6))).skipped == {TOO_SLOW: 80}
+    assert "too slowly for a model trained on one every 1s" in aligner.problems[0]
+    assert (len(aligner.feed(steady([595, 596]))), aligner.problems) == (2, [])
 
 
 def test_where_only_changes_are_sent_nothing_goes_stale_or_waits_after_a_pause():
