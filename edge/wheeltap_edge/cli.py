@@ -9,11 +9,14 @@ from wheeltap_edge import broker_options, payload_options
 from wheeltap_edge.command import Config, new_app, read_secret, run_app, with_groups
 from wheeltap_edge.discovery.command import discover
 from wheeltap_edge.logs import LogFormat, start_logging
+from wheeltap_proto.address import Address
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.payloads import PayloadOptions
 
 if TYPE_CHECKING:
     from wheeltap_edge.broker import BrokerOptions
+
+_METRICS_PORT = 7462
 
 app = new_app("Score a plant's MQTT streams and flow logs, and report incidents.")
 
@@ -39,6 +42,9 @@ def run(
     ] = False,
     prefix: Annotated[str, Option(help="Of the topics that the agent publishes on.")] = "wheeltap",
     state_limit: Annotated[int, Option(min=1, metavar="MB", help="For history and outbox.")] = 1000,
+    metrics: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Serve /metrics, /healthz and /readyz here.")
+    ] = None,
     log_format: LogFormat = "text",
     config: Config = None,
 ) -> None:
@@ -55,6 +61,7 @@ def run(
         topics=Topics(prefix),
         publish_scores=publish_scores,
     )
+    monitor = Address.parse(metrics, _METRICS_PORT) if metrics else None
     tables = launch.asset_tables(config) if config else []
     if topic or follow:
         inputs = {"topics": topic or [], "follow": follow or [], "payload": payload}
@@ -64,10 +71,12 @@ def run(
             "a server gives an agent its assets and models: leave out --model, --topic and "
             "--follow, or leave out --server"
         )
+    if (topic or follow) and not model:
+        raise WheeltapError(f"{tables[-1]['name']} has no model: give one with --model")
     if server:
-        launch.run_for_server(settings, server, token or read_secret(token_file))
+        launch.run_for_server(settings, server, token or read_secret(token_file), monitor)
     else:
-        launch.run_alone(settings, name, tables, model)
+        launch.run_alone(settings, name, tables, model, monitor)
 
 
 app.command()(discover)

@@ -2,7 +2,7 @@
 
 import signal
 import socket
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,11 @@ def default_name(topics: list[str], model: Path | None) -> str:
 
 
 def run_alone(
-    settings: Settings, name: str | None, tables: list[dict[str, Any]], default_model: Path | None
+    settings: Settings,
+    name: str | None,
+    tables: list[dict[str, Any]],
+    default_model: Path | None,
+    monitor: Address | None,
 ) -> None:
     if not 0 < len(tables) <= MAX_ASSETS:
         raise WheeltapError(
@@ -41,14 +45,12 @@ def run_alone(
     for table in tables:
         path = table.pop("model", default_model)
         config = AssetConfig.from_table(table, "the settings")
-        if path is None:
-            raise WheeltapError(f"{config.name} has no model: give one with --model")
         if config.name in assignment:
             raise WheeltapError(f"two assets are named {config.name}: rename one")
-        if path not in models:
+        if path and path not in models:
             models[path] = Model.load(path).for_agent()
             open_detector(models[path], config)  # with no last good model to keep, fail now
-        assignment[config.name] = Assigned(config=config, model=models[path].version)
+        assignment[config.name] = Assigned(config=config, model=path and models[path].version)
     name = name or socket.gethostname()
     check_name("an agent", name)
     with closing(State(settings.folder, settings.limit, wall_time())) as state:
@@ -56,10 +58,12 @@ def run_alone(
             state.shelf.add(model)
         agent = Agent(name, state, settings)
         agent.assign(list(assignment.values()))
-        _run(agent)
+        _run(agent, name, monitor)
 
 
-def run_for_server(settings: Settings, server: str, token: str | None) -> None:
+def run_for_server(
+    settings: Settings, server: str, token: str | None, monitor: Address | None
+) -> None:
     # An agent that runs alone is spared gRPC's memory and start-up time.
     from wheeltap_edge.uplink.identity import Identity
     from wheeltap_edge.uplink.liaison import Liaison
@@ -70,10 +74,15 @@ def run_for_server(settings: Settings, server: str, token: str | None) -> None:
             agent = Agent(identity.name, state, settings, liaison)
             agent.assign(state.shelf.stored_assignment())
             liaison.start()
-            _run(agent)
+            _run(agent, identity.name, monitor)
 
 
-def _run(agent: Agent) -> None:
+def _run(agent: Agent, name: str, monitor: Address | None) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: agent.stop())
-    agent.run()
+    with ExitStack() as services:
+        if monitor:  # otherwise not even imported
+            from wheeltap_edge.monitor import Monitor, serving
+
+            services.enter_context(serving(monitor, Monitor(name, lambda: agent.health)))
+        agent.run()

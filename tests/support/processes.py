@@ -8,7 +8,7 @@ import sys
 from tests.support.waiting import eventually, free_port
 from wheeltap_server.api.client import Client
 from wheeltap_server.api.folder import DataFolder
-from wheeltap_server.api.operations import CreateToken, GetAsset
+from wheeltap_server.api.operations import CreateToken, GetAsset, GetServer
 
 WHEELTAP = (sys.executable, "-m", "wheeltap_server")
 WHEELTAP_EDGE = (sys.executable, "-m", "wheeltap_edge")
@@ -82,6 +82,7 @@ class Server(Process):
         self.data = DataFolder(folder)
         self.port = port or free_port()
         command = (*WHEELTAP, "serve", "--data", folder, "--listen", self.port, *options)
+        variables.setdefault("WHEELTAP_CONSOLE", "0")  # any free port
         super().__init__(folder.with_suffix(".log"), *command, **variables)
 
     def start(self):
@@ -94,6 +95,10 @@ class Server(Process):
 
     def perform(self, operation):
         return self.client.perform(operation)
+
+    @property
+    def console_url(self):
+        return self.perform(GetServer()).console
 
     def attempt(self, *arguments):
         """Run a `wheeltap` command against this server."""

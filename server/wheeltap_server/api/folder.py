@@ -24,6 +24,11 @@ class DataFolder:
         return self.root / "authority.pem"
 
     @property
+    def ca(self) -> Path:
+        """The authority's certificate alone, for browsers and Prometheus to trust."""
+        return self.root / "ca.pem"
+
+    @property
     def operator(self) -> Path:
         return self.root / "operator.pem"
 

@@ -19,6 +19,7 @@ from wheeltap_server.api.views import (
     IncidentView,
     JobView,
     ServerView,
+    Trace,
     VersionView,
 )
 from wheeltap_server.tables.options import TableOptions
@@ -93,6 +94,19 @@ class GetAsset(Query[AssetView], frozen=True):
     """Show one asset."""
 
     asset: str
+
+
+class GetTrace(Query[Trace], frozen=True):
+    """Chart a span of the rows that an asset's agent keeps, with scores and expected values.
+
+    By default the live model scores them, and the signals are those most to blame.
+    """
+
+    asset: str
+    start: datetime
+    end: datetime
+    signals: tuple[str, ...] = ()
+    model: str | None = None  # as an incident names it
 
 
 class AssetEntry(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -269,6 +283,8 @@ class ListIncidents(Query[list[IncidentView]], frozen=True):
     until: datetime | None = None
     before: str | None = None
     limit: Annotated[int, Meta(ge=1, le=MAX_PAGE)] = 100
+    unseen: bool = False  # only those that nobody has acknowledged or judged
+    oldest_first: bool = False  # then `before` goes on with later ones
 
 
 class GetIncident(Query[IncidentView], frozen=True):

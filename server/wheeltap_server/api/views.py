@@ -1,6 +1,6 @@
 """What the server tells operators, on the command line, in the console and as JSON."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Literal
 
 from msgspec import Struct
@@ -19,6 +19,7 @@ Judgement = Literal["normal", "fault"]
 class ServerView(Struct, frozen=True, kw_only=True):
     release: str
     ray_is_up: bool
+    console: str | None  # its URL
     problems: tuple[str, ...]
 
 
@@ -46,6 +47,11 @@ class AssetView(Struct, frozen=True, kw_only=True):
     problems: tuple[str, ...]
     state: AssetState | None  # as last reported
     config: AssetConfig
+
+    @property
+    def current_state(self) -> AssetState | None:
+        """What an agent said before it went away says nothing of now."""
+        return None if self.status == "offline" else self.state
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -102,6 +108,29 @@ class IncidentView(Incident, frozen=True, kw_only=True):
     acknowledged_by: str | None = None
     quiet_until: datetime | None = None  # shelved, or begun during maintenance
     judgement: Judgement | None = None
+
+    @property
+    def is_quiet(self) -> bool:
+        return self.quiet_until is not None and self.quiet_until > datetime.now(UTC)
+
+
+class Series(Struct, frozen=True, kw_only=True):
+    """The least and greatest value around each of a trace's times; None where there is none."""
+
+    name: str
+    low: tuple[float | None, ...]
+    high: tuple[float | None, ...]
+    expected: tuple[float | None, ...] = ()
+
+
+class Trace(Struct, frozen=True, kw_only=True):
+    """A span of an asset's rows, thinned out for a chart."""
+
+    version: int | None = None  # of the model that scored them
+    times: tuple[datetime, ...]
+    score: Series | None = None
+    signals: tuple[Series, ...] = ()
+    names: tuple[str, ...] = ()  # of all the signals that could be asked for
 
 
 class FaultView(Struct, frozen=True, kw_only=True):

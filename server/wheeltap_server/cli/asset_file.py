@@ -29,8 +29,9 @@ class ListedAsset(Struct, frozen=True):
     model_of: str | None
 
 
-def read_asset_file(path: Path) -> list[ListedAsset]:
-    listed = [_listed(table, path) for table in read_asset_tables(path)]
+def read_asset_file(path: Path, default_agent: str | None) -> list[ListedAsset]:
+    defaults = {"agent": default_agent} if default_agent else {}
+    listed = [_listed(defaults | table, path) for table in read_asset_tables(path)]
     if not listed:
         raise WheeltapError(f"{path} lists no assets: write each under an [[assets]] heading")
     return listed
@@ -39,6 +40,8 @@ def read_asset_file(path: Path) -> list[ListedAsset]:
 def _listed(table: dict[str, Any], path: Path) -> ListedAsset:
     rest = {key: value for key, value in table.items() if key not in _ServerKeys.__struct_fields__}
     config = AssetConfig.from_table(rest, str(path))
+    if "agent" not in table:
+        raise WheeltapError(f"{path} names no agent for {config.name!r}: add one, or give --agent")
     try:
         keys = msgspec.convert(table, _ServerKeys)
     except msgspec.ValidationError as error:

@@ -6,18 +6,28 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from wheeltap_edge.command import Config
+from wheeltap_edge.command import Config, read_secret
 from wheeltap_edge.logs import LogFormat, start_logging
 from wheeltap_proto.address import DEFAULT_PORT, Address
+from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import parse_duration
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.folder import DataFolder
 from wheeltap_server.cli.remote.common import Data, Json, connect, tabulate, tell
 
+_CONSOLE_PORT = 7460
+
 
 def serve(
     data: Data = None,
     listen: Annotated[str, Option(metavar="HOST:PORT", help="For agents.")] = "127.0.0.1:7461",
+    console: Annotated[
+        str, Option(metavar="HOST:PORT|off", help="For browsers; over TLS unless on loopback.")
+    ] = f"127.0.0.1:{_CONSOLE_PORT}",
+    console_certificate: Annotated[
+        Path | None, Option(help="For the console, in place of one from the server's own CA.")
+    ] = None,
+    console_key: Annotated[Path | None, Option(help="That certificate's key.")] = None,
     public_name: Annotated[
         list[str] | None, Option(help="Another name or address to put in the certificate.")
     ] = None,
@@ -37,15 +47,27 @@ def serve(
     incidents_per_agent: Annotated[
         int, Option(min=100, help="Past this many, an agent's oldest are deleted.")
     ] = 100_000,
+    webhook: Annotated[
+        list[str] | None, Option(metavar="URL", help="Post each incident here.")
+    ] = None,
+    webhook_secret_file: Annotated[Path | None, Option(help="Holds a key to sign with.")] = None,
+    webhook_ca: Annotated[Path | None, Option(help="Trust this CA for webhooks.")] = None,
     log_format: LogFormat = "text",
     config: Config = None,
 ) -> None:
     """Run the server."""
     require_modules("ray", "torch", "polars")  # its workers need them later
     from wheeltap_server.fleet import server
-    from wheeltap_server.fleet.settings import Settings
+    from wheeltap_server.fleet.settings import ConsoleSettings, Settings, WebhookSettings
 
     start_logging(log_format)
+    if console_key and not console_certificate:
+        raise WheeltapError("--console-key is of no use alone: give --console-certificate too")
+    web = None
+    if console != "off":
+        web = ConsoleSettings(
+            Address.parse(console, _CONSOLE_PORT), console_certificate, console_key
+        )
     server.serve(
         Settings(
             folder=DataFolder.at(data),
@@ -59,6 +81,10 @@ def serve(
             silent_after=parse_duration(silent_after),
             keep_for=parse_duration(keep_for),
             incidents_per_agent=incidents_per_agent,
+            console=web,
+            webhooks=WebhookSettings(
+                tuple(webhook or ()), read_secret(webhook_secret_file), webhook_ca
+            ),
         )
     )
 
@@ -67,7 +93,8 @@ def status(data: Data = None, json: Json = False) -> None:
     """Show whether the server and its Ray are up."""
     server = connect(data).perform(ops.GetServer())
     ray = "Ray is up" if server.ray_is_up else "Ray is not up"
-    tell(server, json, f"wheeltap {server.release} is up, and {ray}", *server.problems)
+    console = f"its console is at {server.console}" if server.console else "its console is off"
+    tell(server, json, f"wheeltap {server.release} is up, and {ray}", console, *server.problems)
 
 
 def audit(

@@ -15,6 +15,7 @@ class Mode(NamedTuple):
 
 USUAL = Mode(speed=0.8, valve=0.7)
 HIGH_FLOW = Mode(speed=0.97, valve=0.95)
+LOW_FLOW = Mode(speed=0.62, valve=0.5)
 
 
 class Pump:

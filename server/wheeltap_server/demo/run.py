@@ -4,7 +4,8 @@ import signal
 import socket
 import sys
 import tempfile
-from contextlib import ExitStack, closing
+import time
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from paho.mqtt.client import Client as MqttClient
@@ -16,9 +17,12 @@ from wheeltap_proto.topics import Topics
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.client import Client
 from wheeltap_server.api.folder import DataFolder
+from wheeltap_server.api.users import AddUser, CreateLink
 from wheeltap_server.demo.plant import Onlooker, Plant
 from wheeltap_server.demo.stage import Stage
 from wheeltap_server.demo.story import AGENT_OF, PLANT_TIME, Story
+
+_USER = "demo"
 
 
 def run_demo(broker: str | None, *, check: bool) -> None:
@@ -29,13 +33,17 @@ def run_demo(broker: str | None, *, check: bool) -> None:
         stage = stack.enter_context(closing(Stage(folder)))
         print("Starting a server with Ray, a broker and two agents ...", flush=True)
         data = DataFolder(folder / "server")
-        stage.start("server", "wheeltap_server", "serve", data=str(data.root), listen="0")
+        stage.start(
+            "server", "wheeltap_server", "serve", data=str(data.root), listen="0", console="0"
+        )
         url = broker or _start_broker(stage)
         mqtt = stack.enter_context(connected(BrokerOptions(url)))
         stack.callback(_stop_agents, stage, mqtt)
         onlooker = Onlooker(mqtt)
         stage.wait_for("the server", data.address.exists)
         server = Client(data)
+        server.perform(AddUser(_USER, "operator"))
+        _print_console(server, "Follow it in the console")
         for agent in AGENT_OF.values():
             stage.start(
                 *(agent, "wheeltap_edge", "run"),
@@ -51,6 +59,22 @@ def run_demo(broker: str | None, *, check: bool) -> None:
             raise WheeltapError(f"the demo did not go as it should: {'; '.join(story.surprises)}")
         if not story.surprises:
             print("\nAn MQTT subscriber and the server both saw each step.", flush=True)
+        if sys.stdout.isatty() and not check:
+            story.hand_over()
+            _print_console(server, "The plant runs on until Ctrl-C. Open the console")
+            _stay_up(stage)
+
+
+def _print_console(server: Client, invitation: str) -> None:
+    link = server.perform(CreateLink(_USER, valid_for="1d"))
+    print(f"\n{invitation}; this link signs you in:\n    {link}", flush=True)
+
+
+def _stay_up(stage: Stage) -> None:
+    with suppress(KeyboardInterrupt):
+        while True:
+            stage.check_all_run()
+            time.sleep(1)
 
 
 def _start_broker(stage: Stage) -> str:

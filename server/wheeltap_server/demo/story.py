@@ -6,13 +6,13 @@ from rich.console import Console
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.incident import Incident
-from wheeltap_proto.times import HOUR, SECOND
+from wheeltap_proto.times import HOUR, SECOND, wall_time
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.client import Client
 from wheeltap_server.api.views import JobView, VersionView
 from wheeltap_server.demo.flows import SCANNER, Network
 from wheeltap_server.demo.plant import NETWORK, PUMP, TOPIC_OF, Onlooker, Plant
-from wheeltap_server.demo.pump import HIGH_FLOW, USUAL, Pump, write_csv
+from wheeltap_server.demo.pump import HIGH_FLOW, LOW_FLOW, USUAL, Pump, write_csv
 from wheeltap_server.demo.stage import Stage
 from wheeltap_server.tables.options import TableOptions
 
@@ -20,6 +20,7 @@ AGENT_OF = {PUMP: "demo-pump-house", NETWORK: "demo-control-room"}
 PLANT_TIME = HOUR  # how far the story winds the plant forward, at most
 
 _FAULT = {"pressure": 0.4}  # bar: about a tenth, and hardly outside the sensor's usual range
+_LOW_FLOW_SECONDS = 600  # enough to learn from
 
 
 class Story:
@@ -50,6 +51,14 @@ class Story:
         self._run(10)
         if self._incident(NETWORK).class_ != "scan":
             self._surprise("the scan was not named")
+
+    def hand_over(self) -> None:
+        """Catch up with the clock, and leave the user an incident to judge."""
+        self._heading("Your turn: the pump has just gone to low flow. Is that normal?")
+        self._run(max(0, (wall_time() - self._plant.pump.time) // SECOND - _LOW_FLOW_SECONDS))
+        self._plant.pump.mode = LOW_FLOW
+        self._run(_LOW_FLOW_SECONDS)
+        self._incident(PUMP)
 
     def _learn_normal(self) -> None:
         self._heading("Normal is learned on Ray: a VAE for the pump, a VLSTM for the network")

@@ -1,5 +1,7 @@
 """Everything that a server knows, in one place for its services to share."""
 
+import asyncio
+
 from wheeltap_server.fleet.agents import Agents
 from wheeltap_server.fleet.assets import Assets
 from wheeltap_server.fleet.audit import Audit
@@ -13,6 +15,10 @@ from wheeltap_server.fleet.links import Links
 from wheeltap_server.fleet.settings import Settings
 from wheeltap_server.fleet.store import Store
 from wheeltap_server.fleet.uploads import Uploads
+from wheeltap_server.fleet.users import Users
+from wheeltap_server.fleet.webhooks import Webhook
+
+_TRACES_AT_ONCE = 2
 
 
 class Fleet:
@@ -30,3 +36,12 @@ class Fleet:
         self.excerpts = Excerpts(self.store)
         self.jobs = Ledger(self.store, self.uploads)
         self.audit = Audit(self.store)
+        self.users = Users(self.store)
+        self.webhooks = [
+            Webhook(url, settings.webhooks, self.store, self.incidents)
+            for url in dict.fromkeys(settings.webhooks.urls)
+        ]
+        self.tracing = asyncio.Semaphore(_TRACES_AT_ONCE)
+        # Where a port of 0 was asked for, these are known only once the server listens.
+        self.listening = settings.listen
+        self.console_url: str | None = None

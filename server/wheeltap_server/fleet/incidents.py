@@ -13,15 +13,19 @@ from wheeltap_server.api.operations import ListIncidents
 from wheeltap_server.api.views import IncidentView, Judgement
 from wheeltap_server.fleet.store import Store
 
-_VIEW = "SELECT report, acknowledged_by, quiet_until, judgement FROM incidents"
+_VIEWED = "report, acknowledged_by, quiet_until, judgement"
+_VIEW = f"SELECT {_VIEWED} FROM incidents"
 _RECORD = """
-INSERT INTO incidents (id, asset, agent, kind, state, start, revision, changed, quiet_until, report)
-VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+INSERT INTO incidents
+    (id, asset, agent, kind, state, start, revision, changed, quiet_until, began_quiet, report)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 ON CONFLICT (id) DO UPDATE
 SET state = excluded.state, revision = excluded.revision, changed = excluded.changed,
     report = excluded.report
 WHERE asset = excluded.asset AND revision < excluded.revision
 """
+# Whoever heard of an incident before it was shelved must still hear of its end.
+_IS_NEWS = "changed >= coalesce(quiet_until, 0) OR (state = 'closed' AND NOT began_quiet)"
 _DELETED_AT_ONCE = 5000  # so that the event loop is never held for long
 
 _decode = msgspec.json.Decoder(IncidentView).decode
@@ -32,16 +36,17 @@ class Incidents:
         self._store = store
         self._per_agent = per_agent
         self._unchecked: Counter[str] = Counter()
-        self._last_change = store.execute("SELECT max(changed) FROM incidents").fetchone()[0] or 0
+        self.last_change: int = (
+            store.execute("SELECT max(changed) FROM incidents").fetchone()[0] or 0
+        )
 
     def record(self, agent: str, incident: Incident, quiet_until: int | None = None) -> None:
         """Store a report, unless the same or a later one is here already."""
-        self._last_change = max(wall_time(), self._last_change + 1)
         self._store.execute(
             _RECORD,
             *(incident.id, incident.asset, agent, incident.kind, incident.state),
-            *(to_micros(incident.start), incident.revision, self._last_change, quiet_until),
-            msgspec.json.encode(incident),
+            *(to_micros(incident.start), incident.revision, self._next_change()),
+            *(quiet_until, quiet_until is not None, msgspec.json.encode(incident)),
         )
         self._unchecked[agent] += 1
         if self._unchecked[agent] > self._per_agent // 100:
@@ -53,20 +58,36 @@ class Incidents:
         self._delete("WHERE changed < ? AND state = 'closed' LIMIT ?", before, _DELETED_AT_ONCE)
 
     def find(self, query: ListIncidents) -> list[IncidentView]:
+        beyond, direction = (">", "ASC") if query.oldest_first else ("<", "DESC")
         wanted = {
             "asset = ?": query.asset,
             "kind = ?": query.kind,
             "start >= ?": query.since and to_micros(query.since),
             "start < ?": query.until and to_micros(query.until),
-            "(start, id) < (SELECT start, id FROM incidents WHERE id = ?)": query.before,
+            f"(start, id) {beyond} (SELECT start, id FROM incidents WHERE id = ?)": query.before,
         }
         values = {test: value for test, value in wanted.items() if value is not None}
-        # Only a literal lets SQLite use the index of open incidents.
+        # Only literals let SQLite use the indexes of open and of unseen incidents.
         state = {"open": "state = 'open'", "closed": "state = 'closed'", None: "true"}[query.state]
-        index = "INDEXED BY incidents_open" if query.state == "open" else ""
-        where = " AND ".join([state, *values])
-        statement = f"{_VIEW} {index} WHERE {where} ORDER BY start DESC, id DESC LIMIT ?"
+        unseen = "acknowledged_by IS NULL AND judgement IS NULL" if query.unseen else "true"
+        where = " AND ".join([state, unseen, *values])
+        order = f"ORDER BY start {direction}, id {direction} LIMIT ?"
+        statement = f"{_VIEW} INDEXED BY {_index_for(query)} WHERE {where} {order}"
         return list(map(_view, self._store.execute(statement, *values.values(), query.limit)))
+
+    def news(self, after: int, limit: int) -> tuple[list[tuple[int, IncidentView]], int]:
+        """Those of the next changes that were not made in a quiet time, and how far that goes."""
+        query = f"SELECT changed, {_IS_NEWS}, {_VIEWED} FROM incidents WHERE changed > ?"
+        rows = self._store.execute(f"{query} ORDER BY changed LIMIT ?", after, limit).fetchall()
+        news = [(change, _view(row)) for change, is_news, *row in rows if is_news]
+        return news, rows[-1][0] if len(rows) == limit else self.last_change
+
+    def wake(self) -> None:
+        """An incident that outlasts its quiet time is news again."""
+        query = "SELECT id FROM incidents WHERE state = 'open' AND changed < quiet_until"
+        for (id_,) in self._store.execute(f"{query} AND quiet_until <= ?", wall_time()).fetchall():
+            statement = "UPDATE incidents SET changed = ?, began_quiet = false WHERE id = ?"
+            self._store.execute(statement, self._next_change(), id_)
 
     def get(self, beginning: str) -> IncidentView:
         rows = []
@@ -107,9 +128,24 @@ class Incidents:
     def judge(self, incident: str, judgement: Judgement) -> None:
         self._store.execute("UPDATE incidents SET judgement = ? WHERE id = ?", judgement, incident)
 
+    def _next_change(self) -> int:
+        self.last_change = max(wall_time(), self.last_change + 1)
+        return self.last_change
+
     def _delete(self, which: str, *values: object) -> None:
         statement = f"DELETE FROM incidents WHERE rowid IN (SELECT rowid FROM incidents {which})"
         self._store.execute(statement, *values)
+
+
+def _index_for(query: ListIncidents) -> str:
+    """The narrowest. SQLite keeps no statistics here, and would guess."""
+    candidates = {
+        "incidents_open": query.state == "open",
+        "incidents_by_asset": query.asset is not None,
+        "incidents_unseen": query.unseen,
+        "incidents_by_kind": query.kind is not None,
+    }
+    return next((index for index, fits in candidates.items() if fits), "incidents_by_start")
 
 
 def _closed(incident: Incident, why: str) -> Incident:

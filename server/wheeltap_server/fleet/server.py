@@ -3,9 +3,10 @@
 import asyncio
 import logging
 import signal
-from contextlib import closing
+from contextlib import AsyncExitStack, closing
 
 import grpc
+from grpc_health.v1 import health, health_pb2_grpc
 
 from wheeltap_proto.atomic import write_atomically
 from wheeltap_proto.credentials import Credentials
@@ -13,6 +14,7 @@ from wheeltap_proto.folders import claim_folder
 from wheeltap_proto.transport import SERVER_OPTIONS
 from wheeltap_proto.v1.control_pb2_grpc import add_ControlServicer_to_server
 from wheeltap_proto.v1.fleet_pb2_grpc import add_FleetServicer_to_server
+from wheeltap_server.console.serving import serving_console
 from wheeltap_server.fleet.agent_service import AgentService
 from wheeltap_server.fleet.authority import Subject
 from wheeltap_server.fleet.control_service import ControlService
@@ -38,17 +40,19 @@ async def _serve(settings: Settings) -> None:
     with closing(fleet.store):
         hosts = settings.listen.from_this_machine().host, "localhost", *settings.public_names
         own = fleet.authority.issue(Subject("server", "server"), hosts=hosts)
-        server = await _start_grpc(fleet, own)
-        try:
+        async with AsyncExitStack() as services:
+            if settings.console:
+                await services.enter_async_context(serving_console(fleet, settings.console))
+            server = await _start_grpc(fleet, own)
+            services.push_async_callback(server.stop, grace=None)
+            services.callback(settings.folder.address.unlink, missing_ok=True)
             async with asyncio.TaskGroup() as group:
                 duties = fleet.ray.keep_running(), Runner(fleet).keep_running(), keep_house(fleet)
-                tasks = [group.create_task(duty) for duty in duties]
+                deliveries = (webhook.keep_delivering() for webhook in fleet.webhooks)
+                tasks = [group.create_task(duty) for duty in (*duties, *deliveries)]
                 await stopping.wait()
                 for task in tasks:
                     task.cancel()
-        finally:
-            settings.folder.address.unlink(missing_ok=True)
-            await server.stop(grace=None)
 
 
 async def _start_grpc(fleet: Fleet, own: Credentials) -> grpc.aio.Server:
@@ -57,13 +61,15 @@ async def _start_grpc(fleet: Fleet, own: Credentials) -> grpc.aio.Server:
     server = grpc.aio.server(options=SERVER_OPTIONS)
     add_FleetServicer_to_server(AgentService(fleet), server)  # type: ignore[arg-type]
     add_ControlServicer_to_server(ControlService(fleet), server)  # type: ignore[arg-type]
+    health_pb2_grpc.add_HealthServicer_to_server(health.aio.HealthServicer(), server)
     credentials = grpc.ssl_server_credentials(
         [(own.own_pem, own.own_pem)], own.ca_pem, require_client_auth=True
     )
-    port = server.add_secure_port(str(listen), credentials)
+    fleet.listening = listen._replace(port=server.add_secure_port(str(listen), credentials))
     await server.start()
     operator = fleet.authority.issue(Subject("operator", "operator"))
+    write_atomically(folder.ca, own.ca_pem)
     write_atomically(folder.operator, operator.to_pem(), private=True)
-    write_atomically(folder.address, str(listen._replace(port=port).from_this_machine()).encode())
-    log.info("listening for agents on %s, with data in %s", listen._replace(port=port), folder.root)
+    write_atomically(folder.address, str(fleet.listening.from_this_machine()).encode())
+    log.info("listening for agents on %s, with data in %s", fleet.listening, folder.root)
     return server

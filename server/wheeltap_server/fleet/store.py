@@ -30,14 +30,18 @@ CREATE TABLE incidents (
     id TEXT NOT NULL UNIQUE, asset TEXT NOT NULL, agent TEXT NOT NULL, kind TEXT NOT NULL,
     state TEXT NOT NULL, start INTEGER NOT NULL, revision INTEGER NOT NULL,
     changed INTEGER NOT NULL, acknowledged_by TEXT, quiet_until INTEGER, judgement TEXT,
-    report BLOB NOT NULL
+    began_quiet INTEGER NOT NULL, report BLOB NOT NULL
 );
 CREATE INDEX incidents_by_start ON incidents (start, id);
-CREATE INDEX incidents_by_asset ON incidents (asset, start, id);
+CREATE INDEX incidents_by_asset ON incidents (asset, start, id, kind);
 CREATE INDEX incidents_by_kind ON incidents (kind, start, id);
 CREATE INDEX incidents_by_agent ON incidents (agent, changed);
 CREATE INDEX incidents_by_change ON incidents (changed);
 CREATE INDEX incidents_open ON incidents (state, asset) WHERE state = 'open';
+CREATE INDEX incidents_unseen ON incidents (start, id, kind)
+    WHERE acknowledged_by IS NULL AND judgement IS NULL;
+CREATE INDEX incidents_quiet ON incidents (quiet_until)
+    WHERE state = 'open' AND changed < quiet_until;
 CREATE TABLE audit (
     time INTEGER NOT NULL, actor TEXT NOT NULL, action TEXT NOT NULL, details TEXT NOT NULL,
     refusal TEXT

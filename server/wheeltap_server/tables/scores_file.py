@@ -8,9 +8,9 @@ from wheeltap_edge.detect.detector import Scores
 from wheeltap_edge.readings import Texts, Times
 from wheeltap_proto.atomic import replacing
 from wheeltap_proto.times import SECOND
+from wheeltap_server.spreadsheets import inert
 
 _BLOCK_ROWS = 1 << 18
-_FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def write_scores(path: Path, scores: Scores, labels: Texts | None = None) -> None:
@@ -50,5 +50,5 @@ def _inert(texts: Texts) -> pl.Series:
     """Text from users' data, which a spreadsheet must not take for a formula."""
     cells = texts.tolist()
     column = pl.Series(cells, dtype=pl.String)
-    risky = {text: f"'{text}" for text in set(cells) if text.lstrip(" ").startswith(_FORMULA_SIGNS)}
+    risky = {text: inert(text) for text in set(cells) if inert(text) != text}
     return column.replace({**risky, "": None})

@@ -71,12 +71,13 @@ def add(
 @app.command()
 def apply(
     file: Annotated[Path, Argument(metavar="FILE", help="A TOML file of [[assets]].")],
+    agent: Annotated[str | None, Option(help="For the assets that name none.")] = None,
     wait: Wait = False,
     data: Data = None,
     json: Json = False,
 ) -> None:
     """Add or change the assets in a file. Others stay as they are."""
-    listed, client = read_asset_file(file), connect(data)
+    listed, client = read_asset_file(file, agent), connect(data)
     trained = {asset.name for asset in client.perform(ops.ListAssets()) if asset.model}
     entries = [
         ops.AssetEntry(

@@ -1,13 +1,17 @@
 """`wheeltap incident`."""
 
+from itertools import islice
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from wheeltap_edge.command import new_app
+from wheeltap_proto.atomic import replacing
+from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.incident import IncidentKind, IncidentState
-from wheeltap_proto.times import to_datetime, wall_time
 from wheeltap_server.api import operations as ops
+from wheeltap_server.api.export import EXPORTERS
 from wheeltap_server.api.views import IncidentView
 from wheeltap_server.cli.remote import common
 from wheeltap_server.cli.remote.common import Data, Json, connect, report_job, tabulate, tell
@@ -16,12 +20,16 @@ app = new_app("List incidents, and say what they were.")
 
 Incident = Annotated[str, Argument(metavar="INCIDENT", help="Its id, or the beginning of it.")]
 
+OfAsset = Annotated[str | None, Option("--asset", help="Only this asset's.")]
+InState = Annotated[IncidentState | None, Option("--state", help="Only those in this state.")]
+OfKind = Annotated[IncidentKind | None, Option("--kind", help="Only those of this kind.")]
+
 
 @app.command("list")
 def list_(
-    asset: Annotated[str | None, Option(help="Only this asset's.")] = None,
-    state: Annotated[IncidentState | None, Option(help="Only those in this state.")] = None,
-    kind: Annotated[IncidentKind | None, Option(help="Only those of this kind.")] = None,
+    asset: OfAsset = None,
+    state: InState = None,
+    kind: OfKind = None,
     since: common.From = None,
     until: common.To = None,
     limit: Annotated[int | None, Option(min=1, help="Only so many of the latest.")] = None,
@@ -44,6 +52,31 @@ def list_(
             "SUMMARY": lambda incident: incident.summary,
         },
     )
+
+
+@app.command()
+def export(
+    out: Annotated[Path, Option(metavar="FILE", help="To write; named *.csv or *.jsonl.")],
+    asset: OfAsset = None,
+    state: InState = None,
+    kind: OfKind = None,
+    since: common.From = None,
+    until: common.To = None,
+    data: Data = None,
+    json: Json = False,
+) -> None:
+    """Write incidents as CSV or JSON Lines, the latest first."""
+    exporter = EXPORTERS.get(out.suffix.lower().removeprefix("."))
+    if exporter is None:
+        raise WheeltapError(f"cannot tell a format from the name {out}: end it with .csv or .jsonl")
+    incidents = connect(data).incidents(ops.ListIncidents(asset, state, kind, since, until))
+    count = 0
+    with replacing(out) as file:
+        file.write(exporter.head)
+        while page := list(islice(incidents, ops.MAX_PAGE)):
+            file.write(exporter.lines(page))
+            count += len(page)
+    tell(count, json, f"wrote {count} incidents to {out}")
 
 
 @app.command()
@@ -105,10 +138,9 @@ def shelve(
 
 
 def _handling(incident: IncidentView) -> tuple[str, ...]:
-    is_quiet = incident.quiet_until and incident.quiet_until > to_datetime(wall_time())
     notes = (
         incident.judgement,
         incident.acknowledged_by and "acknowledged",
-        "shelved" if is_quiet else None,
+        "shelved" if incident.is_quiet else None,
     )
     return tuple(note for note in notes if note)

@@ -11,8 +11,13 @@ from wheeltap_server.fleet.fleet import Fleet
 
 
 def get_server(fleet: Fleet, query: ops.GetServer, actor: str) -> ServerView:
-    problems = (fleet.ray.problem,) if fleet.ray.problem else ()
-    return ServerView(release=version("wheeltap"), ray_is_up=fleet.ray.is_up, problems=problems)
+    problems = fleet.ray.problem, *(webhook.problem for webhook in fleet.webhooks)
+    return ServerView(
+        release=version("wheeltap"),
+        ray_is_up=fleet.ray.is_up,
+        console=fleet.console_url,
+        problems=tuple(filter(None, problems)),
+    )
 
 
 def list_agents(fleet: Fleet, query: ops.ListAgents, actor: str) -> list[AgentView]:

@@ -7,20 +7,33 @@ import msgspec
 
 from wheeltap_proto.errors import NotFoundError, WheeltapError
 from wheeltap_server.api import operations as ops
+from wheeltap_server.api import users as user_ops
 from wheeltap_server.fleet.fleet import Fleet
-from wheeltap_server.fleet.handlers import agents, assets, feedback, incidents, jobs, rollout
+from wheeltap_server.fleet.handlers import (
+    agents,
+    assets,
+    feedback,
+    incidents,
+    jobs,
+    rollout,
+    traces,
+    users,
+)
 
 R = TypeVar("R")
 
+Handlers = dict[type[ops.Operation[Any]], Callable[[Fleet, Any, str], Any]]
+
 # A plain function runs in one transaction. A coroutine, which waits for an agent or a thread,
 # makes its own.
-HANDLERS: dict[type[ops.Operation[Any]], Callable[[Fleet, Any, str], Any]] = {
+FOR_ALL: Handlers = {
     ops.GetServer: agents.get_server,
     ops.ListAgents: agents.list_agents,
     ops.CreateToken: agents.create_token,
     ops.RevokeAgent: agents.revoke_agent,
     ops.ListAssets: assets.list_assets,
     ops.GetAsset: assets.get_asset,
+    ops.GetTrace: traces.get_trace,
     ops.ApplyAssets: assets.apply_assets,
     ops.RemoveAsset: assets.remove_asset,
     ops.Train: feedback.train,
@@ -48,6 +61,17 @@ HANDLERS: dict[type[ops.Operation[Any]], Callable[[Fleet, Any, str], Any]] = {
     ops.EndMaintenance: incidents.end_maintenance,
     ops.ListAudit: lambda fleet, query, _: fleet.audit.latest(query.limit),
 }
+# Over HTTP, these would let one operator act under another's name.
+_FOR_THE_COMMAND_LINE: Handlers = {
+    user_ops.ListUsers: users.list_users,
+    user_ops.AddUser: users.add_user,
+    user_ops.ChangeUser: users.change_user,
+    user_ops.RemoveUser: users.remove_user,
+    user_ops.CreateLink: users.create_link,
+    user_ops.CreateApiToken: users.create_api_token,
+    user_ops.RevokeUser: users.revoke_user,
+}
+HANDLERS = FOR_ALL | _FOR_THE_COMMAND_LINE
 
 _AUDITED_CHARACTERS = 20_000
 
@@ -85,5 +109,7 @@ def _audit(
     fleet: Fleet, operation: ops.Operation[Any], actor: str, refusal: str | None = None
 ) -> None:
     if isinstance(operation, ops.Command):
+        if getattr(operation, "password", None) is not None:
+            operation = msgspec.structs.replace(operation, password="(not recorded)")
         details = msgspec.json.encode(operation).decode()[:_AUDITED_CHARACTERS]
         fleet.audit.note(actor, operation.name(), details, refusal)

@@ -1,0 +1,107 @@
+"""The console's addresses, and what all its answers have in common."""
+
+from http import HTTPStatus
+
+from starlette.applications import Starlette
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from wheeltap_proto.errors import NotFoundError, UpdateRefusedError, WheeltapError
+from wheeltap_server.console import actions, json_api, monitoring, signin
+from wheeltap_server.console.pages import asset, fleet, incidents, jobs, timeline
+from wheeltap_server.console.visit import Site, Visit
+from wheeltap_server.fleet.uploads import MAX_UPLOAD_BYTES
+
+_MAX_FORM_BYTES = 64 << 10
+_MAX_OPERATION_BYTES = 8 << 20
+_FOR_PROGRAMS = ("/api/", "/metrics")
+_STATUS_OF: dict[type[Exception], int] = {
+    NotFoundError: HTTPStatus.NOT_FOUND,
+    UpdateRefusedError: HTTPStatus.CONFLICT,
+}
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def build_app(site: Site) -> ASGIApp:
+    post = ["POST"]
+    routes = [
+        Route("/", fleet.fleet_page),
+        Route("/setup", fleet.setup_page),
+        Route("/assets/{asset}", asset.asset_page),
+        Route("/assets/{asset}/chart", asset.asset_chart),
+        Route("/incidents", incidents.list_page),
+        Route("/incidents.{format}", incidents.download),
+        Route("/incidents/{incident}", incidents.incident_page),
+        Route("/incidents/{incident}/chart", incidents.incident_chart),
+        Route("/timeline", timeline.timeline_page),
+        Route("/jobs", jobs.list_page),
+        Route("/jobs/{job:int}", jobs.job_page),
+        Route("/audit", jobs.audit_page),
+        Route("/do/add-asset", actions.add_asset, methods=post, max_body_size=MAX_UPLOAD_BYTES),
+        Route("/do/upload", actions.upload, methods=post, max_body_size=MAX_UPLOAD_BYTES),
+        Route("/do/{operation}", actions.act, methods=post),
+        Route("/sign-in", signin.sign_in_page),
+        Route("/sign-in", signin.sign_in, methods=post),
+        Route("/sign-out", signin.sign_out, methods=post),
+        Route("/account", signin.account_page),
+        Route("/account", signin.change_password, methods=post),
+        Route("/api/v1/openapi.json", json_api.describe),
+        Route("/api/v1/incidents.{format}", json_api.export),
+        Route("/api/v1/upload", json_api.upload, methods=post, max_body_size=MAX_UPLOAD_BYTES),
+        Route(
+            "/api/v1/{operation}",
+            json_api.call,
+            methods=["GET", "POST"],
+            max_body_size=_MAX_OPERATION_BYTES,
+        ),
+        Route("/metrics", monitoring.metrics),
+        Route("/healthz", monitoring.is_alive),
+        Route("/readyz", monitoring.is_ready),
+        Mount("/static", StaticFiles(packages=[("wheeltap_server.console", "static")])),
+    ]
+    app = Starlette(
+        routes=routes,
+        exception_handlers=dict.fromkeys(
+            [WheeltapError, HTTPException, ClientDisconnect], _explain
+        ),
+        max_body_size=_MAX_FORM_BYTES,
+    )
+    app.state.site = site
+    return _with_headers(app)
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    status = _STATUS_OF.get(type(error), HTTPStatus.BAD_REQUEST)
+    message, headers = str(error), None
+    if isinstance(error, HTTPException):
+        status, message, headers = error.status_code, error.detail, error.headers
+    if request.scope["path"].startswith(_FOR_PROGRAMS):
+        return JSONResponse({"error": message}, status, headers)
+    return Visit(request).show("error", status, title=HTTPStatus(status).phrase, message=message)
+
+
+def _with_headers(app: ASGIApp) -> ASGIApp:
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                caching = "no-cache" if scope["path"].startswith("/static/") else "no-store"
+                MutableHeaders(scope=message).update({**_HEADERS, "Cache-Control": caching})
+            await send(message)
+
+        await app(scope, receive, send_with_headers)
+
+    return guarded

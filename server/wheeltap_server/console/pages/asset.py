@@ -1,0 +1,69 @@
+"""One asset: its charts, incidents, regimes and versions."""
+
+from datetime import UTC, datetime, timedelta
+
+from starlette.responses import Response
+
+from wheeltap_server.api import operations as ops
+from wheeltap_server.api.views import AssetView, JobView
+from wheeltap_server.console.drawing import TimeAxis
+from wheeltap_server.console.pages.charts import show_chart
+from wheeltap_server.console.pages.window import Window
+from wheeltap_server.console.visit import Visit, page
+
+_INCIDENTS_SHOWN = 8
+_JOB_SHOWN_FOR = timedelta(minutes=30)
+
+
+class _Choice(Window):
+    signal: tuple[str, ...] = ()
+
+
+@page
+async def asset_page(visit: Visit) -> Response:
+    asset, choice = await _asset(visit), visit.query(_Choice)
+    versions = await visit.ask(ops.ListVersions(asset.name))
+    return visit.show(
+        "asset",
+        asset=asset,
+        window=choice,
+        span=_span(asset, choice),
+        job=await recent_job(visit, asset),
+        incidents=await visit.ask(ops.ListIncidents(asset.name, limit=_INCIDENTS_SHOWN)),
+        versions=versions[::-1],
+        live=next((each for each in versions if each.number == asset.model), None),
+        earlier=visit.fleet.assets.records[asset.name].earlier,
+        faults=await visit.ask(ops.ListFaults(asset.name)),
+    )
+
+
+@page
+async def asset_chart(visit: Visit) -> Response:
+    asset, choice = await _asset(visit), visit.query(_Choice)
+    shown = span = _span(asset, choice)
+    if not choice.is_live:  # what lies around a range helps to judge it
+        shown = TimeAxis.around(*span, span.length / 4)
+    query = ops.GetTrace(asset.name, *shown, choice.signal)
+    incidents = await visit.ask(ops.ListIncidents(asset.name, until=shown.end))
+    return await show_chart(visit, query, incidents, None if choice.is_live else shown.band(*span))
+
+
+async def recent_job(visit: Visit, asset: AssetView) -> JobView | None:
+    """Its latest job, until that is old news. Without a model, why that is so never gets old."""
+    for job in await visit.ask(ops.ListJobs(asset.name, limit=1)):
+        if not (job.finished and asset.model and datetime.now(UTC) - job.finished > _JOB_SHOWN_FOR):
+            return job
+    return None
+
+
+def latest_time(asset: AssetView | None) -> datetime:
+    """By the data's own clock, which is not ours when it is replayed."""
+    return (asset and asset.state and asset.state.latest) or datetime.now(UTC)
+
+
+async def _asset(visit: Visit) -> AssetView:
+    return await visit.ask(ops.GetAsset(visit.request.path_params["asset"]))
+
+
+def _span(asset: AssetView, window: Window) -> TimeAxis:
+    return window.axis(latest_time(asset))

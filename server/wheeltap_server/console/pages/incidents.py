@@ -1,0 +1,82 @@
+"""The list of incidents, and one incident with its evidence."""
+
+from datetime import timedelta
+
+from msgspec.structs import replace
+from starlette.responses import Response
+
+from wheeltap_server.api import operations as ops
+from wheeltap_server.api.views import AssetView, IncidentView
+from wheeltap_server.console.drawing import TimeAxis
+from wheeltap_server.console.json_api import export_incidents
+from wheeltap_server.console.pages.asset import latest_time, recent_job
+from wheeltap_server.console.pages.charts import show_chart
+from wheeltap_server.console.visit import Visit, page
+
+_A_PAGE = 50
+_NEARBY = timedelta(minutes=30)
+_NEIGHBOURS = 5  # on each side
+_LEAST_CONTEXT = timedelta(minutes=5)
+
+
+@page
+async def list_page(visit: Visit) -> Response:
+    query = visit.query(ops.ListIncidents)
+    found = await visit.ask(replace(query, limit=_A_PAGE + 1))
+    return visit.show(
+        "incidents", query=query, incidents=found[:_A_PAGE], has_more=len(found) > _A_PAGE
+    )
+
+
+@page
+async def download(visit: Visit) -> Response:
+    query = replace(visit.query(ops.ListIncidents), before=None)
+    return export_incidents(visit.fleet, query, visit.request.path_params["format"])
+
+
+@page
+async def incident_page(visit: Visit) -> Response:
+    incident, asset = await _incident(visit)
+    versions = await visit.ask(ops.ListVersions(asset.name)) if asset else []
+    around = TimeAxis.around(incident.start, incident.start, _NEARBY)
+    before = await visit.ask(
+        ops.ListIncidents(since=around.start, before=incident.id, limit=_NEIGHBOURS)
+    )
+    after = await visit.ask(
+        ops.ListIncidents(
+            since=incident.start, until=around.end, limit=_NEIGHBOURS + 1, oldest_first=True
+        )
+    )
+    samples = incident.traffic.samples if incident.traffic else ()
+    return visit.show(
+        "incident",
+        incident=incident,
+        asset=asset,
+        job=asset and await recent_job(visit, asset),
+        raised_by=next((each.number for each in versions if each.model == incident.model), None),
+        regimes=next(
+            (each.regimes for each in versions if asset and each.number == asset.model), ()
+        ),
+        flow_fields=list(dict.fromkeys(name for sample in samples for name in sample)),
+        around=around,
+        nearby={each.id: each for each in (*before[::-1], *after)}.values(),
+    )
+
+
+@page
+async def incident_chart(visit: Visit) -> Response:
+    incident, asset = await _incident(visit)
+    end = max(incident.end or latest_time(asset), incident.start)
+    context = max(_LEAST_CONTEXT, end - incident.start)
+    shown = TimeAxis.around(incident.start, end, context)
+    last = min(shown.end, max(end, latest_time(asset)))
+    names = tuple(each.name for each in incident.signals)
+    query = ops.GetTrace(incident.asset, shown.start, last, names, incident.model)
+    return await show_chart(visit, query, [incident])
+
+
+async def _incident(visit: Visit) -> tuple[IncidentView, AssetView | None]:
+    """Incidents outlive their asset."""
+    incident = await visit.ask(ops.GetIncident(visit.request.path_params["incident"]))
+    is_known = incident.asset in visit.fleet.assets.records
+    return incident, await visit.ask(ops.GetAsset(incident.asset)) if is_known else None
