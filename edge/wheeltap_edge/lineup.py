@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from wheeltap_edge.detect.detector import Detection, Detector
 from wheeltap_edge.detect.loading import open_detector
+from wheeltap_edge.detect.trial import try_model
 from wheeltap_edge.readings import Readings
 from wheeltap_proto.assets import AssetConfig, Assigned, Kind
 from wheeltap_proto.errors import WheeltapError
@@ -68,6 +69,7 @@ class Lineup:
     def _open(self, version: str, config: AssetConfig) -> Detector | None:
         try:
             model = self._find_model(version)
+            try_model(model, config)
             detector = open_detector(model, config)
         except WheeltapError as error:
             self.refusals.append(f"refused the model {version}: {error}")
