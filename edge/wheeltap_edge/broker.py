@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NoReturn
 from urllib.parse import SplitResult, unquote, urlsplit
 
 import paho.mqtt.client as mqtt
@@ -16,6 +16,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
+from wheeltap_proto.address import Address
 from wheeltap_proto.errors import WheeltapError
 
 KEEPALIVE_SECONDS = 15  # a frozen link is noticed within twice this
@@ -45,6 +46,15 @@ class BrokerOptions:
             raise WheeltapError(
                 "the broker is not a URL: write it like mqtt://host:1883 (or mqtts, ws, wss)"
             )
+        # Otherwise a part of the password would be taken for the host, dialled and logged.
+        if self.url.count("@") > self.parts.netloc.count("@"):
+            raise WheeltapError(
+                "the broker's URL has /, ? or # in its password: use --broker-password-file"
+            )
+        if self.password and not self.login:
+            raise WheeltapError(f"there is a password for {self} but no user: give --broker-user")
+        if self.key and not self.certificate:
+            raise WheeltapError("--broker-key needs its certificate: give --broker-cert")
         if (self.ca or self.certificate) and not self.is_secure:
             raise WheeltapError(f"certificates need TLS, and {self} has none: use mqtts or wss")
 
@@ -60,9 +70,15 @@ class BrokerOptions:
     def is_secure(self) -> bool:
         return self.parts.scheme in ("mqtts", "wss")
 
+    @property
+    def login(self) -> tuple[str, str | None] | None:
+        username = self.username or unquote(self.parts.username or "")
+        password = self.password or unquote(self.parts.password or "")
+        return (username, password or None) if username else None
+
     def __str__(self) -> str:
         """The address without credentials, fit for a log."""
-        return f"{self.parts.scheme}://{self.parts.hostname}:{self.port}"
+        return f"{self.parts.scheme}://{Address(str(self.parts.hostname), self.port)}"
 
 
 def dial(
@@ -83,8 +99,8 @@ def dial(
     )
     client.ws_set_options(broker.parts.path or "/mqtt")
     client.on_socket_open = _send_without_delay
-    if username := broker.username or unquote(broker.parts.username or ""):
-        client.username_pw_set(username, broker.password or unquote(broker.parts.password or ""))
+    if broker.login:
+        client.username_pw_set(*broker.login)
     if will:
         client.will_set(*will, qos=1, retain=True)
     host = str(broker.parts.hostname)
@@ -97,20 +113,34 @@ def dial(
             )
         else:
             client.connect(host, broker.port, KEEPALIVE_SECONDS)
+    except ssl.SSLCertVerificationError as error:
+        raise WheeltapError(
+            f"the broker {broker} is not trusted ({error.verify_message}): check --broker-ca, "
+            "that the broker's certificate names this host, and this machine's clock"
+        ) from error
     except ssl.SSLError as error:
         raise WheeltapError(
-            f"TLS with the broker {broker} failed ({error.reason}): check --broker-ca, and "
-            "that the broker's certificate names this host"
+            f"TLS with the broker {broker} failed ({error.reason}): check that this port has "
+            "TLS, and whether it needs --broker-cert"
         ) from error
     except (OSError, UnicodeError) as error:
         raise WheeltapError(
             f"cannot reach the broker {broker} ({error}): check that it runs, and the URL"
         ) from error
+    if client.socket() is None:  # it hung up at once, before there was a callback to tell
+        raise WheeltapError(no_answer(broker))
     return client
 
 
 def refusal(broker: BrokerOptions, reason: ReasonCode) -> str:
     return f"the broker {broker} refused the connection ({reason}): check the user and password"
+
+
+def no_answer(broker: BrokerOptions) -> str:
+    return (
+        f"the broker {broker} gave no answer: check the URL, and whether it needs TLS or a "
+        "client certificate"
+    )
 
 
 @contextmanager
@@ -128,7 +158,7 @@ def connected(broker: BrokerOptions) -> Iterator[mqtt.Client]:
     client.loop_start()
     try:
         if not answered.wait(_ANSWER_SECONDS):
-            raise WheeltapError(f"{broker} does not answer as an MQTT broker: check the URL")
+            raise WheeltapError(no_answer(broker))
         if answers[0].is_failure:
             raise WheeltapError(refusal(broker, answers[0]))
         yield client
@@ -138,10 +168,15 @@ def connected(broker: BrokerOptions) -> Iterator[mqtt.Client]:
 
 
 def _tls_context(broker: BrokerOptions) -> ssl.SSLContext:
+    def ask_passphrase() -> NoReturn:  # OpenSSL would wait for it at a terminal
+        raise WheeltapError(
+            f"the key for {broker} is encrypted: give a copy from `openssl pkey -in KEY -out COPY`"
+        )
+
     try:
         context = ssl.create_default_context(cafile=broker.ca)
         if broker.certificate:
-            context.load_cert_chain(broker.certificate, broker.key)
+            context.load_cert_chain(broker.certificate, broker.key, ask_passphrase)
     except OSError as error:
         raise WheeltapError(
             f"cannot load the certificates for {broker} ({error}): "

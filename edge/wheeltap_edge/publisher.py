@@ -62,6 +62,8 @@ class Publisher:
         self._goodbye = self._link.announce("down")
 
     def states(self, health: AgentHealth) -> None:
+        if self._link.take_refused() & self._unconfirmed.keys():
+            self._start_over()  # here, so that it is tried again only every few seconds
         for state in health.assets:
             # On MQTT an asset's state is all that there is, so it carries the agent's trouble too.
             told = msgspec.structs.replace(state, problems=health.problems + state.problems)
@@ -81,9 +83,7 @@ class Publisher:
         """Send what the outbox has committed, incidents first."""
         if self._connection != self._link.connections:
             self._connection = self._link.connections
-            self._sent_up_to = {"incidents": 0, "scores": 0}
-            self._unconfirmed.clear()
-            self._outbox.rewind()
+            self._start_over()
             self.echo = Echo()
         if delivered := self._link.take_delivered():
             if self._goodbye in delivered:
@@ -93,6 +93,11 @@ class Publisher:
         if self._link.is_up:
             self._send("incidents", 2 * _ON_THEIR_WAY)  # scores cannot take all the room
             self._send("scores", _ON_THEIR_WAY)
+
+    def _start_over(self) -> None:
+        self._sent_up_to = {"incidents": 0, "scores": 0}
+        self._unconfirmed.clear()
+        self._outbox.rewind()
 
     def _send(self, lane: Lane, room: int) -> None:
         topic_of = self._topics.incident if lane == "incidents" else self._topics.score

@@ -5,6 +5,7 @@ from collections import deque
 _REMEMBERED = 1000
 _BEHIND_SECONDS = 5
 _LOSS_SHOWN_SECONDS = 60
+_UNHEARD_SECONDS = 15
 
 
 class Echo:
@@ -35,6 +36,13 @@ class Echo:
         if self.lag(now) > _BEHIND_SECONDS:
             problems.append(
                 "messages come faster than they are scored: move assets to another agent"
+            )
+        # Mosquitto's access lists deny without a word, so this may be the only sign of it.
+        never_heard = self._last_delay is None and self._awaited
+        if never_heard and now - self._awaited[0][1] > _UNHEARD_SECONDS:
+            problems.append(
+                "none of this agent's own messages has come back from the broker, so incidents "
+                "may not reach subscribers: let this user read and write the agent's topics"
             )
         if now - self._last_loss < _LOSS_SHOWN_SECONDS:
             problems.append("the broker is dropping messages for this agent: enlarge its queue")

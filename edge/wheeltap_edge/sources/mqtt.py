@@ -11,7 +11,7 @@ import paho.mqtt.client as mqtt
 from paho.mqtt.reasoncodes import ReasonCode
 
 from wheeltap_edge.backoff import Backoff
-from wheeltap_edge.broker import BrokerOptions, dial, refusal
+from wheeltap_edge.broker import BrokerOptions, dial, no_answer, refusal
 from wheeltap_edge.sources.filters import widest
 from wheeltap_proto.errors import WheeltapError
 
@@ -19,6 +19,7 @@ from wheeltap_proto.errors import WheeltapError
 _BATCH_MESSAGES = 1000
 _BATCH_BYTES = 4 << 20
 _UNSENT_MESSAGES = 20_000
+_REFUSAL_SHOWN_SECONDS = 15  # longer than the publisher waits before it tries again
 
 
 class MqttLink:
@@ -42,6 +43,8 @@ class MqttLink:
         self._inbox: list[mqtt.MQTTMessage] = []
         self._inbox_bytes = 0
         self._delivered: list[int] = []
+        self._refused: set[int] = set()
+        self._refusal = "", 0.0  # the latest, and until when it is shown
         self._was_full = False
         self._unsent = 0
         self.is_up = False
@@ -53,7 +56,9 @@ class MqttLink:
             f"the broker denied the subscription to {topic}: let this user read it"
             for topic in sorted(self._denied & self._inputs)
         ]
-        return [self._failure] if self._failure else denied
+        why, shown_until = self._refusal
+        refused = [why] if time.monotonic() < shown_until else []
+        return [self._failure] if self._failure else denied + refused
 
     @property
     def has_more(self) -> bool:
@@ -70,7 +75,6 @@ class MqttLink:
         return self._dialling is not None
 
     def subscribe_to(self, filters: set[str], echo: str | None) -> None:
-        """The broker may deny `echo` without that being a problem."""
         self._inputs = filters
         wanted = widest(filters | {echo} if echo else filters)
         added = wanted - self._filters
@@ -138,6 +142,11 @@ class MqttLink:
         delivered, self._delivered = self._delivered, []
         return delivered
 
+    def take_refused(self) -> set[int]:
+        """The same for those that the broker turned down, which only MQTT 5 can say."""
+        refused, self._refused = self._refused, set()
+        return refused
+
     def announce(self, status: str) -> int | None:
         return self.publish(self._status_topic, status.encode(), 1, retain=True)
 
@@ -152,7 +161,7 @@ class MqttLink:
         client.on_disconnect = self._on_disconnect
         client.on_subscribe = self._on_subscribe
         client.on_message = self._on_message
-        client.on_publish = lambda _client, _data, mid, *_: self._delivered.append(mid)
+        client.on_publish = self._on_publish
         self._client = client
 
     def _lose(self, why: str) -> None:
@@ -178,6 +187,7 @@ class MqttLink:
         self._asked.clear()
         self._denied.clear()
         self._delivered.clear()
+        self._refused.clear()
         self._subscribe(self._filters)
         self.announce("up")
 
@@ -187,15 +197,20 @@ class MqttLink:
         if client is self._client and self.is_up:
             self._lose(f"lost the broker {self._broker} ({code})")
         elif client is self._client:
-            self._lose(
-                f"the broker {self._broker} hung up without an answer: "
-                "check whether it needs TLS or a client certificate"
-            )
+            self._lose(no_answer(self._broker))
 
     def _on_subscribe(self, _c: Any, _data: Any, mid: int, codes: list[ReasonCode], _: Any) -> None:
         topic = self._asked.pop(mid, None)
         if topic and codes[0].is_failure:
             self._denied.add(topic)
+
+    def _on_publish(self, _client: Any, _data: Any, mid: int, code: ReasonCode, _: Any) -> None:
+        if not code.is_failure:
+            self._delivered.append(mid)
+            return
+        self._refused.add(mid)
+        why = f"the broker refuses this agent's messages ({code}): let this user write its topics"
+        self._refusal = why, time.monotonic() + _REFUSAL_SHOWN_SECONDS
 
     def _on_message(self, _client: Any, _data: Any, message: mqtt.MQTTMessage) -> None:
         self._inbox.append(message)

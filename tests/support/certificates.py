@@ -1,0 +1,24 @@
+"""Certificates for brokers and their clients, from a CA that the test makes."""
+
+from datetime import timedelta
+
+from wheeltap_proto.credentials import key_to_pem
+from wheeltap_server.fleet.authority import Authority, Subject
+
+
+class Certificates:
+    def __init__(self, folder):
+        folder.mkdir(exist_ok=True)
+        self._authority = Authority(folder / "authority.pem")
+        self._folder = folder
+        self.ca = folder / "ca.crt"
+
+    def issue(self, name, *hosts):
+        """The paths of a certificate and its key: a server's if it has `hosts`."""
+        subject = Subject("server" if hosts else "client", name)
+        made = self._authority.issue(subject, timedelta(days=1), hosts)
+        certificate, key = self._folder / f"{name}.crt", self._folder / f"{name}.key"
+        self.ca.write_bytes(made.ca_pem)
+        key.write_bytes(key_to_pem(made.key))
+        certificate.write_bytes(made.own_pem.removeprefix(key.read_bytes()))
+        return certificate, key
