@@ -147,9 +147,13 @@ def unpack(content: bytes) -> Readings:
         times = np.frombuffer(packed.times, np.int64)
         values = np.frombuffer(packed.values).reshape(len(times), len(packed.names))
         return Samples(packed.names, times, values, packed.dated, packed.held)
-    return Records(
+    records = Records(
         packed.rows,
         None if packed.times is None else np.frombuffer(packed.times, np.int64),
         {name: np.frombuffer(column) for name, column in packed.numbers.items()},
         {name: np.array(column, object) for name, column in packed.texts.items()},
     )
+    columns = [records.times, *records.numbers.values(), *records.texts.values()]
+    if any(column is not None and len(column) != records.rows for column in columns):
+        raise ValueError("the columns do not have the stated number of rows")
+    return records

@@ -3,7 +3,7 @@
 import base64
 import zlib
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Self
 
 import msgspec
@@ -14,13 +14,14 @@ from cryptography.x509.oid import NameOID
 
 from wheeltap_proto.errors import WheeltapError
 
+CURVE = ec.SECP256R1()
 BACKDATING = timedelta(days=1)  # of certificates, for clocks that are a little slow
 
 _TOKEN_PREFIX = "wt1."
 
 
 def new_key() -> ec.EllipticCurvePrivateKey:
-    return ec.generate_private_key(ec.SECP256R1())
+    return ec.generate_private_key(CURVE)
 
 
 def key_to_pem(key: ec.EllipticCurvePrivateKey) -> bytes:
@@ -49,10 +50,23 @@ class Credentials:
         return str(self.certificate.subject.get_attributes_for_oid(NameOID.USER_ID)[0].value)
 
     @property
+    def grant(self) -> str:
+        """Shared by a token and by every certificate that follows from it."""
+        return str(self.certificate.subject.get_attributes_for_oid(NameOID.SERIAL_NUMBER)[0].value)
+
+    @property
+    def expiry(self) -> datetime:
+        return self.certificate.not_valid_after_utc
+
+    @property
+    def has_expired(self) -> bool:
+        return datetime.now(UTC) > self.expiry
+
+    @property
     def renewal_time(self) -> datetime:
         """A third into its life, which leaves the rest for an outage."""
         issued = self.certificate.not_valid_before_utc + BACKDATING
-        return issued + (self.certificate.not_valid_after_utc - issued) / 3
+        return issued + (self.expiry - issued) / 3
 
     @property
     def ca_pem(self) -> bytes:
@@ -86,7 +100,7 @@ class Credentials:
             packed = zlib.decompress(base64.urlsafe_b64decode(text + "=="))
             secret, certificate, ca = msgspec.msgpack.decode(packed, type=list[bytes])
             return cls(
-                ec.derive_private_key(int.from_bytes(secret), ec.SECP256R1()),
+                ec.derive_private_key(int.from_bytes(secret), CURVE),
                 x509.load_der_x509_certificate(certificate),
                 x509.load_der_x509_certificate(ca),
             )

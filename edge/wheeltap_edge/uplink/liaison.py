@@ -6,8 +6,10 @@ import msgspec
 
 from wheeltap_edge.roster import Roster
 from wheeltap_edge.state.folder import State
-from wheeltap_edge.uplink.identity import Identity, NotAdmittedError
-from wheeltap_edge.uplink.stream import Session, Stream
+from wheeltap_edge.uplink.failures import NotAdmittedError
+from wheeltap_edge.uplink.identity import Identity
+from wheeltap_edge.uplink.session import Session
+from wheeltap_edge.uplink.stream import Stream
 from wheeltap_proto.assets import Assignment
 from wheeltap_proto.health import AgentHealth
 from wheeltap_proto.incident import Incident

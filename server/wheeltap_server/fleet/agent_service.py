@@ -17,12 +17,16 @@ from wheeltap_proto.v1.fleet_pb2 import (
     IncidentsStored,
     ToAgent,
 )
-from wheeltap_server.fleet.allowance import Allowance
+from wheeltap_server.fleet.allowance import MOST_CALLS, Allowance
 from wheeltap_server.fleet.authority import RefusedError, Subject
-from wheeltap_server.fleet.callers import Context, caller_of
+from wheeltap_server.fleet.callers import Context, caller_of, seconds_left
 from wheeltap_server.fleet.fleet import Fleet
+from wheeltap_server.fleet.intake import IncidentIntake
 from wheeltap_server.fleet.links import Link
-from wheeltap_server.fleet.reports import Reports
+from wheeltap_server.fleet.reports import HealthReports
+
+_HELLO_SECONDS = 30
+_DISPLACED = "another machine connected with this agent's certificate: give each its own token"
 
 log = logging.getLogger(__name__)
 
@@ -30,50 +34,78 @@ log = logging.getLogger(__name__)
 class AgentService:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
-        self._reports = Reports(fleet)
-        self._allowances: defaultdict[str, Allowance] = defaultdict(Allowance)
+        self._health = HealthReports(fleet)
+        self._incidents = IncidentIntake(fleet)
+        # Not by name, or a revoked certificate could use up what its successor is allowed.
+        self._allowances: defaultdict[Subject, Allowance] = defaultdict(Allowance)
 
     async def Join(self, request: CertificateRequest, context: Context) -> Certificate:
-        caller = await self._caller(context, "join")
-        async with _refusals(context):
-            with self._fleet.store.transaction():
-                certificate = self._fleet.agents.admit(caller, request.csr_pem)
-                self._fleet.audit.note(f"agent {caller.name}", "join", f"from {context.peer()}")
-        self._fleet.links.disconnect(caller.name)
+        fleet = self._fleet
+        async with self._call(context, "join") as caller:
+            with fleet.store.transaction():
+                if fleet.agents.admit(caller, request.csr_pem):
+                    fleet.audit.note(f"agent {caller.name}", "join", f"from {context.peer()}")
+                certificate = fleet.agents.renew(caller, request.csr_pem)
+        fleet.links.disconnect(caller.name)
         return Certificate(pem=certificate.public_bytes(Encoding.PEM))
 
     async def Renew(self, request: CertificateRequest, context: Context) -> Certificate:
-        caller = await self._caller(context, "agent")
-        async with _refusals(context):
+        async with self._call(context, "agent") as caller:
             with self._fleet.store.transaction():
                 certificate = self._fleet.agents.renew(caller, request.csr_pem)
         return Certificate(pem=certificate.public_bytes(Encoding.PEM))
 
     async def Connect(self, messages: AsyncIterator[FromAgent], context: Context) -> None:
-        caller = await self._caller(context, "agent")
-        messages = aiter(messages)
-        first = await anext(messages, FromAgent())
-        async with _refusals(context):
+        async with self._call(context, "agent") as caller:
+            messages = aiter(messages)
+            try:
+                first = await asyncio.wait_for(anext(messages, FromAgent()), _HELLO_SECONDS)
+            except TimeoutError as error:
+                raise WheeltapError("the agent did not say hello") from error
+            await self._allowances[caller].spend(first.ByteSize())
             self._fleet.agents.check(caller)
-        link = Link(caller.name, context.write, set(first.hello.models))
+            link = Link(caller.name, context.write, set(first.hello.models))
+            log.info("agent %s connected from %s", link.agent, context.peer())
+            trouble = await self._hold(link, messages, caller, seconds_left(context))
+            self._fleet.agents.check(caller)
+        if link.agent in self._fleet.links.open:
+            await context.abort(StatusCode.ABORTED, _DISPLACED)
+        await context.abort(StatusCode.UNAVAILABLE, trouble or "the server hung up")
+
+    @asynccontextmanager
+    async def _call(self, context: Context, role: str) -> AsyncIterator[Subject]:
+        """Let a caller in within its allowance, and tell it of whatever the block refuses."""
+        caller = await caller_of(context, role)
+        allowance = self._allowances[caller]
+        if allowance.calls >= MOST_CALLS:
+            await context.abort(StatusCode.RESOURCE_EXHAUSTED, "this agent has too many calls open")
+        allowance.calls += 1
+        try:
+            await allowance.spend_on_call()
+            yield caller
+        except RefusedError as error:
+            log.warning("refused the agent %s at %s, as %s", caller.name, context.peer(), error)
+            await context.abort(StatusCode.PERMISSION_DENIED, str(error))
+        except WheeltapError as error:
+            await context.abort(StatusCode.UNAVAILABLE, str(error))
+        finally:
+            allowance.calls -= 1
+
+    async def _hold(
+        self, link: Link, messages: AsyncIterator[FromAgent], caller: Subject, seconds: float
+    ) -> str:
+        """Serve a stream until it ends or the time is up, and say what went wrong, if anything."""
         self._fleet.links.add(link)
-        log.info("agent %s connected", link.agent)
-        duties = self._push(link), self._read(link, messages, caller.grant), link.is_closed.wait()
+        duties = self._push(link), self._read(link, messages, caller), link.is_closed.wait()
         tasks = [asyncio.create_task(duty) for duty in duties]
         try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            done, _ = await asyncio.wait(tasks, timeout=seconds, return_when="FIRST_COMPLETED")
         finally:
             for task in tasks:
                 task.cancel()
             self._fleet.links.remove(link)
             log.info("agent %s disconnected", link.agent)
-        trouble = [str(task.exception()) for task in done if task.exception()]
-        await context.abort(StatusCode.UNAVAILABLE, "; ".join(trouble) or "the server hung up")
-
-    async def _caller(self, context: Context, role: str) -> Subject:
-        caller = await caller_of(context, role)
-        await self._allowances[caller.grant].spend()
-        return caller
+        return "; ".join(str(task.exception()) for task in done if task.exception())
 
     async def _push(self, link: Link) -> None:
         while await link.is_outdated.wait():
@@ -82,24 +114,14 @@ class AgentService:
                 self._fleet.assets.assignment(link.agent), self._fleet.lineages.for_agents
             )
 
-    async def _read(self, link: Link, messages: AsyncIterator[FromAgent], grant: str) -> None:
+    async def _read(self, link: Link, messages: AsyncIterator[FromAgent], caller: Subject) -> None:
         async for message in messages:
             self._fleet.links.note_sign_of_life(link.agent)
             if message.HasField("history") and link.take_page(message.history):
                 continue  # the server asked for it, at its own pace
+            await self._allowances[caller].spend(message.ByteSize())
             if message.HasField("incidents"):
-                await self._reports.take_incidents(link.agent, message.incidents.incident_json)
+                await self._incidents.take(link.agent, message.incidents.incident_json)
                 await link.send(ToAgent(stored=IncidentsStored()))
             elif message.HasField("health_json"):
-                self._reports.take_health(link.agent, message.health_json)
-            await self._allowances[grant].spend(message.ByteSize())
-
-
-@asynccontextmanager
-async def _refusals(context: Context) -> AsyncIterator[None]:
-    try:
-        yield
-    except RefusedError as error:
-        await context.abort(StatusCode.PERMISSION_DENIED, str(error))
-    except WheeltapError as error:
-        await context.abort(StatusCode.UNAVAILABLE, str(error))
+                self._health.take(link.agent, message.health_json)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from wheeltap_proto.assets import check_name
 from wheeltap_proto.errors import WheeltapError
-from wheeltap_proto.times import to_datetime, wall_time
+from wheeltap_proto.times import DAY
 from wheeltap_server.fleet.authority import (
     Authority,
     RefusedError,
@@ -19,11 +19,12 @@ from wheeltap_server.fleet.authority import (
 )
 from wheeltap_server.fleet.store import Store
 
+_LONGEST_TOKEN_DAYS = 365
+
 
 class Invitation(Struct, frozen=True):
     grant: str
-    expires: datetime
-    used_by: str | None = None  # a key
+    used_by: str | None = None  # a key, which may ask again if the answer was lost
 
 
 class AgentRecord(Struct, frozen=True, kw_only=True):
@@ -52,23 +53,21 @@ class Agents:
         return self.records[name]
 
     def invite(self, name: str, valid_for: int) -> str:
+        """Make a token. One made earlier for this agent can no longer be used."""
+        if valid_for > _LONGEST_TOKEN_DAYS * DAY:
+            raise WheeltapError(f"a token can be valid for up to {_LONGEST_TOKEN_DAYS}d")
         life, grant = timedelta(microseconds=valid_for), secrets.token_hex(8)
-        if life > timedelta(days=365):
-            raise WheeltapError("a token can be valid for up to 365d")
         record = self.ensure(name)
         token = self._authority.issue(Subject("join", name, grant), life)
-        invitation = Invitation(grant, token.certificate.not_valid_after_utc)
-        self.records[name] = replace(record, invitation=invitation)
+        self.records[name] = replace(record, invitation=Invitation(grant))
         return token.to_token()
 
-    def admit(self, caller: Subject, csr_pem: bytes) -> x509.Certificate:
-        """Spend a token. Any certificate that the agent had before stops working."""
+    def admit(self, caller: Subject, csr_pem: bytes) -> bool:
+        """Spend a token, and say whether it was new. The agent's old certificates stop working."""
         record = self.records.get(caller.name)
         invitation = record and record.invitation
         if not record or not invitation or invitation.grant != caller.grant:
             raise RefusedError("its token was replaced or revoked")
-        if invitation.expires < to_datetime(wall_time()):
-            raise RefusedError("its token has expired")
         key = fingerprint(requested_key(csr_pem))
         if invitation.used_by not in (None, key):
             raise RefusedError("its token has been used already")
@@ -78,7 +77,7 @@ class Agents:
             grant=caller.grant,
             is_revoked=False,
         )
-        return self.renew(caller, csr_pem)
+        return invitation.used_by is None
 
     def check(self, caller: Subject) -> None:
         record = self.records.get(caller.name)

@@ -4,16 +4,18 @@ import ipaddress
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from wheeltap_proto.atomic import write_atomically
-from wheeltap_proto.credentials import BACKDATING, Credentials, new_key
+from wheeltap_proto.credentials import BACKDATING, CURVE, Credentials, new_key
 from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.folders import read_private
 from wheeltap_proto.transport import SERVER_NAME
 
 # The server and its operator get new keys at each start, which may be years apart.
@@ -46,7 +48,7 @@ class Authority:
         if not path.exists():
             write_atomically(path, _new_authority().to_pem(), private=True)
         try:
-            self._own = Credentials.from_pem(path.read_bytes())
+            self._own = Credentials.from_pem(read_private(path))
         except (OSError, ValueError) as error:
             raise WheeltapError(f"cannot read {path} ({error}): use `wheeltap restore`") from error
 
@@ -58,7 +60,10 @@ class Authority:
         hosts: Iterable[str] = (),
     ) -> x509.Certificate:
         purpose = ExtendedKeyUsageOID.CLIENT_AUTH
-        draft = _draft(subject.to_name(), self._own.ca.subject, key, life)
+        ca, now = self._own.ca, datetime.now(UTC)
+        # The server's is new at each start, which a gateway with a slow clock must not notice.
+        start = ca.not_valid_before_utc if subject.role == "server" else now - BACKDATING
+        draft = _draft(subject.to_name(), ca.subject, key, start, now + min(life, _AUTHORITY_LIFE))
         if subject.role == "server":
             purpose = ExtendedKeyUsageOID.SERVER_AUTH
             names = map(_host_name, dict.fromkeys([SERVER_NAME, *hosts]))
@@ -79,12 +84,11 @@ def requested_key(csr_pem: bytes) -> ec.EllipticCurvePublicKey:
     """The key in a signing request. Nothing else in the request is believed."""
     try:
         csr = x509.load_pem_x509_csr(csr_pem)
-        if (
-            isinstance(key := csr.public_key(), ec.EllipticCurvePublicKey)
-            and csr.is_signature_valid
-        ):
-            return key
-    except ValueError:
+        key = csr.public_key()
+        is_usual = isinstance(key, ec.EllipticCurvePublicKey) and key.curve.name == CURVE.name
+        if is_usual and csr.is_signature_valid:
+            return cast("ec.EllipticCurvePublicKey", key)
+    except (ValueError, UnsupportedAlgorithm, x509.InvalidVersion):
         pass
     raise RefusedError("its certificate request is not valid")
 
@@ -96,7 +100,7 @@ def fingerprint(key: ec.EllipticCurvePublicKey) -> str:
 
 
 def _new_authority() -> Credentials:
-    key = new_key()
+    key, now = new_key(), datetime.now(UTC)
     # A name of its own lets TLS say that another server's certificate is from an unknown issuer.
     label = f"wheeltap {fingerprint(key.public_key())[-8:]}"
     name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, label)])
@@ -112,7 +116,7 @@ def _new_authority() -> Credentials:
         decipher_only=False,
     )
     certificate = (
-        _draft(name, name, key.public_key(), _AUTHORITY_LIFE)
+        _draft(name, name, key.public_key(), now - BACKDATING, now + _AUTHORITY_LIFE)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(signs_certificates, critical=True)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
@@ -122,15 +126,21 @@ def _new_authority() -> Credentials:
 
 
 def _draft(
-    subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePublicKey, life: timedelta
+    subject: x509.Name,
+    issuer: x509.Name,
+    key: ec.EllipticCurvePublicKey,
+    start: datetime,
+    end: datetime,
 ) -> x509.CertificateBuilder:
-    now = datetime.now(UTC)
-    serial = x509.random_serial_number()
-    return x509.CertificateBuilder(issuer, subject, key, serial, now - BACKDATING, now + life)
+    return x509.CertificateBuilder(issuer, subject, key, x509.random_serial_number(), start, end)
 
 
 def _host_name(host: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ipaddress.ip_address(host))
     except ValueError:
+        pass
+    try:
         return x509.DNSName(host.encode("idna").decode())
+    except UnicodeError as error:
+        raise WheeltapError(f"{host!r} is not a host name: check --public-name") from error

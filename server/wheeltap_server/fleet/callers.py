@@ -1,5 +1,6 @@
 """Who is calling, as their certificate says."""
 
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 import grpc
@@ -13,11 +14,20 @@ else:
     Context = grpc.aio.ServicerContext
 
 
+def certificate_of(context: Context) -> x509.Certificate:
+    """TLS has checked that our CA made it, and that the caller holds its key."""
+    return x509.load_pem_x509_certificate(next(iter(context.auth_context()["x509_pem_cert"])))
+
+
+def seconds_left(context: Context) -> float:
+    return (certificate_of(context).not_valid_after_utc - datetime.now(UTC)).total_seconds()
+
+
 async def caller_of(context: Context, role: str) -> Subject:
-    """TLS has checked that our CA made the certificate, and that it has not expired."""
-    pem = next(iter(context.auth_context()["x509_pem_cert"]))
-    caller = Subject.of(x509.load_pem_x509_certificate(pem))
+    caller = Subject.of(certificate_of(context))
     if caller.role != role:
         refusal = f"this call is for the role {role}, and the certificate's role is {caller.role}"
         await context.abort(grpc.StatusCode.PERMISSION_DENIED, refusal)
+    if seconds_left(context) < 0:  # TLS looks only when a connection opens, and it may stay open
+        await context.abort(grpc.StatusCode.UNAUTHENTICATED, "its certificate or token has expired")
     return caller
