@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 
 from tests.support.processes import WHEELTAP, WHEELTAP_EDGE, Server, run
+from wheeltap_edge.uplink.download import Download
 from wheeltap_edge.uplink.identity import Identity
-from wheeltap_edge.uplink.stream import Download
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.incident import Evidence, Incident, incident_id
 from wheeltap_proto.times import to_datetime
