@@ -18,7 +18,7 @@ class Traffic(Struct, frozen=True, kw_only=True):
 
     source: str | None  # None where they come from many sources, or name none
     count: int
-    probability: float | None = None  # of the class, for the record that scored highest
+    probability: float | None = None  # of the class, for the record that the signals are from
     samples: tuple[Sample, ...] = ()
 
 

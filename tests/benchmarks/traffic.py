@@ -6,7 +6,7 @@ import time
 import numpy as np
 import pandas as pd
 
-from tests.benchmarks.papers import intrusions
+from tests.benchmarks.papers import contenders, intrusions
 from tests.benchmarks.papers.results import kept, parse_options, print_table
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.backtest import backtest
@@ -21,12 +21,12 @@ def unseen_family(training, test, members, device):
     family = pd.concat([training, test]).query("`class` in @members")
     known = training.query("`class` not in @members")
     judged = pd.concat([test.query("`class` == 'normal'"), family])
-    model = train([intrusions.as_dataset(known)], TrainOptions(), device=device)
-    result = backtest(model, intrusions.as_dataset(judged))
+    model = train([contenders.as_dataset(known)], TrainOptions(), device=device)
+    result = backtest(model, contenders.as_dataset(judged))
     figures, attack = result.figures, result.faulty
 
-    rows, unseen = intrusions.features_for_trees(known, judged)
-    trees = intrusions.lightgbm(0).fit(rows, known["class"] != "normal")
+    rows, unseen = contenders.features_for_trees(known, judged)
+    trees = contenders.lightgbm(0).fit(rows, known["class"] != "normal")
     odds = trees.predict(unseen, raw_score=True)
     caught = np.mean(odds[attack] > np.quantile(odds[~attack], 1 - figures.false_alarms))
     return [figures.false_alarms, figures.caught, caught]
@@ -54,13 +54,13 @@ def updates(title, table, device):
     training, test = intrusions.split(table, seed=0)
     services, normal = NEW_SERVICES[title], training["class"] == "normal"
     first = training[~(normal & training["service"].isin(services))]
-    model = train([intrusions.as_dataset(first, "first")], TrainOptions(), device=device)
+    model = train([contenders.as_dataset(first, "first")], TrainOptions(), device=device)
     groups = test["class"].where(test["class"] != "normal", "normal, first")
     groups = groups.mask(
         (test["class"] == "normal") & test["service"].isin(services), "normal, " + test["service"]
     )
     groups = groups.where(groups.map(groups.value_counts()) >= FEWEST_TO_JUDGE).to_numpy()
-    unseen = intrusions.as_dataset(test)
+    unseen = contenders.as_dataset(test)
 
     def state(model, seconds, objections=()):
         start = time.process_time()
@@ -74,7 +74,7 @@ def updates(title, table, device):
 
     states = {"Trained": state(model, 0)}
     for service in services:
-        new = intrusions.as_dataset(training[normal & (training["service"] == service)], service)
+        new = contenders.as_dataset(training[normal & (training["service"] == service)], service)
         start = time.process_time()
         model = learn(model, [new], TrainOptions(), force=True, device=device)
         objections = model.manifest.lineage[-1].verdict.objections

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from sklearn.decomposition import PCA
 
-from tests.benchmarks.papers import intrusions
+from tests.benchmarks.papers import contenders, intrusions
 from tests.benchmarks.papers import vlstm_baselines as baselines
 from tests.benchmarks.papers.results import kept, parse_options, print_table, save_plot, spread
 from wheeltap_edge.detect.detector import Scores
@@ -22,6 +22,7 @@ from wheeltap_server.learn.records.watcher import Watcher
 from wheeltap_server.learn.training import train
 
 OURS, STATED = "wheeltap", "VLSTM as stated"
+TREES = ("LightGBM", "LightGBM, two classes")
 COLUMNS = {
     "Precision": "precision",
     "Recall": "caught",
@@ -35,9 +36,9 @@ DRAWN_ROWS = 1500
 
 
 def ours(training, test, seed, device):
-    advances, unseen = [], intrusions.as_dataset(test)
+    advances, unseen = [], contenders.as_dataset(test)
     model = train(
-        [intrusions.as_dataset(training)], TrainOptions(seed=seed), advances.append, device
+        [contenders.as_dataset(training)], TrainOptions(seed=seed), advances.append, device
     )
     # LightGBM is timed here, so that both are timed in one run.
     trees = _lightgbm(training, test, seed)
@@ -48,6 +49,8 @@ def ours(training, test, seed, device):
         "speed": trees.pop("seconds") / seconds,
         "microseconds": 1e6 * seconds / len(test),
         "LightGBM": trees,
+        "LightGBM, two classes": _lightgbm(*map(_attack_or_not, (training, test)), seed)
+        | {"macro_f1": None},
         "losses": [advance.losses for advance in advances if advance.stage == STAGE],
         "pictures": _pictures(
             classifier.vlstm, classifier.inputs(values), classifier.inputs.ranks(values)
@@ -74,10 +77,14 @@ def baseline(method, training, test, seed, device):
 
 def _lightgbm(training, test, seed):
     classes, labels, _, _ = _numbered(training, test)
-    rows, unseen = intrusions.features_for_trees(training, test)
-    model = intrusions.lightgbm(seed).fit(rows, labels.numpy())
+    rows, unseen = contenders.features_for_trees(training, test)
+    model = contenders.lightgbm(seed).fit(rows, labels.numpy())
     chances, seconds = _timed(lambda: model.predict_proba(unseen))
     return _figures(chances, classes, test) | {"seconds": seconds}
+
+
+def _attack_or_not(table):
+    return table.assign(**{"class": table["class"].where(table["class"] == "normal", "attack")})
 
 
 def _timed(work):
@@ -151,7 +158,7 @@ def evaluate(title, splits, options):
     }
     if OURS in results:
         runs = results[OURS]
-        results = {OURS: runs, "LightGBM": [run["LightGBM"] for run in runs]} | results
+        results = {OURS: runs} | {name: [run[name] for run in runs] for name in TREES} | results
         print(f"Scoring takes {spread([run['microseconds'] for run in runs], '.1f')} µs a record,")
         print(f"{spread([run['speed'] for run in runs], '.1f')} times as fast as LightGBM.\n")
     rows = [

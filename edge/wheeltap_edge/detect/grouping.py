@@ -23,18 +23,10 @@ _HALF_LIFE = 5 * MINUTE
 _DRAIN = 0.2  # for each other record; with 2% flagged, that is ten times the false evidence
 _MOST_FOR_UNKNOWN = 4.0  # of one record: every network has its harmless one-offs
 _STILL_HIGH = 0.75  # of the opening level
+_AMID = 100  # odd records next to a named attack's are part of it; more are one of their own
 _SWEEP = 10 * SECOND
 _CROWD = 3  # with this many incidents open, one record alone opens no other: it may be spoofed
 _SCATTERED_SHARE = 0.2  # of a record's evidence counts against MANY, so its source opens first
-
-
-class Example(Struct):
-    """What is told of the record in a group that scored highest."""
-
-    score: float
-    probability: float | None
-    regime: str | None
-    evidence: tuple[Evidence, ...]
 
 
 class Group(Struct):
@@ -53,12 +45,25 @@ class Group(Struct):
     reported_count: int = 0
     samples: list[Sample] = field(default_factory=list)
     peak_score: float = 0.0
-    example: Example | None = None
+    probability: float | None = None
+    regime: str | None = None
+    evidence: tuple[Evidence, ...] = ()
 
 
 class Suspect(Struct):
     records: int = 0
     groups: dict[str, Group] = field(default_factory=dict)
+    named: str = ""  # the class of its last record that had one
+    named_at: int = 0
+
+    def attack_under_way(self) -> str | None:
+        """The open incident that an odd record is part of, as it lies amid that one's records."""
+        if self.is_open(UNKNOWN) or self.records - self.named_at > _AMID:
+            return None
+        return self.named if self.is_open(self.named) else None
+
+    def is_open(self, class_: str) -> bool:
+        return class_ in self.groups and self.groups[class_].open
 
 
 class Grouping(Struct):
@@ -118,18 +123,19 @@ class Grouping(Struct):
 
     def _add_to_source(self, now: int, source: str, class_: str, weight: float) -> Group:
         suspect = self._suspect(source)
-        if class_ == UNKNOWN:  # odd flows amid a named attack are part of it
-            class_ = next((name for name, group in suspect.groups.items() if group.open), class_)
+        if class_ == UNKNOWN:
+            class_ = suspect.attack_under_way() or UNKNOWN
+        else:
+            suspect.named, suspect.named_at = class_, suspect.records
         if self.open_sources >= _CROWD:
             weight = min(weight, self.opening_level / _CROWD)
         group = self._weigh(suspect, source, class_, now, weight)
         if group.open or group.level < self.opening_level or self.open_sources >= MAX_OPEN:
             return group
-        unnamed = suspect.groups.get(UNKNOWN)
-        if unnamed is not None and unnamed.open:
+        if suspect.is_open(UNKNOWN) and suspect.groups[UNKNOWN].count <= _AMID:
             # An attack's first flows are often merely odd. Its incident now gets its name.
-            suspect.groups[class_] = suspect.groups.pop(UNKNOWN)
-            unnamed.class_, unnamed.example, unnamed.reported_count = class_, None, 0
+            unnamed = suspect.groups[class_] = suspect.groups.pop(UNKNOWN)
+            unnamed.class_, unnamed.reported_count = class_, 0
             unnamed.count += group.count - 1
             return self._weigh(suspect, source, class_, now, group.level)
         group.open = True

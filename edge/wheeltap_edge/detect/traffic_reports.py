@@ -4,22 +4,22 @@ import math
 
 import numpy as np
 
-from wheeltap_edge.detect.grouping import MANY, Example, Group
+from wheeltap_edge.detect.grouping import MANY, Group
 from wheeltap_edge.detect.record_encoding import Values
 from wheeltap_edge.detect.record_scorer import Judged, RecordScorer
+from wheeltap_edge.names import counted
 from wheeltap_edge.readings import Records
 from wheeltap_proto.incident import Evidence, Incident, IncidentState, incident_id
 from wheeltap_proto.record_spec import RecordSpec
 from wheeltap_proto.times import to_datetime, to_iso
 from wheeltap_proto.traffic import UNKNOWN, Sample, Traffic
 
-_SAMPLES = 5
+_SAMPLES = 3  # of the first records; one more is added at each revision
 _MAX_SAMPLE_FIELDS = 100
 _MAX_TEXT = 200
 _FIELDS_SHOWN = 5
 _MIN_SHARE = 0.02
 _GROWTH = 10  # an incident is revised when its count has grown by this factor
-_NEW_PEAK = 1.05  # times the old one, for a record to be examined as the group's example
 
 
 class TrafficReports:
@@ -33,29 +33,24 @@ class TrafficReports:
         self, group: Group, records: Records, values: Values, judged: Judged, row: int
     ) -> Incident | None:
         """Take in one row of an open group, and report the group if that is due."""
-        score = judged.score[row]
-        group.peak_score = max(group.peak_score, float(score))
-        if len(group.samples) < _SAMPLES:
+        group.peak_score = max(group.peak_score, float(judged.score[row]))
+        due = group.count >= _GROWTH * group.reported_count and judged.classes[row] == group.class_
+        if due or len(group.samples) < _SAMPLES:
             group.samples.append(_sample(records, row))
-        example = group.example
-        if example is None or (
-            score > example.score * _NEW_PEAK and judged.classes[row] == group.class_
-        ):
-            probability = float(judged.probability[row])
-            group.example = Example(
-                float(score),
-                None if math.isnan(probability) else round(probability, 3),
-                judged.regime[row],
-                self._evidence(values[row], _sample(records, row)),
-            )
-        return self.report(group) if group.count >= _GROWTH * group.reported_count else None
+        if not due:
+            return None
+        # The latest record speaks for the group. The one that scored highest may be a stray.
+        probability = float(judged.probability[row])
+        group.probability = None if math.isnan(probability) else round(probability, 3)
+        group.regime = judged.regime[row]
+        group.evidence = self._evidence(values[row], group.samples[-1])
+        return self.report(group)
 
     def report(self, group: Group, state: IncidentState = "open") -> Incident:
         key = f"{group.source} {group.class_}"
         group.id = group.id or incident_id(self._asset, "traffic", group.start, key)
         group.revision += 1
         group.reported_count = group.count
-        example = group.example or Example(0.0, None, None, ())
         return Incident(
             id=group.id,
             revision=group.revision,
@@ -67,13 +62,13 @@ class TrafficReports:
             peak_score=round(group.peak_score, 3),
             class_=group.class_,
             model=self._version,
-            regime=example.regime,
+            regime=group.regime,
             summary=self._summary(group),
-            signals=example.evidence,
+            signals=group.evidence,
             traffic=Traffic(
                 source=group.source or None,
                 count=group.count,
-                probability=example.probability,
+                probability=group.probability,
                 samples=tuple(group.samples),
             ),
         )
@@ -88,12 +83,11 @@ class TrafficReports:
         )
 
     def _summary(self, group: Group) -> str:
-        noun = "flow" if self._spec.endpoints.source else "record"
-        counted = f"{group.count:,} {noun}{'' if group.count == 1 else 's'}"
+        records = counted(group.count, "flow" if self._spec.endpoints.source else "record")
         if self._spec.endpoints.source:
-            counted += f" from {'many sources' if group.source == MANY else group.source}"
+            records += f" from {'many sources' if group.source == MANY else group.source}"
         what = "unlike any normal traffic" if group.class_ == UNKNOWN else f"named {group.class_}"
-        return f"{counted}, {what}"
+        return f"{records}, {what}"
 
 
 def _sample(records: Records, row: int) -> Sample:

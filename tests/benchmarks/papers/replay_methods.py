@@ -1,5 +1,6 @@
-"""The four ways of learning tasks in turn that Wiewel and Yang compare, on the product's VAE."""
+"""The ways of learning tasks in turn that Wiewel and Yang compare, on the product's VAE."""
 
+import copy
 from dataclasses import dataclass
 
 import torch
@@ -41,17 +42,33 @@ def lower_bound(vae, tasks, task, plan):
 def generative_replay(vae, tasks, task, plan):
     """GR: the newest task, and drawn rows in place of the older ones, in proportion."""
     sizes = [len(rows) for rows in tasks.train[: task + 1]]
-    replay_only(vae, plan, tasks.train[task], sizes[-1] / sum(sizes))
+    replay_only(vae, Replay(vae, noise=False), plan, tasks.train[task], sizes[-1] / sum(sizes))
 
 
-def replay_only(vae, plan, rows, real_share=0.0):
-    replay = Replay(vae, noise=False)
+def replay_only(vae, replay, plan, rows, real_share=0.0):
 
     def loss(batch):
         real = torch.rand_like(batch[:, :1]) < real_share
         return vae(torch.where(real, batch, replay.draw(len(batch)))).losses()
 
     fit(vae, loss, [rows], _schedule(plan.steps, plan))
+
+
+class FrozenReplay:
+    """GR as wheeltap does it: each task is drawn from a decoder that saw its real rows."""
+
+    def __init__(self, noise=False):
+        self._replays, self.noise = [], noise
+
+    def __call__(self, vae, tasks, task, plan):
+        if not self._replays:
+            self._replays.append(Replay(vae, noise=self.noise))
+        older = zip(self._replays, tasks.train, strict=False)
+        drawn = [replay.draw(len(rows)) for replay, rows in older]
+        _train(vae, torch.cat([*drawn, tasks.train[task]]), plan.steps, plan)
+        own = copy.deepcopy(vae)
+        lower_bound(own, tasks, task, plan)
+        self._replays.append(Replay(own, noise=self.noise))
 
 
 class Ewc:

@@ -37,6 +37,8 @@ def kept(folder, name, compute):
 
 def spread(values, style=".3f"):
     """The mean over seeds and their standard deviation."""
+    if None in values:
+        return ""
     mean = format(np.mean(values), style)
     return f"{mean} ± {np.std(values, ddof=1):{style}}" if len(values) > 1 else mean
 

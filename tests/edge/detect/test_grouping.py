@@ -46,6 +46,12 @@ def test_an_attack_that_is_first_only_odd_is_one_incident_with_its_name():
     assert (group.class_, group.count, group.start) == ("scan", 30, 0)
 
 
+def test_a_named_attack_does_not_hide_a_new_one_from_the_same_source():
+    flows = ([("a", "beacon", 30)] + [("a", "unknown", 9)] * 500) * 4
+    groups, _ = feed(Grouping(), flows)
+    assert [(group.class_, group.count) for group in groups] == [("beacon", 104), ("unknown", 1900)]
+
+
 def test_stray_flags_do_not_keep_an_incident_open():
     grouping = Grouping()
     [group], _ = feed(grouping, [("h0", "unknown", 9)] * 100)

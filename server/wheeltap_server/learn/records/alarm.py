@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 BUDGET = 0.02  # the share of normal records that may be flagged
 
+_CAUTION = 1.5  # standard errors
 _TAIL = 0.05  # the share of normal rows whose spread sets the score's unit
 _MIN_UNIT = 1.5  # nats
 _TIE = 1e-2  # raw outputs this close count as equal, so that rounding never decides an alarm
@@ -41,5 +42,5 @@ class Alarm(nn.Module):
 
 
 def safe_budget(rows: int) -> float:
-    """The share to aim at with this many held-out rows: a standard error under the budget."""
-    return max(BUDGET - math.sqrt(BUDGET / rows), BUDGET / 2)
+    """The share to aim at with this many held-out rows: low enough to stay within the budget."""
+    return max(BUDGET - _CAUTION * math.sqrt(BUDGET / rows), BUDGET / 2)

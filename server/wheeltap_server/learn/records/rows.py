@@ -34,7 +34,7 @@ def records_of(dataset: Dataset) -> Records:
     return dataset.readings
 
 
-def counted(datasets: Sequence[Dataset], endpoints: Endpoints | None) -> Records:
+def joined(datasets: Sequence[Dataset], endpoints: Endpoints | None) -> Records:
     """The datasets end to end. With `endpoints`, each has its connections counted as an agent's."""
     parts = list(map(records_of, datasets))
     if endpoints is not None:
@@ -45,7 +45,7 @@ def counted(datasets: Sequence[Dataset], endpoints: Endpoints | None) -> Records
 def encoded(datasets: Sequence[Dataset], spec: RecordSpec, device: torch.device) -> Tensor:
     """The datasets as the graph of a model with this spec takes them."""
     counts = any(field.counted for field in spec.fields)
-    records = counted(datasets, spec.endpoints if counts else None)
+    records = joined(datasets, spec.endpoints if counts else None)
     return torch.from_numpy(Encoder(spec.fields).encode(records)).to(device)
 
 

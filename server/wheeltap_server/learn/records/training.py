@@ -22,7 +22,7 @@ from wheeltap_server.learn.records.calibration import Normal, calibrate
 from wheeltap_server.learn.records.classifier import Classifier
 from wheeltap_server.learn.records.fields import choose_fields, describe_fields
 from wheeltap_server.learn.records.profile import Profile
-from wheeltap_server.learn.records.rows import MIN_NORMAL_ROWS, counted, hold_out, records_of
+from wheeltap_server.learn.records.rows import MIN_NORMAL_ROWS, hold_out, joined, records_of
 from wheeltap_server.learn.records.watcher import Watcher
 
 MAX_CLASSES = 200
@@ -38,10 +38,10 @@ def train(
 ) -> Model:
     classes, labels = _number_labels(datasets, options.normal)
     normal = labels == 0
-    choice = choose_fields(counted(datasets, None))
+    choice = choose_fields(joined(datasets, None))
     timed = all(records_of(dataset).times is not None for dataset in datasets)
     ends = choice.endpoints
-    records = counted(datasets, ends if timed and ends.source and ends.destination else None)
+    records = joined(datasets, ends if timed and ends.source and ends.destination else None)
     fields = describe_fields(records, normal, choice)
     values = torch.from_numpy(Encoder(fields).encode(records)).to(device)
     held = torch.from_numpy(hold_out(labels, timed=timed)).to(device)

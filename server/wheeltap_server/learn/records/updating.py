@@ -25,9 +25,9 @@ from wheeltap_server.learn.records.profile import Profile
 from wheeltap_server.learn.records.router import Router
 from wheeltap_server.learn.records.rows import (
     MIN_NORMAL_ROWS,
-    counted,
     encoded,
     hold_out,
+    joined,
     records_of,
 )
 from wheeltap_server.learn.records.watcher import Watcher
@@ -53,7 +53,7 @@ def learn(
         raise WheeltapError(
             f"{normal.sum()} records are normal, and learning needs {MIN_NORMAL_ROWS}: give more"
         )
-    records = counted(datasets, None).take(normal)
+    records = joined(datasets, None).take(normal)
     spec = replace(spec, fields=with_new_categories(spec.fields, records))
     parts = [encoded([dataset], spec, device) for dataset in datasets]
     values = torch.cat(parts)[torch.tensor(normal)]
