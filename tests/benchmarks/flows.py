@@ -12,7 +12,7 @@ from tests.benchmarks.papers.intrusions import find
 from tests.benchmarks.papers.results import parse_options, print_table
 from tests.support.mosquitto import Mosquitto
 from tests.support.processes import Agent, latest_state
-from tests.support.traffic import START, as_lines, as_records, first, labelled_model
+from tests.support.traffic import START, as_dataset, as_lines, as_records, first, labelled_model
 from tests.support.waiting import eventually
 from wheeltap_edge.detect.loading import open_detector
 from wheeltap_edge.formats.flows import FlowDecoder
@@ -20,14 +20,15 @@ from wheeltap_edge.sources.logfile import FollowedLog
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.backtest import backtest
-from wheeltap_server.demo.flows import Network, merge
-from wheeltap_server.learn.training import train
+from wheeltap_server.demo.flows import PLANT, Conversation, Network, merge
+from wheeltap_server.learn.training import learn, train
 from wheeltap_server.tables.options import TableOptions
 from wheeltap_server.tables.reading import read_table
 
 CAPTURE = "CTU-IoT-Malware-Capture-34-1.conn.log.labeled"
 LABEL, NORMAL = "detailed-label", "-"
 TIMED_FLOWS = 200_000
+REGIMES = 20
 SOURCES, BATCH = 1_000_000, 20_000
 ASSET = AssetConfig(name="network")
 
@@ -119,6 +120,44 @@ def cost(folder):
     print_table(["", "Flows a second a core"], rows)
 
 
+def regimes():
+    """Cost and size as one new conversation after another is learned."""
+    model, plant, rows = labelled_model(), PLANT, []
+    for number in range(1, REGIMES + 1):
+        if number > 1:
+            talk = Conversation(
+                f"192.0.2.{100 + number}",
+                "192.0.2.99",
+                9000 + number,
+                "tcp",
+                None,
+                1.0,
+                5 * number,
+                40 * number,
+                60,
+            )
+            new = as_dataset(first(500, Network(number).normal(START, (talk,))), f"talk {number}")
+            start, plant = time.process_time(), (*plant, talk)
+            model = learn(model, [new], TrainOptions())
+            seconds = time.process_time() - start
+        if number in (1, 2, REGIMES // 2, REGIMES):
+            records = as_records(first(BATCH, Network(seed=99).normal(START, plant)))
+            detector, start = open_detector(model, ASSET), time.process_time()
+            flagged = detector.feed(records).scores.anomaly.mean()
+            each = 1e6 * (time.process_time() - start) / BATCH
+            update = f"{seconds:.0f} s" if number > 1 else ""
+            rows.append(
+                [
+                    str(number),
+                    f"{flagged:.1%}",
+                    f"{each:.1f} µs",
+                    update,
+                    f"{len(model.to_bytes()) / 1e6:.1f} MB",
+                ]
+            )
+    print_table(["Regimes", "FAR", "A flow", "Update", "Model"], rows)
+
+
 def memory():
     """A flood in which each flow has a source of its own."""
     detector, incidents, rows = _detector(), set(), []
@@ -147,12 +186,14 @@ def _detector():
 
 
 def main():
-    options = parse_options(__doc__, ("capture", "cost", "memory"))
+    options = parse_options(__doc__, ("capture", "cost", "regimes", "memory"))
     with tempfile.TemporaryDirectory() as folder:
         if "capture" in options.only:
             capture(options.data, Path(folder))
         if "cost" in options.only:
             cost(Path(folder))
+    if "regimes" in options.only:
+        regimes()
     if "memory" in options.only:
         memory()
 

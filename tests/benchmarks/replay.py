@@ -13,7 +13,7 @@ from wheeltap_server.learn.fit import seeded
 from wheeltap_server.learn.replay import Replay
 
 SETS = {
-    "kdd": ("KDD Cup 99", replay_data.kdd, methods.Plan(first_steps=3000, steps=40, batch=256)),
+    "kdd": ("KDD Cup 99", replay_data.kdd, methods.Plan(first_steps=3000, steps=150, batch=256)),
     "mnist": ("MNIST", replay_data.mnist, methods.Plan(first_steps=400, steps=240, batch=128)),
 }
 REPEATED_REPLAYS = 9

@@ -86,8 +86,8 @@ def main():
     options = parse_options(__doc__, ("unseen", "updates"))
     unsw = intrusions.read_unsw(options.data, "testing")
     sets = {
-        "UNSW-NB15": (unsw, {name: [name] for name in sorted(set(unsw["class"]) - {"normal"})}),
         "KDD": (intrusions.read_kdd(options.data), intrusions.KDD_FAMILIES),
+        "UNSW-NB15": (unsw, {name: [name] for name in sorted(set(unsw["class"]) - {"normal"})}),
     }
     for title, (table, families) in sets.items():
         if "unseen" in options.only:

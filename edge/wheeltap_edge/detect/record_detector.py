@@ -14,13 +14,14 @@ from wheeltap_edge.detect.grouping import QUIET, Grouping
 from wheeltap_edge.detect.record_encoding import Encoder, texts_of
 from wheeltap_edge.detect.record_health import RecordHealth
 from wheeltap_edge.detect.record_scorer import Judged, RecordScorer
+from wheeltap_edge.detect.signal_reports import Reporter, closed
 from wheeltap_edge.detect.traffic_reports import TrafficReports
 from wheeltap_edge.readings import Readings, Records
 from wheeltap_proto.assets import AssetConfig
-from wheeltap_proto.incident import Incident, incident_id
+from wheeltap_proto.incident import Incident
 from wheeltap_proto.model import Model
 from wheeltap_proto.record_spec import RecordSpec
-from wheeltap_proto.times import format_duration, to_datetime
+from wheeltap_proto.times import format_duration
 
 
 class _Snapshot(msgspec.Struct, tag="records"):
@@ -36,12 +37,11 @@ class RecordDetector:
         if not isinstance(spec, RecordSpec):
             raise ValueError("not a model of records")
         self._spec = spec
-        self._asset = asset.name
-        self._version = model.version
+        self._reporter = Reporter(asset.name, model.version)
         self._counts_connections = any(field.counted for field in spec.fields)
         self._encoder = Encoder(spec.fields)
         self._scorer = RecordScorer(model, spec)
-        self._reports = TrafficReports(asset.name, model.version, spec, self._scorer)
+        self._reports = TrafficReports(self._reporter, spec, self._scorer)
         self._allowed = AllowList(asset.allow)
         self._health = RecordHealth(spec)
         self._clock = EventClock()
@@ -97,16 +97,9 @@ class RecordDetector:
             incidents = [self._reports.report(group, "closed") for group in ended]
         limit = self._spec.silence
         if limit is not None and quiet_for >= limit and self._clock.now and not self._silence:
-            self._silence = Incident(
-                id=incident_id(self._asset, "data", self._clock.now, "silence"),
-                revision=1,
-                asset=self._asset,
-                state="open",
-                kind="data",
-                start=to_datetime(self._clock.now),
-                class_="silence",
-                model=self._version,
-                summary=f"no record has come for {format_duration(limit)}",
+            summary = f"no record has come for over {format_duration(limit)}"
+            self._silence = self._reporter.opened(
+                "data", self._clock.now, "silence", summary=summary
             )
             incidents.append(self._silence)
         return Detection(incidents=incidents)
@@ -123,7 +116,7 @@ class RecordDetector:
 
     @property
     def problems(self) -> Sequence[str]:
-        return self._health.problems
+        return ([self._silence.summary] if self._silence else []) + self._health.problems
 
     def snapshot(self) -> bytes:
         window = list(self._connections.window)
@@ -150,5 +143,4 @@ class RecordDetector:
         if self._silence is None:
             return []
         silence, self._silence = self._silence, None
-        end = max(to_datetime(now), silence.start)
-        return [msgspec.structs.replace(silence, revision=2, state="closed", end=end)]
+        return [closed(silence, now)]

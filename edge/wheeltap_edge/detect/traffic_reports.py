@@ -7,6 +7,7 @@ import numpy as np
 from wheeltap_edge.detect.grouping import MANY, Group
 from wheeltap_edge.detect.record_encoding import Values
 from wheeltap_edge.detect.record_scorer import Judged, RecordScorer
+from wheeltap_edge.detect.signal_reports import Reporter
 from wheeltap_edge.names import counted
 from wheeltap_edge.readings import Records
 from wheeltap_proto.incident import Evidence, Incident, IncidentState, incident_id
@@ -23,9 +24,8 @@ _GROWTH = 10  # an incident is revised when its count has grown by this factor
 
 
 class TrafficReports:
-    def __init__(self, asset: str, version: str, spec: RecordSpec, scorer: RecordScorer) -> None:
-        self._asset = asset
-        self._version = version
+    def __init__(self, reporter: Reporter, spec: RecordSpec, scorer: RecordScorer) -> None:
+        self._asset, self._version = reporter
         self._spec = spec
         self._scorer = scorer
 

@@ -17,19 +17,23 @@ _Entry = zeek.Conn | suricata.Event
 _EVE = b'"event_type"'
 _FIELDS = "#fields\t"
 _MAX_HEADER = 10_000
-_ZEEK_LINE = re.compile(rb"\d+\.\d+\tC\w+\t[0-9a-f.:]+\t\d+\t[0-9a-f.:]+\t\d+\t(tcp|udp|icmp)\t")
+_EVE_KEYS = (b'"flow_id"', b'"src_ip"', b'"stats"')
+_JSON_LINE = re.compile(rb"^[ \t]*[{\[]", re.MULTILINE)
+_ZEEK_LINE = re.compile(
+    rb"^[ \t]*(#separator |#fields\tts\t|[\d.]+\tC\w+(\t[0-9a-f.:]+\t\d+){2}\t(tcp|udp|icmp)\t)",
+    re.MULTILINE,
+)
 _BAD_LINE = (msgspec.DecodeError, ValueError, RecursionError)
 
 
 def is_flow_log(head: bytes) -> bool:
     """Whether a file or a message that starts so is Zeek's conn log or Suricata's EVE."""
-    head = head.removeprefix(codecs.BOM_UTF8).lstrip()
-    if head.startswith((b"{", b"[")):
-        is_eve = _EVE in head and (
-            b'"flow_id"' in head or b'"stats"' in head or b'"src_ip"' in head
-        )
+    head = head.removeprefix(codecs.BOM_UTF8)
+    # Any line will do: the first may be cut short, or a remark.
+    if _JSON_LINE.search(head):
+        is_eve = _EVE in head and any(key in head for key in _EVE_KEYS)
         return is_eve or b'"id.orig_h"' in head
-    return head.startswith((b"#separator", b"#fields\tts\t")) or bool(_ZEEK_LINE.match(head))
+    return bool(_ZEEK_LINE.search(head))
 
 
 class FlowDecoder:

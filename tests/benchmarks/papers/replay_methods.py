@@ -55,20 +55,20 @@ def replay_only(vae, replay, plan, rows, real_share=0.0):
 
 
 class FrozenReplay:
-    """GR as wheeltap does it: each task is drawn from a decoder that saw its real rows."""
+    """GR as wheeltap does it: each task is drawn, with noise, from a decoder of its real rows."""
 
-    def __init__(self, noise=False):
-        self._replays, self.noise = [], noise
+    def __init__(self):
+        self._replays = []
 
     def __call__(self, vae, tasks, task, plan):
         if not self._replays:
-            self._replays.append(Replay(vae, noise=self.noise))
+            self._replays.append(Replay(vae))
         older = zip(self._replays, tasks.train, strict=False)
         drawn = [replay.draw(len(rows)) for replay, rows in older]
         _train(vae, torch.cat([*drawn, tasks.train[task]]), plan.steps, plan)
         own = copy.deepcopy(vae)
         lower_bound(own, tasks, task, plan)
-        self._replays.append(Replay(own, noise=self.noise))
+        self._replays.append(Replay(own))
 
 
 class Ewc:

@@ -149,6 +149,7 @@ def test_the_header_outlives_a_restart():
 
 def test_flow_logs_are_recognised():
     logs = [json.dumps(ZEEK), json.dumps(EVE), HEADER, DEFAULT_LINE.replace("\t77", "\tCx1")]
+    logs.append('ytes": 0}\n' + json.dumps(ZEEK))
     others = ['{"flow": 31.8, "event_type": "start"}', "ts,id.orig_h\n1,2\n", ""]
     assert all(is_flow_log(log.encode()) for log in logs)
     assert not any(is_flow_log(other.encode()) for other in others)

@@ -7,14 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wheeltap_proto.manifest import Check, Verdict
+from wheeltap_proto.manifest import Verdict
 from wheeltap_proto.record_spec import RecordSpec
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.records.alarm import BUDGET
 from wheeltap_server.learn.records.rows import encoded, in_chunks
 from wheeltap_server.learn.records.watcher import Watcher
-
-FALSE_ALARMS, CAUGHT = "false alarms", "faults caught"
+from wheeltap_server.learn.verdict import CAUGHT, FALSE_ALARMS, Trial, verdict_of
 
 _NORMAL_ROWS = 2000  # generated for each regime
 _ATTACK_ROWS = 20_000
@@ -26,7 +25,7 @@ _BLINDER = 0.1  # mixed records are only roughly faults, so they are given more 
 _LOST_FAULT = 0.5  # of what was flagged in an excerpt, which holds harmless records too
 
 
-class Trial(NamedTuple):
+class Probe(NamedTuple):
     """Rows whose share of flags an update may move only so far the wrong way."""
 
     subject: str
@@ -48,90 +47,63 @@ def generated_attacks(watcher: Watcher) -> list[Tensor]:
     return [rows if len(rows) >= _FEWEST_ROWS else rows[:0] for rows in by_class]
 
 
-def generated_trials(old: Watcher, spec: RecordSpec, regimes: Sequence[str]) -> Iterator[Trial]:
+def generated_probes(old: Watcher, spec: RecordSpec, regimes: Sequence[str]) -> Iterator[Probe]:
     faults = []
     for index, name in enumerate(regimes):
         profiles = [profile for profile in old.profiles if profile.regime == index]
         values = torch.cat([p.generate(_NORMAL_ROWS // len(profiles) + 1) for p in profiles])
-        yield Trial(name, FALSE_ALARMS, "generated", values, _MORE_ALARMS)
+        yield Probe(name, FALSE_ALARMS, "generated", values, _MORE_ALARMS)
         others = values[torch.randperm(len(values))]
         faults.append(torch.where(torch.rand_like(values) < _MIXED_SHARE, others, values))
-    yield Trial("records with mixed-up fields", CAUGHT, "generated", torch.cat(faults), _BLINDER)
+    yield Probe("records with mixed-up fields", CAUGHT, "generated", torch.cat(faults), _BLINDER)
     for name, values in zip(spec.classes, generated_attacks(old), strict=True):
-        yield Trial(name, CAUGHT, "generated", values, _LESS_RECALL)
+        yield Probe(name, CAUGHT, "generated", values, _LESS_RECALL)
 
 
-def real_trials(
+def real_probes(
     checks: Sequence[Dataset],
     faults: Sequence[Dataset],
     spec: RecordSpec,
     normal: str | None,
     device: torch.device,
-) -> Iterator[Trial]:
+) -> Iterator[Probe]:
     for dataset in checks:
         values, quiet = encoded([dataset], spec, device), dataset.is_normal(normal)
-        yield Trial(dataset.name, FALSE_ALARMS, "real", values[torch.tensor(quiet)], _MORE_ALARMS)
-        yield from labelled_trials(dataset, values, normal)
+        yield Probe(dataset.name, FALSE_ALARMS, "real", values[torch.tensor(quiet)], _MORE_ALARMS)
+        yield from labelled_probes(dataset, values, normal)
     for dataset in faults:
         values = encoded([dataset], spec, device)
         faulty = (
             values if dataset.labels is None else values[~torch.tensor(dataset.is_normal(normal))]
         )
-        yield Trial(dataset.name, CAUGHT, "real", faulty, _LOST_FAULT, relative=True)
+        yield Probe(dataset.name, CAUGHT, "real", faulty, _LOST_FAULT, relative=True)
 
 
-def labelled_trials(dataset: Dataset, values: Tensor, normal: str | None) -> Iterator[Trial]:
+def labelled_probes(dataset: Dataset, values: Tensor, normal: str | None) -> Iterator[Probe]:
     if dataset.labels is not None:
         for name in np.unique(dataset.labels[~dataset.is_normal(normal)]):
             rows = values[torch.tensor(dataset.labels == name)]
-            yield Trial(f"{name} in {dataset.name}", CAUGHT, "real", rows, _LESS_RECALL)
+            yield Probe(f"{name} in {dataset.name}", CAUGHT, "real", rows, _LESS_RECALL)
 
 
 def judge(
-    old: Watcher, new: Watcher, regime: str, unseen: Tensor, trials: Sequence[Trial]
+    old: Watcher, new: Watcher, regime: str, unseen: Tensor, probes: Sequence[Probe]
 ) -> Verdict:
     """`unseen` are rows of the new regime that were held out."""
-    checks = [_acceptance(old, new, regime, unseen)]
-    objections = []
-    if not checks[0].passed:
-        objections.append(f"{checks[0].after:.0%} of the new rows would still be flagged")
-    for trial in trials:
-        if len(trial.values):
-            checks.append(check := _check(old, new, trial))
-            if not check.passed:
-                objections.append(
-                    f"{check.measure} would go from {check.before:.0%} to {check.after:.0%} on "
-                    f"{check.evidence} rows of {check.subject!r}"
-                )
-    return Verdict(tuple(checks), tuple(objections))
-
-
-def _acceptance(old: Watcher, new: Watcher, regime: str, unseen: Tensor) -> Check:
-    after = _flagged(new, unseen)
-    return Check(
-        subject=regime,
-        measure=FALSE_ALARMS,
-        evidence="real",
-        before=_flagged(old, unseen),
-        after=after,
-        passed=after <= BUDGET + _MORE_ALARMS + 1 / len(unseen),
+    limit = BUDGET + _MORE_ALARMS + 1 / len(unseen)
+    accepted = Trial(
+        regime, FALSE_ALARMS, "real", _flagged(old, unseen), _flagged(new, unseen), limit
     )
+    return verdict_of([accepted, *(_try(old, new, p) for p in probes if len(p.values))])
 
 
-def _check(old: Watcher, new: Watcher, trial: Trial) -> Check:
-    before, after = _flagged(old, trial.values), _flagged(new, trial.values)
-    worse = after - before if trial.measure == FALSE_ALARMS else before - after
+def _try(old: Watcher, new: Watcher, probe: Probe) -> Trial:
+    before, after = _flagged(old, probe.values), _flagged(new, probe.values)
     # An excerpt flagged no more than normal traffic is was never caught, so it cannot be lost.
-    room = max(trial.room * before, BUDGET) if trial.relative else trial.room
-    return Check(
-        subject=trial.subject,
-        measure=trial.measure,
-        evidence=trial.evidence,
-        before=before,
-        after=after,
-        passed=worse <= room,
-    )
+    room = max(probe.room * before, BUDGET) if probe.relative else probe.room
+    limit = before + room if probe.measure == FALSE_ALARMS else before - room
+    return Trial(probe.subject, probe.measure, probe.evidence, before, after, limit)
 
 
 def _flagged(watcher: Watcher, values: Tensor) -> float:
-    return round(float((watcher.scores(values) >= 1).float().mean()), 4)
+    return float((watcher.scores(values) >= 1).float().mean())

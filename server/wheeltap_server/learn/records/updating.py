@@ -61,10 +61,10 @@ def learn(
     held = torch.from_numpy(hold_out(np.zeros(len(values), np.intp), timed=timed)).to(device)
 
     sizes = {known.name: known.rows for known in model.manifest.regimes}
-    trials = [*judging.generated_trials(old, spec, list(sizes))]
-    trials += judging.real_trials(checks, faults, spec, options.normal, device)
+    probes = [*judging.generated_probes(old, spec, list(sizes))]
+    probes += judging.real_probes(checks, faults, spec, options.normal, device)
     for dataset, part in zip(datasets, parts, strict=True):
-        trials += judging.labelled_trials(dataset, part, options.normal)
+        probes += judging.labelled_probes(dataset, part, options.normal)
     sizes[regime] = sizes.get(regime, 0) + len(values)
 
     profile = Profile.trained(values, held, spec.fields, f"learning {regime}", progress)
@@ -77,7 +77,7 @@ def learn(
         regimes=tuple(Regime(*entry) for entry in sizes.items()),
         findings=(f"Learned {len(values):,} records as {regime!r}.", *findings),
     )
-    return new.to_model(manifest), judging.judge(old, new, regime, values[held], trials)
+    return new.to_model(manifest), judging.judge(old, new, regime, values[held], probes)
 
 
 def forget(model: Model, regime: str, *, progress: Progress, device: torch.device) -> Model:
