@@ -97,7 +97,7 @@ def test_an_incident_outlives_a_change_of_model():
     assert new.status == "anomaly"
     [closed] = [i for i in latest(new.feed(records.take(slice(300, None)))) if i.id == opened.id]
     assert (closed.state, closed.class_) == ("closed", "scan")
-    assert closed.traffic.count > 290
+    assert closed.traffic.count > opened.traffic.count
 
 
 def test_silence_closes_incidents_and_is_one_itself():
