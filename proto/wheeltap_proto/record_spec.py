@@ -9,7 +9,7 @@ class RecordField(Struct, frozen=True, kw_only=True):
     name: str
     categories: tuple[str, ...] | None = None  # None for a number; updates only ever append
     typical: float | str | None = None  # the median or commonest value of normal rows
-    optional: bool = False  # some training rows lacked it
+    optional: bool = False  # training rows often lacked it
     counted: bool = False  # a count of recent connections, not read from the record
 
 

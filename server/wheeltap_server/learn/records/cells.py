@@ -74,7 +74,7 @@ class Cells(nn.Module):
     def locate(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The cell that each value lies in, and that cell with all those above it.
 
-        A field that is missing, and never was in training, lies in no cell.
+        A missing field lies in no cell, unless it is optional.
         """
         spread = self.spread(values)
         at_least = (spread < self.high).float()
@@ -102,7 +102,7 @@ def _cells(field: RecordField, column: _Column) -> list[tuple[float, ...]]:
     """Low, high, least, most and ordered, for each cell of one sorted column."""
     present = column[column > MISSING]
     cells: list[tuple[float, ...]] = []
-    if len(present) < len(column) or not len(present):
+    if field.optional or not len(present):
         cells.append((2 * MISSING, -_BEYOND, MISSING, MISSING, 0))
     if field.categories is not None:
         listed = len(field.categories)

@@ -22,6 +22,7 @@ MAX_FIELDS = 500
 _MAX_CATEGORIES = 64  # of the normal rows, and as many again of all rows
 _MIN_CATEGORY_ROWS = 2  # rarer values stand in for those never seen, so that these are learned too
 _ROWS_TO_JUDGE = 50  # before a column can be called an identifier by its values
+_OPTIONAL_SHARE = 0.01  # of the rows must lack a field, for that to be ordinary
 _PROBED = 200
 
 # Matched against a name in lower case, with only its letters.
@@ -81,7 +82,7 @@ def describe_fields(
                 name=name,
                 categories=tuple(dict.fromkeys([*usual, *_frequent(texts)])),
                 typical=usual[0] if usual else None,
-                optional=bool((texts == "").any()),
+                optional=bool(np.mean(texts == "") > _OPTIONAL_SHARE),
             )
         else:
             numbers = numbers_of(records, name)
@@ -90,7 +91,7 @@ def describe_fields(
             field = RecordField(
                 name=name,
                 typical=float(f"{np.median(known):.4g}") if len(known) else None,
-                optional=not usable.all(),
+                optional=bool(np.mean(~usable) > _OPTIONAL_SHARE),
                 counted=name in COUNTS,
             )
         fields.append(field)

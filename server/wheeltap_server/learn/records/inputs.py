@@ -28,38 +28,36 @@ class Inputs(nn.Module):
     trees can single out and ramps cannot. Each field has a learned gain, to mute useless ones.
     """
 
-    slope: Tensor  # (fields, ramps): not zero where the ramp belongs to the field
-    offset: Tensor
-    mean: Tensor  # (fields, ramps)
-    member: Tensor  # (fields, marks): 1 where the mark belongs to the field
+    ramp_of: Tensor  # (fields, ramps): 1 where the ramp belongs to the field
+    low: Tensor
+    slope: Tensor
+    mean: Tensor
+    mark_of: Tensor  # (fields, marks)
     marked: Tensor
 
     def __init__(self, fields: int, ramps: int, marks: int) -> None:
         super().__init__()
         self.width = ramps + marks
-        self.register_buffer("slope", torch.zeros(fields, ramps))
-        self.register_buffer("offset", torch.zeros(ramps))
-        self.register_buffer("mean", torch.zeros(fields, ramps))
-        self.register_buffer("member", torch.zeros(fields, marks))
+        self.register_buffer("ramp_of", torch.zeros(fields, ramps))
+        for name in ("low", "slope", "mean"):
+            self.register_buffer(name, torch.zeros(ramps))
+        self.register_buffer("mark_of", torch.zeros(fields, marks))
         self.register_buffer("marked", torch.zeros(marks))
         self.log_gain = nn.Parameter(torch.zeros(fields))
 
     def forward(self, values: Tensor) -> Tensor:
         """Ramps are centred, so that a missing number reads as an average one."""
-        ramps = self._ramps(values) - (values > MISSING).float() @ self.mean
-        marks = (values @ self.member == self.marked).float()
-        return torch.cat([ramps, marks], 1) * ((_GAIN_PACE * self.log_gain).exp() @ self._owners())
+        ramps = self._ramps(values) - (values > MISSING).float() @ (self.ramp_of * self.mean)
+        marks = (values @ self.mark_of == self.marked).float()
+        gains = (_GAIN_PACE * self.log_gain).exp() @ torch.cat([self.ramp_of, self.mark_of], 1)
+        return torch.cat([ramps, marks], 1) * gains
 
     def ranks(self, values: Tensor) -> Tensor:
         """Roughly the quantile of each number, and 0 for each category: (rows, fields)."""
-        owners = (self.slope > 0).float()
-        return self._ramps(values) @ owners.T / owners.sum(1).clamp(min=1)
+        return self._ramps(values) @ self.ramp_of.T / self.ramp_of.sum(1).clamp(min=1)
 
     def _ramps(self, values: Tensor) -> Tensor:
-        return torch.addmm(self.offset, values, self.slope).clamp(0, 1)
-
-    def _owners(self) -> Tensor:
-        return torch.cat([(self.slope > 0).float(), self.member], 1)
+        return ((values @ self.ramp_of - self.low) * self.slope).clamp(0, 1)
 
     @classmethod
     def fit(
@@ -68,31 +66,29 @@ class Inputs(nn.Module):
         """`telling` is how many of the numbers' values may get marks."""
         rows, classes = sample_of(values), sample_of(labels)
         # Neither list may be empty, so each starts with an entry that stays at zero.
-        ramps, marks = [(0, -1.0, 0.0)], [(0, 2 * MISSING)]
+        ramps, marks = [(0, 0.0, 0.0)], [(0, 2 * MISSING)]
         candidates = []
         for index, (field, column) in enumerate(zip(fields, rows.T, strict=True)):
             present = column > MISSING
-            if not present.all():
+            if field.optional:
                 marks.append((index, MISSING))
             if field.categories is not None:
                 marks += [(index, category) for category in range(len(field.categories))]
             elif present.any():
-                edges = cuts(column[present], _BINS).astype(float)
-                ramps += [(index, -a / (b - a), 1 / (b - a)) for a, b in pairwise(edges)]
+                edges = cuts(column[present], _BINS).tolist()
+                ramps += [(index, low, 1 / (high - low)) for low, high in pairwise(edges)]
                 found = _telling_values(column[present], classes[present])
                 candidates += [(nats, index, value) for nats, value in found]
         marks += [(index, value) for _, index, value in sorted(candidates, reverse=True)[:telling]]
 
         inputs = cls(len(fields), len(ramps), len(marks))
-        owner, offset, slope = map(torch.tensor, zip(*ramps, strict=True))
-        inputs.slope[owner, torch.arange(len(ramps))] = slope.float()
-        inputs.offset = offset.float()
-        owner, marked = map(torch.tensor, zip(*marks, strict=True))
-        inputs.member[owner, torch.arange(len(marks))] = 1
-        inputs.marked = marked.float()
+        owner, inputs.low, inputs.slope = map(torch.tensor, zip(*ramps, strict=True))
+        inputs.ramp_of[owner, torch.arange(len(ramps))] = 1
+        owner, inputs.marked = map(torch.tensor, zip(*marks, strict=True))
+        inputs.mark_of[owner, torch.arange(len(marks))] = 1
         some = torch.from_numpy(rows[:: len(rows) // _ROWS_FOR_MEAN + 1])
-        present_rows = (some > MISSING).sum(0).clamp(min=1).unsqueeze(1)
-        inputs.mean = (inputs.slope > 0) * inputs._ramps(some).sum(0) / present_rows
+        present_rows = (some > MISSING).float().sum(0) @ inputs.ramp_of
+        inputs.mean = inputs._ramps(some).sum(0) / present_rows.clamp(min=1)
         return inputs.to(values.device)
 
 

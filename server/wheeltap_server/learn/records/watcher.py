@@ -108,7 +108,7 @@ class Watcher(nn.Module):
             return Profile(Cells(*state[f"{name}.cells.member"].shape))
 
         def inputs(name: str) -> Inputs:
-            fields, ramps = state[f"{name}.inputs.slope"].shape
+            fields, ramps = state[f"{name}.inputs.ramp_of"].shape
             return Inputs(fields, ramps, len(state[f"{name}.inputs.marked"]))
 
         count = sum(name.startswith("normal.") and name.endswith(".lead") for name in state)

@@ -5,7 +5,9 @@ import pytest
 
 from tests.support.traffic import START, as_dataset, first, labelled_model
 from wheeltap_edge.detect.connections import COUNTS
+from wheeltap_edge.detect.loading import open_detector
 from wheeltap_edge.readings import Records
+from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.record_spec import Endpoints
 from wheeltap_proto.training import TrainOptions
@@ -69,6 +71,22 @@ def test_one_seed_gives_one_model_even_from_few_rows():
     assert (
         train([dataset], TrainOptions()).to_bytes() == train([dataset], TrainOptions()).to_bytes()
     )
+
+
+def test_awkward_fields_train_and_score_alike_in_any_batch():
+    dataset, chance = table(["normal"] * 300 + ["big"] * 30), np.random.default_rng(0)
+    dataset.readings.numbers.update(
+        far_from_zero=1.7e9 + chance.normal(0, 300, 330),
+        tiny=chance.normal(0, 1e-30, 330),
+        huge=chance.normal(0, 1e300, 330),
+        attacks_only=np.where(dataset.labels == "big", 1.0, np.nan),
+    )
+    model = train([dataset], TrainOptions())
+    detector = open_detector(model, AssetConfig(name="table"))
+    rows = (dataset.readings.take(slice(row, row + 1)) for row in range(330))
+    singly = [detector.feed(row).scores.score[0] for row in rows]
+    assert np.isfinite(singly).all()
+    np.testing.assert_allclose(singly, backtest(model, dataset).scores.score, rtol=1e-4)
 
 
 def test_labels_without_a_normal_class_are_refused_with_the_way_out():
