@@ -4,22 +4,25 @@ One thread does all of it, in that order. Nothing is acknowledged or published b
 that would bring it back after a kill.
 """
 
+import gc
 import time
 from collections import defaultdict
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
-from paho.mqtt.client import MQTTMessage
 
 from wheeltap_edge.broker import BrokerOptions
 from wheeltap_edge.formats.decoder import Message
 from wheeltap_edge.health_log import HealthLog
+from wheeltap_edge.pace import Pace
 from wheeltap_edge.publisher import Publisher
 from wheeltap_edge.roster import Roster
-from wheeltap_edge.sources.mqtt import MqttLink
+from wheeltap_edge.sources.mqtt import Arrival, MqttLink
 from wheeltap_edge.sources.receipts import Receipts
 from wheeltap_edge.state.folder import State
 from wheeltap_edge.watch import Watch
@@ -32,8 +35,6 @@ from wheeltap_proto.topics import Topics
 if TYPE_CHECKING:
     from wheeltap_edge.uplink.liaison import Liaison
 
-_BATCH_SECONDS = 0.005  # messages gather this long, since a batch costs little more than one
-_FULL_WINDOW = 10  # after this many QoS 1 messages, the broker may be waiting for us instead
 _POLL_SECONDS = 0.02  # while a log is followed or the broker is being dialled
 _TICK_SECONDS = 1.0
 _REPORT_SECONDS = 5.0
@@ -62,7 +63,8 @@ class Agent:
         self._roster = Roster(state.history, topics, self._new_watch)
         self._receipts = Receipts(state.history)
         self._health_log = HealthLog()
-        self._next_batch = self._next_tick = self._next_report = 0.0
+        self._pace = Pace()
+        self._next_tick = self._next_report = 0.0
         self._reported_audience: object = None
         self._reported_condition: object = None
         self._logs_have_more = False
@@ -78,6 +80,7 @@ class Agent:
 
     def run(self) -> None:
         """Score until `stop` is called, then deliver what can be delivered soon."""
+        gc.freeze()  # what was imported stays, and searching it for garbage would stall a batch
         while not self._is_stopping:
             self._link.maintain()
             self._wait()
@@ -94,7 +97,7 @@ class Agent:
     def _wait(self) -> None:
         if self._logs_have_more or self._link.has_more:
             return
-        if (pause := self._next_batch - time.monotonic()) > 0:
+        if (pause := self._pace.next_batch - time.monotonic()) > 0:
             time.sleep(pause)
         must_poll = self._roster.following or self._link.is_dialling
         self._wait_for_input(_POLL_SECONDS if must_poll else self._next_tick - time.monotonic())
@@ -104,11 +107,10 @@ class Agent:
 
     def _turn(self, now: int) -> None:
         started = time.monotonic()
-        messages = self._link.read()
+        messages = self._link.read(now)
         unacknowledged = [message for message in messages if message.qos]
         if messages:
-            is_full = len(unacknowledged) >= _FULL_WINDOW
-            self._next_batch = 0 if is_full else started + _BATCH_SECONDS
+            self._pace.note_batch(started, len(messages), len(unacknowledged))
             self._score(messages, now, durably=bool(unacknowledged))
         self._logs_have_more = sum(watch.read_logs(now) for watch in self._roster.following) > 0
         if self._liaison:
@@ -126,21 +128,17 @@ class Agent:
         self._link.acknowledge(unacknowledged)
         self._deliver()
 
-    def _score(self, messages: list[MQTTMessage], now: int, *, durably: bool) -> None:
+    def _score(self, messages: list[Arrival], now: int, *, durably: bool) -> None:
         if durably:
             messages = self._receipts.sift(messages)
         batches: defaultdict[Watch, list[Message]] = defaultdict(list)
-        for message in messages:
-            try:
-                topic = message.topic
-            except UnicodeDecodeError:  # the broker should not have passed it on
-                continue
-            if watches := self._roster.route(topic, now):
-                taken = Message(topic, bytes(message.payload), now, message.retain)
-                for watch in watches:
-                    batches[watch].append(taken)
-            elif topic == self._publisher.echo_topic:
-                self._publisher.echo.heard(bytes(message.payload), time.monotonic())
+        for topic, alike in groupby(messages, attrgetter("topic")):
+            run = list(alike)
+            for watch in self._roster.route(topic, now):
+                batches[watch] += run
+            if topic == self._publisher.echo_topic:
+                for message in run:
+                    self._publisher.echo.heard(message.payload, time.monotonic())
         for watch, batch in batches.items():
             watch.take(batch, now, durably=durably)
 
@@ -203,7 +201,7 @@ class Agent:
             if not (self._publisher.is_busy or (self._liaison and self._liaison.is_busy)):
                 break
             self._wait_for_input(_POLL_SECONDS)
-            self._link.read()
+            self._link.read(now)
             if self._liaison:
                 self._liaison.attend(self._roster, self.assign)
             self._state.database.commit()

@@ -23,9 +23,9 @@ from wheeltap_edge.state.folder import State
 from wheeltap_proto.assets import Assigned
 from wheeltap_proto.health import AssetState
 from wheeltap_proto.incident import Incident
-from wheeltap_proto.times import MINUTE, SECOND, to_datetime
+from wheeltap_proto.times import SECOND, to_datetime
 
-_NOTHING_HEARD_AFTER = MINUTE
+_NOTHING_HEARD_AFTER = 20 * SECOND
 
 log = logging.getLogger(__name__)
 

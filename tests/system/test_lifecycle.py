@@ -130,7 +130,7 @@ def test_forty_assets_from_one_file(site, tmp_path):
     assert "p7" in complaint
     assets = {asset["name"]: asset for asset in site.ask("asset", "list")}
     assert [n for n in range(40) if not assets[f"p{n}"]["is_deployed"]] == [7]
-    assert "rows" in assets["p7"]["problems"][0]
+    assert "rows" in assets["p7"]["problems"][-1]
     assert [job["asset"] for job in site.ask("asset", "apply", tmp_path / "assets.toml")] == ["p7"]
 
 

@@ -12,6 +12,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from wheeltap_edge.backoff import Backoff
 from wheeltap_edge.broker import BrokerOptions, dial, no_answer, refusal
+from wheeltap_edge.formats.decoder import Message
 from wheeltap_edge.sources.filters import widest
 from wheeltap_proto.errors import WheeltapError
 
@@ -20,6 +21,14 @@ _BATCH_MESSAGES = 1000
 _BATCH_BYTES = 4 << 20
 _UNSENT_MESSAGES = 20_000
 _REFUSAL_SHOWN_SECONDS = 15  # longer than the publisher waits before it tries again
+
+
+class Arrival(Message, gc=False):
+    """Far lighter than paho's message, which is dropped at once."""
+
+    id: int = 0
+    qos: int = 0
+    is_repeat: bool = False
 
 
 class MqttLink:
@@ -40,7 +49,8 @@ class MqttLink:
         self._stale_filters: set[str] = set()
         self._asked: dict[int | None, str] = {}
         self._denied: set[str] = set()
-        self._inbox: list[mqtt.MQTTMessage] = []
+        self._now = 0
+        self._inbox: list[Arrival] = []
         self._inbox_bytes = 0
         self._delivered: list[int] = []
         self._refused: set[int] = set()
@@ -110,25 +120,27 @@ class MqttLink:
         if writable and self._client:
             self._client.loop_write()
 
-    def read(self) -> list[mqtt.MQTTMessage]:
+    def read(self, now: int) -> list[Arrival]:
         """The messages that have arrived, up to one batch."""
-        inbox, delivered = self._inbox, self._delivered
-        while self._client and len(inbox) < _BATCH_MESSAGES and self._inbox_bytes < _BATCH_BYTES:
-            before = len(inbox) + len(delivered)
-            try:
+        self._now, inbox, delivered = now, self._inbox, self._delivered
+        try:
+            while (
+                self._client and len(inbox) < _BATCH_MESSAGES and self._inbox_bytes < _BATCH_BYTES
+            ):
+                before = len(inbox) + len(delivered)
                 self._client.loop_read()
-            except Exception as error:  # paho raises many kinds of error on what is not MQTT
-                self._lose(f"{self._broker} does not speak MQTT ({error!r}): check the URL")
-            if len(inbox) + len(delivered) == before:
-                break
+                if len(inbox) + len(delivered) == before:
+                    break
+        except Exception as error:  # paho raises many kinds of error on what is not MQTT
+            self._lose(f"{self._broker} does not speak MQTT ({error!r}): check the URL")
         self._was_full = len(inbox) >= _BATCH_MESSAGES or self._inbox_bytes >= _BATCH_BYTES
         self._inbox, self._inbox_bytes = [], 0
         return inbox
 
-    def acknowledge(self, messages: Iterable[mqtt.MQTTMessage]) -> None:
+    def acknowledge(self, messages: Iterable[Arrival]) -> None:
         for message in messages:
             if self._client:
-                self._client.ack(message.mid, message.qos)
+                self._client.ack(message.id, message.qos)
 
     def publish(self, topic: str, payload: bytes, qos: int, *, retain: bool = False) -> int | None:
         """The message's id, or None if the broker cannot take it now."""
@@ -213,5 +225,14 @@ class MqttLink:
         self._refusal = why, time.monotonic() + _REFUSAL_SHOWN_SECONDS
 
     def _on_message(self, _client: Any, _data: Any, message: mqtt.MQTTMessage) -> None:
-        self._inbox.append(message)
-        self._inbox_bytes += len(message.payload)
+        try:
+            topic = message.topic
+        except UnicodeDecodeError:  # the broker should not have passed it on
+            topic = ""
+        payload = bytes(message.payload)
+        self._inbox_bytes += len(payload)
+        self._inbox.append(
+            Arrival(
+                topic, payload, self._now, message.retain, message.mid, message.qos, message.dup
+            )
+        )

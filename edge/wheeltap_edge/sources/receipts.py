@@ -4,8 +4,7 @@ import zlib
 from array import array
 from collections.abc import Sequence
 
-from paho.mqtt.client import MQTTMessage
-
+from wheeltap_edge.sources.mqtt import Arrival
 from wheeltap_edge.state.history import AGENT, History
 
 # A broker may have any of the 65,535 message ids unacknowledged, so each id has a receipt.
@@ -18,15 +17,15 @@ class Receipts:
         self._history = history
         self._pages: dict[int, array[int]] = {}
 
-    def sift(self, messages: Sequence[MQTTMessage]) -> list[MQTTMessage]:
+    def sift(self, messages: Sequence[Arrival]) -> list[Arrival]:
         """The messages that were not taken before. Their receipts join the next commit."""
         fresh, changed = [], set()
         for message in messages:
             if message.qos:
-                number, slot = divmod(message.mid, _IDS_A_PAGE)
+                number, slot = divmod(message.id, _IDS_A_PAGE)
                 page = self._pages.get(number) or self._load(number)
                 receipt = zlib.crc32(message.payload) or 1  # 0 means none
-                if message.dup and page[slot] == receipt:
+                if message.is_repeat and page[slot] == receipt:
                     continue
                 page[slot] = receipt
                 changed.add(number)

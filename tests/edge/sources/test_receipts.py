@@ -1,15 +1,12 @@
 from contextlib import closing
 
-from paho.mqtt.client import MQTTMessage
-
+from wheeltap_edge.sources.mqtt import Arrival
 from wheeltap_edge.sources.receipts import Receipts
 from wheeltap_edge.state.folder import State
 
 
 def message(mid, payload, again=False):
-    made = MQTTMessage(mid)
-    made.qos, made.payload, made.dup = 1, payload, again
-    return made
+    return Arrival("topic", payload, received=0, id=mid, qos=1, is_repeat=again)
 
 
 def test_after_a_restart_only_what_was_taken_before_is_dropped(tmp_path):

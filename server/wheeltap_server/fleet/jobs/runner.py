@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections import defaultdict
+from functools import partial
 
 from wheeltap_edge.readings import pack
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
@@ -71,11 +72,14 @@ class Runner:
         fleet, job = self._fleet, record.view.id
         while True:
             head = fleet.lineages.records[record.lineage].head
-            task = await self._task(record, head)
-            fleet.jobs.note_waiting(job, "waiting for Ray")
-            outcome = await fleet.ray.run(
-                job, task, lambda news: fleet.jobs.note_progress(job, news)
-            )
+            make_task = partial(self._task, record, head)
+            try:
+                outcome = await fleet.ray.run(
+                    job, make_task, partial(fleet.jobs.note_progress, job)
+                )
+            except AgentAwayError:
+                await asyncio.sleep(_RETRY_SECONDS)
+                continue
             if isinstance(outcome, Failed):
                 raise (UpdateRefusedError if outcome.was_refused else WheeltapError)(outcome.error)
             packaged = await asyncio.to_thread(Packaged.from_bytes, outcome.model)
@@ -119,6 +123,7 @@ class Runner:
             for upload in plan.uploads
         ]
         rows = (await self._fetch(record, plan.span),) if plan.span else ()
+        fleet.jobs.note_waiting(record.view.id, "waiting for Ray")
         return Task(
             action=plan.action,
             options=fleet.assets.records.named(record.view.asset).config.training,
@@ -134,11 +139,7 @@ class Runner:
         )
 
     async def _fetch(self, record: JobRecord, span: tuple[int, int]) -> Excerpt:
-        while True:
-            asset = self._fleet.assets.records.named(record.view.asset)
-            self._fleet.jobs.note_waiting(record.view.id, f"waiting for rows from {asset.agent}")
-            try:
-                rows = await rows_of(self._fleet, asset, *span, source=record.plan.source)
-                return Excerpt(record.plan.name, pack(rows))
-            except AgentAwayError:
-                await asyncio.sleep(_RETRY_SECONDS)
+        asset = self._fleet.assets.records.named(record.view.asset)
+        self._fleet.jobs.note_waiting(record.view.id, f"waiting for rows from {asset.agent}")
+        rows = await rows_of(self._fleet, asset, *span, source=record.plan.source)
+        return Excerpt(record.plan.name, pack(rows))

@@ -10,7 +10,7 @@ import site
 import sys
 import tempfile
 from asyncio.subprocess import PIPE, Process
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +24,7 @@ from wheeltap_server.fleet.settings import Settings
 _START_SECONDS = 90
 _SILENCE_SECONDS = 30
 _STOP_SECONDS = 15
+_PREPARED_AT_ONCE = 3
 _MOST_ATTEMPTS = 3  # a task that takes Ray down with it must not do so for ever
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,7 @@ class Supervisor:
         self._pending: dict[int, _Pending] = {}
         self._driver: Process | None = None
         self._backoff = Backoff()
+        self._room = asyncio.Semaphore(_PREPARED_AT_ONCE)
         self.problem: str | None = None
         shutil.rmtree(self._folder, ignore_errors=True)
         self._folder.mkdir(mode=0o700)
@@ -52,12 +54,15 @@ class Supervisor:
     def is_up(self) -> bool:
         return self._driver is not None
 
-    async def run(self, job: int, task: Task, on_news: Callable[[News], None]) -> Outcome:
+    async def run(
+        self, job: int, make_task: Callable[[], Awaitable[Task]], on_news: Callable[[News], None]
+    ) -> Outcome:
         """Cancelling this cancels the task."""
         path = self._folder / f"job-{job}-{secrets.token_hex(4)}"
         pending = _Pending(path, on_news, asyncio.get_running_loop().create_future())
         try:
-            await asyncio.to_thread(lambda: path.write_bytes(msgspec.msgpack.encode(task)))
+            async with self._room:  # a task is in the server's memory only until it is written
+                await asyncio.to_thread(path.write_bytes, msgspec.msgpack.encode(await make_task()))
             self._pending[job] = pending
             self._submit(job)
             return await pending.ended or msgspec.msgpack.decode(path.read_bytes(), type=Outcome)
@@ -74,7 +79,7 @@ class Supervisor:
                 why = str(error)
             self.problem = (
                 f"Ray is down ({why}), so training waits: it is being started again; "
-                f"check --ray, and {self._folder / 'driver.log'}"
+                f"see {self._folder / 'driver.log'}; with --ray, this machine must be a node"
             )
             log.warning("%s", self.problem)
             await asyncio.sleep(self._backoff.next_wait())
@@ -145,6 +150,9 @@ class Supervisor:
         environment = os.environ | {
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+            # On Linux too, this stops Ray from finding its address by dialling a public one. So
+            # it is on loopback when embedded, and takes its node's address in a cluster.
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         }
         if self._settings.ray:
             return environment
@@ -153,7 +161,6 @@ class Supervisor:
         return environment | {
             "HOME": str(self._folder),
             "PYTHONUSERBASE": site.getuserbase(),  # which would otherwise move with HOME
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # means loopback only, on Linux too
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_ROTATION_MAX_BYTES": str(8 << 20),
