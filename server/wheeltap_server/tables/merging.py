@@ -27,37 +27,63 @@ class Merged:
 def merge(
     times: Times, values: Floats, series: NDArray[np.int32] | None, notes: list[str]
 ) -> Merged:
-    """`series` numbers each row's tag or device, which has its own run of columns in the result."""
+    """`series` numbers each row's tag or device, which has its own run of columns in the result.
+
+    It may overwrite `values`, so that a large table is not in memory twice.
+    """
     if series is None and (times[1:] > times[:-1]).all():
         return Merged(times, values, None)
     width = values.shape[1] * (1 if series is None else int(series.max()) + 1)
-    moments, places = np.unique(times, return_inverse=True)
+    moments = np.sort(times)
+    moments = moments[np.append(True, moments[1:] != moments[:-1])]  # lighter than np.unique
     is_gridded = series is not None and len(moments) * width > max(ROOMY_CELLS, 2 * values.size)
     if series is not None and is_gridded:
         moments, places = _on_grid(times, series, notes)
+    else:
+        places = np.searchsorted(moments, times)
     if len(moments) * width > max(MAX_CELLS, values.size):
         raise WheeltapError(
             f"its {width:,} signals at {len(moments):,} times are over the limit of "
             f"{MAX_CELLS:,} values: choose signals with --where, or split it by time"
         )
-    table, clashes = np.full(len(moments) * width, ABSENT), 0
-    for start in range(0, len(times), _BLOCK_ROWS):
-        rows = slice(start, start + _BLOCK_ROWS)
-        firsts = places[rows] * width + (0 if series is None else series[rows] * values.shape[1])
-        is_given = ~np.isnan(values[rows])
-        cells, given = (
-            (firsts[:, None] + np.arange(values.shape[1]))[is_given],
-            values[rows][is_given],
-        )
-        is_new = np.isnan(table[cells])
-        table[cells[is_new][::-1]] = given[is_new][::-1]  # backwards, so that the first one stays
-        clashes += int(np.sum(table[cells] != given))
+    count = width // values.shape[1]
+    table = values[: len(moments)] if series is None else np.empty((len(moments), width))
+    cells, clashes = places if series is None else places * count + series, 0
+    for column in range(values.shape[1]):
+        spread, differing = _spread(values[:, column], cells, len(moments) * count)
+        table[:, column :: values.shape[1]] = spread.reshape(-1, count)
+        clashes += differing
     if clashes and not is_gridded:
         notes.append(
             f"Left out {counted(clashes, 'value')} whose signal and time repeat those of another. "
             "If the export cut the times short, export them in full."
         )
-    return Merged(moments, table.reshape(len(moments), width), places)
+    return Merged(moments, table, places)
+
+
+def _spread(values: Floats, cells: NDArray[np.intp], size: int) -> tuple[Floats, int]:
+    """The first value for each cell, and how many later ones differ from it."""
+    spread, differing = np.full(size, ABSENT), 0
+    for start in range(0, len(values), _BLOCK_ROWS):
+        rows = start + np.flatnonzero(~np.isnan(values[start : start + _BLOCK_ROWS]))
+        new = rows[np.isnan(spread[cells[rows]])][::-1]  # backwards, so that the first one stays
+        spread[cells[new]] = values[new]
+        differing += int(np.sum(spread[cells[rows]] != values[rows]))
+    return spread, differing
+
+
+def only(
+    values: Floats, rows: NDArray[np.bool_] | None = None, columns: list[int] | None = None
+) -> Floats:
+    """Some rows or columns of a table, moved to its front in place of a copy."""
+    flat, filled = values.reshape(-1), 0
+    for start in range(0, len(values), _BLOCK_ROWS):
+        block = values[start : start + _BLOCK_ROWS]
+        block = block if rows is None else block[rows[start : start + _BLOCK_ROWS]]
+        block = block if columns is None else block.take(columns, axis=1)
+        flat[filled : filled + block.size] = block.ravel()
+        filled += block.size
+    return flat[:filled].reshape(-1, values.shape[1] if columns is None else len(columns))
 
 
 def merge_labels(labels: Texts, merged: Merged) -> Texts:

@@ -14,6 +14,8 @@ from wheeltap_proto.assets import Kind
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.record_spec import RecordSpec
+from wheeltap_proto.signal_spec import SignalSpec
+from wheeltap_proto.times import SECOND
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.tables.cells import as_text, find_column
 from wheeltap_server.tables.columns import find_times, looks_like_flows
@@ -79,7 +81,8 @@ def _gather(
     kind = manifest.kind if manifest else options.kind or _likely_kind(first, layout, notes)
     table: SignalTable | RecordTable
     if kind == "signals":
-        table = SignalTable(first, layout, naming, notes)
+        period = spec.grid.period if isinstance(spec, SignalSpec) else SECOND
+        table = SignalTable(first, layout, naming, period, notes)
     else:
         fields = spec.fields if isinstance(spec, RecordSpec) else ()
         is_text = {field.name: field.categories is not None for field in fields}

@@ -11,12 +11,12 @@ from wheeltap_edge.formats.limits import MAX_SIGNALS, TOO_WIDE
 from wheeltap_edge.names import some_names
 from wheeltap_edge.readings import BAD, Floats, Samples, Texts
 from wheeltap_proto.errors import WheeltapError
-from wheeltap_proto.times import SECOND
+from wheeltap_proto.times import format_duration
 from wheeltap_server.tables.cells import Vocabulary, as_text
 from wheeltap_server.tables.header import UNNAMED
 from wheeltap_server.tables.labels import LabelColumn
 from wheeltap_server.tables.layout import Layout, Naming
-from wheeltap_server.tables.merging import Merged, merge, merge_labels
+from wheeltap_server.tables.merging import Merged, merge, merge_labels, only
 from wheeltap_server.tables.numbers import NumberReader
 from wheeltap_server.tables.quality import Quality, find_qualities
 from wheeltap_server.tables.shapes import are_side_by_side, find_shape
@@ -29,9 +29,10 @@ _VALUE_SUFFIX = re.compile(r"[ ._/]value$", re.IGNORECASE)
 
 class SignalTable:
     def __init__(
-        self, first: pl.DataFrame, layout: Layout, naming: Naming, notes: list[str]
+        self, first: pl.DataFrame, layout: Layout, naming: Naming, period: int, notes: list[str]
     ) -> None:
-        self._naming, self._notes = naming, notes
+        """`period` parts the rows of a table that has no times."""
+        self._naming, self._period, self._notes = naming, period, notes
         time = layout.times[0] if layout.times else ()
         wanted = naming.wanted(layout.data)
         self._shape = shape = find_shape(first, time, [n for n in layout.data if n not in wanted])
@@ -77,20 +78,18 @@ class SignalTable:
         )
         self._values = bytearray()
         series = np.concatenate(self._codes) if self._codes else None
-        dated = self._dates(len(values), series)
-        rows = slice(None) if dated.is_readable.all() else dated.is_readable
-        values, series = values[rows], None if series is None else series[rows]
+        times, is_readable = self._dates(len(values), series)
+        if not is_readable.all():
+            times, values = times[is_readable], only(values, rows=is_readable)
+            series = None if series is None else series[is_readable]
         is_named_tags = self._shape.tag is not None and not self._shape.is_guess
-        if (
-            series is not None
-            and not is_named_tags
-            and not are_side_by_side(dated.times[rows], series)
-        ):
+        if series is not None and not is_named_tags and not are_side_by_side(times, series):
             series = None
-        merged = merge(dated.times[rows], values, series, self._notes)
-        del values
+        merged = merge(times, values, series, self._notes)
         labels = (
-            merge_labels(self._label.settle(self._notes, rows), merged) if self._label else None
+            merge_labels(self._label.settle(self._notes, is_readable), merged)
+            if self._label
+            else None
         )
         return self._signals(
             merged, self._names(series is not None)[: merged.values.shape[1]]
@@ -109,8 +108,9 @@ class SignalTable:
     def _dates(self, rows: int, series: NDArray[np.int32] | None) -> Dated:
         if self._time:
             return self._time.settle(self._notes, series)
-        self._notes.append("It has no column of times, so its rows are taken as a second apart.")
-        return Dated(np.arange(rows) * SECOND, np.ones(rows, bool))
+        apart = format_duration(self._period)
+        self._notes.append(f"It has no column of times, so its rows are taken as {apart} apart.")
+        return Dated(np.arange(rows) * self._period, np.ones(rows, bool))
 
     def _names(self, has_series: bool) -> list[str]:
         paired = {columns[0] for _, columns in self._qualities if len(columns) == 1}
@@ -145,6 +145,8 @@ class SignalTable:
         if unusable and not self._naming.known:
             self._notes.append(f"Left out {some_names(unusable)}, for lack of numbers.")
         values = (
-            merged.values if len(kept) == len(names) else merged.values.take(list(kept.values()), 1)
+            merged.values
+            if len(kept) == len(names)
+            else only(merged.values, columns=list(kept.values()))
         )
         return Samples(tuple(self._naming.final(list(kept)).values()), merged.times, values)

@@ -1,9 +1,9 @@
 """A table's column of times: gathered frame by frame, and settled once all of it is known."""
 
 import re
-from dataclasses import dataclass
 from functools import reduce
 from operator import add
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -36,8 +36,7 @@ _FOOTER_ROWS = 5
 _PART_MARKS = ("", "-", "-", " ", ":", ":")
 
 
-@dataclass(frozen=True)
-class Dated:
+class Dated(NamedTuple):
     times: Times  # 0 where unreadable
     is_readable: NDArray[np.bool_]
 

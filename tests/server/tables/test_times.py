@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
+from tests.support.history import pump_model
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import MINUTE, to_iso
 
@@ -112,3 +114,10 @@ def test_a_few_unreadable_times_are_noted_and_many_are_an_error(read):
     assert (len(dataset.readings), "'end of export'" in dataset.notes[0]) == (30, True)
     with pytest.raises(WheeltapError, match="--time-format"):
         read(*table([f"week 1, day {day}" for day in range(30)]))
+
+
+def test_signals_without_times_come_at_the_models_period(read):
+    manifest = pump_model().manifest
+    spec = replace(manifest.spec, grid=replace(manifest.spec.grid, period=MINUTE))
+    samples = read("flow", "1.5", "2.5", manifest=replace(manifest, spec=spec)).readings
+    assert samples.times.tolist() == [0, MINUTE]
