@@ -8,7 +8,7 @@ from typing import Any
 
 from wheeltap_edge.agent import Agent, Settings
 from wheeltap_edge.command import read_asset_tables
-from wheeltap_edge.detect.loading import open_detector
+from wheeltap_edge.detect.trial import try_model
 from wheeltap_edge.state.folder import State
 from wheeltap_proto.address import DEFAULT_PORT, Address
 from wheeltap_proto.assets import MAX_ASSETS, PLACEHOLDER, AssetConfig, Assigned, check_name
@@ -49,7 +49,7 @@ def run_alone(
             raise WheeltapError(f"two assets are named {config.name}: rename one")
         if path and path not in models:
             models[path] = Model.load(path).for_agent()
-            open_detector(models[path], config)  # with no last good model to keep, fail now
+            try_model(models[path], config)  # with no last good model to keep, fail now
         assignment[config.name] = Assigned(config=config, model=path and models[path].version)
     name = name or socket.gethostname()
     check_name("an agent", name)

@@ -21,14 +21,14 @@ from wheeltap_server.tables.options import TableOptions
 _MOST_FILES = 100
 _NO_ARGUMENTS = ("csrf", "back", "purpose")
 _DONE: dict[type[ops.Operation[Any]], str] = {
-    ops.Acknowledge: "the incident is acknowledged",
-    ops.Shelve: "the incident is shelved",
-    ops.PlanMaintenance: "maintenance has begun: incidents are recorded, and raise no alarm",
-    ops.EndMaintenance: "maintenance has ended",
-    ops.Promote: "that version is now the live one",
-    ops.RollBack: "the earlier version is live again",
-    ops.SetShadow: "the shadow is changed",
-    ops.WithdrawFault: "the fault is withdrawn",
+    ops.Acknowledge: "The incident is acknowledged",
+    ops.Shelve: "The incident is shelved",
+    ops.PlanMaintenance: "Maintenance has begun: incidents are recorded, and raise no alarm",
+    ops.EndMaintenance: "Maintenance has ended",
+    ops.Promote: "That version is now the live one",
+    ops.RollBack: "The earlier version is live again",
+    ops.SetShadow: "The shadow is changed",
+    ops.WithdrawFault: "The fault is withdrawn",
 }
 
 
@@ -54,7 +54,7 @@ async def add_asset(visit: Visit) -> Response:
         return visit.go(f"/setup?{_typed(form)}", Notice(str(error), is_error=True))
     finally:
         await form.close()
-    return visit.go(asset_url(entry.config.name), Notice(f"added {entry.config.name}"))
+    return visit.go(asset_url(entry.config.name), Notice(f"Added {entry.config.name}"))
 
 
 @action
@@ -105,11 +105,10 @@ async def _chunks(file: UploadFile) -> AsyncIterator[bytes]:
 
 def _notice(operation: ops.Operation[Any], result: object) -> Notice:
     if isinstance(operation, ops.CreateToken):
-        return Notice(
-            f"the token for {operation.agent} is below, and is shown once", token=str(result)
-        )
+        text = f"The token for {operation.agent} is below, and is shown once"
+        return Notice(text, agent=operation.agent, token=str(result))
     if isinstance(result, JobView):
-        return Notice(f"job {result.id} is {'cancelled' if result.is_over else 'under way'}")
+        return Notice(f"Job {result.id} is {'cancelled' if result.is_over else 'under way'}")
     if isinstance(result, FaultView):
-        return Notice(f"kept {result.rows:,} rows as a fault that later models must catch")
-    return Notice(_DONE.get(type(operation), "done"))
+        return Notice(f"Kept {result.rows:,} rows as a fault that later models must catch")
+    return Notice(_DONE.get(type(operation), "Done"))

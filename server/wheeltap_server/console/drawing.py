@@ -14,6 +14,7 @@ _MOST_TIME_TICKS = 7
 _TIME_STEPS = "1s 5s 15s 30s 1m 2m 5m 10m 15m 30m 1h 2h 3h 6h 12h 1d 2d 7d 14d 30d 90d 365d"
 _MARGIN = 0.08  # of a plot's range, above and below
 _NARROWEST_BAND = 0.4
+_LARGEST = 1e100  # some devices report a fault as the largest float, which no sum survives
 
 
 class Tick(NamedTuple):
@@ -90,13 +91,14 @@ def score_plot(places: Sequence[float], score: Series) -> Plot:
 
 
 def series_plot(places: Sequence[float], series: Series) -> Plot:
-    known = [v for v in (*series.low, *series.high, *series.expected) if v is not None] or [0.0]
-    spread = max(max(known) - min(known), 1e-6 * abs(known[0])) or 1.0
+    values = *series.low, *series.high, *series.expected
+    known = [_bounded(value) for value in values if value is not None] or [0.0]
+    spread = max(max(known) - min(known), 1e-6 * abs(known[0]), 1 / _LARGEST)
     top = (max(known) + min(known)) / 2 + (0.5 + _MARGIN) * spread
 
     def heights(values: Iterable[float | None]) -> list[float | None]:
         scale = 100 / ((1 + 2 * _MARGIN) * spread)
-        return [None if value is None else round((top - value) * scale, 1) for value in values]
+        return [None if v is None else round((top - _bounded(v)) * scale, 1) for v in values]
 
     levels = _round_levels(min(known), max(known), spread)
     ticks = [Tick(y or 0, f"{level:.8g}") for y, level in zip(heights(levels), levels, strict=True)]
@@ -120,9 +122,11 @@ def evenly(count: int) -> list[float]:
     return [round(100 * index / max(count - 1, 1), 1) for index in range(count)]
 
 
+def _bounded(value: float) -> float:
+    return min(max(value, -_LARGEST), _LARGEST)
+
+
 def _round_levels(low: float, high: float, spread: float) -> list[float]:
-    if not 1e-300 < spread < 1e300:
-        return []
     unit = 10.0 ** math.floor(math.log10(spread / 3))
     step = next(unit * factor for factor in (1, 2, 5, 10) if spread / (unit * factor) < 4)
     return [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)] or [low]

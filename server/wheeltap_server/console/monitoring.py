@@ -93,6 +93,12 @@ def _of_assets(assets: list[AssetView]) -> list[Metric]:
             {(each.name, each.agent, condition_of(each).kind): 1 for each in assets},
         ),
         metric(
+            "asset_in_maintenance",
+            "1 during planned maintenance.",
+            ("asset", "agent"),
+            {(each.name, each.agent): each.maintenance_until is not None for each in assets},
+        ),
+        metric(
             "asset_open_incidents",
             "Incidents that have not ended.",
             ("asset", "agent"),

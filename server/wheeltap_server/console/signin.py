@@ -70,7 +70,7 @@ async def change_password(visit: Visit) -> Response:
         await visit.ask(ChangeUser(name, password=str(form.get("password", ""))))
     except WheeltapError as error:
         return visit.go("/account", Notice(str(error), is_error=True))
-    return _admit(visit, name, "/", notice=Notice("your password is saved"))
+    return _admit(visit, name, "/", notice=Notice("Your password is saved"))
 
 
 async def _require_password(visit: Visit, name: str, password: str) -> None:

@@ -36,7 +36,8 @@ class Notice(NamedTuple):
 
     text: str
     is_error: bool = False
-    token: str | None = None  # with which an agent joins
+    agent: str | None = None
+    token: str | None = None  # with which that agent joins
 
 
 class Site:

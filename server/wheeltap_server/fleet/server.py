@@ -36,6 +36,7 @@ async def _serve(settings: Settings) -> None:
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    settings.listen.listen("--listen").close()  # gRPC would fail without saying why
     fleet = Fleet(settings)
     with closing(fleet.store):
         hosts = settings.listen.from_this_machine().host, "localhost", *settings.public_names
@@ -57,7 +58,6 @@ async def _serve(settings: Settings) -> None:
 
 async def _start_grpc(fleet: Fleet, own: Credentials) -> grpc.aio.Server:
     listen, folder = fleet.settings.listen, fleet.settings.folder
-    listen.listen("--listen").close()  # gRPC would fail without saying why
     server = grpc.aio.server(options=SERVER_OPTIONS)
     add_FleetServicer_to_server(AgentService(fleet), server)  # type: ignore[arg-type]
     add_ControlServicer_to_server(ControlService(fleet), server)  # type: ignore[arg-type]

@@ -1,10 +1,13 @@
 """The list of incidents, and one incident with its evidence."""
 
-from datetime import timedelta
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta, tzinfo
 
 from msgspec.structs import replace
 from starlette.responses import Response
 
+from wheeltap_proto.traffic import Sample
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import AssetView, IncidentView
 from wheeltap_server.console.drawing import TimeAxis
@@ -47,7 +50,6 @@ async def incident_page(visit: Visit) -> Response:
             since=incident.start, until=around.end, limit=_NEIGHBOURS + 1, oldest_first=True
         )
     )
-    samples = incident.traffic.samples if incident.traffic else ()
     return visit.show(
         "incident",
         incident=incident,
@@ -57,7 +59,8 @@ async def incident_page(visit: Visit) -> Response:
         regimes=next(
             (each.regimes for each in versions if asset and each.number == asset.model), ()
         ),
-        flow_fields=list(dict.fromkeys(name for sample in samples for name in sample)),
+        is_being_learned=any(j.plan.incident == incident.id for j in visit.fleet.jobs.unfinished()),
+        flows=_by_field(incident.traffic.samples if incident.traffic else (), visit.zone),
         around=around,
         nearby={each.id: each for each in (*before[::-1], *after)}.values(),
     )
@@ -80,3 +83,18 @@ async def _incident(visit: Visit) -> tuple[IncidentView, AssetView | None]:
     incident = await visit.ask(ops.GetIncident(visit.request.path_params["incident"]))
     is_known = incident.asset in visit.fleet.assets.records
     return incident, await visit.ask(ops.GetAsset(incident.asset)) if is_known else None
+
+
+def _by_field(flows: Sequence[Sample], zone: tzinfo) -> dict[str, list[str]]:
+    """Flows have many fields and an incident keeps few flows, so each field gets a row."""
+    fields = dict.fromkeys(field for flow in flows for field in flow)
+    return {field: [_cell(field, flow.get(field), zone) for flow in flows] for field in fields}
+
+
+def _cell(field: str, value: float | str | None, zone: tzinfo) -> str:
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    if field == "time" and value:
+        with suppress(ValueError, OverflowError):  # a record may have a "time" of its own
+            return datetime.fromisoformat(value).astimezone(zone).time().isoformat("milliseconds")
+    return value or ""

@@ -11,7 +11,7 @@ const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 async function fetchPage(url, patience) {
   const headers = { "X-Refresh": "1" };
   const response = await fetch(url, { headers, signal: AbortSignal.timeout(patience) });
-  if (new URL(response.url).pathname === "/sign-in") location.reload();
+  if (new URL(response.url).pathname === "/sign-in" || response.status === 404) location.reload();
   if (!response.ok) throw new Error(response.statusText);
   return new DOMParser().parseFromString(await response.text(), "text/html");
 }

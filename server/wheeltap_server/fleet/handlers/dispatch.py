@@ -82,7 +82,7 @@ def parse(name: str, arguments_json: bytes) -> ops.Operation[Any]:
         raise NotFoundError(f"this server has no operation {name!r}: use the same release as it")
     try:
         operation: ops.Operation[Any] = msgspec.json.decode(arguments_json or b"{}", type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise WheeltapError(f"the arguments of {name} are wrong: {error}") from error
     return operation
 

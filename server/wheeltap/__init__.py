@@ -1,0 +1,25 @@
+"""Train, extend and score wheeltap's models on pandas or Polars data frames.
+
+A frame is read as the same table in a file would be, and the models are the same files that the
+command line and the agents use.
+"""
+
+from wheeltap._models import Model, Scored, learn, load, score, train
+from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
+from wheeltap_proto.incident import Incident
+from wheeltap_proto.training import TrainOptions
+from wheeltap_server.tables.options import TableOptions
+
+__all__ = [
+    "Incident",
+    "Model",
+    "Scored",
+    "TableOptions",
+    "TrainOptions",
+    "UpdateRefusedError",
+    "WheeltapError",
+    "learn",
+    "load",
+    "score",
+    "train",
+]

@@ -1,0 +1,122 @@
+"""The notebook's verbs. torch is imported only by those that train."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Generic, Self
+
+from msgspec.structs import replace
+
+from wheeltap._frames import Frame, FrameT, scores_like, to_polars
+from wheeltap_proto import model as stored
+from wheeltap_proto.incident import Incident
+from wheeltap_proto.manifest import Manifest
+from wheeltap_proto.training import TrainOptions
+from wheeltap_server.backtest import backtest
+from wheeltap_server.figures import Figures
+from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.tables.options import TableOptions
+from wheeltap_server.tables.reading import read_frame
+
+_AS_FOUND, _USUAL = TableOptions(), TrainOptions()
+
+
+class Model(stored.Model):
+    """`manifest` says what it reads, what its training found, and its verdicts."""
+
+    @property
+    def regimes(self) -> tuple[str, ...]:
+        return tuple(regime.name for regime in self.manifest.regimes)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        super().save(Path(path))
+
+    def __repr__(self) -> str:
+        return f"<wheeltap.Model {self.version} of {self.manifest.kind}, regimes {self.regimes}>"
+
+    @classmethod
+    def _of(cls, model: stored.Model) -> Self:
+        return cls(model.manifest, model.graph, model.state)
+
+
+@dataclass(frozen=True)
+class Scored(Generic[FrameT]):
+    scores: FrameT  # with the columns and rows of SCORES.csv
+    incidents: list[Incident]
+    figures: Figures | None  # where the frame has labels
+    notes: tuple[str, ...]  # how the frame was read, and what could not be scored
+
+
+def load(path: str | PathLike[str]) -> Model:
+    """Read a model file."""
+    return Model.load(Path(path))
+
+
+def train(
+    data: Frame | Mapping[str, Frame],
+    *,
+    table: TableOptions = _AS_FOUND,
+    options: TrainOptions = _USUAL,
+) -> Model:
+    """Learn what is normal from one frame, or from a frame for each named regime."""
+    from wheeltap_server.learn import training
+
+    frames = data if isinstance(data, Mapping) else {"normal": data}
+    datasets = [read_frame(to_polars(frame), name, table) for name, frame in frames.items()]
+    return Model._of(training.train(datasets, options))
+
+
+def learn(
+    model: Model,
+    data: Frame,
+    *,
+    regime: str | None = None,
+    checks: Sequence[Frame] = (),
+    faults: Sequence[Frame] = (),
+    force: bool = False,
+    table: TableOptions = _AS_FOUND,
+    options: TrainOptions = _USUAL,
+) -> Model:
+    """Return a model for which `data` is normal too, made without the old data.
+
+    `checks` are normal rows to judge the update by, and `faults` must still be caught. An update
+    that fails raises UpdateRefusedError, unless it is forced.
+    """
+    from wheeltap_server.learn import training
+
+    lenient = replace(table, label_is_optional=True)
+    updated = training.learn(
+        model,
+        [read_frame(to_polars(data), regime or "learned", table, model.manifest)],
+        options,
+        regime=regime,
+        checks=_numbered("check", checks, lenient, model.manifest),
+        faults=_numbered("fault", faults, lenient, model.manifest),
+        force=force,
+    )
+    return Model._of(updated)
+
+
+def score(
+    model: Model, data: FrameT, *, table: TableOptions = _AS_FOUND, normal: str | None = None
+) -> Scored[FrameT]:
+    """Score a frame as an agent would. `normal` is the label of normal rows, if not a usual one."""
+    dataset = read_frame(to_polars(data), "data", table, model.manifest)
+    result = backtest(model, dataset, normal=normal)
+    skipped = (f"{count} rows were not scored: {why}." for why, count in result.skipped.items())
+    return Scored(
+        scores_like(data, result.scores, row_for_row=model.manifest.kind == "records"),
+        result.incidents,
+        result.figures,
+        (*dataset.notes, *skipped, *result.problems),
+    )
+
+
+def _numbered(
+    what: str, frames: Sequence[Frame], table: TableOptions, manifest: Manifest
+) -> list[Dataset]:
+    return [
+        read_frame(to_polars(frame), f"{what} {number}", table, manifest)
+        for number, frame in enumerate(frames, 1)
+    ]

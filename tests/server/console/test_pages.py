@@ -1,0 +1,268 @@
+"""What pages show, read as a browser would parse it."""
+
+import re
+from datetime import timedelta
+from html.parser import HTMLParser
+from urllib.parse import quote
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from tests.support import history
+from tests.support import staged_fleet as staged
+from wheeltap_edge.readings import Samples
+from wheeltap_proto.incident import Evidence
+from wheeltap_proto.manifest import Regime
+from wheeltap_proto.model import Model
+from wheeltap_proto.times import HOUR, MINUTE, SECOND, to_datetime, to_iso, wall_time
+from wheeltap_proto.traffic import Traffic
+from wheeltap_server.api import operations as ops
+from wheeltap_server.fleet.jobs.ledger import Plan
+from wheeltap_server.fleet.jobs.task import News
+
+MARKUP = "'\"><xss onx=1 {{7*7}}>&lt;?%2e\\"
+LAST_ROW = to_datetime(history.START + 399 * SECOND)
+
+
+class Page(HTMLParser):
+    def __init__(self, answer):
+        super().__init__()
+        assert answer.status == 200, answer.text
+        self.text, self.names, self.links = "", set(), []
+        self.feed(answer.text)
+        self.text = " ".join(self.text.split())
+
+    def handle_starttag(self, tag, attributes):
+        self.names |= {tag, *dict(attributes)}
+        self.links += [value for name, value in attributes if name in ("href", "data-source")]
+
+    def handle_data(self, data):
+        self.text += f"{data} "
+
+
+def watch_pump(fleet, name="pump", fault=slice(300, 360)):
+    staged.connect_agent(fleet, "gateway", history.pump(seed=1, fault=fault))
+    return staged.add_asset(fleet, name, "gateway", history.pump_model(), latest=LAST_ROW)
+
+
+def test_markup_in_any_name_stays_text_on_every_page(console):
+    model, rows = history.pump_model(), history.pump()
+    names = tuple(f"{name}{MARKUP}" for name in rows.names)
+    regimes = Regime(f"regime{MARKUP}", 1), Regime("other", 1)
+    manifest = replace(
+        model.manifest,
+        spec=replace(model.manifest.spec, names=names),
+        regimes=regimes[:1],
+        findings=(f"finding{MARKUP}",),
+    )
+    asset, agent = f"asset{MARKUP}", f"agent{MARKUP}"
+    flows = Traffic(source=MARKUP, count=1, samples=({f"field{MARKUP}": MARKUP, "time": MARKUP},))
+    said = {"summary": f"summary{MARKUP}", "class_": MARKUP, "regime": MARKUP, "model": MARKUP}
+    evidence = (Evidence(names[0], MARKUP, MARKUP, 1.0),)
+
+    def fill(fleet):
+        staged.connect_agent(fleet, agent, Samples(names, rows.times, rows.values), (MARKUP,))
+        staged.add_asset(
+            *(fleet, asset, agent, Model(manifest, model.graph)),
+            **{"topic": f"topic{MARKUP}", "regime": MARKUP, "latest": LAST_ROW},
+            **{"problems": (MARKUP,), "drift": MARKUP, "reasons": {f"reason{MARKUP}": 1}},
+        )
+        more = Model(replace(manifest, regimes=regimes), model.graph)
+        staged.add_version(fleet, asset, more)
+        staged.report(
+            fleet,
+            staged.incident(asset, history.START + 200 * SECOND, signals=evidence, **said),
+            staged.incident(asset, kind="traffic", traffic=flows, **said),
+        )
+        job = fleet.jobs.add(fleet.assets.records[asset], Plan(action="learn"), MARKUP)
+        fleet.jobs.note_progress(job.id, News(job.id, f"stage{MARKUP}", 0.5, {MARKUP: 1.0}))
+
+    console.run(fill)
+    visitor = console.signed_in("operator")
+    visitor.submit("/do/forget-regime", {"asset": asset, "regime": MARKUP})
+    visitor.submit("/do/set-shadow", {"asset": MARKUP})
+    waiting = ["/", f"/?find={quote(MARKUP)}", f"/setup?config.name={quote(MARKUP)}"]
+    seen, text = set(waiting), ""
+    while waiting:
+        page = Page(visitor.get(waiting.pop()))
+        assert not page.names & {"xss", "onx", "style"}
+        text += page.text
+        for link in {link for link in page.links if link.startswith("/")} - seen:
+            if not re.search(r"^/static|\.(csv|jsonl)|end=|condition=", link):
+                waiting.append(link)
+                seen.add(link)
+    assert sum("/chart" in link for link in seen) >= 3
+    for what in [
+        "asset",
+        "agent",
+        "topic",
+        "regime",
+        "flow",
+        "summary",
+        "field",
+        "finding",
+        "reason",
+        "stage",
+    ]:
+        assert f"{what}{MARKUP}" in text
+
+
+@pytest.mark.parametrize(
+    ("state", "shown"),
+    [
+        ({"status": "normal"}, "Normal pump 0.30"),
+        ({"status": "anomaly"}, "Alarm pump 0.30"),
+        ({"status": "normal", "problems": ("amps is stuck",)}, "Impaired pump 0.30"),
+        ({"status": "silent"}, "Blind: no data pump \N{EN DASH}"),
+        ({"status": "stopped"}, "Blind: agent stopped pump \N{EN DASH}"),
+        ({"status": "collecting"}, "Blind: no model pump \N{EN DASH}"),
+        ({"status": "a newer word"}, "Blind: a newer word pump \N{EN DASH}"),
+    ],
+)
+def test_the_fleet_names_each_condition_in_words(console, state, shown):
+    console.run(staged.connect_agent, "gateway")
+    console.run(staged.add_asset, "pump", "gateway", **state)
+    assert shown in Page(console.signed_in("viewer").get("/")).text
+
+
+def test_an_asset_whose_agent_left_is_blind_even_in_maintenance(console):
+    console.run(watch_pump)
+    console.perform(ops.PlanMaintenance("pump", "1h"))
+    visitor = console.signed_in("viewer")
+    assert "Maintenance pump 0.30" in Page(visitor.get("/")).text
+    console.run(lambda fleet: fleet.links.disconnect("gateway"))
+    for path in ("/", "/assets/pump"):
+        text = Page(visitor.get(path)).text
+        assert "Blind: agent away" in text
+        assert "0.30" not in text
+
+
+def test_trouble_is_on_the_first_page_of_a_large_fleet(console):
+    def fill(fleet):
+        staged.connect_agent(fleet, "gateway")
+        for number in range(150):
+            status = {149: "anomaly", 148: "silent"}.get(number, "normal")
+            staged.add_asset(fleet, f"pump-{number:03}", "gateway", status=status)
+
+    console.run(fill)
+    visitor = console.signed_in("viewer")
+
+    def listed(**choice):
+        return [int(n) for n in re.findall(r"pump-(\d+)", Page(visitor.get("/", **choice)).text)]
+
+    assert listed() + listed(page=2) == [149, 148, *range(148)]
+    assert listed(condition="blind") == [148]
+    assert listed(find=" PUMP-14") == [149, 148, *range(140, 148)]
+
+
+def test_an_incident_tells_its_story_without_its_agent_or_its_asset(console):
+    console.run(watch_pump)
+    now = wall_time()
+    dropped = staged.incident("pump", now - MINUTE)
+    scan = staged.incident("network", now - 100 * SECOND, kind="traffic", summary="a new host")
+    console.run(staged.report, dropped, scan, staged.incident("fan", now - 2 * HOUR, lasted=1))
+    console.run(lambda fleet: fleet.links.disconnect("gateway"))
+    visitor, path = console.signed_in("operator"), f"/incidents/{dropped.id}"
+    assert "is not answering" in Page(visitor.get(f"{path}/chart")).text
+    console.perform(ops.RemoveAsset("pump"))
+    text = Page(visitor.get(path)).text
+    assert "amps 17.2 12.1 90%" in text
+    assert "40 s before Traffic on network a new host" in text
+    assert "fan" not in text
+    assert "40 s after Process on pump" in Page(visitor.get(f"/incidents/{scan.id}")).text
+    in_order = Page(visitor.get("/timeline")).text.partition("In order")[2]
+    assert re.search(r"fan .* Traffic network .* \+40 s Process pump", in_order)
+
+
+def test_a_trace_shows_the_fault_against_what_was_expected(console):
+    console.run(watch_pump)
+    trace = console.perform(ops.GetTrace("pump", to_datetime(history.START), LAST_ROW, ("amps",)))
+    [amps] = trace.signals
+    assert np.mean(np.subtract(amps.high[310:350], amps.expected[310:350])) > 2
+    assert np.mean(np.abs(np.subtract(amps.high[100:290], amps.expected[100:290]))) < 0.5
+    assert np.median(trace.score.high[100:290]) < 1 < min(trace.score.high[310:350])
+
+
+def test_a_range_is_read_in_the_browsers_zone(console):
+    console.run(watch_pump)
+    visitor = console.signed_in("operator")
+    visitor.headers["Cookie"] += "; wheeltap-zone=Europe%2FBerlin"
+    page = visitor.get("/assets/pump", start="2026-01-02T09:01", end="2026-01-02T09:03")
+    fields = dict(re.findall(r'name="(span\.\w+)" value="(.*?)"', page.text))
+    assert fields["span.start"] == to_iso(history.START + MINUTE)
+    visitor.submit("/do/accept-rows", fields | {"asset": "pump", "regime": "", "shadow": "true"})
+    plan = console.fleet.jobs.records[1].plan
+    assert plan.span == (history.START + MINUTE, history.START + 3 * MINUTE)
+    assert (plan.regime, plan.shadow) == (None, True)
+
+
+def test_versions_are_shadowed_promoted_and_rolled_back(console):
+    console.run(watch_pump)
+    console.run(staged.add_version, "pump", history.pump_model())
+    visitor = console.signed_in("operator")
+
+    def press(label):
+        forms = re.findall(r"(?s)<form.*?</form>", visitor.get("/assets/pump").text)
+        [form] = [each for each in forms if f">{label}</button>" in each]
+        fields = dict(re.findall(r'name="(\w+)" value="(.*?)"', form))
+        visitor.post(re.search(r'action="(.*?)"', form)[1], fields)
+        asset = console.perform(ops.GetAsset("pump"))
+        return asset.model, asset.shadow
+
+    pressed = map(press, ("Shadow", "Stop shadow", "Promote", "Roll back to version 1"))
+    assert list(pressed) == [(1, 2), (1, None), (2, None), (1, None)]
+
+
+def test_shelving_and_acknowledging_clear_what_needs_attention(console):
+    console.run(watch_pump)
+    lasting = staged.incident("pump", summary="lasting")
+    past = staged.incident("pump", wall_time() - HOUR, lasted=MINUTE, summary="overnight")
+    console.run(staged.report, lasting, past)
+    visitor = console.signed_in("operator")
+    assert re.search("lasting.*overnight", Page(visitor.get("/")).text)
+    visitor.submit("/do/shelve", {"incident": lasting.id, "duration": "1h"})
+    visitor.submit("/do/acknowledge", {"incident": past.id})
+    assert "No incident waits" in Page(visitor.get("/")).text
+
+
+def test_a_refused_asset_keeps_what_was_typed(console):
+    visitor = console.signed_in("operator")
+    fields = {"agent": "gateway", "config.name": "pump", "config.topics": "plant/#/pump"}
+    page = visitor.get(visitor.submit("/do/add-asset", fields).headers["Location"])
+    assert "is not a topic filter" in page.text
+    assert 'value="plant/#/pump"' in page.text
+
+
+MOMENTS = st.datetimes().map(str) | st.timedeltas(timedelta(hours=-1), timedelta(hours=1)).map(
+    lambda offset: (LAST_ROW + offset).isoformat()
+)
+NAMES = [
+    "start",
+    "end",
+    "since",
+    "until",
+    "last",
+    "page",
+    "before",
+    "signal",
+    "kind",
+    "limit",
+    "condition",
+]
+VALUES = MOMENTS | st.text(max_size=5) | st.sampled_from(["0s", "999999999w", "-1", "9" * 30])
+
+
+def test_no_parameter_breaks_a_page(console):
+    console.run(watch_pump)
+    visitor = console.signed_in("operator")
+
+    @settings(suppress_health_check=list(HealthCheck), max_examples=40)
+    @given(st.dictionaries(st.sampled_from(NAMES), VALUES, max_size=2))
+    def visit(parameters):
+        for path in ("/", "/assets/pump", "/assets/pump/chart", "/incidents", "/timeline"):
+            assert visitor.get(path, **parameters).status in (200, 400)
+
+    visit()
