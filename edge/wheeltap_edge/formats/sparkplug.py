@@ -24,7 +24,9 @@ from wheeltap_proto.sparkplug.payload_pb2 import Metric, Payload
 from wheeltap_proto.times import MINUTE
 
 SPARKPLUG = Dialect(name="Sparkplug B", hold=True)
-AWAITING_BIRTH = "awaits a Sparkplug birth: restart the node, or allow a rebirth request"
+AWAITING_BIRTH = (
+    "awaits a Sparkplug birth: restart the node, or allow asking for one with --rebirth"
+)
 
 _NAMESPACE = "spBv1.0/"
 _CERTIFICATES = "$sparkplug/certificates/"  # where an aware broker retains births
@@ -85,9 +87,8 @@ class Sparkplug:
         if kind.endswith("DEATH"):
             return self._death(node, device, payload, message.received)
         is_birth = kind.endswith("BIRTH")
-        if not is_birth and self._missed_some(
-            node, payload, f"{_NAMESPACE}{group}/DDATA/{node_name}/any"
-        ):
+        any_device = f"{_NAMESPACE}{group}/DDATA/{node_name}/any"
+        if not is_birth and self._missed_some(node, payload, any_device):
             self._ask_for_births(node, command, message.received)
         node.sequence = payload.seq
         try:
@@ -133,36 +134,29 @@ class Sparkplug:
         cells: list[Cell] = []
         for metric in metrics:
             name = prefix + (_text(raw) if (raw := metric.name) else device.aliases[metric.alias])
-            field = metric.WhichOneof("value")
-            if metric.is_historical or name.startswith(_CONTROLS):
-                continue
-            if field == "template_value":
-                if not metric.template_value.is_definition:
-                    members = metric.template_value.metrics
-                    cells += self._cells(members, device, f"{name}/", metric.timestamp or sent)
-                continue
             if datatype := metric.datatype:
                 if len(device.types) >= MAX_SIGNALS and name not in device.types:
                     raise UnreadableError(TOO_WIDE)
                 device.types[name] = datatype
-            if device.types.get(name, 0) > _STRING:  # a date, a file or an array
+            if metric.is_historical or name.startswith(_CONTROLS):
                 continue
-            if (
-                not field
-                or metric.is_null
-                or (metric.HasField("properties") and not self._is_sound(metric))
-            ):
-                value: object = None
-            elif field in _WHOLE_FIELDS:
-                value = _whole(getattr(metric, field), device.types[name])
-            else:
-                value = (
-                    _text(metric.string_value)
-                    if field == "string_value"
-                    else getattr(metric, field)
-                )
-            cells.append((name, value, metric.timestamp or sent))
+            field, stamp = metric.WhichOneof("value"), metric.timestamp or sent
+            if field == "template_value" and not metric.template_value.is_definition:
+                cells += self._cells(metric.template_value.metrics, device, f"{name}/", stamp)
+            elif device.types.get(name, 0) <= _STRING:  # the later types are dates, files, arrays
+                cells.append((name, self._value(metric, field, device, name), stamp))
         return cells
+
+    def _value(self, metric: Metric, field: str | None, device: Device, name: str) -> object:
+        if (
+            not field
+            or metric.is_null
+            or (metric.HasField("properties") and not self._is_sound(metric))
+        ):
+            return None
+        if field in _WHOLE_FIELDS:
+            return _whole(getattr(metric, field), device.types[name])
+        return _text(metric.string_value) if field == "string_value" else getattr(metric, field)
 
     def _is_sound(self, metric: Metric) -> bool:
         properties = zip(metric.properties.keys, metric.properties.values, strict=False)

@@ -9,30 +9,23 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from wheeltap_edge.formats.clock import EARLIEST, LATEST, SMALLEST_EPOCH, epoch_unit
-from wheeltap_edge.names import counted, fold
+from wheeltap_edge.formats.clock import EARLIEST, LATEST, SMALLEST_EPOCH
+from wheeltap_edge.names import counted
 from wheeltap_edge.readings import Times
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import DAY, HOUR, MINUTE, SECOND
 from wheeltap_server.tables.cells import as_text
 from wheeltap_server.tables.dates import ORDERS, Stamps, parse_as, parse_dates
+from wheeltap_server.tables.numeric_times import SERIAL, UNITS, find_unit, parse_numbers
 from wheeltap_server.tables.options import TableOptions
 from wheeltap_server.tables.zones import refuse_repeated_hour, to_utc
 
-SERIAL = "excel"
-_UNITS: dict[str, float] = {
-    **{"ns": 0.001, "us": 1, "ms": 1000, "s": SECOND, "min": MINUTE, "h": HOUR, "d": DAY},
-    SERIAL: DAY,
-}
-_UNIT_WORDS = {"millis": "ms", "minutes": "min", "hours": "h", "hr": "h", "days": "d", "sec": "s"}
-_SERIAL_1970 = 25569  # a spreadsheet counts days from the end of 1899
-_SERIALS = (29221, 73051)  # 1980 to 2100
-_COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d[0-5]\d([0-5]\d)?)?$"
 _UNREADABLE_SHARE = 0.05  # of the rows; beyond it, the column is not understood
 _NAMED_ZONE = re.compile(
     r"(?:utc|gmt) ?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?", re.IGNORECASE
 )
 _FOOTER_ROWS = 5
+_MISSING_MONTH = 20 * DAY  # what swapping day and month adds, at the least, to a night's span
 _PART_MARKS = ("", "-", "-", " ", ":", ":")
 
 
@@ -47,7 +40,7 @@ class TimeColumn:
         self.columns = columns
         self._name = columns[-1]
         self._options = options
-        self._unit = options.time_format if options.time_format in _UNITS else None
+        self._unit = options.time_format if options.time_format in UNITS else None
         self._parts: list[Stamps] = []
         self._example: str | None = None  # of what was unreadable
         self._first: str | None = None
@@ -64,11 +57,12 @@ class TimeColumn:
             except pl.exceptions.PolarsError as error:
                 raise WheeltapError(
                     f"{pattern!r} is not a time format: write it like '%d/%m/%Y %H:%M:%S', "
-                    f"or give one of {', '.join(_UNITS)}"
+                    f"or give one of {', '.join(UNITS)}"
                 ) from error
-        if self._unit or self._find_unit(cells):
-            return self._from_numbers(cells)
-        return parse_dates(cells.cast(pl.String))
+        self._unit = self._unit or find_unit(cells)
+        return (
+            parse_numbers(cells, self._unit) if self._unit else parse_dates(cells.cast(pl.String))
+        )
 
     def add(self, frame: pl.DataFrame) -> None:
         self._parts.append(stamps := self.parse(frame))
@@ -104,10 +98,9 @@ class TimeColumn:
                 times[is_local] = to_utc(times[is_local], tags, self._options.timezone, may_repeat)
             elif not may_repeat:
                 refuse_repeated_hour(times[is_local], tags)
-        if self._unit and not np.any(times > SMALLEST_EPOCH * SECOND):
-            notes.append(
-                f"Read {self._name!r} as {self._unit} elapsed; --time-format overrides that."
-            )
+        if self._unit == SERIAL or (self._unit and times.max() < SMALLEST_EPOCH * SECOND):
+            meaning = "a spreadsheet's days" if self._unit == SERIAL else f"{self._unit} elapsed"
+            notes.append(f"Read {self._name!r} as {meaning}; --time-format overrides that.")
         return Dated(times, is_readable)
 
     def _cells(self, frame: pl.DataFrame) -> pl.Series:
@@ -124,40 +117,6 @@ class TimeColumn:
         clock = cells.cast(pl.String).str.replace(r"^\d{4}-\d\d-\d\d ", "")
         return day.str.strip_chars() + " " + clock.str.strip_chars()
 
-    def _find_unit(self, cells: pl.Series) -> str | None:
-        """What the column counts, if it holds numbers."""
-        sample = cells.drop_nulls().head(1000)
-        numbers = _as_numbers(sample).drop_nulls().cast(pl.Float64).to_numpy()
-        if (
-            2 * len(numbers) <= len(sample)
-            or sample.cast(pl.String).str.contains(_COMPACT_DATE).all()
-        ):
-            return None
-        middle, words = float(np.median(numbers)), re.findall(r"[a-z]+", self._name.lower())
-        steps = np.abs(np.diff(np.unique(numbers)))
-        named = next((u for w in words if (u := _UNIT_WORDS.get(w, w)) in _UNITS), None)
-        if middle >= SMALLEST_EPOCH:
-            self._unit = {1: "s", 10**3: "ms", 10**6: "us", 10**9: "ns"}[epoch_unit(middle)]
-        elif (
-            not named
-            and _SERIALS[0] < middle < _SERIALS[1]
-            and ("date" in fold(self._name) or np.any(steps < 1))
-        ):
-            self._unit = SERIAL
-        else:
-            self._unit = named or "s"
-        return self._unit
-
-    def _from_numbers(self, cells: pl.Series) -> Stamps:
-        numbers, size = _as_numbers(cells), _UNITS[self._unit or "s"]
-        if self._unit == SERIAL:  # its last digits are noise
-            times = ((numbers - _SERIAL_1970) * (DAY / 1000)).round() * 1000
-        elif self._unit == "ns" and numbers.dtype.is_integer():
-            times = numbers // 1000
-        else:
-            times = (numbers.cast(pl.Float64) * size).round()
-        return Stamps.plain(times.cast(pl.Int64, strict=False), is_local=self._unit == SERIAL)
-
     def _choose_order(self, parts: list[Stamps], notes: list[str]) -> pl.Series:
         """The order of day and month that reads most rows, and that leaves no months missing."""
         orders = [self._options.date_order] if self._options.date_order else list(ORDERS)
@@ -172,7 +131,7 @@ class TimeColumn:
             (int(np.ptp(times.drop_nulls().to_numpy())), at) for at, times in enumerate(best)
         )
         days = (best[0] // DAY).n_unique()
-        if best[0].n_unique() > days and spans[0][0] + 20 * DAY < spans[1][0]:
+        if best[0].n_unique() > days and spans[0][0] + _MISSING_MONTH < spans[1][0]:
             notes.append(
                 f"Read dates like {self._first!r} so that the days run on; "
                 "--date-order overrides that."
@@ -185,23 +144,11 @@ class TimeColumn:
 
     def _check_unreadable(self, unreadable: int, rows: int, notes: list[str]) -> None:
         example = f", such as {self._example!r}" if self._example else ""
-        if (
-            self._example and unreadable > _FOOTER_ROWS + _UNREADABLE_SHARE * rows
-        ) or unreadable == rows:
+        is_many = unreadable > _FOOTER_ROWS + _UNREADABLE_SHARE * rows
+        if (is_many and example) or unreadable == rows:  # empty cells give no example
             raise WheeltapError(
                 f"{unreadable:,} of {rows:,} times in the column {self._name!r} are unreadable"
                 f"{example}: give --time-format, or name another column with --time"
             )
         if unreadable:
             notes.append(f"No readable time in {counted(unreadable, 'row')}{example}.")
-
-
-def _as_numbers(cells: pl.Series) -> pl.Series:
-    """Whole numbers stay whole, since a float cannot hold nanoseconds."""
-    if cells.dtype.is_numeric():
-        return cells
-    text = cells.cast(pl.String).str.strip_chars()
-    whole = text.cast(pl.Int64, strict=False)
-    if whole.null_count() == text.null_count():
-        return whole
-    return text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).fill_nan(None)

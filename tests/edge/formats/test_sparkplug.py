@@ -1,8 +1,13 @@
+import numpy as np
 import pytest
 
+from tests.support.history import pump, pump_model
 from tests.support.payloads import MILLIS, NOW, decoder, message, rows
+from tests.support.shapes import payload_shapes
+from wheeltap_edge.detect.loading import open_detector
 from wheeltap_edge.formats.sparkplug import AWAITING_BIRTH
 from wheeltap_edge.readings import BAD
+from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.sparkplug.payload_pb2 import Metric, Payload, Properties, Property, Template
 from wheeltap_proto.times import MINUTE
 
@@ -98,3 +103,15 @@ def test_a_device_keeps_its_names_through_rebirths_and_two_devices_stay_apart():
     other.topic = other.topic.replace("pump7", "pump8")
     both = values(reader.decode([birth(b"a"), other] * 5))
     assert both[-2:] == [{"gw1/pump7/a": 1}, {"gw1/pump8/a": 1}]
+
+
+def test_a_detector_scores_held_tags_and_is_not_healthy_after_a_death():
+    run, reader = pump(100, seed=1), decoder(ALL)
+    run.values[:, 2] = run.values[0, 2]
+    detector = open_detector(pump_model(), AssetConfig(name="pump7"))
+    stream = [message(payload, topic) for topic, payload in payload_shapes(run)["sparkplug"][1]]
+    assert np.isfinite(detector.feed(reader.decode(stream).readings).scores.score).sum() == 100
+    assert not detector.problems
+    detector.feed(reader.decode([session("NDEATH", 3)]).readings)
+    assert detector.status != "normal"
+    assert "'pressure'" in " ".join(detector.problems)
