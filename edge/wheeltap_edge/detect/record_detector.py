@@ -48,7 +48,6 @@ class RecordDetector:
         self._connections = RecentConnections(spec.endpoints)
         self._grouping = Grouping()
         self._silence: Incident | None = None
-        self._fed = False
 
     def feed(self, readings: Readings) -> Detection:
         if not isinstance(readings, Records):
@@ -57,7 +56,6 @@ class RecordDetector:
             )
         if not len(readings):
             return Detection()
-        self._fed = True
         clock = self._clock.advance(readings)
         records = self._connections.count(readings, clock) if self._counts_connections else readings
         values = self._encoder.encode(records)
@@ -112,7 +110,7 @@ class RecordDetector:
             return "anomaly"
         if self.problems:
             return "degraded"
-        return "normal" if self._fed else "warming"
+        return "normal" if self._clock.now else "warming"
 
     @property
     def problems(self) -> Sequence[str]:
@@ -129,7 +127,6 @@ class RecordDetector:
             return  # a detector of signals took it, so nothing in it applies
         self._clock, self._grouping, self._silence = saved.clock, saved.grouping, saved.silence
         self._connections = RecentConnections(self._spec.endpoints, saved.window)
-        self._fed = bool(saved.clock.now)
 
     def _not_allowed(self, records: Records, judged: Judged, rows: NDArray[np.intp]) -> list[bool]:
         flagged, ends = records.take(rows), self._spec.endpoints

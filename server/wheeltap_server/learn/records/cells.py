@@ -20,6 +20,7 @@ _MAX_ROWS = 100_000
 _BINS = 8
 _LOG_BINS = 8
 _MARGIN = 0.05  # of a field's range: how far its outermost cells reach past the training values
+_RESOLUTION = 1e-6  # a little coarser than float32's
 _NARROWEST = 1e-18  # a narrower cell's slope would overflow
 
 _Column = NDArray[np.float32]
@@ -131,13 +132,12 @@ def cuts(values: _Column, bins: int) -> _Column:
 
     least, most = distinct[0], distinct[-1]
     unit = np.abs(distinct[distinct != 0]).min(initial=LARGEST) if len(distinct) > 1 else 1.0
-    even = (
-        np.sinh(np.linspace(np.arcsinh(least / unit), np.arcsinh(most / unit), _LOG_BINS + 1))
-        * unit
-    )
+    scale = np.linspace(np.arcsinh(least / unit), np.arcsinh(most / unit), _LOG_BINS + 1)
     # Values that are few, such as flags, are parted already, and have no others between them.
-    logarithmic = even[1:-1] if len(distinct) > _LOG_BINS else between
-    margin = max(_MARGIN * (most - least or abs(most) or 1.0), 1e-6 * abs(most), 2 * _NARROWEST)
+    logarithmic = unit * np.sinh(scale[1:-1]) if len(distinct) > _LOG_BINS else between
+    margin = max(
+        _MARGIN * (most - least or abs(most) or 1.0), _RESOLUTION * abs(most), 2 * _NARROWEST
+    )
     ends = [least - margin, most + margin]
     edges = np.unique(np.concatenate([chosen, logarithmic, ends]).astype(np.float32))
     return edges[np.diff(edges, prepend=-np.inf) > _NARROWEST]

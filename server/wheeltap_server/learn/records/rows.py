@@ -1,7 +1,10 @@
 """Datasets of records as the networks take them: counted, encoded, and partly held out."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import torch
@@ -15,8 +18,11 @@ from wheeltap_proto.record_spec import Endpoints, RecordSpec
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.fit import Schedule
 
+MAX_ROWS = 500_000  # more than training has steps to learn from
 MIN_NORMAL_ROWS = 20  # to learn from, with some held out
 
+_STRETCHES = 100
+_RARE_STRETCHES = 2  # a class of up to this many stretches is not thinned
 _CHUNK = 1024
 _FOLDS = (5, 10)  # one row in this many is held out: the more rows, the smaller the share
 _WANTED_HELD = 2000  # normal rows, of which a budget of 2% is still 40
@@ -32,6 +38,27 @@ _COLD_SHARE = 0.15  # of training rows, given counts as just after a start or a 
 def records_of(dataset: Dataset) -> Records:
     assert isinstance(dataset.readings, Records)
     return dataset.readings
+
+
+def thinned(datasets: Sequence[Dataset], most: int = MAX_ROWS) -> list[Dataset]:
+    """About `most` rows in all, in stretches from throughout. Rare classes stay whole."""
+    step = math.ceil(sum(len(dataset.readings) for dataset in datasets) / most)
+    return [_thin(dataset, step, most) for dataset in datasets] if step > 1 else list(datasets)
+
+
+def _thin(dataset: Dataset, step: int, most: int) -> Dataset:
+    labels, rows = dataset.labels, len(dataset.readings)
+    numbers: defaultdict[str, int] = defaultdict(count().__next__)
+    classes = np.zeros(rows, np.int32)
+    if labels is not None:
+        classes = np.fromiter(map(numbers.__getitem__, labels), np.int32, rows)
+    stretch, kept = most // _STRETCHES, np.zeros(rows, bool)
+    for members in np.split(classes.argsort(stable=True), np.bincount(classes).cumsum()[:-1]):
+        own_step = min(step, math.ceil(len(members) / (_RARE_STRETCHES * stretch)))
+        for start in range(0, len(members), stretch * max(own_step, 1)):
+            kept[members[start : start + stretch]] = True
+    labels = None if labels is None else labels[kept]
+    return replace(dataset, readings=dataset.readings.take(kept), labels=labels)
 
 
 def joined(datasets: Sequence[Dataset], endpoints: Endpoints | None) -> Records:

@@ -22,7 +22,13 @@ from wheeltap_server.learn.records.calibration import Normal, calibrate
 from wheeltap_server.learn.records.classifier import Classifier
 from wheeltap_server.learn.records.fields import choose_fields, describe_fields
 from wheeltap_server.learn.records.profile import Profile
-from wheeltap_server.learn.records.rows import MIN_NORMAL_ROWS, hold_out, joined, records_of
+from wheeltap_server.learn.records.rows import (
+    MIN_NORMAL_ROWS,
+    hold_out,
+    joined,
+    records_of,
+    thinned,
+)
 from wheeltap_server.learn.records.watcher import Watcher
 
 MAX_CLASSES = 200
@@ -36,6 +42,8 @@ _SILENCE_FACTOR = 3  # times the longest pause in training
 def train(
     datasets: Sequence[Dataset], options: TrainOptions, *, progress: Progress, device: torch.device
 ) -> Model:
+    given, silence = sum(len(dataset.readings) for dataset in datasets), _silence(datasets)
+    datasets = thinned(datasets)
     classes, labels = _number_labels(datasets, options.normal)
     normal = labels == 0
     choice = choose_fields(joined(datasets, None))
@@ -56,7 +64,9 @@ def train(
     watcher = Watcher([profile], classifier, attacks)
     history = Normal(records.take(normal), values[quiet], held[quiet], ends.source)
     findings = [*choice.findings, *_about(classes, labels), *calibrate(watcher, history)]
-    spec = RecordSpec(fields=fields, endpoints=ends, classes=classes, silence=_silence(datasets))
+    if len(records) < given:
+        findings.append(f"Learned from {len(records):,} of the {given:,} records, from throughout.")
+    spec = RecordSpec(fields=fields, endpoints=ends, classes=classes, silence=silence)
     manifest = Manifest(
         spec=spec,
         regimes=(Regime(datasets[0].name, int(normal.sum())),),

@@ -29,6 +29,7 @@ from wheeltap_server.learn.records.rows import (
     hold_out,
     joined,
     records_of,
+    thinned,
 )
 from wheeltap_server.learn.records.watcher import Watcher
 
@@ -46,6 +47,7 @@ def learn(
 ) -> tuple[Model, Verdict]:
     """Rows that are labelled as attacks are not learned. They judge the update."""
     old, spec = Watcher.of(model).to(device), _spec_of(model)
+    datasets, checks, faults = thinned(datasets), thinned(checks), thinned(faults)
     for dataset in (*datasets, *checks, *faults):
         _require_fields(dataset, spec)
     normal = np.concatenate([dataset.is_normal(options.normal) for dataset in datasets])

@@ -1,3 +1,4 @@
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,7 @@ from wheeltap_server.backtest import backtest
 from wheeltap_server.demo.flows import PLANT, Conversation, Network
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.records.fields import choose_fields
+from wheeltap_server.learn.records.rows import thinned
 from wheeltap_server.learn.training import train
 
 
@@ -87,6 +89,14 @@ def test_awkward_fields_train_and_score_alike_in_any_batch():
     singly = [detector.feed(row).scores.score[0] for row in rows]
     assert np.isfinite(singly).all()
     np.testing.assert_allclose(singly, backtest(model, dataset).scores.score, rtol=1e-4)
+
+
+def test_a_large_table_is_thinned_throughout_and_keeps_its_rare_classes():
+    dataset = table(["normal"] * 60_000 + ["ping"] * 7 + ["big"] * 40_000)
+    dataset.readings.numbers["flag"][:] = np.arange(len(dataset.readings))
+    [kept] = thinned([dataset], most=10_000)
+    assert Counter(kept.labels) == {"normal": 5500, "ping": 7, "big": 3700}
+    assert np.diff(kept.readings.numbers["flag"]).max() < 1100
 
 
 def test_labels_without_a_normal_class_are_refused_with_the_way_out():
