@@ -167,3 +167,18 @@ PLANTS = {
     "compressor": compressor,
     "process line": process_line,
 }
+
+
+def regime(number, seed, history=1500, run=2000, signals=8, size=0.25):
+    """One of many ways to run the same machine. Their curves cross, and their ranges overlap."""
+    rng = np.random.default_rng([number, seed])
+    load_rng = [np.random.default_rng([number, seed, 1]) for _ in range(2)]
+    shared, own = (
+        curved_values(same_load, history + run, machine, signals, noise=0)
+        for same_load, machine in zip(load_rng, (0, 1 + number), strict=True)
+    )
+    values = shared + 0.4 * own + 0.02 * rng.normal(size=shared.shape)
+    culprit, faults = _plan_faults(rng, len(values), history, 5, (100, 200), signals)
+    for span, column in faults:
+        offset_within_range(rng, values, span, column, size)
+    return _case(values, culprit, history, SECOND)

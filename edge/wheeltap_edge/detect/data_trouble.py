@@ -82,7 +82,7 @@ class DataTrouble:
     ) -> None:
         is_new = np.diff(cells, axis=0, prepend=False).sum(1).tolist()
         for row, troubled in enumerate(cells.sum(1).tolist()):
-            if trouble.latch.flips(troubled=troubled > 0, calm=not troubled):
+            if trouble.latch.flips(troubled=troubled > 0):
                 if trouble.incident:
                     out.append(closed(trouble.incident, times[row]))
                     trouble.incident = None

@@ -15,8 +15,9 @@ from wheeltap_proto.incident import Evidence, Incident
 from wheeltap_proto.times import format_duration
 
 DELAY = 2  # rows over the threshold, so that a lone spike opens nothing
-HOLD = 4  # rows under the release
-RELEASE = 0.8
+HOLD = 4  # rows under the release close an incident
+RELEASE = 0.7
+_UNEASY = 0.2  # what a row between the release and the threshold counts for
 
 _FIRST_REVIEW = 12  # rows after opening; each later review waits this many times as long
 _SEVERE = 0.7  # of the peak; a row that is milder may only be the fault's fading trace
@@ -58,9 +59,9 @@ class ProcessAlarm:
                 self._close(time, out)
             elif state.changeover and self._waits(state.changeover, stretch.expert, time, value):
                 pass
-            elif state.incident or state.latch.run or value > 1:
+            elif value > 1 or (value <= 1 and not state.latch.is_at_rest):
                 self._step(stretch, row, time, value, out)
-                anomaly[row] = state.latch.on
+            anomaly[row] = state.latch.on
         return anomaly
 
     def finish(self, out: list[Incident]) -> None:
@@ -75,7 +76,7 @@ class ProcessAlarm:
         state = self.state
         if score > 1:
             state.peak = max(0 if state.latch.is_at_rest else state.peak, round(score, 3))
-        if not state.latch.flips(troubled=score > 1, calm=score < RELEASE):
+        if not state.latch.flips(troubled=score > 1, calm=1 if score < RELEASE else _UNEASY):
             state.age += 1
             if state.incident and state.age >= state.review_at and score > _SEVERE * state.peak:
                 self._review(state.incident, self._window(stretch, row), stretch.expert, out)

@@ -70,6 +70,8 @@ class SignalDetector:
             return "silent"
         if self._alarm.state.incident:
             return "anomaly"
+        if self._aligner.problems:
+            return "degraded"
         if seen.time == NEVER:
             return "warming"
         if 0 <= seen.time - seen.off_at <= self._spec.grace:

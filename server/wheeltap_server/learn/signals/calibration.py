@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from wheeltap_edge.detect.signal_features import absent
 from wheeltap_proto.signal_spec import SignalSpec
@@ -13,10 +14,11 @@ from wheeltap_server.learn.progress import Advance, Progress
 from wheeltap_server.learn.signals import levels, relations
 from wheeltap_server.learn.signals.expert import (
     CHANGE,
+    LEVEL,
     LONG,
     MEMORY,
     RELATION,
-    VIEWS,
+    WINDOWS,
     Expert,
     Uses,
     averaged,
@@ -29,7 +31,8 @@ _SAMPLE_CELLS = 1_500_000  # that everything but the threshold is fitted to
 _CHUNK_CELLS = 1 << 16
 _QUANTILE, _QUANTILE_ROWS = 0.995, 6000
 _SPREADS = 3.5  # a tolerance is at least this many, as a short history has no quantile
-_LEVEL_FLOOR, _CHANGE_FLOOR = 3e-3, 1e-3  # of a signal's variance
+_UP = 2
+_FLOOR = 2e-3  # of a signal's variance
 _SHARPER = 2.0  # than the other views, for a signal's change to be watched
 
 
@@ -69,45 +72,48 @@ def _blank_wild_values(series: Series) -> int:
 
 
 def _set_tolerances(experts: Sequence[Expert], sample: Tensor, constant: Tensor) -> None:
-    final, signals = experts[-1], len(constant)
+    final, uses = experts[-1], Uses(daily=experts[-1].uses.daily)
     scaled, missing = final.standardise(sample[:, :-1])
     has_value = missing.amin(1) == 0
-    daily = final.uses.daily
-    level = _held_out_deviations([final], sample, Uses(daily, change=False))[:, :signals]
+    level = _deviations([final], sample, uses._replace(change=False))[:, LEVEL]
     wander = levels.wander_of(level)
     free = torch.minimum(wander, relations.own_wander(scaled, missing)) + constant
     for fold, expert in enumerate(experts):
         seen = has_value & (fold_of(len(sample)) != fold)
         relations.set_relations(expert, scaled[seen], missing[seen], free)
 
-    deviation = _held_out_deviations(experts[:FOLDS], sample, Uses(daily))
-    offsets = deviation[:, RELATION * signals : CHANGE * signals]
+    unseen = _deviations(experts[:FOLDS], sample, uses)
+    # A relation may wander as far as it was seen to, or as far as the others leave unexplained.
+    unexplained = levels.mean_square(unseen[:, RELATION]) / (levels.mean_square(level) + _FLOOR)
+    drift = torch.maximum(levels.wander_of(unseen[:, RELATION]), unexplained**_UP * wander)
     rounding = relations.NOISE_FLOOR * final.to_offsets.square().sum(0)
-    unexplained = levels.mean_square(offsets) / (levels.mean_square(level) + _LEVEL_FLOOR)
-    drift = torch.maximum(levels.wander_of(offsets), unexplained * wander)
-    allowance = constant.repeat(len(VIEWS)) + torch.cat(
-        [
-            _LEVEL_FLOOR + wander,
-            rounding + torch.minimum(wander, drift),
-            torch.full((signals,), _CHANGE_FLOOR),
-        ]
+    allowance = constant + torch.stack(
+        [_FLOOR + wander, rounding + torch.minimum(wander, drift), torch.full_like(wander, _FLOOR)]
     )
-    instant = _tolerance(deviation, allowance)
-    padded = torch.cat([torch.zeros(LONG, len(instant)), deviation.nan_to_num() / instant])
-    short, long = (
-        _tolerance(torch.where(deviation.isnan(), torch.nan, mean * instant), allowance)
-        for mean in averaged(padded)
-    )
-    by_view = short.reshape(len(VIEWS), signals)
-    is_watched = torch.ones_like(by_view)
-    is_watched[CHANGE] = _SHARPER * by_view[CHANGE] < by_view[:CHANGE].amin(0)
-    spread = instant[RELATION * signals : CHANGE * signals] / _SPREADS
+    # Where the VAE all but copies a signal, the final one's residual may be unlike the folds'.
+    own = _deviations([final], sample, uses)
+    instant, *averages = torch.maximum(_tolerances(unseen, allowance), _tolerances(own, allowance))
+    is_watched = torch.ones_like(instant)
+    is_watched[CHANGE] = _SHARPER * averages[0][CHANGE] < averages[0][:CHANGE].amin(0)
+    # More gain than averaging gives on white noise would let a lone spike through.
+    gains = [(instant / a).clamp_max(rows**0.5) for a, rows in zip(averages, WINDOWS, strict=True)]
     for expert in experts:
         expert.wander.copy_(free.sqrt())
-        expert.sharpness.copy_(is_watched.flatten() / instant)
-        expert.gains.copy_(instant / torch.stack([short, long]))
+        expert.sharpness.copy_((is_watched / instant).flatten())
+        expert.gains.copy_(torch.stack(gains).flatten(1))
         if expert is final or missing[has_value].any():
+            spread = instant[RELATION] / _SPREADS
             relations.set_widening(expert, scaled[has_value], missing[has_value], spread)
+
+
+def _tolerances(deviation: Tensor, allowance: Tensor) -> Tensor:
+    """For a row alone and for each window: (1 + windows, views, signals)."""
+    deviation, variance = deviation.flatten(1), allowance.flatten()
+    instant = _tolerance(deviation, variance)
+    padded = functional.pad(deviation.nan_to_num() / instant, (0, 0, LONG, 0))
+    is_missing = deviation * 0
+    averages = [_tolerance(mean * instant + is_missing, variance) for mean in averaged(padded)]
+    return torch.stack([instant, *averages]).reshape(-1, *allowance.shape)
 
 
 def _tolerance(deviation: Tensor, allowance: Tensor) -> Tensor:
@@ -123,23 +129,24 @@ def _tolerance(deviation: Tensor, allowance: Tensor) -> Tensor:
 
 def _set_threshold(experts: Sequence[Expert], series: Series, budget_rows: float) -> Threshold:
     """Averages limit spikes to the threshold, so a first estimate of it is refined once."""
-    uses = experts[-1].uses
+    uses, applied = experts[-1].uses, 1.0
     for part in (series.thinned(_SAMPLE_CELLS), series):
         windows = _windows(experts[:FOLDS], torch.from_numpy(part.inputs), uses.memory)
-        score = torch.cat([expert(window, uses)[0] for expert, window in windows])
+        score = applied * torch.cat([expert(window, uses)[0] for expert, window in windows])
         threshold = threshold_of(score.numpy(), part.rows, budget_rows)
         for expert in experts:
-            expert.sharpness.div_(threshold.value)
+            expert.sharpness.mul_(applied / threshold.value)
+        applied = threshold.value
     return threshold
 
 
-def _held_out_deviations(experts: Sequence[Expert], inputs: Tensor, uses: Uses) -> Tensor:
-    """NaN where a signal is missing."""
+def _deviations(experts: Sequence[Expert], inputs: Tensor, uses: Uses) -> Tensor:
+    """(rows, views, signals), each expert judging its share of the rows. NaN where missing."""
     parts = []
     for expert, window in _windows(experts, inputs, uses.memory - LONG):
         deviation, _, missing = expert.views(window, uses)
-        is_missing = missing.repeat(1, CHANGE + uses.change) > 0
-        parts.append(torch.where(is_missing, torch.nan, deviation))
+        by_view = deviation.reshape(len(deviation), -1, expert.signals)
+        parts.append(torch.where(missing[:, None] > 0, torch.nan, by_view))
     return torch.cat(parts)
 
 

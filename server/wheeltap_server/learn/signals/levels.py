@@ -18,7 +18,7 @@ _CYCLE_SHARE = 0.6  # of a signal's variance that the time must explain
 
 _BLOCKS = 8
 _WANDER = 30.0
-_WANDER_POWER = 3
+_WANDER_POWER = 2
 
 
 def wild_bounds(values: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from wheeltap_edge.detect.process_alarm import DELAY
 from wheeltap_server.learn.signals.expert import MEMORY
 
-_AIM = 0.5  # of the budget, since few incidents in held-out time say little about their rate
-_MOST_ALARMS = 0.005  # of the rows; on hourly data, one incident a week would be far more
+_AIM = 0.4  # of the budget, since few incidents in held-out time say little about their rate
+_MOST_ALARMS = 0.003  # of the rows; on hourly data, one incident a week would be far more
 _LOWEST = 0.6
 _EXTRAPOLATION = 0.7
 _MOST_OUTLIERS = 5

@@ -1,0 +1,130 @@
+"""Continual learning of signals: regimes learned in turn, beside one `train` on them all."""
+
+import argparse
+import time
+from pathlib import Path
+from unittest import mock
+
+import torch
+
+from tests.benchmarks.signals import sets
+from tests.benchmarks.signals.measuring import heading, outcome_of, pooled, row, trained
+from tests.support import plants
+from wheeltap_edge.detect.loading import open_detector
+from wheeltap_proto.assets import AssetConfig
+from wheeltap_proto.training import TrainOptions
+from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.signals import router
+from wheeltap_server.learn.training import learn
+
+SKAB_RUNS = {
+    "SKAB": "other/12 other/3 other/7 valve1/1 valve1/13 valve1/3 valve1/7 valve2/1",
+    "SKAB, other runs": "other/1 other/9 other/11 valve1/0 valve1/5 valve1/9 valve1/14 valve2/3",
+}
+UPDATES, REPORTED = 50, (1, 2, 5, 10, 20, 51)
+
+
+def simulated(count, **options):
+    cases = [plants.regime(number, 0, **options) for number in range(count)]
+    return [sets.Task("", [case.history], [sets.run_of(case.run, case.culprit)]) for case in cases]
+
+
+def sequences(data):
+    found = {"Simulated": simulated(10)}
+    if data:
+        skab = {task.name: task for task in sets.skab(data)}
+        found |= {name: [skab[run] for run in runs.split()] for name, runs in SKAB_RUNS.items()}
+        found["SMD"] = sets.smd(data)
+    return found
+
+
+def updated(model, task, seed):
+    """Forced, so that a refusal is counted and the sequence goes on."""
+    return learn(model, [Dataset("more", task.history[0])], TrainOptions(seed=seed), force=True)
+
+
+def without_replay():
+    """The router is taught the newest regime's rows alone."""
+    lessons = router._lessons
+
+    def newest(experts):
+        values, wanted = lessons(experts)
+        return values[wanted == len(experts) - 1], wanted[wanted == len(experts) - 1]
+
+    return mock.patch.object(router, "_lessons", newest)
+
+
+def result_of(model, tasks):
+    return pooled([outcome_of(model, run) for task in tasks for run in task.runs])
+
+
+def compare(name, tasks, seeds):
+    results, refused = {"train on all": [], "learn in turn": [], "learn, replay off": []}, 0
+    for seed in range(seeds):
+        together = trained([task.history[0] for task in tasks], seed)
+        model = trained(tasks[0].history, seed)
+        for task in tasks[1:]:
+            before, model = model, updated(model, task, seed)
+            refused += bool(model.manifest.lineage[-1].verdict.objections)
+        with without_replay():  # each update makes its router anew, so only the last one counts
+            forgetful = updated(before, tasks[-1], seed)
+        for found, each in zip(results.values(), (together, model, forgetful), strict=True):
+            found.append(result_of(each, tasks))
+    print(heading(name), *(row(*entry) for entry in results.items()), sep="\n")
+    print(f"\n{refused} of {seeds * (len(tasks) - 1)} updates were objected to.", flush=True)
+
+
+def scoring_cost(model, samples, batch):
+    """CPU microseconds a row, the best of three."""
+    times = []
+    for _ in range(3):
+        detector = open_detector(model, AssetConfig(name="timed"))
+        batches = [samples.take(slice(at, at + batch)) for at in range(0, len(samples), batch)]
+        start = time.process_time()
+        for rows in batches:
+            detector.feed(rows)
+        times.append(time.process_time() - start)
+    return 1e6 * min(times) / len(samples)
+
+
+def growth():
+    tasks = simulated(1 + UPDATES, history=600, run=6000)
+    healthy = plants.regime(0, 1, history=5000).history
+    print("\n| Regimes | First's FAR | First's caught | Update, s | Size, kB | Cost, 20 rows a call | Cost, file |")  # fmt: skip # noqa: E501
+    print(f"{'|---' * 7}|")
+    model = first = None
+    for count, task in enumerate(tasks, 1):
+        start = time.process_time()
+        model = updated(model, task, 0) if model else trained(task.history, 0)
+        first, seconds = first or model, time.process_time() - start
+        if count in REPORTED:
+            result = result_of(model, tasks[:1])
+            live, file = (
+                scoring_cost(model, healthy, batch) / scoring_cost(first, healthy, batch)
+                for batch in (20, len(healthy))
+            )
+            print(
+                f"| {count} | {result.false_alarms:.1%} | {result.caught:.1%} | {seconds:.1f} "
+                f"| {len(model.to_bytes()) // 1000} | {live:.2f} | {file:.2f} |",
+                flush=True,
+            )
+    steps = model.manifest.lineage[1:]
+    print(f"\n{sum(bool(s.verdict.objections) for s in steps)} updates were objected to.")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="a folder with skab/ and smd/")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--only", nargs="+", help="sequences by name, or 'growth'")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    for name, tasks in sequences(options.data).items():
+        if name in (options.only or [name]):
+            compare(name, tasks, options.seeds)
+    if "growth" in (options.only or ["growth"]):
+        growth()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""Detection of signals, beside its peers and without each of its own mechanisms."""
+
+import argparse
+from functools import partial
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import torch
+
+from tests.benchmarks.signals import peers, sets
+from tests.benchmarks.signals.measuring import heading, pooled, row, trained, wheeltap
+from tests.support import plants
+from wheeltap_proto.times import DAY, SECOND
+from wheeltap_server.backtest import backtest
+from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.signals import calibration, expert, levels, threshold
+
+ABLATIONS = {
+    "as shipped": (levels, "_WANDER", levels._WANDER),
+    "no VAE (linear)": (expert.Expert, "rebuild", lambda self, scaled, missing: 0 * scaled),
+    "no averaging": (calibration, "WINDOWS", (0, 0)),
+    "no allowance for wander": (levels, "_WANDER", 0),
+    "no change view": (calibration, "_SHARPER", np.inf),
+    "no daily cycle": (levels, "_FEWEST_DAYS", np.inf),
+    "no margin for short data": (threshold, "_EXTRAPOLATION", 0),
+}
+
+
+def result_of(detector, tasks, seed):
+    return pooled([outcome for task in tasks for outcome in detector(task, seed)])
+
+
+def compare(every_set, options):
+    for name, tasks in every_set.items():
+        print(heading(name))
+        print(row("wheeltap", [result_of(wheeltap, tasks, seed) for seed in range(options.seeds)]))
+        for peer in options.peers:
+            run = partial(peers.outcomes, peers.PEERS[peer])
+            print(row(peer, [result_of(run, tasks, 0)]), flush=True)
+
+
+def ablate(every_set, options):
+    print(f"\n| AP, caught, FAR | {' | '.join(every_set)} |\n{'|---' * (1 + len(every_set))}|")
+    for name, change in ABLATIONS.items():
+        with mock.patch.object(*change):
+            results = [result_of(wheeltap, tasks, 0) for tasks in every_set.values()]
+        cells = [f"{r.precision:.2f}, {r.caught:.0%}, {r.false_alarms:.0%}" for r in results]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def healthy_month(every_set, options):
+    """Thirty days to train on and thirty to watch, at one false incident a week."""
+    for period in (SECOND, 60 * SECOND):
+        counts, rows = [], 30 * DAY // period
+        for seed in range(options.seeds):
+            values = plants.curved_values(np.random.default_rng(seed), 2 * rows, seed, signals=4)
+            whole = plants.samples(values, period)
+            model = trained([whole.take(slice(rows))], seed)
+            result = backtest(model, Dataset("healthy", whole.take(slice(rows, None))))
+            counts.append(len(result.incidents))
+        print(f"\nA row each {period // SECOND} s: {counts} incidents, of 4.3 allowed.", flush=True)
+
+
+PARTS = {"compare": compare, "ablate": ablate, "budget": healthy_month}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, epilog=sets.__doc__)
+    parser.add_argument("--data", type=Path, help="without it, only the simulated sets are run")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--peers", nargs="*", choices=peers.PEERS, default=list(peers.PEERS))
+    parser.add_argument("--sets", nargs="+", help="only these")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    every_set = sets.every_set(options.data)
+    for part in options.parts:
+        PARTS[part]({name: every_set[name] for name in options.sets or every_set}, options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from tests.support.signal_models import (
+    FAST,
+    HEAD,
+    NAMES,
+    SLOW,
+    blamed,
+    incidents,
+    one_regime,
+    pump,
+    run,
+    shifted,
+    two_regimes,
+)
+from wheeltap_edge.readings import Samples
+from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
+from wheeltap_proto.training import TrainOptions
+from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.training import forget, learn
+
+
+def faulty(speed=SLOW):
+    return shifted(pump(400, seed=5, speed=speed), HEAD, slice(200, 300), 0.6)
+
+
+def taught(model, samples, **options):
+    return learn(model, [Dataset("more", samples)], TrainOptions(), **options)
+
+
+def test_a_new_regime_becomes_normal_and_its_faults_are_caught():
+    assert run(one_regime(), pump(400, speed=FAST)).scores.anomaly[1:].all()
+    [incident] = incidents(two_regimes(), faulty(FAST))
+    assert (blamed(incident), incident.regime) == ([HEAD], "fast")
+
+
+def test_an_old_regime_scores_as_it_did():
+    before, after = (run(model, faulty()).scores for model in (one_regime(), two_regimes()))
+    assert after.score == pytest.approx(before.score, rel=1e-3)
+
+
+def test_the_lineage_holds_a_verdict_that_tells_generated_evidence_from_real():
+    first, second = two_regimes().manifest.lineage
+    assert (first.action, second.parent) == ("train", one_regime().version)
+    assert {(c.subject, c.measure, c.evidence, c.passed) for c in second.verdict.checks} == {
+        ("fast", "false alarms", "real", True),
+        ("slow", "false alarms", "generated", True),
+        ("slow", "faults caught", "generated", True),
+    }
+
+
+def test_a_regime_is_extended_by_a_few_rows():
+    model = taught(two_regimes(), pump(60, speed=0.75), regime="slow")
+    assert [(r.name, r.rows) for r in model.manifest.regimes] == [("slow", 1560), ("fast", 500)]
+    for speed in (SLOW, 0.75):
+        result = run(model, pump(500, seed=9, speed=speed))
+        assert (result.incidents, result.scores.regime[-1]) == ([], "slow")
+
+
+def test_a_forgotten_regime_alarms_again_and_the_other_stays():
+    model = forget(two_regimes(), "slow")
+    assert run(model, pump(100)).scores.anomaly[1:].all()
+    before, after = (run(m, faulty(FAST)).scores.score for m in (two_regimes(), model))
+    assert after == pytest.approx(before, rel=1e-3)
+
+
+@pytest.mark.parametrize(("regime", "message"), [("idle", "no regime"), ("slow", "only regime")])
+def test_what_cannot_be_forgotten_is_explained(regime, message):
+    with pytest.raises(WheeltapError, match=message):
+        forget(one_regime(), regime)
+
+
+def test_making_a_confirmed_fault_normal_is_refused_unless_forced():
+    worn, faults = shifted(pump(300), HEAD, slice(None), 0.6), [Dataset("worn seal", faulty())]
+    with pytest.raises(UpdateRefusedError, match=r"faults caught .* real rows of 'worn seal'"):
+        taught(one_regime(), worn, faults=faults)
+    forced = taught(one_regime(), worn, faults=faults, force=True)
+    assert len(forced.manifest.lineage[-1].verdict.objections) == 1
+
+
+def test_an_update_that_goes_blind_is_refused():
+    noisy = pump(400)
+    noisy.values[:, :6] += np.random.default_rng(0).normal(size=(400, 6)) * [5, 1, 1.5, 5, 5, 1]
+    with pytest.raises(UpdateRefusedError, match=r"faults caught .* generated rows of 'slow'"):
+        taught(one_regime(), noisy)
+
+
+def test_other_signals_are_refused_with_the_difference():
+    samples = pump(100)
+    renamed = Samples(("flow_m3h", *NAMES[1:]), samples.times, samples.values)
+    with pytest.raises(WheeltapError, match=r"lacks 'flow' \(nearest: 'flow_m3h'\).*--rename"):
+        taught(one_regime(), renamed)
+
+
+def test_a_model_file_holds_no_training_row():
+    model, rows = one_regime(), pump(1500, seed=0).values
+    spec, state = model.manifest.spec, safetensors.numpy.load(model.state)
+    from_origin = rows - spec.origin
+    scaled = (from_origin - spec.experts[0].centre) / spec.experts[0].scale
+    content = model.graph + model.state
+    stored = np.concatenate([*(tensor.ravel() for tensor in state.values()), spec.origin])
+    triples = np.lib.stride_tricks.sliding_window_view(stored, 3)
+    for form in (rows, from_origin, scaled):
+        for row in form[:, :3]:
+            assert not (np.abs(triples - row) < 1e-5).all(1).any()
+            assert row.astype(np.float32).tobytes() not in content
