@@ -19,7 +19,7 @@ from wheeltap_server.learn.signals import calibration, expert, levels, threshold
 ABLATIONS = {
     "as shipped": (levels, "_WANDER", levels._WANDER),
     "no VAE (linear)": (expert.Expert, "rebuild", lambda self, scaled, missing: 0 * scaled),
-    "no averaging": (calibration, "WINDOWS", (0, 0)),
+    "no averaging": (expert, "window_sums", lambda rows: [0 * rows[expert.LONG :]] * 2),
     "no allowance for wander": (levels, "_WANDER", 0),
     "no change view": (calibration, "_SHARPER", np.inf),
     "no daily cycle": (levels, "_FEWEST_DAYS", np.inf),

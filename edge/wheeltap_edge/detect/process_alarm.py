@@ -27,7 +27,7 @@ class Changeover(Struct):
     """While one is under way, no incident opens."""
 
     start: int
-    regime: str  # that it set out from
+    expert: int  # that it set out from
     calm_rows: int = 0
 
 
@@ -51,7 +51,7 @@ class ProcessAlarm:
     ) -> Mask:
         """Which rows are in an incident. A row with no score changes nothing, unless it is off."""
         state, anomaly = self.state, np.zeros(len(score), bool)
-        if state.latch.is_at_rest and not state.changeover and stretch.judgement.score.max() <= 1:
+        if state.latch.is_at_rest and not state.changeover and score.max() <= 1:
             return anomaly
         is_off = [False] * len(score) if off is None else off.tolist()
         for row, (time, value) in enumerate(zip(times.tolist(), score.tolist(), strict=True)):
@@ -88,7 +88,7 @@ class ProcessAlarm:
     def _open(self, window: Inputs, expert: int, time: int, out: list[Incident]) -> None:
         state = self.state
         if not state.changeover and is_changeover(self._scorer, window[-1], expert):
-            state.changeover, state.latch.on = Changeover(time, self._regime(expert)), False
+            state.changeover, state.latch.on = Changeover(time, expert), False
             return
         state.incident = self._reporter.opened("process", time, **self._details(window, expert))
         state.age, state.review_at = 0, _FIRST_REVIEW
@@ -113,13 +113,10 @@ class ProcessAlarm:
         """A changeover ends by settling. Once its grace is spent, it gets no more until then."""
         changeover.calm_rows = changeover.calm_rows + 1 if score <= 1 else 0
         in_grace = 0 <= time - changeover.start <= self._scorer.spec.grace
-        has_arrived = self._regime(expert) != changeover.regime
+        has_arrived = expert != changeover.expert
         if changeover.calm_rows >= _FIRST_REVIEW and (has_arrived or not in_grace):
             self.state.changeover = None
         return in_grace
-
-    def _regime(self, expert: int) -> str:
-        return self._scorer.spec.experts[expert].regime
 
     def _window(self, stretch: Stretch, row: int) -> Inputs:
         return stretch.window[row : row + self._scorer.spec.memory + 1]
@@ -129,7 +126,7 @@ class ProcessAlarm:
         return {
             "signals": signals,
             "summary": "; ".join(map(self._sentence, signals)),
-            "regime": self._regime(expert),
+            "regime": self._scorer.spec.experts[expert].regime,
             "peak_score": self.state.peak,
         }
 

@@ -4,12 +4,17 @@ import numpy as np
 
 from wheeltap_edge.detect.signal_features import Inputs
 from wheeltap_edge.detect.signal_scorer import Judgement, Numbers, Scorer
+from wheeltap_edge.readings import Floats
 from wheeltap_proto.incident import Evidence
+from wheeltap_proto.signal_spec import ExpertSpec
 
+_RELATION = 1  # the view of a signal against the others; the first is of its level
 _MAX_SIGNALS = 5
 _SUSPECTS = 4  # tried for each signal that is named
+_SUSPICIOUS = 0.3  # of the strongest evidence
 _PROGRESS = np.geomspace(0.002, 1, 28, dtype=np.float32)  # of the way to another regime
 _UNEXPLAINED = 0.6  # the most of its evidence that a changeover may leave
+_OUT_OF_RANGE = 0.5  # of the level that alarms
 
 
 def by_view(columns: Numbers, signals: int) -> Numbers:
@@ -17,11 +22,15 @@ def by_view(columns: Numbers, signals: int) -> Numbers:
     return columns.reshape(len(columns), -1, signals)
 
 
-def expected_values(judgement: Judgement, signals: int) -> Numbers:
+def expected_values(judgement: Judgement, observed: Floats, known: ExpertSpec) -> Floats:
     """What the other signals lead one to expect, unless another view objects more."""
-    strength = by_view(judgement.strength, signals)
-    view = np.where(strength.max(1) > 1, strength.argmax(1), 1)
-    return np.take_along_axis(by_view(judgement.expected, signals), view[:, None], 1)[:, 0]
+    strength = by_view(judgement.strength, observed.shape[1])
+    view = np.where(strength.max(1) > 1, strength.argmax(1), _RELATION)
+    deviation = np.take_along_axis(
+        by_view(judgement.deviation, observed.shape[1]), view[:, None], 1
+    )
+    expected: Floats = observed - deviation[:, 0] * np.array(known.scale)
+    return expected
 
 
 def blame(scorer: Scorer, window: Inputs, expert: int) -> tuple[Evidence, ...]:
@@ -32,26 +41,29 @@ def blame(scorer: Scorer, window: Inputs, expert: int) -> tuple[Evidence, ...]:
     names = scorer.spec.names
     hidden, strengths = window, dict[int, float]()
     judgement = whole = scorer.judge(window, expert)
-    while len(strengths) < _MAX_SIGNALS and (not strengths or judgement.score[0] > 1):
+    while len(strengths) < _MAX_SIGNALS and (not strengths or judgement.strength.max() > 1):
         strength = by_view(judgement.strength, len(names))[0].max(0)
-        suspects = [int(s) for s in np.argsort(-strength)[:_SUSPECTS] if strength[s] > 0]
+        strongest = np.argsort(-strength)[:_SUSPECTS].tolist()
+        suspects = [at for at in strongest if strength[at] >= _SUSPICIOUS * strength.max()]
         trials = {suspect: scorer.judge(_without(hidden, suspect), expert) for suspect in suspects}
         # Of those that clear the row equally, the strongest is first in line.
-        culprit = min(trials, key=lambda suspect: max(trials[suspect].score[0], 1))
+        culprit = min(trials, key=lambda suspect: max(trials[suspect].strength.max(), 1))
         strengths[culprit] = float(strength[culprit])
         hidden, judgement = _without(hidden, culprit), trials[culprit]
 
     # Where its relation to the others is what objects, they say best what a signal should be.
     views = by_view(whole.strength, len(names))[0]
-    from_others = by_view(judgement.expected, len(names))[0, 1]
-    is_related = views[1] >= views.max(0) / 2
-    expected = np.where(is_related, from_others, expected_values(whole, len(names))[0])
-    wanted = scorer.in_user_units(expected, expert)
-    observed = np.nan_to_num(window[-1, :-1]) + np.array(scorer.spec.origin)
+    origin, known = np.array(scorer.spec.origin), scorer.spec.experts[expert]
+    observed = np.nan_to_num(window[-1, :-1]) + origin
+    wanted = np.where(
+        views[_RELATION] >= views.max(0) / 2,
+        origin + known.centre + judgement.rebuilt[0] * np.array(known.scale),
+        expected_values(whole, observed[None], known)[0],
+    )
     total = sum(strengths.values())
     return tuple(
         Evidence(names[at], _rounded(observed[at]), _rounded(wanted[at]), round(part / total, 3))
-        for at, part in strengths.items()
+        for at, part in sorted(strengths.items(), key=lambda entry: -entry[1])
     )
 
 
@@ -62,8 +74,12 @@ def is_changeover(scorer: Scorer, row: Inputs, expert: int) -> bool:
         return False
     ways = np.delete(centres, expert, 0) - centres[expert]
     moved_back = (row - _PROGRESS[:, None, None] * ways).reshape(-1, len(row))
-    distance = np.linalg.norm(scorer.judge_apart(np.vstack([row, moved_back]), expert), axis=1)
-    return bool(distance[1:].min() < _UNEXPLAINED * distance[0])
+    evidence = scorer.judge_apart(np.vstack([row, moved_back]), expert)
+    levels = evidence[:, : len(row) - 1]
+    # A machine's way there may curve, and then only its levels move straight enough to tell.
+    tests = [evidence, levels] if np.abs(levels[0]).max() > _OUT_OF_RANGE else [evidence]
+    distances = (np.linalg.norm(columns, axis=1) for columns in tests)
+    return any(distance[1:].min() < _UNEXPLAINED * distance[0] for distance in distances)
 
 
 def _without(window: Inputs, signal: int) -> Inputs:

@@ -1,5 +1,6 @@
 """The detector of signals: align, note data trouble, score, and raise incidents."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import fields
 from typing import cast
@@ -22,6 +23,8 @@ from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.model import Model
 from wheeltap_proto.signal_spec import SignalSpec
+
+_FAINT = 1e-3  # a score is never zero, which could be mistaken for none
 
 
 class _Snapshot(msgspec.Struct):
@@ -121,6 +124,7 @@ class SignalDetector:
                     stretch, times[at], observed[at], None if off is None else off[at], incidents
                 )
             )
+        incidents.sort(key=lambda incident: incident.start)
         return Detection(_joined(parts), incidents, rows.skipped)
 
     def _without_trouble(
@@ -145,20 +149,19 @@ class SignalDetector:
         off: Mask | None,
         incidents: list[Incident],
     ) -> Scores:
-        judgement, signals = stretch.judgement, len(self._names)
-        score = judgement.score.astype(np.float64)
+        judgement, known = stretch.judgement, self._spec.experts[stretch.expert]
+        score = judgement.strength.max(1, initial=_FAINT).astype(np.float64)
         top_signal = self._names.take(judgement.strength.argmax(1), mode="wrap")
-        regime = _filled(len(score), self._spec.experts[stretch.expert].regime)
-        if not score.all():  # the graph gives zero only to a row that holds nothing
-            blind = score == 0
+        regime = _filled(len(score), known.regime)
+        inputs = stretch.window[self._spec.memory :][: len(score), :-1]
+        if math.isnan(inputs[:, 0].max()):  # only then can a row hold nothing
+            blind = np.isnan(inputs).all(1)
             score[blind], top_signal[blind], regime[blind] = np.nan, "", ""
         anomaly = self._alarm.watch(stretch, times, score, off, incidents)
         observed = expected = None
         if self._explain:
-            expected = self._scorer.in_user_units(
-                expected_values(judgement, signals), stretch.expert
-            )
-            observed, expected[np.isnan(score)] = values, np.nan
+            observed, expected = values, expected_values(judgement, values, known)
+            expected[np.isnan(inputs)] = np.nan
         classes = _filled(len(score), "")
         return Scores(times, score, anomaly, classes, top_signal, regime, observed, expected)
 

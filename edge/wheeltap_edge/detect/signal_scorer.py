@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from wheeltap_edge.detect.graph import Graph
 from wheeltap_edge.detect.signal_features import Inputs, absent
-from wheeltap_edge.readings import Floats
 from wheeltap_proto.signal_spec import ExpertSpec, SignalSpec
 
 Numbers = NDArray[np.float32]
@@ -21,10 +20,10 @@ _MIN_BLOCK_ROWS = 128
 class Judgement(NamedTuple):
     """The graph's outputs. Each view of the signals gives a column for each signal."""
 
-    score: Numbers  # (rows,): the greatest strength
     strength: Numbers  # (rows, columns): evidence over the recent rows; 1.0 is the threshold
     evidence: Numbers  # (rows, columns): of this row alone, with its sign
-    expected: Numbers  # (rows, columns), in the expert's units
+    deviation: Numbers  # (rows, columns): observed less expected, in the expert's units
+    rebuilt: Numbers  # (rows, signals): what the VAE makes of the row, in those units
     leads: Numbers | None = None  # (rows, experts): over 1.0, that expert should take over
 
     def first(self, rows: int) -> "Judgement":
@@ -75,7 +74,7 @@ class Scorer:
                     [self._past, inputs[start : min(stop, start + self._block)]]
                 )
                 judgement, expert = self.judge(window, self.expert), self.expert
-                rows = len(judgement.score)
+                rows = len(judgement.strength)
                 if turn := _turn(judgement.leads, skip=int(handed_over == start)):
                     rows, self.expert = turn
                     judgement, handed_over = judgement.first(rows), start + rows
@@ -85,11 +84,6 @@ class Scorer:
                 start += rows
             if stop < len(inputs):
                 self._past = self._nothing
-
-    def in_user_units(self, values: Numbers, expert: int) -> Floats:
-        units = self.spec.experts[expert]
-        converted: Floats = np.add(self.spec.origin, units.centre) + values * np.array(units.scale)
-        return converted
 
     def snapshot(self) -> ScorerState:
         spec = self.spec

@@ -122,6 +122,9 @@ def score(
     files: Files,
     out: Annotated[Path, Option(metavar="SCORES.csv", help="The scores to write.")],
     table: TableOptions,
+    report: Annotated[
+        Path | None, Option(metavar="REPORT.html", help="Also write a page with charts.")
+    ] = None,
     normal: Normal = None,
     config: Config = None,
 ) -> None:
@@ -133,10 +136,18 @@ def score(
 
     loaded = Model.load(model)
     _check_output(out, [model, *files])
+    if report:
+        _check_output(report, [model, *files])
+        if report.resolve() == out.resolve():
+            raise WheeltapError(f"{out} cannot hold the scores and the report: name two files")
     dataset = combine(_read(files, table, loaded.manifest))
     with display.progress_bar() as progress:
-        result = backtest(loaded, dataset, normal=normal, progress=progress)
+        result = backtest(loaded, dataset, normal=normal, explain=bool(report), progress=progress)
     write_scores(out, result.scores, dataset.labels)
+    if report:
+        from wheeltap_server.report.page import write_report
+
+        write_report(report, dataset.name, loaded, result)
     display.show_backtest(result, out)
 
 

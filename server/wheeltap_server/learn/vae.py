@@ -75,7 +75,7 @@ class Posterior(NamedTuple):
     @classmethod
     def of(cls, encoded: Tensor) -> "Posterior":
         """Read an encoder's output, which is twice as wide as the latent space."""
-        latent = encoded.shape[-1] // 2
+        latent = int(encoded.shape[-1]) // 2  # a plain int keeps it out of an exported graph
         limit = _LOG_VARIANCE_LIMIT
         return cls(encoded[..., :latent], encoded[..., latent:].clamp(-limit, limit))
 

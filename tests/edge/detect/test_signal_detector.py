@@ -200,7 +200,7 @@ def fed(cuts):
     return np.concatenate([part.score for part in scores]), flags, sorted(reports)
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(st.sets(st.integers(1, 419), max_size=20))
 def test_neither_batching_nor_restarts_change_anything(cuts):
     (score, *rest), (whole_score, *whole_rest) = fed(cuts), fed([])

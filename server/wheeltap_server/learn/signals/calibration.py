@@ -21,7 +21,7 @@ from wheeltap_server.learn.signals.expert import (
     WINDOWS,
     Expert,
     Uses,
-    averaged,
+    window_sums,
 )
 from wheeltap_server.learn.signals.folds import FOLDS, fit_folds, fold_of
 from wheeltap_server.learn.signals.series import Series
@@ -31,7 +31,6 @@ _SAMPLE_CELLS = 1_500_000  # that everything but the threshold is fitted to
 _CHUNK_CELLS = 1 << 16
 _QUANTILE, _QUANTILE_ROWS = 0.995, 6000
 _SPREADS = 3.5  # a tolerance is at least this many, as a short history has no quantile
-_UP = 2
 _FLOOR = 2e-3  # of a signal's variance
 _SHARPER = 2.0  # than the other views, for a signal's change to be watched
 
@@ -47,7 +46,7 @@ class Fitted(NamedTuple):
 def fit_expert(
     series: Series, spec: SignalSpec, progress: Progress, device: torch.device
 ) -> Fitted:
-    """Wild values are blanked in the series itself."""
+    """Wild values and bad stretches are blanked in the series itself."""
     wild_cells = _blank_wild_values(series)
     sample = torch.from_numpy(series.thinned(_SAMPLE_CELLS).inputs)
     blank = Expert(len(spec.names))
@@ -57,10 +56,21 @@ def fit_expert(
     with torch.enable_grad():
         experts = fit_folds(blank, sample[:, :-1], f"learning {series.name}", progress, device)
     progress(Advance("calibrating", 0, {}))
-    _set_tolerances(experts, sample, constant.float())
-    threshold = _set_threshold(experts, series, spec.budget / spec.grid.period)
+    outliers = _calibrate(experts, series, constant, spec).outliers
+    if outliers:  # they widened the tolerances too
+        for row in outliers:
+            series.values[max(0, row - LONG) : row + LONG] = np.nan
+        _calibrate(experts, series, constant, spec)
     progress(Advance("calibrating", 1, {}))
-    return Fitted(experts[-1], constant, wild_cells, len(threshold.outliers))
+    return Fitted(experts[-1], constant, wild_cells, len(outliers))
+
+
+def _calibrate(
+    experts: Sequence[Expert], series: Series, constant: Tensor, spec: SignalSpec
+) -> Threshold:
+    sample = torch.from_numpy(series.thinned(_SAMPLE_CELLS).inputs)
+    _set_tolerances(experts, sample, constant.float())
+    return _set_threshold(experts, series, spec.budget / spec.grid.period)
 
 
 def _blank_wild_values(series: Series) -> int:
@@ -83,9 +93,7 @@ def _set_tolerances(experts: Sequence[Expert], sample: Tensor, constant: Tensor)
         relations.set_relations(expert, scaled[seen], missing[seen], free)
 
     unseen = _deviations(experts[:FOLDS], sample, uses)
-    # A relation may wander as far as it was seen to, or as far as the others leave unexplained.
-    unexplained = levels.mean_square(unseen[:, RELATION]) / (levels.mean_square(level) + _FLOOR)
-    drift = torch.maximum(levels.wander_of(unseen[:, RELATION]), unexplained**_UP * wander)
+    drift = levels.wander_of(unseen[:, RELATION])
     rounding = relations.NOISE_FLOOR * final.to_offsets.square().sum(0)
     allowance = constant + torch.stack(
         [_FLOOR + wander, rounding + torch.minimum(wander, drift), torch.full_like(wander, _FLOOR)]
@@ -96,11 +104,12 @@ def _set_tolerances(experts: Sequence[Expert], sample: Tensor, constant: Tensor)
     is_watched = torch.ones_like(instant)
     is_watched[CHANGE] = _SHARPER * averages[0][CHANGE] < averages[0][:CHANGE].amin(0)
     # More gain than averaging gives on white noise would let a lone spike through.
-    gains = [(instant / a).clamp_max(rows**0.5) for a, rows in zip(averages, WINDOWS, strict=True)]
+    rows = torch.tensor(WINDOWS)[:, None, None]
+    gains = torch.minimum(instant / torch.stack(averages), rows.sqrt()) / rows
     for expert in experts:
         expert.wander.copy_(free.sqrt())
         expert.sharpness.copy_((is_watched / instant).flatten())
-        expert.gains.copy_(torch.stack(gains).flatten(1))
+        expert.gains.copy_(gains.flatten(1))
         if expert is final or missing[has_value].any():
             spread = instant[RELATION] / _SPREADS
             relations.set_widening(expert, scaled[has_value], missing[has_value], spread)
@@ -110,9 +119,11 @@ def _tolerances(deviation: Tensor, allowance: Tensor) -> Tensor:
     """For a row alone and for each window: (1 + windows, views, signals)."""
     deviation, variance = deviation.flatten(1), allowance.flatten()
     instant = _tolerance(deviation, variance)
-    padded = functional.pad(deviation.nan_to_num() / instant, (0, 0, LONG, 0))
-    is_missing = deviation * 0
-    averages = [_tolerance(mean * instant + is_missing, variance) for mean in averaged(padded)]
+    sums = window_sums(functional.pad(deviation.nan_to_num().double(), (0, 0, LONG, 0)))
+    averages = [
+        _tolerance(torch.where(deviation.isnan(), torch.nan, total.float() / rows), variance)
+        for total, rows in zip(sums, WINDOWS, strict=True)
+    ]
     return torch.stack([instant, *averages]).reshape(-1, *allowance.shape)
 
 
@@ -132,7 +143,7 @@ def _set_threshold(experts: Sequence[Expert], series: Series, budget_rows: float
     uses, applied = experts[-1].uses, 1.0
     for part in (series.thinned(_SAMPLE_CELLS), series):
         windows = _windows(experts[:FOLDS], torch.from_numpy(part.inputs), uses.memory)
-        score = applied * torch.cat([expert(window, uses)[0] for expert, window in windows])
+        score = applied * torch.cat([expert(rows, uses)[0].amax(1) for expert, rows in windows])
         threshold = threshold_of(score.numpy(), part.rows, budget_rows)
         for expert in experts:
             expert.sharpness.mul_(applied / threshold.value)

@@ -17,14 +17,13 @@ from wheeltap_server.learn.vae import Gaussian, Vae
 VIEWS = LEVEL, RELATION, CHANGE = range(3)
 WINDOWS = SHORT, LONG = 3, 12  # rows over which evidence is averaged, besides the row alone
 BASELINE = 48  # rows that a change is measured from
-MEMORY = LONG + BASELINE + 2
+MEMORY = LONG + BASELINE + 3  # each baseline row is the median of three
 
 _HIDDEN = (48, 48)
 _MAX_LATENT = 8
 _NOISE_FLOOR = 0.03
 _FAR = 1e5  # spreads; keeps the arithmetic finite
 _RECENT_GAIN = 3.0
-_FAINT = 1e-3  # the least evidence of a signal that is there
 
 _HARMONICS = 6
 _DAY, _CLOCK_CHANGE = DAY // MINUTE, HOUR // MINUTE
@@ -44,11 +43,11 @@ class Uses(NamedTuple):
 
 
 class Views(NamedTuple):
-    """(rows, views * signals), in the expert's units."""
+    """In the expert's units."""
 
-    deviation: Tensor  # zero where a signal is missing
-    expected: Tensor
-    missing: Tensor  # (rows, signals)
+    deviation: Tensor  # (rows, views * signals): observed less expected; zero where missing
+    rebuilt: Tensor  # (rows, signals): what the VAE makes of the row
+    missing: Tensor  # (rows, signals): 1 or 0
 
 
 def new_vae(signals: int) -> Vae:
@@ -81,7 +80,7 @@ class Expert(nn.Module):
         self.offset_bias = nn.Buffer(torch.zeros(signals))
         self.widening = nn.Buffer(torch.zeros(signals, signals))  # of relations, by a missing one
         self.sharpness = nn.Buffer(torch.zeros(len(VIEWS) * signals))  # 1 / the alarming deviation
-        self.gains = nn.Buffer(torch.zeros(len(WINDOWS), len(VIEWS) * signals))  # from averaging
+        self.gains = nn.Buffer(torch.zeros(len(WINDOWS), len(VIEWS) * signals))  # of their sums
 
     @property
     def uses(self) -> Uses:
@@ -100,57 +99,44 @@ class Expert(nn.Module):
     def views(self, window: Tensor, uses: Uses) -> Views:
         """Of a window's rows, but for the first `uses.memory - LONG`, which only set baselines."""
         scaled, missing = self.standardise(window[:, :-1])
-        present, level = 1 - missing, scaled
-        usual = slack = None
+        present, level, change = 1 - missing, scaled, []
         if uses.daily:
             usual = calendar(window[:, -1:]) @ self.cycle
             level = (scaled - usual) * present
+        if uses.change:
+            change = [_change(level, present)]
+        if uses.daily:
             # A plant keeps local time, which may be an hour from where it was in training.
             slack = (calendar(window[:, -1:] + _CLOCK_CHANGE) @ self.cycle - usual).abs()
-        change = []
-        if uses.change:
-            start = MEMORY - LONG
-            change = [_change(level, present)]
-            scaled, missing, present, level = (t[start:] for t in (scaled, missing, present, level))
-            slack = None if slack is None else slack[start:]
-        rebuilt = self.rebuild(scaled, missing)
-        residual = (scaled - rebuilt) * present
-        offset = torch.addmm(self.offset_bias, residual, self.to_offsets)
-        filled = rebuilt + residual
-        expected = [scaled - level, filled - offset, *(scaled - part for part in change)]
-        if slack is not None:
             level = level - torch.minimum(torch.maximum(level, -slack), slack)
-        deviation = [level, offset * present / (1 + missing @ self.widening), *change]
-        return Views(torch.cat(deviation, 1), torch.cat(expected, 1), missing)
+        if start := uses.memory - LONG:
+            scaled, missing, present, level = (t[start:] for t in (scaled, missing, present, level))
+        rebuilt = self.rebuild(scaled, missing)
+        offset = torch.addmm(self.offset_bias, (scaled - rebuilt) * present, self.to_offsets)
+        relation = offset * present / (missing @ self.widening + 1)
+        return Views(torch.cat([level, relation, *change], 1), rebuilt, missing)
 
     def forward(self, window: Tensor, uses: Uses) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The graph's outputs, for the rows after the first `uses.memory`."""
-        deviation, expected, missing = self.views(window, uses)
+        deviation, rebuilt, _ = self.views(window, uses)
         columns = (CHANGE + uses.change) * self.signals
         evidence = deviation * self.sharpness[:columns]
-        short, long = averaged(evidence)
+        # No row counts past the threshold in an average, so a lone spike leaves no trace.
+        short, long = window_sums(evidence.clamp(-1, 1))
         # An average goes on for a while after a fault, so the latest rows must bear it out.
-        borne_out = torch.minimum(long.abs(), _RECENT_GAIN * short * long.sign())
-        evidence = evidence[LONG:]
-        strength = torch.maximum(
-            evidence.abs(),
-            torch.maximum(
-                short.abs() * self.gains[0, :columns], borne_out * self.gains[1, :columns]
-            ),
+        borne_out = torch.minimum(long.abs(), _RECENT_GAIN * LONG / SHORT * short * long.sign())
+        lasting = torch.maximum(
+            short.abs() * self.gains[0, :columns], borne_out * self.gains[1, :columns]
         )
-        is_seen = 1 - missing[LONG:].amin(1)
-        score = strength.amax(1).clamp_min(_FAINT) * is_seen
-        return score, strength, evidence, expected[LONG:]
+        evidence = evidence[LONG:]
+        return torch.maximum(evidence.abs(), lasting), evidence, deviation[LONG:], rebuilt[LONG:]
 
 
-def averaged(evidence: Tensor) -> tuple[Tensor, Tensor]:
-    """The means over each window, for the rows after the first LONG.
-
-    A row counts past the threshold only if the one before it did, so a lone spike leaves no trace.
-    """
-    limit = evidence[:-1].abs().clamp_min(1)
-    short = _moving_mean(torch.minimum(torch.maximum(evidence[1:], -limit), limit), SHORT)
-    return short[LONG - SHORT :], _moving_mean(short, LONG // SHORT, SHORT)
+def window_sums(evidence: Tensor) -> list[Tensor]:
+    """The sum over each window, for the rows after the first LONG."""
+    total = evidence.cumsum(0)
+    latest = total[LONG:]
+    return [latest - total[LONG - rows : -rows] for rows in WINDOWS]
 
 
 def _change(level: Tensor, present: Tensor) -> Tensor:
@@ -159,17 +145,8 @@ def _change(level: Tensor, present: Tensor) -> Tensor:
     median = torch.maximum(
         torch.minimum(first, second), torch.minimum(torch.maximum(first, second), third)
     )
-    has_median = present[:-3] * present[1:-2] * present[2:-1]
-    total, share = (
-        _moving_mean(_moving_mean(part, 8), BASELINE // 8, 8)
-        for part in (median * has_median, has_median)
-    )
-    start = MEMORY - LONG
-    return (level[start:] - total / share.clamp_min(0.5)) * present[start:] * (share > 0.49)
-
-
-def _moving_mean(rows: Tensor, count: int, step: int = 1) -> Tensor:
-    """The mean of each `count` rows that lie `step` apart."""
-    span = (count - 1) * step
-    parts = [rows[at : at - span or None] for at in range(0, span + 1, step)]
-    return sum(parts[1:], parts[0]) / count
+    is_there = present[1:-2]
+    totals = (part.double().cumsum(0) for part in (median * is_there, is_there))
+    level_sum, rows = ((total[BASELINE:] - total[:-BASELINE]).float() for total in totals)
+    start, fewest = MEMORY - LONG, BASELINE / 2
+    return (level[start:] - level_sum / rows.clamp_min(fewest)) * present[start:] * (rows >= fewest)

@@ -1,6 +1,6 @@
 """What training found and did, in sentences for the user."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from torch import Tensor
@@ -26,13 +26,33 @@ def of_signals(spec: SignalSpec) -> Iterator[str]:
         yield f"Not scored while {spec.off}, nor for {format_duration(spec.grace)} after."
 
 
-def of_lesson(series: Series, fitted: Fitted, spec: SignalSpec) -> Iterator[str]:
+def of_regime(series: Series, fits: Sequence[Fitted], spec: SignalSpec) -> Iterator[str]:
+    """`fits` has one for each mode of the series."""
+    rows = series.rows
+    part = f" of the {series.given_rows:,} given" if rows < _MOSTLY * series.given_rows else ""
+    modes = f", which step between {len(fits)} modes" if len(fits) > 1 else ""
+    yield f"Learned {series.name!r} from {rows:,} rows{part}{modes}."
+    yield from dict.fromkeys(text for fitted in fits for text in _of_expert(fitted, spec))
+    if wild := sum(fitted.wild_cells for fitted in fits):
+        yield f"Wild values, far outside their signals' ranges, were left out: {wild:,}."
+    if bad := sum(fitted.bad_stretches for fitted in fits):
+        yield f"Short stretches taken for bad data, whose like will alarm: {bad}."
+    span, budget = rows * spec.grid.period, format_duration(spec.budget)
+    if span >= spec.budget:
+        yield f"The threshold allows one false incident in {budget} of held-out time."
+    else:
+        yield (
+            f"The data is too short to support one false incident in {budget}: it supports one in "
+            f"{format_duration(span)}. The threshold was raised by an estimate; more history would "
+            "make it surer and sharper."
+        )
+
+
+def _of_expert(fitted: Fitted, spec: SignalSpec) -> Iterator[str]:
     def named(chosen: Tensor) -> str:
         return some_names([spec.names[column] for column in np.flatnonzero(chosen.numpy())])
 
-    expert, rows = fitted.expert, series.rows
-    part = f" of the {series.given_rows:,} given" if rows < _MOSTLY * series.given_rows else ""
-    yield f"Learned {series.name!r} from {rows:,} rows{part}."
+    expert = fitted.expert
     if fitted.constant.any():
         yield f"Constant, so a change is an anomaly: {named(fitted.constant)}."
     if (has_cycle := expert.cycle.any(0)).any():
@@ -43,17 +63,4 @@ def of_lesson(series: Series, fitted: Fitted, spec: SignalSpec) -> Iterator[str]
         yield (
             f"Wandering, so the level may stray far ({spec.names[first]!r} by {reach[first]:.3g}): "
             f"{named(wanders)}. A longer history would narrow that."
-        )
-    if fitted.wild_cells:
-        yield f"Left out {fitted.wild_cells:,} wild values, far outside their signals' ranges."
-    if fitted.bad_stretches:
-        yield f"Took {fitted.bad_stretches} short stretches for bad data; their like will alarm."
-    span, budget = rows * spec.grid.period, format_duration(spec.budget)
-    if span >= spec.budget:
-        yield f"The threshold allows one false incident in {budget} of held-out time."
-    else:
-        yield (
-            f"The data is too short to support one false incident in {budget}: it supports one in "
-            f"{format_duration(span)}. The threshold was raised by an estimate; more history would "
-            "make it surer and sharper."
         )

@@ -19,8 +19,8 @@ FOLDS = 4
 _STEPS, _FEWEST_STEPS = 1000, 500
 _BATCH = 96
 _RATE = 1e-2
-_DECAY = 0.1
-_HIDDEN_ROWS = 0.25  # the share of rows in which signals are hidden, to learn to do without
+_DECAY = 0.03
+_HIDDEN_ROWS = 0.15  # the share of rows in which signals are hidden, to learn to do without
 _HIDDEN_SIGNALS = 1.2  # in such a row, on average
 
 

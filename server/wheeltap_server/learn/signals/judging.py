@@ -22,7 +22,7 @@ from wheeltap_server.learn.signals.router import replayed
 from wheeltap_server.learn.verdict import CAUGHT, FALSE_ALARMS, Trial, verdict_of
 
 _GENERATED_ROWS = 1000  # of each expert
-_FAULT_SIZE = 3.0  # times the offset that just alarms
+_SMALLEST_FAULT, _LARGEST_FAULT = 2.0, 30.0  # times the offset that just alarms
 _MOST_ROWS = 200_000  # of a dataset, to judge by
 
 _MORE_ALARMS = 0.05
@@ -92,7 +92,10 @@ def _offsets(expert: Expert) -> Tensor:
     sharpness = expert.sharpness.reshape(len(VIEWS), -1)[:CHANGE].amax(0)
     chosen = torch.randint(expert.signals, (_GENERATED_ROWS, 1)) == torch.arange(expert.signals)
     signs = torch.randn(_GENERATED_ROWS, 1).sign()
-    return chosen * signs * _FAULT_SIZE * expert.scale / sharpness
+    sizes = torch.from_numpy(
+        np.geomspace(_SMALLEST_FAULT, _LARGEST_FAULT, _GENERATED_ROWS, dtype=np.float32)
+    )
+    return chosen * signs * sizes[:, None] * expert.scale / sharpness
 
 
 def _flagged(panel: Panel, values: Tensor) -> float:

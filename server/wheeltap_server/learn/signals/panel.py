@@ -16,7 +16,7 @@ from wheeltap_server.learn.export import export
 from wheeltap_server.learn.signals.expert import LONG, Expert, Uses
 from wheeltap_server.learn.signals.router import Router, replayed
 
-_OUTPUTS = ("score", "strength", "evidence", "expected", "leads")
+_OUTPUTS = ("strength", "evidence", "deviation", "rebuilt", "leads")
 
 
 class Panel(nn.Module):

@@ -13,7 +13,7 @@ from torch.nn import functional
 from wheeltap_server.learn.fit import Schedule, fit
 from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.replay import Replay
-from wheeltap_server.learn.signals.expert import LONG, Expert, averaged
+from wheeltap_server.learn.signals.expert import LONG, Expert, window_sums
 from wheeltap_server.learn.vae import perceptron
 
 _HIDDEN = (64, 64)
@@ -67,8 +67,8 @@ class Router(nn.Module):
         logits = self(values)
         is_seen = 1 - values.isnan().float().amin(1, keepdim=True)
         lead = (logits - logits.index_select(1, expert)) * is_seen / _DECISIVE
-        _, lasting = averaged(lead.clamp(-1, 1))
-        return torch.maximum(lead[LONG:], LONG * lasting * (lead[LONG:] * _DECISIVE).clamp(0, 1))
+        _, lasting = window_sums(lead.clamp(-1, 1))
+        return torch.maximum(lead[LONG:], lasting * (lead[LONG:] * _DECISIVE).clamp(0, 1))
 
 
 def fit_router(experts: Sequence[Expert], progress: Progress, device: torch.device) -> Router:

@@ -23,6 +23,7 @@ from wheeltap_server.learn.signals import findings, judging, survey
 from wheeltap_server.learn.signals.calibration import fit_expert
 from wheeltap_server.learn.signals.expert import Expert
 from wheeltap_server.learn.signals.grouping import by_regime
+from wheeltap_server.learn.signals.modes import split_at_steps
 from wheeltap_server.learn.signals.panel import Panel
 from wheeltap_server.learn.signals.router import fit_router
 from wheeltap_server.learn.signals.series import Series, joined, normal_samples, series_of
@@ -41,12 +42,13 @@ def train(
         series_of(dataset.name, parts, spec, len(dataset.readings))
         for dataset, parts in zip(datasets, samples, strict=True)
     ]
-    members, regimes, found = [], [], [*findings.of_signals(spec)]
+    members: list[Member] = []
+    regimes, found = [], [*findings.of_signals(spec)]
     for group in by_regime(files, FEWEST_ROWS):
         series = joined(group)
         if len(group) > 1:
             found.append(f"Alike, and so one regime: {some_names([s.name for s in group])}.")
-        members.append((series.name, _expert(series, spec, found, progress, device)))
+        members += _learned(series, spec, found, progress, device)
         regimes.append(Regime(series.name, series.rows))
     manifest = Manifest(spec=spec, regimes=tuple(regimes), lineage=(), findings=tuple(found))
     return _model(manifest, members, progress, device)
@@ -70,7 +72,7 @@ def learn(
     parts = [part for file in normal_samples(datasets, options.normal) for part in file]
     series = series_of(regime, parts, spec, sum(len(dataset.readings) for dataset in datasets))
     found: list[str] = []
-    members = [*_members(model), (regime, _expert(series, spec, found, progress, device))]
+    members = [*_members(model), *_learned(series, spec, found, progress, device)]
     sizes = {known.name: known.rows for known in model.manifest.regimes}
     sizes[regime] = sizes.get(regime, 0) + series.rows
     manifest = replace(
@@ -90,18 +92,20 @@ def forget(model: Model, regime: str, *, progress: Progress, device: torch.devic
     return _model(replace(model.manifest, regimes=regimes, findings=()), members, progress, device)
 
 
-def _expert(
+def _learned(
     series: Series, spec: SignalSpec, found: list[str], progress: Progress, device: torch.device
-) -> Expert:
+) -> list[Member]:
+    """An expert for each mode of the series. What was found is added to `found`."""
     if series.rows < FEWEST_ROWS:
         running = " while the asset runs" if spec.off else ""
         raise WheeltapError(
             f"{series.name} has {series.rows} normal rows{running}, and learning needs "
             f"{FEWEST_ROWS}: give a longer history"
         )
-    fitted = fit_expert(series, spec, progress, device)
-    found += findings.of_lesson(series, fitted, spec)
-    return fitted.expert
+    modes = [joined(group) for group in by_regime(split_at_steps(series), FEWEST_ROWS)]
+    fits = [fit_expert(mode, spec, progress, device) for mode in modes]
+    found += findings.of_regime(series, fits, spec)
+    return [(series.name, fitted.expert) for fitted in fits]
 
 
 def _members(model: Model) -> list[Member]:

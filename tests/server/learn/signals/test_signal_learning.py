@@ -52,8 +52,8 @@ def test_the_lineage_holds_a_verdict_that_tells_generated_evidence_from_real():
 
 
 def test_a_regime_is_extended_by_a_few_rows():
-    model = taught(two_regimes(), pump(60, speed=0.75), regime="slow")
-    assert [(r.name, r.rows) for r in model.manifest.regimes] == [("slow", 1560), ("fast", 500)]
+    model = taught(two_regimes(), pump(200, speed=0.75), regime="slow")
+    assert [(r.name, r.rows) for r in model.manifest.regimes] == [("slow", 1700), ("fast", 500)]
     for speed in (SLOW, 0.75):
         result = run(model, pump(500, seed=9, speed=speed))
         assert (result.incidents, result.scores.regime[-1]) == ([], "slow")

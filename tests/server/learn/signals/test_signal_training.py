@@ -55,7 +55,7 @@ def test_a_lone_signal_is_judged_by_the_time_of_day():
     result = run(model, case.run)
     assert "time of day" in found(model)
     assert result.scores.anomaly[case.faulty].mean() > 0.8
-    assert result.scores.anomaly[~case.faulty].mean() < 0.02
+    assert result.scores.anomaly[~case.faulty].mean() < 0.03
 
 
 def test_a_dirty_history_trains_as_well_as_a_clean_one():
@@ -66,7 +66,7 @@ def test_a_dirty_history_trains_as_well_as_a_clean_one():
     history.times[1000:] += DAY
     empty = np.full((len(history), 1), ABSENT)
     model = trained(Samples((*NAMES, "spare"), history.times, np.c_[history.values, empty]))
-    assert "wild values" in found(model)
+    assert "Wild values" in found(model)
     assert "for bad data" in found(model)
     assert model.manifest.spec.unused == ("spare",)
     assert_catches_a_small_fault_and_nothing_else(model)

@@ -1,0 +1,1 @@
+"""The page that `wheeltap score --report` writes."""
