@@ -1,9 +1,18 @@
-"""Certificates for brokers and their clients, from a CA that the test makes."""
+"""Passwords for brokers, and certificates for them and their clients from a CA of our own."""
 
+import subprocess
 from datetime import timedelta
 
+from tests.support.waiting import program
 from wheeltap_proto.credentials import key_to_pem
 from wheeltap_server.fleet.authority import Authority, Subject
+
+
+def write_passwords(folder, **passwords):
+    path = folder / "passwords"
+    path.write_text("".join(f"{user}:{password}\n" for user, password in passwords.items()))
+    subprocess.run([program("mosquitto_passwd"), "-U", path], check=True)
+    return path
 
 
 class Certificates:

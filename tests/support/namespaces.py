@@ -5,19 +5,21 @@ import subprocess
 
 from tests.support.waiting import program, unavailable
 
+OWN_ADDRESS = "192.0.2.2"
+
 # With loopback alone, a program that picks "the machine's address" would pick loopback by luck.
-_SET_UP = """
+_SET_UP = f"""
 ip link set lo up
 ip link add plant type veth peer name nowhere
-ip address add 192.0.2.2/24 dev plant
+ip address add {OWN_ADDRESS}/24 dev plant
 ip link set plant up
 ip link set nowhere up
 ip route add default via 192.0.2.1
 exec "$@"
 """
-_LOOPBACK = re.compile(r"127\.\d+\.\d+\.\d+|::1|::ffff:127\.\d+\.\d+\.\d+")
-_ADDRESS = re.compile(r'inet_addr\("([^"]+)"\)|inet_pton\(AF_INET6, "([^"]+)"')
-_LISTENER = re.compile(r"listen\(\d+<(?:TCP|TCPv6):\[\[?(.*?)\]?(?::\d+)?\]>")
+_LOOPBACK = re.compile(r"127\.\d+\.\d+\.\d+|::1")
+_DIALLED = re.compile(r'sin6?_port=htons\((\d+)\)[^"}]*"([^"]+)"')
+_LISTENER = re.compile(r"listen\(\d+<(?:TCP|TCPv6):\[\[?(.*?)\]?(?::(\d+))?\]>")
 
 
 def isolated_and_traced(trace_path):
@@ -26,15 +28,23 @@ def isolated_and_traced(trace_path):
     unshare = program("unshare"), "--net", "--map-root-user"
     if subprocess.run([*unshare, "true"], capture_output=True).returncode:
         unavailable("this user may not make network namespaces")
-    calls = "--trace=connect,listen,sendto,sendmmsg"
+    calls = "--trace=connect,listen,sendto,sendmsg,sendmmsg"
     strace = program("strace"), "-f", "-yy", "-s0", "--seccomp-bpf", calls, "-o", trace_path
     return *unshare, "sh", "-ec", f"PATH=$PATH:/usr/sbin\n{_SET_UP}", "sh", *strace
 
 
-def addresses_in(trace_path):
-    """Those that were dialled or sent to, and those that were listened on."""
+def endpoints_in(trace_path):
+    """The hosts and ports that were dialled or sent to, and those that were listened on."""
     trace = trace_path.read_text(errors="replace")
-    return {v4 or v6 for v4, v6 in _ADDRESS.findall(trace)}, set(_LISTENER.findall(trace))
+    dialled = [(host, port) for port, host in _DIALLED.findall(trace)]
+    return [
+        {(host.removeprefix("::ffff:"), int(port or 0)) for host, port in found}
+        for found in (dialled, _LISTENER.findall(trace))
+    ]
+
+
+def addresses_in(trace_path):
+    return [{host for host, _ in endpoints} for endpoints in endpoints_in(trace_path)]
 
 
 def beyond_loopback(addresses):

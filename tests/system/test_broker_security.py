@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.certificates import Certificates
+from tests.support.certificates import Certificates, write_passwords
 from tests.support.mosquitto import Mosquitto
 from tests.support.processes import Agent, latest_state
 from tests.support.pump import new_pump, send, with_faults
@@ -35,12 +35,9 @@ class GuardedBroker(Mosquitto):
         self.certificates = Certificates(folder)
         certificate, key = self.certificates.issue("broker", "127.0.0.1")
         (folder / "access").write_text(ACCESS)
-        (folder / "passwords").write_text(
-            "".join(f"{user}:{PASSWORD}\n" for user in ("gateway", "deaf", "mute"))
-        )
-        subprocess.run([program("mosquitto_passwd"), "-U", folder / "passwords"], check=True)
+        passwords = write_passwords(folder, gateway=PASSWORD, deaf=PASSWORD, mute=PASSWORD)
         tls = f"cafile {self.certificates.ca}\ncertfile {certificate}\nkeyfile {key}"
-        users = f"password_file {folder}/passwords\nacl_file {folder}/access"
+        users = f"password_file {passwords}\nacl_file {folder}/access"
         self.urls, settings = {}, "allow_anonymous true"
         for name, scheme, lines in (
             ("tls", "mqtts", f"{tls}\n{users}"),
@@ -119,7 +116,7 @@ def test_what_an_access_list_denies_in_silence_is_reported(guarded, agent_for):
         latest_state(client, "deaf", received=0)
         send(client, new_pump().samples(5), "plant/deaf")
         mute.wait_for_log("incidents may not reach subscribers")
-        [problem] = eventually(lambda: client.json()[-1]["problems"], timeout=120)
+        [problem] = eventually(lambda: client.json()[-1]["problems"])
     assert "nothing has arrived on plant/deaf" in problem
     assert "this user may read it" in deaf.log
     assert "may not reach subscribers" not in deaf.log

@@ -18,7 +18,6 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.folders import read_private
 from wheeltap_proto.transport import SERVER_NAME
 
-# The server and its operator get new keys at each start, which may be years apart.
 _AUTHORITY_LIFE = timedelta(days=30 * 365)
 _SUBJECT = NameOID.ORGANIZATIONAL_UNIT_NAME, NameOID.USER_ID, NameOID.SERIAL_NUMBER
 
@@ -56,14 +55,15 @@ class Authority:
         self,
         subject: Subject,
         key: ec.EllipticCurvePublicKey,
-        life: timedelta,
+        life: timedelta | None,
         hosts: Iterable[str] = (),
     ) -> x509.Certificate:
         purpose = ExtendedKeyUsageOID.CLIENT_AUTH
         ca, now = self._own.ca, datetime.now(UTC)
-        # The server's is new at each start, which a gateway with a slow clock must not notice.
-        start = ca.not_valid_before_utc if subject.role == "server" else now - BACKDATING
-        draft = _draft(subject.to_name(), ca.subject, key, start, now + min(life, _AUTHORITY_LIFE))
+        start, end = ca.not_valid_before_utc, ca.not_valid_after_utc
+        if life is not None:
+            start, end = now - BACKDATING, now + min(life, _AUTHORITY_LIFE)
+        draft = _draft(subject.to_name(), ca.subject, key, start, end)
         if subject.role == "server":
             purpose = ExtendedKeyUsageOID.SERVER_AUTH
             names = map(_host_name, dict.fromkeys([SERVER_NAME, *hosts]))
@@ -74,8 +74,9 @@ class Authority:
         return draft.sign(self._own.key, hashes.SHA256())
 
     def issue(
-        self, subject: Subject, life: timedelta = _AUTHORITY_LIFE, hosts: Iterable[str] = ()
+        self, subject: Subject, life: timedelta | None = None, hosts: Iterable[str] = ()
     ) -> Credentials:
+        """Without a `life` it is valid whenever the CA is, so no gateway's clock can upset it."""
         key = new_key()
         return Credentials(key, self.certify(subject, key.public_key(), life, hosts), self._own.ca)
 

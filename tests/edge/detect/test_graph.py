@@ -10,7 +10,8 @@ from onnx import TensorProto, helper, numpy_helper
 from wheeltap_edge.detect.graph import Graph
 from wheeltap_edge.detect.loading import open_detector
 from wheeltap_edge.detect.trial import try_model
-from wheeltap_proto.assets import AssetConfig
+from wheeltap_edge.lineup import Lineup
+from wheeltap_proto.assets import AssetConfig, Assigned
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.model import Model
 
@@ -111,3 +112,17 @@ def test_the_trial_passes_a_trained_model_and_stops_one_that_only_loads(fixture,
     open_detector(broken, ASSET)
     with pytest.raises(WheeltapError, match="failed its trial run"):
         try_model(broken, ASSET)
+
+
+def test_an_asset_keeps_its_last_good_model_and_says_why(pump_model):
+    good = Model.load(pump_model)
+    reasons = {
+        replace(good, graph=failing_when_run(good.graph)): "failed its trial run",
+        replace(good, graph=model_of(ADD, initializer=[in_a_file()])): "external data",
+    }
+    lineup = Lineup({each.version: each for each in (good, *reasons)}.get, lambda *_: None)
+    lineup.assign(Assigned(config=ASSET, model=good.version))
+    for model, reason in reasons.items():
+        lineup.assign(Assigned(config=ASSET, model=model.version))
+        assert lineup.version == good.version
+        assert reason in lineup.refusals[0]
