@@ -145,7 +145,7 @@ class Agent:
     def _tick(self, now: int) -> None:
         watches = self._roster.watches.values()
         for watch in watches:
-            watch.tick(now, broker_is_up=self._link.is_up)
+            watch.tick(now, broker_is_lost=self._link.failure is not None)
         self._state.tidy()
         condition = self._problems(), [watch.status for watch in watches]
         if condition != self._reported_condition:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperOption
 
 from wheeltap_proto.errors import WheeltapError
 
@@ -22,8 +22,9 @@ class _Command(TyperCommand):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         for parameter in self.params:
-            if parameter.param_type_name == "option":
-                parameter.envvar = "WHEELTAP_" + _key(parameter.opts[0]).upper()
+            if isinstance(parameter, TyperOption):
+                parameter.envvar = parameter.envvar or f"WHEELTAP_{_key(parameter.opts[0]).upper()}"
+                parameter.show_envvar = False
 
 
 class App(typer.Typer):

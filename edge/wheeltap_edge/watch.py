@@ -51,6 +51,7 @@ class Watch:
         self._latest: Scores | None = None
         self._scores_for_drift: list[Floats] = []
         self._logs: dict[str, FollowedLog] = {}
+        self._is_cut_off = False
         self._started_at = self._heard_at = now
         self._take_up(assigned, now)
 
@@ -67,7 +68,7 @@ class Watch:
     @property
     def status(self) -> str:
         if self._lineup.live:
-            return self._lineup.live.status
+            return "silent" if self._is_cut_off else self._lineup.live.status
         return "waiting" if self._bookmark.collecting_since is None else "collecting"
 
     @property
@@ -104,9 +105,10 @@ class Watch:
             self.take(messages, now, durably=self._publishes_scores)
         return bool(messages)
 
-    def tick(self, now: int, *, broker_is_up: bool) -> None:
+    def tick(self, now: int, *, broker_is_lost: bool) -> None:
         """Let wall time pass: notice silence, and the end of maintenance."""
-        if self._lineup.kind == "records" and self.config.topics and not broker_is_up:
+        self._is_cut_off = broker_is_lost and not self.config.follow
+        if self._lineup.kind == "records" and self.config.topics and broker_is_lost:
             self._heard_at = now  # flows that wait at the broker may yet extend an incident
         detection = self._lineup.idle(max(0, now - self._heard_at))
         # The journal cannot repeat what the clock brought about, so that needs a checkpoint.

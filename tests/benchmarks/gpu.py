@@ -5,6 +5,7 @@ The VAE learns three simulated pump regimes in turn. The VLSTM needs UNSW-NB15 i
 """
 
 import argparse
+import copy
 import multiprocessing
 import sys
 import time
@@ -127,20 +128,20 @@ def compare(title, make_model, test):
     print(f"  {in_loops:.1f} times as fast in the loops, {in_all:.1f} in all", flush=True)
 
 
-def gap_to_agent(make_model, device):
+def gap_to_agent(history, device):
     """The largest difference between a network on the device and its graph on an agent's CPU."""
     gaps, check = [], export._check_against_torch
 
     def also_on_device(graph, network, inputs, outputs):
         check(graph, network, inputs, outputs)
         with torch.no_grad(), device:  # also for the tensors that the network makes
-            wanted = network.to(device)(*(tensor.to(device) for tensor in inputs))
+            wanted = copy.deepcopy(network).to(device)(*(tensor.to(device) for tensor in inputs))
         for got, want in zip(graph.run(*(t.numpy() for t in inputs)), wanted, strict=True):
             want = want.cpu().numpy().astype(float)
             gaps.append(np.max(np.abs(got - want) / np.maximum(1, np.abs(want))))
 
     with mock.patch.object(export, "_check_against_torch", also_on_device):
-        make_model(0)
+        train([history], TrainOptions(), device=device)
     return max(gaps)
 
 
@@ -185,8 +186,10 @@ def main():
         ),
     }
     torch.optim.AdamW([torch.zeros(1)])  # its imports are not the plain loop's to pay for
-    for title, (make_model, test) in cases.items():
-        gap = gap_to_agent(make_model, device)  # which also warms the GPU up
+    for (title, (make_model, test)), history in zip(
+        cases.items(), (regimes[0], flows), strict=True
+    ):
+        gap = gap_to_agent(history, device)  # which also warms the GPU up
         compare(title, make_model, test)
         print(f"  on the GPU and on an agent's CPU, its outputs differ by at most {gap:.1e}")
         print(f"  the same seed gives the same model: {make_model(0) == make_model(0)}")

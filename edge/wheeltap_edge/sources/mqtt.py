@@ -43,7 +43,7 @@ class MqttLink:
         self._next_dial = 0.0
         self._backoff = Backoff()
         self._client: mqtt.Client | None = None
-        self._failure: str | None = None
+        self.failure: str | None = None
         self._inputs: set[str] = set()
         self._filters: set[str] = set()
         self._stale_filters: set[str] = set()
@@ -68,7 +68,7 @@ class MqttLink:
         ]
         why, shown_until = self._refusal
         refused = [why] if time.monotonic() < shown_until else []
-        return [self._failure] if self._failure else denied + refused
+        return [self.failure] if self.failure else denied + refused
 
     @property
     def has_more(self) -> bool:
@@ -178,7 +178,7 @@ class MqttLink:
 
     def _lose(self, why: str) -> None:
         self._client, self.is_up = None, False
-        self._failure = f"{why}; trying again"
+        self.failure = f"{why}; trying again"
         self._next_dial = time.monotonic() + self._backoff.next_wait()
 
     def _subscribe(self, filters: Iterable[str]) -> None:
@@ -193,7 +193,7 @@ class MqttLink:
         if code.is_failure:
             self._lose(refusal(self._broker, code))
             return
-        self.is_up, self._failure = True, None
+        self.is_up, self.failure = True, None
         self.connections += 1
         self._backoff.reset()
         self._asked.clear()
