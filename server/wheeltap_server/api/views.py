@@ -129,7 +129,7 @@ class Trace(Struct, frozen=True, kw_only=True):
     version: int | None = None  # of the model that scored them
     times: tuple[datetime, ...]
     score: Series | None = None
-    signals: tuple[Series, ...] = ()
+    signals: tuple[Series, ...] = ()  # for records, how many come and how many are flagged
     names: tuple[str, ...] = ()  # of all the signals that could be asked for
 
 

@@ -30,6 +30,8 @@ def condition_of(asset: AssetView) -> Condition:
         return Condition("learning", "Not watched yet")
     if status not in _SCORING:
         return Condition("blind", f"Blind: {_WHY_BLIND.get(status, status)}")
+    if status != "off" and asset.problems and not (asset.state and asset.state.score is not None):
+        return Condition("blind", "Blind: no score")
     if asset.maintenance_until:
         return Condition("resting", "Maintenance")
     if status == "anomaly":

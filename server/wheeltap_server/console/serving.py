@@ -60,6 +60,7 @@ async def serving_console(fleet: Fleet, settings: ConsoleSettings) -> AsyncItera
                 lifespan="off",
                 log_config=None,
                 access_log=False,  # a sign-in link would be in it
+                proxy_headers=False,  # or a caller could pose as many, to guess passwords
                 server_header=False,
                 timeout_graceful_shutdown=_STOP_SECONDS,
             )

@@ -1,6 +1,7 @@
 """Signing in and out, and choosing a password."""
 
 from http import HTTPStatus
+from ipaddress import ip_address
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -89,12 +90,13 @@ def _admit(
         visit.fleet.users.end(visit.secret)
         visit.secret = visit.fleet.users.issue("session", name, IDLE_SESSION, by_link=by_link)
         _note_sign_in(visit, name)
+    schemes = visit.request.scope["scheme"], visit.request.headers.get("x-forwarded-proto")
     response = visit.go(target, notice)
     response.set_cookie(
         visit.site.cookie,
         visit.secret,
         max_age=LONGEST_SESSION // SECOND,
-        secure=visit.request.scope["scheme"] == "https",
+        secure="https" in schemes,
         httponly=True,
         samesite="lax",
     )
@@ -111,4 +113,6 @@ def _note_sign_in(visit: Visit, name: str, refusal: str | None = None) -> None:
 
 
 def _caller(visit: Visit) -> str:
-    return visit.request.client.host if visit.request.client else "unknown"
+    """Any program on this machine can call from millions of loopback addresses."""
+    client = visit.request.client
+    return client.host if client and not ip_address(client.host).is_loopback else "this machine"

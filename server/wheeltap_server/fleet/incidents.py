@@ -73,7 +73,10 @@ class Incidents:
         where = " AND ".join([state, unseen, *values])
         order = f"ORDER BY start {direction}, id {direction} LIMIT ?"
         statement = f"{_VIEW} INDEXED BY {_index_for(query)} WHERE {where} {order}"
-        return list(map(_view, self._store.execute(statement, *values.values(), query.limit)))
+        rows = self._store.execute(statement, *values.values(), query.limit).fetchall()
+        if query.before and not rows:
+            self.get(query.before)  # if it was deleted meanwhile, a listing must not seem complete
+        return list(map(_view, rows))
 
     def news(self, after: int, limit: int) -> tuple[list[tuple[int, IncidentView]], int]:
         """Those of the next changes that were not made in a quiet time, and how far that goes."""

@@ -3,10 +3,11 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wheeltap_edge.readings import Floats, Times
 from wheeltap_proto.errors import WheeltapError
-from wheeltap_proto.times import to_datetime
+from wheeltap_proto.times import SECOND, to_datetime
 from wheeltap_server.api.views import Series
 
 _POINTS = 600
@@ -22,6 +23,7 @@ class Buckets:
             raise WheeltapError("the agent keeps no rows from that time: choose another range")
         self._rows = inside[np.argsort(times[inside], kind="stable")]
         ordered, width = times[self._rows], (end - start) // _POINTS + 1
+        self._seconds = width / SECOND
         self._firsts = np.flatnonzero(np.diff((ordered - start) // width, prepend=-1))
         begins = ordered[self._firsts]
         steps = np.diff(begins)
@@ -38,6 +40,12 @@ class Buckets:
             high=self._points(np.fmax.reduceat(usable, self._firsts)),
             expected=() if expected is None else self._points(self._means(expected[self._rows])),
         )
+
+    def rate(self, name: str, counted: NDArray[np.bool_]) -> Series:
+        """How many of these rows there are a second."""
+        counts = np.add.reduceat(counted[self._rows], self._firsts, dtype=np.float64)
+        points = self._points(counts / self._seconds)
+        return Series(name=name, low=points, high=points)
 
     def _means(self, values: Floats) -> Floats:
         known = np.isfinite(values)

@@ -129,6 +129,8 @@ def test_guessing_is_cut_short(console, monkeypatch):
     tries = PASSWORD, "a", PASSWORD, "b", PASSWORD
     statuses = [sign_in(console, password=each)[1].status for each in tries]
     assert statuses == [303, 403, 303, 403, 429]
+    posing = Visitor(console.url).post("/sign-in", {"user": "kim"}, X_Forwarded_For="192.0.2.7")
+    assert posing.status == 429
 
 
 def test_a_link_works_once_and_lets_its_user_choose_a_password(console):

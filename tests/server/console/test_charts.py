@@ -39,3 +39,9 @@ def test_ticks_fall_on_round_local_times():
     ticks = TimeAxis(start, start + timedelta(hours=4)).ticks(ZoneInfo("Asia/Kolkata"))
     assert [tick.label for tick in ticks] == ["22:00", "23:00", "3 Jan", "01:00"]
     assert [round(tick.place) for tick in ticks] == [8, 33, 58, 83]
+
+
+def test_a_rate_counts_rows_a_second():
+    times = np.arange(120_000) * SECOND // 100
+    rate = Buckets(times, 0, 1200 * SECOND - 1).rate("flagged", np.arange(len(times)) % 4 == 0)
+    assert set(rate.high) == {25}

@@ -116,6 +116,7 @@ def test_markup_in_any_name_stays_text_on_every_page(console):
         ({"status": "normal"}, "Normal pump 0.30"),
         ({"status": "anomaly"}, "Alarm pump 0.30"),
         ({"status": "normal", "problems": ("amps is stuck",)}, "Impaired pump 0.30"),
+        ({"status": "degraded", "score": None, "problems": ("too slow",)}, "Blind: no score"),
         ({"status": "silent"}, "Blind: no data pump \N{EN DASH}"),
         ({"status": "stopped"}, "Blind: agent stopped pump \N{EN DASH}"),
         ({"status": "collecting"}, "Blind: no model pump \N{EN DASH}"),
@@ -226,6 +227,24 @@ def test_shelving_and_acknowledging_clear_what_needs_attention(console):
     visitor.submit("/do/shelve", {"incident": lasting.id, "duration": "1h"})
     visitor.submit("/do/acknowledge", {"incident": past.id})
     assert "No incident waits" in Page(visitor.get("/")).text
+
+
+def test_uploaded_history_is_learned_with_its_options(console):
+    console.run(watch_pump)
+    visitor = console.signed_in("operator")
+    fields = {"csrf": visitor.csrf, "asset": "pump", "purpose": "learn", "options.decimal": "comma"}
+    parts = {f'name="{name}"': value for name, value in fields.items()}
+    parts['name="files"; filename="märz.csv"'] = "time;flow"
+    body = "".join(
+        f"--cut\r\nContent-Disposition: form-data; {head}\r\n\r\n{content}\r\n"
+        for head, content in parts.items()
+    )
+    kind = "multipart/form-data; boundary=cut"
+    visitor.request("POST", "/do/upload", f"{body}--cut--\r\n".encode(), Content_Type=kind)
+    plan = console.fleet.jobs.records[1].plan
+    [upload] = plan.uploads
+    assert (plan.action, plan.files.options.decimal, upload.name) == ("learn", "comma", "märz.csv")
+    assert console.fleet.uploads.path(upload).read_text() == "time;flow"
 
 
 def test_a_refused_asset_keeps_what_was_typed(console):

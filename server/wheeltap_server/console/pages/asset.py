@@ -28,7 +28,7 @@ async def asset_page(visit: Visit) -> Response:
         asset=asset,
         window=choice,
         span=_span(asset, choice),
-        job=await recent_job(visit, asset),
+        job=await _recent_job(visit, asset),
         incidents=await visit.ask(ops.ListIncidents(asset.name, limit=_INCIDENTS_SHOWN)),
         versions=versions[::-1],
         live=next((each for each in versions if each.number == asset.model), None),
@@ -48,7 +48,7 @@ async def asset_chart(visit: Visit) -> Response:
     return await show_chart(visit, query, incidents, None if choice.is_live else shown.band(*span))
 
 
-async def recent_job(visit: Visit, asset: AssetView) -> JobView | None:
+async def _recent_job(visit: Visit, asset: AssetView) -> JobView | None:
     """Its latest job, until that is old news. Without a model, why that is so never gets old."""
     for job in await visit.ask(ops.ListJobs(asset.name, limit=1)):
         if not (job.finished and asset.model and datetime.now(UTC) - job.finished > _JOB_SHOWN_FOR):

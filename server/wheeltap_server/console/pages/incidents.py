@@ -12,7 +12,7 @@ from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import AssetView, IncidentView
 from wheeltap_server.console.drawing import TimeAxis
 from wheeltap_server.console.json_api import export_incidents
-from wheeltap_server.console.pages.asset import latest_time, recent_job
+from wheeltap_server.console.pages.asset import latest_time
 from wheeltap_server.console.pages.charts import show_chart
 from wheeltap_server.console.visit import Visit, page
 
@@ -41,28 +41,26 @@ async def download(visit: Visit) -> Response:
 async def incident_page(visit: Visit) -> Response:
     incident, asset = await _incident(visit)
     versions = await visit.ask(ops.ListVersions(asset.name)) if asset else []
+    jobs = [
+        id_ for id_, job in visit.fleet.jobs.records.items() if job.plan.incident == incident.id
+    ]
     around = TimeAxis.around(incident.start, incident.start, _NEARBY)
-    before = await visit.ask(
-        ops.ListIncidents(since=around.start, before=incident.id, limit=_NEIGHBOURS)
+    beside = ops.ListIncidents(
+        since=around.start, until=around.end, before=incident.id, limit=_NEIGHBOURS
     )
-    after = await visit.ask(
-        ops.ListIncidents(
-            since=incident.start, until=around.end, limit=_NEIGHBOURS + 1, oldest_first=True
-        )
-    )
+    before, after = await visit.ask(beside), await visit.ask(replace(beside, oldest_first=True))
     return visit.show(
         "incident",
         incident=incident,
         asset=asset,
-        job=asset and await recent_job(visit, asset),
+        job=await visit.ask(ops.GetJob(max(jobs))) if asset and jobs else None,
         raised_by=next((each.number for each in versions if each.model == incident.model), None),
         regimes=next(
             (each.regimes for each in versions if asset and each.number == asset.model), ()
         ),
-        is_being_learned=any(j.plan.incident == incident.id for j in visit.fleet.jobs.unfinished()),
         flows=_by_field(incident.traffic.samples if incident.traffic else (), visit.zone),
         around=around,
-        nearby={each.id: each for each in (*before[::-1], *after)}.values(),
+        nearby=before[::-1] + after,
     )
 
 

@@ -38,10 +38,9 @@ async function keepPageCurrent(parts) {
     document.getElementById("stale").hidden = page !== null;
     if (!page) continue;
     document.title = page.title;
-    for (const part of parts) {
-      const fresh = page.getElementById(part.id);
-      if (fresh) update(part, fresh);
-    }
+    // The first asset, say, turns the guide into the fleet.
+    if (page.querySelectorAll("[data-live]").length !== parts.length) return location.reload();
+    for (const part of parts) update(part, page.getElementById(part.id));
   }
 }
 

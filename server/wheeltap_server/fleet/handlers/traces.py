@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
 from msgspec.structs import replace
 
 from wheeltap_edge.detect.detector import Scores
@@ -77,7 +78,9 @@ def _scored(
     buckets, names = Buckets(scores.times, *span), model.manifest.spec.names
     trace = Trace(times=buckets.times, score=buckets.series("score", scores.score))
     if scores.observed is None or scores.expected is None:
-        return trace
+        every = buckets.rate("Records a second", np.ones(len(scores), bool))
+        flagged = buckets.rate("Flagged records a second", scores.score >= 1)
+        return replace(trace, signals=(every, flagged))
     signals = (
         buckets.series(names[n], scores.observed[:, n], scores.expected[:, n])
         for n in _chosen(names, wanted or _most_blamed(scores, names))
