@@ -48,7 +48,7 @@ def test_from_an_empty_page_to_an_accepted_incident(browser, broker, pump_histor
     ):
         hosts, monitor = set(), free_port()
         page.on("request", lambda request: hosts.add(urlsplit(request.url).netloc))
-        role = "--role", "operator", "--password-from", tmp_path / "password"
+        role = "--role", "operator", "--password-file", tmp_path / "password"
         server.ask("user", "add", "kim", *role)
         page.goto(server.console_url)
         page.get_by_label("Name").fill("kim")

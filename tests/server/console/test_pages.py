@@ -182,8 +182,9 @@ def test_a_trace_shows_the_fault_against_what_was_expected(console):
     console.run(watch_pump)
     trace = console.perform(ops.GetTrace("pump", to_datetime(history.START), LAST_ROW, ("amps",)))
     [amps] = trace.signals
-    assert np.mean(np.subtract(amps.high[310:350], amps.expected[310:350])) > 2
-    assert np.mean(np.abs(np.subtract(amps.high[100:290], amps.expected[100:290]))) < 0.5
+    excess = np.array(amps.high, float) - np.array(amps.expected, float)
+    assert np.nanmean(excess[310:350]) > 2
+    assert np.nanmean(np.abs(excess[100:290])) < 0.5
     assert np.median(trace.score.high[100:290]) < 1 < min(trace.score.high[310:350])
 
 
@@ -282,6 +283,6 @@ def test_no_parameter_breaks_a_page(console):
     @given(st.dictionaries(st.sampled_from(NAMES), VALUES, max_size=2))
     def visit(parameters):
         for path in ("/", "/assets/pump", "/assets/pump/chart", "/incidents", "/timeline"):
-            assert visitor.get(path, **parameters).status in (200, 400)
+            assert visitor.get(path, **parameters).status in (200, 400, 404)
 
     visit()

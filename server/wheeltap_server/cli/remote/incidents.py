@@ -21,7 +21,10 @@ app = new_app("List incidents, and say what they were.")
 Incident = Annotated[str, Argument(metavar="INCIDENT", help="Its id, or the beginning of it.")]
 
 OfAsset = Annotated[str | None, Option("--asset", help="Only this asset's.")]
-InState = Annotated[IncidentState | None, Option("--state", help="Only those in this state.")]
+InState = Annotated[
+    IncidentState | None,
+    Option("--state", envvar="WHEELTAP_INCIDENT_STATE", help="Only those in this state."),
+]
 OfKind = Annotated[IncidentKind | None, Option("--kind", help="Only those of this kind.")]
 
 
