@@ -1,0 +1,25 @@
+import onnx
+import psutil
+from numpy.testing import assert_array_equal
+
+from tests.support.history import pump, pump_model
+from wheeltap_edge.detect.graph import Graph
+from wheeltap_edge.detect.loading import open_detector
+from wheeltap_proto.assets import AssetConfig
+
+
+def test_twenty_models_start_no_threads_that_could_spin():
+    model, contents = onnx.load_from_string(pump_model().graph), []
+    for number in range(21):  # graphs that are alike would share one session
+        model.doc_string = str(number)
+        contents.append(model.SerializeToString())
+    graphs = [Graph(contents.pop())]
+    threads = psutil.Process().num_threads()
+    graphs += map(Graph, contents)
+    assert psutil.Process().num_threads() <= threads
+
+
+def test_one_window_scores_the_same_a_hundred_times():
+    window, asset = pump(30, seed=1), AssetConfig(name="pump")
+    scores = [open_detector(pump_model(), asset).feed(window).scores.score for _ in range(100)]
+    assert_array_equal(scores, [scores[0]] * 100)
