@@ -25,6 +25,8 @@ class Runner:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        # By agent: its jobs fetch their rows one at a time, and a slow agent holds up no other.
+        self._fetching: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._tasks: dict[int, asyncio.Task[None]] = {}
 
     async def keep_running(self) -> None:
@@ -73,9 +75,10 @@ class Runner:
         while True:
             head = fleet.lineages.records[record.lineage].head
             make_task = partial(self._task, record, head)
+            turn = self._fetching[fleet.assets.records.named(record.view.asset).agent]
             try:
                 outcome = await fleet.ray.run(
-                    job, make_task, partial(fleet.jobs.note_progress, job)
+                    job, make_task, turn, partial(fleet.jobs.note_progress, job)
                 )
             except AgentAwayError:
                 await asyncio.sleep(_RETRY_SECONDS)

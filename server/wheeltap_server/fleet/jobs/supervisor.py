@@ -24,7 +24,6 @@ from wheeltap_server.fleet.settings import Settings
 _START_SECONDS = 90
 _SILENCE_SECONDS = 30
 _STOP_SECONDS = 15
-_PREPARED_AT_ONCE = 3
 _MOST_ATTEMPTS = 3  # a task that takes Ray down with it must not do so for ever
 
 log = logging.getLogger(__name__)
@@ -45,7 +44,6 @@ class Supervisor:
         self._pending: dict[int, _Pending] = {}
         self._driver: Process | None = None
         self._backoff = Backoff()
-        self._room = asyncio.Semaphore(_PREPARED_AT_ONCE)
         self.problem: str | None = None
         shutil.rmtree(self._folder, ignore_errors=True)
         self._folder.mkdir(mode=0o700)
@@ -55,13 +53,17 @@ class Supervisor:
         return self._driver is not None
 
     async def run(
-        self, job: int, make_task: Callable[[], Awaitable[Task]], on_news: Callable[[News], None]
+        self,
+        job: int,
+        make_task: Callable[[], Awaitable[Task]],
+        turn: asyncio.Lock,
+        on_news: Callable[[News], None],
     ) -> Outcome:
-        """Cancelling this cancels the task."""
+        """The task is in memory only while `turn` is held. Cancelling this cancels the task."""
         path = self._folder / f"job-{job}-{secrets.token_hex(4)}"
         pending = _Pending(path, on_news, asyncio.get_running_loop().create_future())
         try:
-            async with self._room:  # a task is in the server's memory only until it is written
+            async with turn:
                 await asyncio.to_thread(path.write_bytes, msgspec.msgpack.encode(await make_task()))
             self._pending[job] = pending
             self._submit(job)
