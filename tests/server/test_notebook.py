@@ -55,3 +55,20 @@ def test_a_mistake_is_named(model):
         wheeltap.score(model, pl.DataFrame({"time": TIMES, **COLUMNS}).drop("amps"))
     with pytest.raises(wheeltap.WheeltapError, match="give a pandas or Polars DataFrame"):
         wheeltap.train(ROWS.values)
+
+
+def test_labelled_records_are_scored_row_for_row():
+    random = np.random.default_rng(0)
+    is_flood = np.arange(600) % 5 == 0
+    frame = pl.DataFrame(
+        {
+            "packets": random.poisson(np.where(is_flood, 400, 10)),
+            "seconds": random.exponential(size=600),
+            "kind": np.where(is_flood, "flood", "normal"),
+        }
+    )
+    table = wheeltap.TableOptions(label="kind")
+    result = wheeltap.score(wheeltap.train(frame, table=table), frame, table=table)
+    assert result.scores["time"].null_count() == 600
+    assert np.mean((result.scores["class"] == "flood").to_numpy() == is_flood) > 0.95
+    assert result.figures.caught > 0.95
