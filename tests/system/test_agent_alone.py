@@ -150,3 +150,12 @@ def test_a_mistake_gives_one_clear_line(options, cause, pump_model, tmp_path):
         *(paths.get(word, word) for word in options.split()),
     )
     assert cause in error_line(result)
+
+
+def test_a_discovered_asset_without_a_model_is_read_and_says_so(broker, plant, tmp_path):
+    (tmp_path / "found.toml").write_text('[[assets]]\nname = "pump"\ntopics = ["plant/pump"]\n')
+    with Agent(tmp_path / "agent", broker.url, "--config", tmp_path / "found.toml"):
+        latest_state(plant, "pump", status="waiting")
+        send(plant, new_pump().samples(5))
+        state = latest_state(plant, "pump", status="collecting", received=5)
+    assert "it has no model" in state["problems"][0]

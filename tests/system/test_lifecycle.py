@@ -151,8 +151,11 @@ def test_a_shared_model_is_promoted_in_stages(site, pump_model):
     assert running() == [1, 1, 1]
 
 
-def test_a_pattern_makes_an_asset_of_each_match(site, pump_model):
-    site.ask("asset", "add", "fan-{asset}", "--agent", "b", "--topic", "fans/{asset}/#")
+def test_a_pattern_makes_an_asset_of_each_match(site, pump_model, tmp_path):
+    (tmp_path / "found.toml").write_text(
+        '[[assets]]\nname = "fan-{asset}"\ntopics = ["fans/{asset}/#"]'
+    )
+    site.ask("asset", "apply", tmp_path / "found.toml", "--agent", "b")
     site.ask("model", "import", "fan-{asset}", pump_model, "--wait")
     site.server.add_asset("sentinel", "b")  # assignments come in order
     latest_state(site.plant, "sentinel")

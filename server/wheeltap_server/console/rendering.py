@@ -7,7 +7,7 @@ import jinja2
 from jinja2.runtime import Context
 
 from wheeltap_proto.times import to_iso, to_micros
-from wheeltap_server.console import drawing
+from wheeltap_server.charts import drawing
 from wheeltap_server.console.conditions import condition_of
 
 _UNITS = {"d": 86_400, "h": 3600, "min": 60, "s": 1}

@@ -13,8 +13,8 @@ from wheeltap_proto.incident import Incident
 from wheeltap_proto.model import Model
 from wheeltap_proto.times import SECOND, format_duration, to_datetime, to_micros
 from wheeltap_server.backtest import Backtest
-from wheeltap_server.console.drawing import Band, Plot, Tick, TimeAxis, score_plot, series_plot
-from wheeltap_server.fleet.thinning import Buckets
+from wheeltap_server.charts.drawing import Band, Plot, Tick, TimeAxis, score_plot, series_plot
+from wheeltap_server.charts.thinning import Buckets
 
 _LISTED, _DRAWN = 500, 20  # incidents, those with the highest scores
 _CONTEXT_ROWS = 100  # at least, on each side of an incident

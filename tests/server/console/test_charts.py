@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from wheeltap_edge.readings import ABSENT, BAD
 from wheeltap_proto.times import SECOND
 from wheeltap_server.api.views import Series
-from wheeltap_server.console.drawing import TimeAxis, evenly, series_plot
-from wheeltap_server.fleet.thinning import Buckets
+from wheeltap_server.charts.drawing import TimeAxis, evenly, series_plot
+from wheeltap_server.charts.thinning import Buckets
 
 
 def test_thinning_keeps_a_lone_spike_and_breaks_at_a_gap():

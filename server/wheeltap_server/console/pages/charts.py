@@ -7,7 +7,7 @@ from starlette.responses import Response
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import IncidentView
-from wheeltap_server.console.drawing import Band, TimeAxis, score_plot, series_plot
+from wheeltap_server.charts.drawing import Band, TimeAxis, score_plot, series_plot
 from wheeltap_server.console.visit import Visit
 
 

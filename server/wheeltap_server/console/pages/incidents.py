@@ -10,7 +10,7 @@ from starlette.responses import Response
 from wheeltap_proto.traffic import Sample
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import AssetView, IncidentView
-from wheeltap_server.console.drawing import TimeAxis
+from wheeltap_server.charts.drawing import TimeAxis
 from wheeltap_server.console.json_api import export_incidents
 from wheeltap_server.console.pages.asset import latest_time
 from wheeltap_server.console.pages.charts import show_chart

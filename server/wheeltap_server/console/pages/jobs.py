@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import JobView, Series
-from wheeltap_server.console.drawing import Plot, evenly, series_plot
+from wheeltap_server.charts.drawing import Plot, evenly, series_plot
 from wheeltap_server.console.visit import Visit, page
 
 

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import IncidentView
-from wheeltap_server.console.drawing import TimeAxis
+from wheeltap_server.charts.drawing import TimeAxis
 from wheeltap_server.console.pages.window import Window
 from wheeltap_server.console.visit import Visit, page
 

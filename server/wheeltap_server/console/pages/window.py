@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import parse_duration
-from wheeltap_server.console.drawing import TimeAxis
+from wheeltap_server.charts.drawing import TimeAxis
 
 _SHORTEST, _LONGEST = timedelta(seconds=1), timedelta(days=3660)
 
