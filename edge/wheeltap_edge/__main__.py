@@ -1,3 +1,3 @@
-from wheeltap_edge.cli import main
+from wheeltap_edge.cli.main import main
 
 main()

@@ -16,16 +16,16 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from wheeltap_edge.assets.roster import Roster
+from wheeltap_edge.assets.watch import Watch
 from wheeltap_edge.broker import BrokerOptions
 from wheeltap_edge.formats.decoder import Message
-from wheeltap_edge.health_log import HealthLog
+from wheeltap_edge.monitoring.health_log import HealthLog
 from wheeltap_edge.pace import Pace
 from wheeltap_edge.publisher import Publisher
-from wheeltap_edge.roster import Roster
 from wheeltap_edge.sources.mqtt import Arrival, MqttLink
 from wheeltap_edge.sources.receipts import Receipts
 from wheeltap_edge.state.folder import State
-from wheeltap_edge.watch import Watch
 from wheeltap_proto.assets import Assigned, Assignment
 from wheeltap_proto.health import AgentHealth
 from wheeltap_proto.manifest import PIPELINE

@@ -9,10 +9,10 @@ from urllib.parse import unquote
 
 from typer import Option
 
-from wheeltap_edge import broker_options
-from wheeltap_edge.command import with_groups
+from wheeltap_edge.cli import broker_options
+from wheeltap_edge.cli.command import with_groups
+from wheeltap_edge.cli.printing import say, show_table
 from wheeltap_edge.names import some_names
-from wheeltap_edge.printing import say, show_table
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.atomic import write_atomically
 from wheeltap_proto.errors import WheeltapError

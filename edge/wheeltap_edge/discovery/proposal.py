@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from wheeltap_edge.command import printable
+from wheeltap_edge.cli.command import printable
 from wheeltap_edge.discovery.survey import FLOW_LOG, Heard
 from wheeltap_edge.formats.sparkplug import SPARKPLUG
 from wheeltap_edge.names import some_names

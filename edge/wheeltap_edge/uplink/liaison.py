@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from wheeltap_edge.roster import Roster
+from wheeltap_edge.assets.roster import Roster
 from wheeltap_edge.state.folder import State
 from wheeltap_edge.uplink.failures import NotAdmittedError
 from wheeltap_edge.uplink.identity import Identity

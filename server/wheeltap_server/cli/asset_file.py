@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from wheeltap_edge.command import read_asset_tables
+from wheeltap_edge.cli.command import read_asset_tables
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.tables.options import TableOptions

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import rich.progress
 from rich.console import Console
 
-from wheeltap_edge.command import printable
+from wheeltap_edge.cli.command import printable
+from wheeltap_edge.cli.printing import say, show_table
 from wheeltap_edge.names import counted, some_names
-from wheeltap_edge.printing import say, show_table
 from wheeltap_edge.readings import Samples
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.manifest import Verdict

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 from typer import Argument, Option, Typer
 
-from wheeltap_edge import broker_options
-from wheeltap_edge.command import Config, with_groups
+from wheeltap_edge.cli import broker_options
+from wheeltap_edge.cli.command import Config, with_groups
+from wheeltap_edge.cli.printing import say
 from wheeltap_edge.names import some_names
-from wheeltap_edge.printing import say
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.model import Model

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from wheeltap_edge.cli.printing import say, show_table
 from wheeltap_edge.names import counted
-from wheeltap_edge.printing import say, show_table
 from wheeltap_edge.readings import BAD, Floats, Records, Samples, Times
 from wheeltap_proto.model import Model
 from wheeltap_proto.signal_spec import SignalSpec

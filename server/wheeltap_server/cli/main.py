@@ -1,6 +1,6 @@
 """The `wheeltap` command."""
 
-from wheeltap_edge.command import new_app, run_app
+from wheeltap_edge.cli.command import new_app, run_app
 from wheeltap_server.cli import files, server
 from wheeltap_server.cli.remote import agents, assets, faults, incidents, jobs, models, users
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from wheeltap_edge.payload_options import Rename, Timezone, Where, pairs
+from wheeltap_edge.cli.payload_options import Rename, Timezone, Where, pairs
 from wheeltap_proto.assets import Kind
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.tables.options import DateOrder, DecimalMark, TableOptions

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from wheeltap_edge.command import Config, read_secret
-from wheeltap_edge.logs import LogFormat, start_logging
+from wheeltap_edge.cli.command import Config, read_secret
+from wheeltap_edge.cli.logs import LogFormat, start_logging
 from wheeltap_proto.address import DEFAULT_PORT, Address
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import parse_duration

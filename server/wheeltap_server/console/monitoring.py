@@ -9,7 +9,7 @@ from prometheus_client.core import Metric
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
-from wheeltap_edge.metrics import (
+from wheeltap_edge.monitoring.metrics import (
     MEDIA_TYPE,
     AgentFigures,
     AssetFigures,

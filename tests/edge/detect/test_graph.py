@@ -7,10 +7,10 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+from wheeltap_edge.assets.lineup import Lineup
 from wheeltap_edge.detect.graph import Graph
 from wheeltap_edge.detect.loading import open_detector
 from wheeltap_edge.detect.trial import try_model
-from wheeltap_edge.lineup import Lineup
 from wheeltap_proto.assets import AssetConfig, Assigned
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.model import Model

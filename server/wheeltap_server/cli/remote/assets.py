@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from wheeltap_edge.command import new_app, with_groups
-from wheeltap_edge.payload_options import Hold, Rebirth
+from wheeltap_edge.cli.command import new_app, with_groups
+from wheeltap_edge.cli.payload_options import Hold, Rebirth
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.payloads import PayloadOptions
 from wheeltap_proto.training import TrainOptions

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import msgspec
 from typer import Argument, BadParameter, Option
 
-from wheeltap_edge.command import printable
+from wheeltap_edge.cli.command import printable
+from wheeltap_edge.cli.printing import show_table
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_server.api.folder import DataFolder
 from wheeltap_server.api.operations import GetAsset
@@ -61,9 +62,11 @@ def tell(result: object, as_json: bool, *lines: str) -> None:
 
 
 def tabulate(items: Sequence[T], as_json: bool, columns: dict[str, Callable[[T], object]]) -> None:
-    rows = [list(columns), *([_cell(read(item)) for read in columns.values()] for item in items)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    tell(items, as_json, *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+    if as_json:
+        tell(items, as_json)
+    else:
+        rows = ([_cell(read(item)) for read in columns.values()] for item in items)
+        show_table([list(columns), *rows])
 
 
 def _cell(value: object) -> str:
@@ -72,8 +75,8 @@ def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.4g}"
     if isinstance(value, tuple):
-        return printable("; ".join(value)) or "-"
-    return "-" if value is None else printable(str(value))
+        return "; ".join(value) or "-"
+    return "-" if value is None else str(value)
 
 
 def describe_job(job: JobView) -> str:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from wheeltap_edge.command import new_app
+from wheeltap_edge.cli.command import new_app
 from wheeltap_server.api import operations as ops
 from wheeltap_server.cli.remote.common import Asset, Data, From, Json, To, connect, tabulate, tell
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from wheeltap_edge.command import new_app
+from wheeltap_edge.cli.command import new_app
 from wheeltap_proto.atomic import replacing
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.incident import IncidentKind, IncidentState

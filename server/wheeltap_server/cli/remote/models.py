@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from wheeltap_edge.command import new_app, with_groups
+from wheeltap_edge.cli.command import new_app, with_groups
 from wheeltap_proto.atomic import write_atomically
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import VersionView

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from wheeltap_edge.command import new_app, read_secret
+from wheeltap_edge.cli.command import new_app, read_secret
 from wheeltap_server.api import users as ops
 from wheeltap_server.cli.remote.common import Data, Json, connect, tabulate, tell
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from wheeltap_edge import broker_options, payload_options
-from wheeltap_edge.command import Config, new_app, read_secret, run_app, with_groups
+from wheeltap_edge.cli import broker_options, payload_options
+from wheeltap_edge.cli.command import Config, new_app, read_secret, run_app, with_groups
+from wheeltap_edge.cli.logs import LogFormat, start_logging
 from wheeltap_edge.discovery.command import discover
-from wheeltap_edge.logs import LogFormat, start_logging
 from wheeltap_proto.address import Address
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.payloads import PayloadOptions
@@ -49,8 +49,8 @@ def run(
     config: Config = None,
 ) -> None:
     """Run an agent, for a server or alone from a model file."""
-    from wheeltap_edge import launch
     from wheeltap_edge.agent import Settings
+    from wheeltap_edge.cli import launch
     from wheeltap_proto.topics import Topics
 
     start_logging(log_format)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from wheeltap_edge import metrics
+from wheeltap_edge.monitoring import metrics
 from wheeltap_proto.address import Address
 from wheeltap_proto.health import AgentHealth
 

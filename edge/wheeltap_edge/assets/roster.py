@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 
 import msgspec
 
+from wheeltap_edge.assets.watch import Watch
 from wheeltap_edge.sources.filters import FilterIndex
 from wheeltap_edge.state.history import AGENT, History
-from wheeltap_edge.watch import Watch
 from wheeltap_proto.assets import MAX_ASSETS, PLACEHOLDER, Assigned, Assignment, is_name
 from wheeltap_proto.health import AssetState
 from wheeltap_proto.topics import Topics

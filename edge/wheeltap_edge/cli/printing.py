@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
 
-from wheeltap_edge.command import printable
+from wheeltap_edge.cli.command import printable
 
 
 def say(text: str = "") -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from wheeltap_edge.agent import Agent, Settings
-from wheeltap_edge.command import read_asset_tables
+from wheeltap_edge.cli.command import read_asset_tables
 from wheeltap_edge.detect.trial import try_model
 from wheeltap_edge.state.folder import State
 from wheeltap_proto.address import DEFAULT_PORT, Address
@@ -82,7 +82,7 @@ def _run(agent: Agent, name: str, monitor: Address | None) -> None:
         signal.signal(number, lambda *_: agent.stop())
     with ExitStack() as services:
         if monitor:  # otherwise not even imported
-            from wheeltap_edge.monitor import Monitor, serving
+            from wheeltap_edge.monitoring.endpoint import Monitor, serving
 
             services.enter_context(serving(monitor, Monitor(name, lambda: agent.health)))
         agent.run()

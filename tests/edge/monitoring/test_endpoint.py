@@ -1,6 +1,6 @@
 from msgspec.structs import replace
 
-from wheeltap_edge.monitor import Monitor
+from wheeltap_edge.monitoring.endpoint import Monitor
 from wheeltap_proto.health import AgentHealth
 
 HEALTHY = AgentHealth(release="1", pipeline=1)

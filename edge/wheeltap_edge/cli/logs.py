@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import msgspec
 import typer
 
-from wheeltap_edge.command import printable
+from wheeltap_edge.cli.command import printable
 
 LogFormat = Annotated[Literal["text", "json"], typer.Option("--log-format", help="Of log lines.")]
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from wheeltap_edge.command import read_secret
+from wheeltap_edge.cli.command import read_secret
 
 if TYPE_CHECKING:
     from wheeltap_edge.broker import BrokerOptions

@@ -8,16 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from wheeltap_edge.counts import Counts
+from wheeltap_edge.assets.counts import Counts
+from wheeltap_edge.assets.lineup import Lineup
+from wheeltap_edge.assets.maintenance import Maintenance
+from wheeltap_edge.assets.recorder import Recorder
 from wheeltap_edge.detect.detector import Detection, Scores
 from wheeltap_edge.detect.drift import Drift
 from wheeltap_edge.formats.decoder import Message
 from wheeltap_edge.formats.opening import open_decoder
-from wheeltap_edge.lineup import Lineup
-from wheeltap_edge.maintenance import Maintenance
 from wheeltap_edge.publisher import Publisher
 from wheeltap_edge.readings import Floats
-from wheeltap_edge.recorder import Recorder
 from wheeltap_edge.sources.logfile import FollowedLog
 from wheeltap_edge.state.folder import State
 from wheeltap_proto.assets import Assigned

@@ -1,0 +1,1 @@
+"""The `wheeltap-edge` command, and what the `wheeltap` command shares with it."""

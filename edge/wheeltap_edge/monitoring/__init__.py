@@ -1,0 +1,1 @@
+"""An agent's health, for its log and for Prometheus."""
