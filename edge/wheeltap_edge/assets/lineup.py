@@ -34,20 +34,27 @@ class Lineup:
     def shadow_version(self) -> str | None:
         return self.comparison.model if self.comparison else None
 
-    def assign(self, assigned: Assigned) -> None:
-        """A model that cannot be run is refused, and the last good one stays."""
+    def assign(self, assigned: Assigned) -> bool:
+        """Say whether scoring goes on from where it stood.
+
+        A model that cannot be run is refused, and the last good one stays.
+        """
         is_reconfigured, self._config = assigned.config != self._config, assigned.config
         self.refusals = []
+        goes_on = True
         is_new = is_reconfigured or assigned.model != self.version
         if is_new and assigned.model and (detector := self._open(assigned.model, assigned.config)):
-            self.live, self.version = detector, assigned.model
+            self.live, goes_on = self._caught_up(detector, assigned.model, assigned.config)
+            self.version = assigned.model
             manifest = self._find_model(assigned.model).manifest
             self.kind, self.names = manifest.kind, manifest.spec.names
             self._shadow = self.comparison = None
         if assigned.shadow != self.shadow_version:
             self._shadow = self.comparison = None
             if assigned.shadow and (detector := self._open(assigned.shadow, assigned.config)):
-                self._shadow, self.comparison = detector, ShadowComparison(model=assigned.shadow)
+                self._shadow, _ = self._caught_up(detector, assigned.shadow, assigned.config)
+                self.comparison = ShadowComparison(model=assigned.shadow)
+        return goes_on
 
     def feed(self, readings: Readings) -> Detection:
         if self.live is None:
@@ -70,10 +77,14 @@ class Lineup:
         try:
             model = self._find_model(version)
             try_model(model, config)
-            detector = open_detector(model, config)
+            return open_detector(model, config)
         except WheeltapError as error:
             self.refusals.append(f"refused the model {version}: {error}")
             return None
+
+    def _caught_up(
+        self, detector: Detector, version: str, config: AssetConfig
+    ) -> tuple[Detector, bool]:
         try:
             if self.live:
                 detector.restore(self.live.snapshot())
@@ -81,8 +92,8 @@ class Lineup:
                 self._resume(detector, version)
         except Exception as error:  # a state that does not fit costs only a warm-up
             log.warning("%s starts afresh, as its state did not fit: %r", config.name, error)
-            return open_detector(model, config)
-        return detector
+            return open_detector(self._find_model(version), config), False
+        return detector, True
 
 
 def _compare(comparison: ShadowComparison, live: Detection, shadow: Detection) -> None:

@@ -20,7 +20,7 @@ class Bookmark(Struct):
     """All that belongs with the journal, besides the detector's snapshot."""
 
     model: str | None = None
-    kind: Kind | None = None  # of what the decoder was making
+    kind: Kind | None = None  # of the model
     decoder: bytes = b""
     logs: dict[str, bytes] = {}
     held_incidents: dict[str, Incident] = {}
@@ -43,8 +43,9 @@ class Recorder:
     def resume(self, detector: Detector, version: str) -> None:
         """Bring the first detector after a start to where the asset stood."""
         if snapshot := self._history.load(self._asset, "detector"):
+            if self._batches and version != self.bookmark.model:
+                raise ValueError("another model has reported on readings since the snapshot")
             detector.restore(snapshot)
-        if version == self.bookmark.model:
             for batch in self._batches:
                 detector.feed(batch)  # what this reports was reported before
 

@@ -45,6 +45,7 @@ class Roster:
 
     def assign(self, assignment: Assignment, now: int) -> list[str]:
         """Run these assets, and return the names of those that are gone."""
+        self.problems = []  # what still holds is found again
         self._patterns = {each.config.name: each for each in assignment if each.config.is_pattern}
         wanted = {each.config.name: each for each in assignment if not each.config.is_pattern}
         self.members = {
@@ -55,7 +56,7 @@ class Roster:
         wanted |= {name: self._member(*origin) for name, origin in self.members.items()}
         gone = [name for name in self.watches if name not in wanted]
         for name in gone:
-            del self.watches[name]
+            self.watches.pop(name).retire(now)
             self._history.forget(name)
         for name, assigned in wanted.items():
             if name in self.watches:
@@ -83,15 +84,20 @@ class Roster:
         if self._topics.is_ours(topic):
             return []
         for pattern, position in self._by_pattern.matching(topic):
-            self._enlist(pattern.config.name, topic.split("/")[position], now)
+            self._enlist(pattern.config.name, topic, position, now)
         return list(dict.fromkeys(self._by_filter.matching(topic)))
 
-    def _enlist(self, pattern: str, level: str, now: int) -> None:
+    def _enlist(self, pattern: str, topic: str, position: int, now: int) -> None:
+        level = topic.split("/")[position]
         assigned = self._member(pattern, level)
         name = assigned.config.name
         if name in self.watches:
-            return
-        if not is_name(name) or assigned.config.is_pattern:
+            if not self._by_filter.matching(topic):
+                self.problems = [
+                    f"ignoring {topic[:100]!r}, as another asset is named {name} already: "
+                    f"give the pattern a name like fan-{PLACEHOLDER}"
+                ]
+        elif not is_name(name) or assigned.config.is_pattern:
             self.problems = [f"ignoring topics of {name[:100]!r}, which cannot name an asset"]
         elif len(self.watches) >= MAX_ASSETS:
             self.problems = [f"ignoring {name!r}: an agent watches up to {MAX_ASSETS} assets"]

@@ -11,6 +11,7 @@ import numpy as np
 from wheeltap_edge.assets.counts import Counts
 from wheeltap_edge.assets.lineup import Lineup
 from wheeltap_edge.assets.maintenance import Maintenance
+from wheeltap_edge.assets.open_incidents import OpenIncidents
 from wheeltap_edge.assets.recorder import Recorder
 from wheeltap_edge.detect.detector import Detection, Scores
 from wheeltap_edge.detect.drift import Drift
@@ -47,6 +48,7 @@ class Watch:
         self._bookmark = self._recorder.bookmark
         self._lineup = Lineup(state.shelf.get, self._recorder.resume)
         self._maintenance = Maintenance(self._bookmark.held_incidents)
+        self._open_incidents = OpenIncidents(self.config.name, state.history)
         self._counts = Counts(self.config.name)
         self._latest: Scores | None = None
         self._scores_for_drift: list[Floats] = []
@@ -80,6 +82,10 @@ class Watch:
         if assigned != self.running or self._lineup.refusals:
             self.checkpoint(now)
             self._take_up(assigned, now)
+
+    def retire(self, now: int) -> None:
+        self._end_incidents("the asset left this agent", now)
+        self._close_logs()
 
     def take(self, messages: Sequence[Message], now: int, *, durably: bool) -> None:
         """With `durably`, the batch's whole effect is in the agent's next commit."""
@@ -152,7 +158,9 @@ class Watch:
     def _take_up(self, assigned: Assigned, now: int) -> None:
         self.config = assigned.config
         self._maintenance.windows = assigned.maintenance
-        self._lineup.assign(assigned)
+        if not self._lineup.assign(assigned) or self._lineup.kind != self._bookmark.kind:
+            self._end_incidents("watching began afresh", now)
+        self._bookmark.kind = self._lineup.kind
         if self._lineup.version not in (None, self._bookmark.model):
             self._bookmark.model, self._bookmark.drift = self._lineup.version, Drift()
             self._bookmark.collecting_since = None
@@ -160,17 +168,22 @@ class Watch:
         self.checkpoint(now)
 
     def _open_inputs(self) -> None:
-        kind = self._lineup.kind or self.config.kind
-        self._decoder = open_decoder(self.config, kind, self._lineup.names)
-        if self._bookmark.decoder and self._bookmark.kind == kind:
+        self._decoder = open_decoder(self.config, self._lineup.kind, self._lineup.names)
+        if self._bookmark.decoder:  # Sparkplug's aliases and a log's header are not sent again
             self._decoder.restore(self._bookmark.decoder)
-        self._bookmark.kind = kind
-        for followed in self._logs.values():
-            followed.close()
+        self._close_logs()
         self._logs = {
             path: FollowedLog(Path(path), self._bookmark.logs.get(path, b""))
             for path in self.config.follow
         }
+
+    def _close_logs(self) -> None:
+        for followed in self._logs.values():
+            followed.close()
+
+    def _end_incidents(self, why: str, now: int) -> None:
+        closings = self._open_incidents.closings(self._bookmark.latest or now, why)
+        self._report(Detection(incidents=closings), now, True)
 
     def _update_bookmark(self) -> None:
         self._bookmark.decoder = self._decoder.snapshot()
@@ -201,6 +214,8 @@ class Watch:
                 self._publisher.scores(self.config.name, scores, reliably=reliably)
         if not (detection.incidents or self._maintenance.held):
             return False
+        if detection.incidents:
+            self._open_incidents.note(detection.incidents)
         for incident in detection.incidents:
             log.info("%s: %s: %s", incident.asset, incident.state, incident.summary)
             if self._tell_server:

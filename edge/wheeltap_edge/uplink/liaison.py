@@ -99,6 +99,11 @@ class Liaison:
             self._unreadable = f"cannot follow the server's settings ({error}): upgrade this agent"
             return
         self._unreadable = None
+        # An asset never loses its model, so these were removed and added again without our hearing.
+        modelled = {each.config.name for each in roster.running if each.model}
+        kept = [each for each in assignment if each.model or each.config.name not in modelled]
+        if len(kept) < len(assignment):
+            assign(kept)
         assign(assignment)
         self._state.shelf.store(roster.running, also_hold=assignment)
 
