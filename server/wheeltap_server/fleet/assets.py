@@ -94,6 +94,11 @@ class Assets:
             earlier = (*earlier, record.live)[-KEPT_VERSIONS:]
         self.save(replace(record, live=number, shadow=None, earlier=earlier, awaits_baseline=False))
 
+    def is_candidate(self, record: AssetRecord, number: int | None) -> bool:
+        """Whether a version of the asset's lineage is in shadow somewhere, and live nowhere."""
+        sharing = self.sharing(record.lineage)
+        return number in {each.shadow for each in sharing} - {each.live for each in sharing}
+
     def deploy(self, record: AssetRecord, number: int, *, shadow: bool) -> None:
         """Put a new version to work. One that builds on a candidate is a candidate too."""
         if record.live is not None and (shadow or record.shadow is not None):

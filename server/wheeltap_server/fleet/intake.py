@@ -66,6 +66,14 @@ class IncidentIntake:
         return incident
 
 
+def end_forgotten_incidents(fleet: Fleet, agent: str) -> None:
+    """An agent that holds no model, such as a replaced gateway, knows of no open incident."""
+    with fleet.store.transaction():
+        for asset in fleet.assets.of_agent(agent):
+            if asset.live:
+                fleet.incidents.close_all(asset.name, agent, "its agent began afresh")
+
+
 def _is_sound(incident: Incident) -> bool:
     times = incident.start, incident.end or incident.start
     is_in_utc = all(time.utcoffset() == timedelta(0) for time in times)

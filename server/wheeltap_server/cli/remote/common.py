@@ -121,6 +121,8 @@ def wait_until_deployed(client: "Client", assets: Iterable[str]) -> None:
             reasons = "; ".join(asset.problems) or asset.status
             if asset.is_training:
                 deadline = time.monotonic() + _DEPLOY_SECONDS
+            elif asset.status == "pattern" and not (asset.model or asset.problems):
+                break  # each match will collect a baseline of its own
             elif asset.model is None or time.monotonic() > deadline:
                 raise WheeltapError(f"{asset.agent} does not run a new model for {name}: {reasons}")
             if reasons != told and (asset.problems or asset.model is None):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from wheeltap_edge.formats.opening import open_decoder
-from wheeltap_proto.assets import MAX_ASSETS
+from wheeltap_proto.assets import MAX_ASSETS, PLACEHOLDER
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import to_datetime, wall_time
 from wheeltap_server.api import operations as ops
@@ -63,6 +63,9 @@ def _apply(fleet: Fleet, entry: ops.AssetEntry) -> AssetRecord:
     open_decoder(config, config.kind)  # better refused here than on the agent
     if known := fleet.assets.records.get(config.name):
         record = replace(known, config=config, agent=agent)
+        if known.config.is_pattern and config.is_pattern:
+            for level in _matched_levels(fleet, known):
+                _apply(fleet, ops.AssetEntry(config.member(level), agent))
         if known.agent != agent:
             fleet.links.states.pop(config.name, None)
             fleet.incidents.close_all(config.name, known.agent, f"the asset moved to {agent}")
@@ -76,6 +79,18 @@ def _apply(fleet: Fleet, entry: ops.AssetEntry) -> AssetRecord:
     if fleet.assets.count_on(agent) > MAX_ASSETS:
         raise WheeltapError(f"an agent watches up to {MAX_ASSETS} assets: put some on another")
     return record
+
+
+def _matched_levels(fleet: Fleet, pattern: AssetRecord) -> list[str]:
+    """Those of the assets that a pattern found, and that nobody has changed since."""
+    position = pattern.config.topics[0].split("/").index(PLACEHOLDER)
+    return [
+        level
+        for asset in fleet.assets.of_agent(pattern.agent)
+        for topic in asset.config.topics[:1]
+        for level in topic.split("/")[position : position + 1]
+        if level != PLACEHOLDER and asset.config == pattern.config.member(level)
+    ]
 
 
 def is_deployed(fleet: Fleet, record: AssetRecord) -> bool:
@@ -92,6 +107,11 @@ def _views(fleet: Fleet, records: Iterable[AssetRecord]) -> list[AssetView]:
     now = wall_time()
     open_incidents, failures = fleet.incidents.open_by_asset(), fleet.jobs.latest_failures()
     busy = {job.lineage for job in fleet.jobs.unfinished()}
+    busy |= {
+        record.lineage
+        for record in fleet.assets.records.values()
+        if record.awaits_baseline and not record.config.is_pattern  # which collects nothing
+    }
     views = []
     for record in records:
         state = fleet.links.states.get(record.name)
@@ -104,6 +124,8 @@ def _views(fleet: Fleet, records: Iterable[AssetRecord]) -> list[AssetView]:
             status = "pattern" if record.config.is_pattern else "waiting"
         if record.live is None and (job := failures.get(record.name)):
             problems += (f"it has no model, as job {job.id} failed: {job.error}",)
+        elif record.live is None and not (record.lineage in busy or record.awaits_baseline):
+            problems += ("it has no model, and none is on its way: use `wheeltap model train`",)
         until = record.maintenance_until(now)
         views.append(
             AssetView(
@@ -113,7 +135,7 @@ def _views(fleet: Fleet, records: Iterable[AssetRecord]) -> list[AssetView]:
                 model=record.live,
                 shadow=record.shadow,
                 is_deployed=is_deployed(fleet, record),
-                is_training=record.awaits_baseline or record.lineage in busy,
+                is_training=record.lineage in busy,
                 open_incidents=open_incidents[record.name],
                 maintenance_until=to_datetime(until) if until else None,
                 problems=problems,

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from wheeltap_edge.readings import pack
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
-from wheeltap_proto.times import to_datetime, to_iso, to_micros
+from wheeltap_proto.times import to_datetime, to_iso, to_micros, wall_time
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import FaultView, IncidentView, JobView
 from wheeltap_server.fleet.assets import AssetRecord
@@ -80,11 +80,21 @@ def start_job(fleet: Fleet, asset: AssetRecord, plan: Plan, actor: str) -> JobVi
         raise WheeltapError(f"{asset.name} has no model yet: train one with `wheeltap model train`")
     for upload in plan.uploads:
         fleet.uploads.path(upload)
+    if plan.span:
+        plan = replace(plan, span=_up_to_now(fleet, asset, plan.span))
     if plan.span and not plan.force:
         _require_no_fault_within(fleet, asset, plan)
     if asset.awaits_baseline:
         fleet.assets.save(replace(asset, awaits_baseline=False))
     return fleet.jobs.add(asset, plan, actor)
+
+
+def _up_to_now(fleet: Fleet, asset: AssetRecord, span: tuple[int, int]) -> tuple[int, int]:
+    """A job may wait for hours, and nobody has said that the rows which come then are normal."""
+    (start, end), now, state = span, wall_time(), fleet.links.states.get(asset.name)
+    latest = to_micros(state.latest) if state and state.latest else start
+    is_clock_ahead = max(start, latest) > now  # the sender's, so ours cannot say where now is
+    return span if end != LATEST or is_clock_ahead else (start, now)
 
 
 def _require_no_fault_within(fleet: Fleet, asset: AssetRecord, plan: Plan) -> None:

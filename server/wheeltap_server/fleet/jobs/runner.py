@@ -108,7 +108,8 @@ class Runner:
             fleet.excerpts.add_check(asset.lineage, sample)
         if plan.incident:
             fleet.incidents.judge(plan.incident, "normal")
-        fleet.assets.deploy(asset, number, shadow=plan.shadow)
+        is_on_candidate = plan.action != "train" and fleet.assets.is_candidate(asset, parent)
+        fleet.assets.deploy(asset, number, shadow=plan.shadow or is_on_candidate)
         fleet.jobs.finish(
             job.id, state="done", done=1.0, version=number, device=outcome.device, gpus=outcome.gpus
         )

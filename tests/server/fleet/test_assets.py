@@ -1,0 +1,89 @@
+from contextlib import closing
+
+import pytest
+
+from tests.support.console import open_fleet
+from tests.support.signal_models import one_regime, two_regimes
+from tests.support.staged_fleet import add_asset, add_version, connect_agent, incident, report
+from tests.support.stand_in import health_of, state_of
+from wheeltap_proto.assets import AssetConfig
+from wheeltap_proto.times import wall_time
+from wheeltap_server.api import operations as ops
+from wheeltap_server.fleet.handlers.assets import apply_assets, get_asset
+from wheeltap_server.fleet.handlers.feedback import accept_incident, train
+from wheeltap_server.fleet.handlers.jobs import cancel_job
+from wheeltap_server.fleet.handlers.rollout import set_shadow
+from wheeltap_server.fleet.intake import end_forgotten_incidents
+from wheeltap_server.fleet.jobs.runner import Runner
+from wheeltap_server.fleet.jobs.task import Trained
+from wheeltap_server.fleet.lineages import Packaged
+from wheeltap_server.fleet.reports import HealthReports
+
+
+@pytest.fixture
+def fleet(tmp_path):
+    fleet = open_fleet(tmp_path)
+    with closing(fleet.store):
+        connect_agent(fleet, "gateway")
+        yield fleet
+
+
+def apply(fleet, name, topic, agent="gateway", **config):
+    entry = ops.AssetEntry(AssetConfig(name=name, topics=(topic,), **config), agent)
+    apply_assets(fleet, ops.ApplyAssets((entry,)), "test")
+
+
+def view(fleet, name):
+    return get_asset(fleet, ops.GetAsset(name), "test")
+
+
+def test_matches_follow_their_pattern_unless_changed_by_name(fleet):
+    apply(fleet, "fan-{asset}", "fans/{asset}/#")
+    found = [state_of(f"fan-{level}", member_of=("fan-{asset}", level)) for level in "12"]
+    HealthReports(fleet).take("gateway", health_of(*found).health_json)
+    apply(fleet, "fan-2", "fans/2/#", baseline="1h")
+    apply(fleet, "fan-{asset}", "hall/fans/{asset}/#", agent="other")
+    moved, kept = view(fleet, "fan-1"), view(fleet, "fan-2")
+    assert (moved.agent, moved.config.topics) == ("other", ("hall/fans/1/#",))
+    assert (kept.agent, kept.config.topics) == ("gateway", ("fans/2/#",))
+
+
+def test_nobody_waits_for_the_baseline_of_a_pattern(fleet):
+    apply(fleet, "fan-{asset}", "fans/{asset}/#")
+    pattern = view(fleet, "fan-{asset}")
+    assert (pattern.is_training, pattern.problems) == (False, ())
+
+
+def test_an_asset_whose_first_training_was_cancelled_says_so(fleet):
+    apply(fleet, "pump", "pump")
+    job = train(fleet, ops.Train("pump"), "test")
+    assert view(fleet, "pump").problems == ()
+    cancel_job(fleet, ops.CancelJob(job.id), "test")
+    assert "none is on its way" in view(fleet, "pump").problems[0]
+
+
+def test_accepting_an_open_incident_says_nothing_of_later_rows(fleet):
+    add_asset(fleet, "pump", "gateway", one_regime())
+    report(fleet, trouble := incident("pump"))
+    job = accept_incident(fleet, ops.AcceptIncident(trouble.id), "test")
+    assert fleet.jobs.records[job.id].plan.span[1] <= wall_time()
+
+
+def test_an_update_on_top_of_another_assets_candidate_is_a_candidate(fleet):
+    lineage = add_asset(fleet, "first", "gateway", one_regime())
+    add_asset(fleet, "second", "gateway", lineage=lineage)
+    set_shadow(fleet, ops.SetShadow("first", add_version(fleet, "first", two_regimes())), "test")
+    report(fleet, trouble := incident("second"))
+    job = accept_incident(fleet, ops.AcceptIncident(trouble.id), "test")
+    content = two_regimes().to_bytes()
+    outcome = Packaged.from_bytes(content), Trained(content, (), "cpu", 0)
+    Runner(fleet)._deploy(fleet.jobs.records[job.id], 2, *outcome)
+    assert (view(fleet, "second").model, view(fleet, "second").shadow) == (1, 3)
+
+
+def test_a_replaced_gateway_leaves_no_incident_open(fleet):
+    add_asset(fleet, "pump", "gateway", one_regime())
+    add_asset(fleet, "fan", "other", one_regime())
+    report(fleet, incident("pump"), incident("fan"))
+    end_forgotten_incidents(fleet, "gateway")
+    assert fleet.incidents.open_by_asset() == {"fan": 1}
