@@ -20,6 +20,7 @@ class Shelf:
         self._assignment = folder / "assignment.json"
         self._models: dict[str, Model] = {}
         self._on_disk: set[str] = set()
+        self._unwritten: Assignment | None = None
         self.problem: str | None = None
 
     def versions(self) -> list[str]:
@@ -45,19 +46,26 @@ class Shelf:
 
     def store(self, assignment: Assignment, also_hold: Assignment) -> None:
         """Keep this assignment and its models, and those of `also_hold` in memory only."""
-        wanted = versions_in(assignment)
-        held = wanted | versions_in(also_hold)
+        held = versions_in(assignment) | versions_in(also_hold)
         self._models = {
             version: model for version, model in self._models.items() if version in held
         }
+        self._unwritten = assignment
+        self.write()
+
+    def write(self) -> None:
+        """Put on disk what is not there yet, as after the disk was full."""
+        if self._unwritten is None:
+            return
+        wanted = versions_in(self._unwritten)
         try:
             for version in wanted - self._on_disk:
                 self.get(version).save(self._path(version))
-            write_atomically(self._assignment, msgspec.json.encode(assignment))
+            write_atomically(self._assignment, msgspec.json.encode(self._unwritten))
         except WheeltapError as error:
             self.problem = f"{error}; until then a restart brings back the previous models"
             return
-        self._on_disk, self.problem = wanted, None
+        self._on_disk, self._unwritten, self.problem = wanted, None, None
         for path in set(self._folder.glob("model-*.wtm")) - set(map(self._path, wanted)):
             with suppress(OSError):
                 path.unlink()

@@ -56,6 +56,7 @@ class Liaison:
         self._state.outbox.put("server", incident.asset, msgspec.json.encode(incident))
 
     def report(self, health: AgentHealth) -> None:
+        self._state.shelf.write()  # here, so that a full disk is tried only every few seconds
         self._send(FromAgent(health_json=msgspec.json.encode(health)))
 
     def attend(self, roster: Roster, assign: Callable[[Assignment], None]) -> None:
