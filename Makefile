@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PROTOS := $(wildcard proto/wheeltap_proto/*/*.proto)
 PROTO_OUT ?= proto
 
-.PHONY: demo test lint proto
+.PHONY: demo test lint proto bench
 
 demo: $(VENV)/.has-server
 	$(BIN)/wheeltap demo
@@ -24,6 +24,8 @@ proto: $(VENV)/.has-lint
 	PATH="$(abspath $(BIN)):$$PATH" python -m grpc_tools.protoc -Iproto \
 		--grpc_python_out=$(PROTO_OUT) --mypy_grpc_out=quiet:$(PROTO_OUT) \
 		$(shell grep -l '^service' $(PROTOS) /dev/null)
+
+bench: bench-speed bench-payloads bench-files
 
 # `make bench-sensors DATA=folder` runs tests/benchmarks/sensors.py, and so on.
 bench-%: $(VENV)/.has-server $(VENV)/.has-test $(VENV)/.has-bench

@@ -161,7 +161,8 @@ class Agent:
         )
 
     def _report(self, now: int) -> None:
-        self._state.database.return_to_disk()
+        if self._state.database.return_to_disk():
+            self._publisher.start_over()  # older parcels have waited there
         if self._publisher.echo_topic is None:
             self._subscribe()
         lag = round(self._publisher.echo.lag(time.monotonic()), 3)

@@ -34,6 +34,7 @@ class Publisher:
         self._connection = 0
         self._sent_up_to: dict[Lane, int] = {}
         self._unconfirmed: dict[int, int] = {}  # message id to parcel id
+        self._withdrawn: set[str] = set()
         self._goodbye: int | None = None
         self.wants_all_scores = all_scores
         self.echo = Echo()
@@ -63,7 +64,9 @@ class Publisher:
 
     def states(self, health: AgentHealth) -> None:
         if self._link.take_refused() & self._unconfirmed.keys():
-            self._start_over()  # here, so that it is tried again only every few seconds
+            self.start_over()  # here, so that it is tried again only every few seconds
+        while self._withdrawn and self._link.is_up:
+            self._link.publish(self._topics.state(self._withdrawn.pop()), b"", 1, retain=True)
         for state in health.assets:
             # On MQTT an asset's state is all that there is, so it carries the agent's trouble too.
             told = msgspec.structs.replace(state, problems=health.problems + state.problems)
@@ -77,13 +80,13 @@ class Publisher:
         self._link.publish(topic, payload, 0)
 
     def withdraw_state(self, asset: str) -> None:
-        self._link.publish(self._topics.state(asset), b"", 1, retain=True)
+        self._withdrawn.add(asset)
 
     def deliver(self) -> None:
         """Send what the outbox has committed, incidents first."""
         if self._connection != self._link.connections:
             self._connection = self._link.connections
-            self._start_over()
+            self.start_over()
             self.echo = Echo()
         if delivered := self._link.take_delivered():
             if self._goodbye in delivered:
@@ -94,7 +97,7 @@ class Publisher:
             self._send("incidents", 2 * _ON_THEIR_WAY)  # scores cannot take all the room
             self._send("scores", _ON_THEIR_WAY)
 
-    def _start_over(self) -> None:
+    def start_over(self) -> None:
         self._sent_up_to = {"incidents": 0, "scores": 0}
         self._unconfirmed.clear()
         self._outbox.rewind()

@@ -82,6 +82,6 @@ def measure(folder):
 
 
 if __name__ == "__main__":
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    argparse.ArgumentParser(description=__doc__).parse_known_args()  # `make bench` may pass --data
     with tempfile.TemporaryDirectory() as scratch:
         measure(Path(scratch))

@@ -64,7 +64,7 @@ def compare(signals, folder):
 
 
 def main():
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    argparse.ArgumentParser(description=__doc__).parse_known_args()  # `make bench` may pass --data
     for signals in (8, 42):
         with tempfile.TemporaryDirectory() as folder:
             compare(signals, Path(folder))

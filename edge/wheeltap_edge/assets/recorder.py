@@ -25,7 +25,7 @@ class Bookmark(Struct):
     logs: dict[str, bytes] = {}
     held_incidents: dict[str, Incident] = {}
     latest: int | None = None
-    collecting_since: int | None = None
+    collected: int | None = None  # microseconds of baseline; none until its first row
     drift: Drift = field(default_factory=Drift)
 
 

@@ -27,6 +27,7 @@ from wheeltap_proto.incident import Incident
 from wheeltap_proto.times import SECOND, to_datetime
 
 _NOTHING_HEARD_AFTER = 20 * SECOND
+_LONGEST_TICK = 5 * SECOND  # more than this was the clock being set, or the machine asleep
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +55,7 @@ class Watch:
         self._scores_for_drift: list[Floats] = []
         self._logs: dict[str, FollowedLog] = {}
         self._is_cut_off = False
-        self._started_at = self._heard_at = now
+        self._started_at = self._heard_at = self._ticked_at = now
         self._take_up(assigned, now)
 
     @property
@@ -71,7 +72,7 @@ class Watch:
     def status(self) -> str:
         if self._lineup.live:
             return "silent" if self._is_cut_off else self._lineup.live.status
-        return "waiting" if self._bookmark.collecting_since is None else "collecting"
+        return "waiting" if self._bookmark.collected is None else "collecting"
 
     @property
     def _publishes_scores(self) -> bool:
@@ -112,8 +113,11 @@ class Watch:
         return bool(messages)
 
     def tick(self, now: int, *, broker_is_lost: bool) -> None:
-        """Let wall time pass: notice silence, and the end of maintenance."""
+        """Let wall time pass: for a baseline, for silence, and for the end of maintenance."""
         self._is_cut_off = broker_is_lost and not self.config.follow
+        elapsed, self._ticked_at = now - self._ticked_at, now
+        if self._bookmark.collected is not None and not self._is_cut_off:
+            self._bookmark.collected += min(max(elapsed, 0), _LONGEST_TICK)
         if self._lineup.kind == "records" and self.config.topics and broker_is_lost:
             self._heard_at = now  # flows that wait at the broker may yet extend an incident
         detection = self._lineup.idle(max(0, now - self._heard_at))
@@ -132,7 +136,7 @@ class Watch:
         self, agent: str, now: int, lag_seconds: float, member_of: tuple[str, str] | None
     ) -> AssetState:
         score = float(self._latest.score[-1]) if self._latest else math.nan
-        since, latest = self._bookmark.collecting_since, self._bookmark.latest
+        latest = self._bookmark.latest
         return AssetState(
             asset=self.config.name,
             agent=agent,
@@ -148,7 +152,7 @@ class Watch:
             dropped=self._outbox.dropped[self.config.name],
             reasons=dict(self._counts.reasons),
             lag_seconds=lag_seconds,
-            collected_seconds=0.0 if since is None else (now - since) / SECOND,
+            collected_seconds=(self._bookmark.collected or 0) / SECOND,
             problems=tuple(self._problems(now)),
             drift=self._bookmark.drift.advice,
             shadow=self._lineup.comparison,
@@ -163,7 +167,7 @@ class Watch:
         self._bookmark.kind = self._lineup.kind
         if self._lineup.version not in (None, self._bookmark.model):
             self._bookmark.model, self._bookmark.drift = self._lineup.version, Drift()
-            self._bookmark.collecting_since = None
+            self._bookmark.collected = None
         self._open_inputs()
         self.checkpoint(now)
 
@@ -197,8 +201,8 @@ class Watch:
         if not decoded.readings:
             return Detection()
         self._heard_at = now
-        if self._lineup.live is None and self._bookmark.collecting_since is None:
-            self._bookmark.collecting_since = now
+        if self._lineup.live is None and self._bookmark.collected is None:
+            self._bookmark.collected = 0
         detection = self._lineup.feed(decoded.readings)
         self._recorder.add(decoded.readings)
         return detection

@@ -24,7 +24,7 @@ class Receipts:
             if message.qos:
                 number, slot = divmod(message.id, _IDS_A_PAGE)
                 page = self._pages.get(number) or self._load(number)
-                receipt = zlib.crc32(message.payload) or 1  # 0 means none
+                receipt = zlib.crc32(message.topic.encode() + message.payload) or 1  # 0 means none
                 if message.is_repeat and page[slot] == receipt:
                     continue
                 page[slot] = receipt

@@ -96,10 +96,10 @@ class Database:
         )
         return bool(used > (min(self._limit, _MEMORY_LIMIT) if self._disk_error else self._limit))
 
-    def return_to_disk(self) -> None:
-        """If the state is in memory, try to write it back."""
+    def return_to_disk(self) -> bool:
+        """If the state is in memory, try to write it back, and say whether that was done."""
         if not self._disk_error:
-            return
+            return False
         disk = None
         try:
             disk = _open(self._path)
@@ -113,9 +113,10 @@ class Database:
             if disk:
                 disk.close()
             self._set_aside_if_damaged(error)
-            return
+            return False
         self._connection.close()
         self._connection, self._disk_error = disk, None
+        return True
 
     def close(self) -> None:
         self.commit()

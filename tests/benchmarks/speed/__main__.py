@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks.speed import fleet, footprint, messages
+from tests.benchmarks.speed import fleet, footprint, messages, training
 from tests.benchmarks.speed.rig import Rig
 from tests.support.mosquitto import Mosquitto
 
@@ -14,13 +14,15 @@ PARTS = {
         *(messages.bursts, messages.qos1, messages.steady, messages.arrays),
         *(messages.flows, messages.latency),
         *(footprint.one_asset, footprint.many_assets, footprint.soak, fleet.many_agents),
+        training.training,
     )
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-chosen = parser.parse_args().only
+parser.add_argument("--data", type=Path, help="a folder that holds SMD, to train on")
+arguments = parser.parse_args()
 with tempfile.TemporaryDirectory() as scratch, Mosquitto(Path(scratch, "mosquitto")) as broker:
-    rig = Rig(Path(scratch), broker)
-    for name in chosen:
+    rig = Rig(Path(scratch), broker, arguments.data)
+    for name in arguments.only:
         PARTS[name](rig)

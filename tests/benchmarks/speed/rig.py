@@ -49,7 +49,8 @@ def megabytes(process):
 
 
 class Rig:
-    def __init__(self, folder, broker):
+    def __init__(self, folder, broker, data=None):
+        self.data = data
         self.folder = folder
         self.broker = broker
         self.model = functools.cache(self._train)
