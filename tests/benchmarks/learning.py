@@ -88,9 +88,10 @@ def scoring_cost(model, samples, batch):
 
 
 def growth():
+    """The last two columns are the cost of scoring, against that with one regime."""
     tasks = simulated(1 + UPDATES, history=600, run=6000)
     healthy = plants.regime(0, 1, history=5000).history
-    print("\n| Regimes | First's FAR | First's caught | Update, s | Size, kB | Cost, 20 rows a call | Cost, file |")  # fmt: skip # noqa: E501
+    print("\n| Regimes | First's FAR | First's caught | Update, s | Size, kB | Live | File |")
     print(f"{'|---' * 7}|")
     model = first = None
     for count, task in enumerate(tasks, 1):

@@ -1,6 +1,7 @@
 """Detection of signals, beside its peers and without each of its own mechanisms."""
 
 import argparse
+import copy
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -15,6 +16,7 @@ from wheeltap_proto.times import DAY, SECOND
 from wheeltap_server.backtest import backtest
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.signals import calibration, expert, levels, threshold
+from wheeltap_server.learn.signals.panel import Panel
 
 ABLATIONS = {
     "as shipped": (levels, "_WANDER", levels._WANDER),
@@ -40,13 +42,46 @@ def compare(every_set, options):
             print(row(peer, [result_of(run, tasks, 0)]), flush=True)
 
 
+def plain_elbo(history, seed):
+    """The product's own VAE, scored row by row by its evidence lower bound."""
+    model = trained([plants.samples(history)], seed)
+
+    def surprise(known, rows):
+        scaled, missing = known.standardise(torch.tensor(rows - model.manifest.spec.origin).float())
+        posterior = known.vae.encode(torch.cat([scaled.clamp(known.low, known.high), missing], 1))
+        rebuilt = known.vae.decode(posterior.mean)
+        return known.vae.likelihood.surprise(rebuilt, scaled).sum(1) + posterior.divergence()
+
+    return lambda rows: np.min([surprise(each, rows) for each in Panel.of(model).experts], axis=0)
+
+
+def training_each_vae_once():
+    """No ablation changes how a VAE is trained, which is most of the time."""
+    fit_folds, known = calibration.fit_folds, {}
+
+    def remembered(blank, values, *rest):
+        key = values.numpy().tobytes()
+        known[key] = known.get(key) or fit_folds(blank, values, *rest)
+        experts = copy.deepcopy(known[key])
+        for each in experts:
+            each.cycle.copy_(blank.cycle)
+        return experts
+
+    return mock.patch.object(calibration, "fit_folds", remembered)
+
+
 def ablate(every_set, options):
-    print(f"\n| AP, caught, FAR | {' | '.join(every_set)} |\n{'|---' * (1 + len(every_set))}|")
-    for name, change in ABLATIONS.items():
-        with mock.patch.object(*change):
-            results = [result_of(wheeltap, tasks, 0) for tasks in every_set.values()]
+    def show(name, detector):
+        results = [result_of(detector, tasks, 0) for tasks in every_set.values()]
         cells = [f"{r.precision:.2f}, {r.caught:.0%}, {r.false_alarms:.0%}" for r in results]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+    print(f"\n| AP, caught, FAR | {' | '.join(every_set)} |\n{'|---' * (1 + len(every_set))}|")
+    with training_each_vae_once():
+        for name, change in ABLATIONS.items():
+            with mock.patch.object(*change):
+                show(name, wheeltap)
+        show("plain ELBO", partial(peers.outcomes, plain_elbo))
 
 
 def healthy_month(every_set, options):

@@ -1,6 +1,7 @@
 """Simulated plants of several kinds, each with healthy history and a later run with faults."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -64,7 +65,7 @@ def offset_within_range(rng, values, span, column, size):
     values[span, column] += size * np.sign(middle - values[span, column].mean())
 
 
-def curved(seed, history=4000, run=6000, signals=6, size=0.15, **options):
+def curved(seed, history=4000, run=6000, signals=6, size=0.3, **options):
     rng = np.random.default_rng(seed)
     values = curved_values(rng, history + run, seed, signals, **options)
     culprit, faults = _plan_faults(rng, len(values), history, 10, (100, 200), signals)
@@ -161,6 +162,7 @@ def process_line(seed, history=3000, run=6000, signals=24):
 
 PLANTS = {
     "curved machine": curved,
+    "curved, faint faults": partial(curved, size=0.15),
     "waterworks": waterworks,
     "water quality": water_quality,
     "building meter": building,
@@ -169,7 +171,7 @@ PLANTS = {
 }
 
 
-def regime(number, seed, history=1500, run=2000, signals=8, size=0.25):
+def regime(number, seed, history=2000, run=5000, signals=8, size=0.4):
     """One of many ways to run the same machine. Their curves cross, and their ranges overlap."""
     rng = np.random.default_rng([number, seed])
     load_rng = [np.random.default_rng([number, seed, 1]) for _ in range(2)]

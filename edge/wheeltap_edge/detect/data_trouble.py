@@ -57,7 +57,8 @@ class DataTrouble:
     def idle(self, quiet_for: int, latest: int, out: list[Incident]) -> None:
         """A silence starts at the latest row's time, so its id owes nothing to the wall clock."""
         state = self.state
-        if quiet_for >= self._silent_after and not (state.silence or state.held):
+        is_dead = sum(len(trouble.names) for trouble in state.by_cause.values()) >= len(self._names)
+        if quiet_for >= self._silent_after and not state.silence and (is_dead or not state.held):
             summary = f"no reading has come for over {format_duration(self._silent_after)}"
             state.silence = self._reporter.opened("data", latest, "silence", summary=summary)
             out.append(state.silence)

@@ -1,12 +1,13 @@
 """Why a row scores high: which signals are to blame, or whether it is only a changeover."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from wheeltap_edge.detect.signal_features import Inputs
-from wheeltap_edge.detect.signal_scorer import Judgement, Numbers, Scorer
+from wheeltap_edge.detect.signal_scorer import Numbers, Scorer
 from wheeltap_edge.readings import Floats
 from wheeltap_proto.incident import Evidence
-from wheeltap_proto.signal_spec import ExpertSpec
 
 _RELATION = 1  # the view of a signal against the others; the first is of its level
 _MAX_SIGNALS = 5
@@ -22,15 +23,23 @@ def by_view(columns: Numbers, signals: int) -> Numbers:
     return columns.reshape(len(columns), -1, signals)
 
 
-def expected_values(judgement: Judgement, observed: Floats, known: ExpertSpec) -> Floats:
-    """What the other signals lead one to expect, unless another view objects more."""
-    strength = by_view(judgement.strength, observed.shape[1])
-    view = np.where(strength.max(1) > 1, strength.argmax(1), _RELATION)
-    deviation = np.take_along_axis(
-        by_view(judgement.deviation, observed.shape[1]), view[:, None], 1
-    )
-    expected: Floats = observed - deviation[:, 0] * np.array(known.scale)
-    return expected
+def expected_values(scorer: Scorer, window: Inputs, expert: int, blamed: Sequence[int]) -> Floats:
+    """For the rows after the window's memory, in the user's units.
+
+    It is what the other signals lead one to expect, unless another view objects much more.
+    """
+    spec, known = scorer.spec, scorer.spec.experts[expert]
+    whole, scale = scorer.judge(window, expert), np.array(known.scale)
+    strength = by_view(whole.strength, len(scale))
+    is_related = strength[:, _RELATION] >= strength.max(1) / 2
+    view = np.where(is_related | (strength.max(1) <= 1), _RELATION, strength.argmax(1))
+    deviation = np.take_along_axis(by_view(whole.deviation, len(scale)), view[:, None], 1)[:, 0]
+    expected = window[spec.memory :, :-1] - deviation * scale
+    if blamed:  # they must not take part in their own expectation
+        rebuilt = scorer.judge(_without(window, *blamed), expert).rebuilt * scale + known.centre
+        expected[:, blamed] = np.where(is_related, rebuilt, expected)[:, blamed]
+    converted: Floats = expected + spec.origin
+    return converted
 
 
 def blame(scorer: Scorer, window: Inputs, expert: int) -> tuple[Evidence, ...]:
@@ -40,7 +49,7 @@ def blame(scorer: Scorer, window: Inputs, expert: int) -> tuple[Evidence, ...]:
     """
     names = scorer.spec.names
     hidden, strengths = window, dict[int, float]()
-    judgement = whole = scorer.judge(window, expert)
+    judgement = scorer.judge(window, expert)
     while len(strengths) < _MAX_SIGNALS and (not strengths or judgement.strength.max() > 1):
         strength = by_view(judgement.strength, len(names))[0].max(0)
         strongest = np.argsort(-strength)[:_SUSPECTS].tolist()
@@ -51,15 +60,8 @@ def blame(scorer: Scorer, window: Inputs, expert: int) -> tuple[Evidence, ...]:
         strengths[culprit] = float(strength[culprit])
         hidden, judgement = _without(hidden, culprit), trials[culprit]
 
-    # Where its relation to the others is what objects, they say best what a signal should be.
-    views = by_view(whole.strength, len(names))[0]
-    origin, known = np.array(scorer.spec.origin), scorer.spec.experts[expert]
-    observed = np.nan_to_num(window[-1, :-1]) + origin
-    wanted = np.where(
-        views[_RELATION] >= views.max(0) / 2,
-        origin + known.centre + judgement.rebuilt[0] * np.array(known.scale),
-        expected_values(whole, observed[None], known)[0],
-    )
+    observed = np.nan_to_num(window[-1, :-1]) + np.array(scorer.spec.origin)
+    wanted = np.nan_to_num(expected_values(scorer, window, expert, list(strengths))[0])
     total = sum(strengths.values())
     return tuple(
         Evidence(names[at], _rounded(observed[at]), _rounded(wanted[at]), round(part / total, 3))
@@ -82,9 +84,9 @@ def is_changeover(scorer: Scorer, row: Inputs, expert: int) -> bool:
     return any(distance[1:].min() < _UNEXPLAINED * distance[0] for distance in distances)
 
 
-def _without(window: Inputs, signal: int) -> Inputs:
+def _without(window: Inputs, *signals: int) -> Inputs:
     window = window.copy()
-    window[:, signal] = np.nan
+    window[:, signals] = np.nan
     return window
 
 

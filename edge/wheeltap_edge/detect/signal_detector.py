@@ -1,7 +1,7 @@
 """The detector of signals: align, note data trouble, score, and raise incidents."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from typing import cast
 
@@ -23,6 +23,7 @@ from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.model import Model
 from wheeltap_proto.signal_spec import SignalSpec
+from wheeltap_proto.times import to_micros
 
 _FAINT = 1e-3  # a score is never zero, which could be mistaken for none
 
@@ -153,17 +154,30 @@ class SignalDetector:
         score = judgement.strength.max(1, initial=_FAINT).astype(np.float64)
         top_signal = self._names.take(judgement.strength.argmax(1), mode="wrap")
         regime = _filled(len(score), known.regime)
-        inputs = stretch.window[self._spec.memory :][: len(score), :-1]
+        inputs = stretch.window[self._spec.memory :, :-1]
         if math.isnan(inputs[:, 0].max()):  # only then can a row hold nothing
             blind = np.isnan(inputs).all(1)
             score[blind], top_signal[blind], regime[blind] = np.nan, "", ""
+        was_open, reported = self._alarm.state.incident, len(incidents)
         anomaly = self._alarm.watch(stretch, times, score, off, incidents)
         observed = expected = None
         if self._explain:
-            observed, expected = values, expected_values(judgement, values, known)
-            expected[np.isnan(inputs)] = np.nan
+            reports = filter(None, [was_open, *incidents[reported:]])
+            observed, expected = values, self._expected(stretch, times, anomaly, reports)
         classes = _filled(len(score), "")
         return Scores(times, score, anomaly, classes, top_signal, regime, observed, expected)
+
+    def _expected(
+        self, stretch: Stretch, times: Times, anomaly: Mask, reports: Iterable[Incident]
+    ) -> Floats:
+        """Within an incident, the values agree with those that it reports."""
+        names, window = self._spec.names, stretch.window
+        expected = expected_values(self._scorer, window, stretch.expert, [])
+        for report in reports:
+            blamed = [names.index(each.name) for each in report.signals if each.name in names]
+            rows = anomaly & (times >= to_micros(report.start))
+            expected[rows] = expected_values(self._scorer, window, stretch.expert, blamed)[rows]
+        return expected
 
 
 def _filled(rows: int, text: str) -> Texts:

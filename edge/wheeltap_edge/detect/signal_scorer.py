@@ -15,6 +15,8 @@ Numbers = NDArray[np.float32]
 
 _BLOCK_CELLS = 1 << 13  # keeps the graph's arrays in the cache, and a change of expert cheap
 _MIN_BLOCK_ROWS = 128
+_RUNNERS_UP = 3  # are offered a row that alarms
+_WELCOME = 0.7  # and take it if they score it under this
 
 
 class Judgement(NamedTuple):
@@ -75,9 +77,10 @@ class Scorer:
                 )
                 judgement, expert = self.judge(window, self.expert), self.expert
                 rows = len(judgement.strength)
-                if turn := _turn(judgement.leads, skip=int(handed_over == start)):
+                if turn := self._turn(window, judgement, skip=int(handed_over == start)):
                     rows, self.expert = turn
-                    judgement, handed_over = judgement.first(rows), start + rows
+                    window, judgement = window[: self.spec.memory + rows], judgement.first(rows)
+                    handed_over = start + rows
                 self._past = self._nothing if turn else window[rows:].copy()
                 if rows:
                     yield Stretch(slice(start, start + rows), expert, window, judgement)
@@ -99,10 +102,27 @@ class Scorer:
         self._past = np.concatenate([self._nothing, past])[-spec.memory :]
         self._past[:, :-1] += np.subtract(saved.origin, spec.origin)
 
+    def _turn(self, window: Inputs, judgement: Judgement, skip: int) -> tuple[int, int] | None:
+        """The first row, past `skip`, at which another expert takes over, and which one.
 
-def _turn(leads: Numbers | None, skip: int) -> tuple[int, int] | None:
-    """The first row, past `skip`, at which another expert takes over, and which one."""
-    if leads is None or leads[skip:].max(initial=0) <= 1:
-        return None
-    row = skip + int((leads[skip:].max(1) > 1).argmax())
-    return row, int(leads[row].argmax())
+        The router only proposes. An expert never hands over to one that finds the row stranger.
+        """
+        if judgement.leads is None or max(judgement.leads.max(), judgement.strength.max()) <= 1:
+            return None
+        leads = judgement.leads.copy()
+        leads[:, self.expert] = -np.inf
+        rank = np.argsort(np.argsort(-leads))
+        own = np.abs(judgement.evidence[:, : 2 * len(self.spec.names)]).max(1, keepdims=True)
+        # What each expert must score under, to take each row.
+        bars = _WELCOME * ((own > 1) & (rank < _RUNNERS_UP) & np.isfinite(leads))
+        bars = np.where((rank == 0) & (leads > 1), np.maximum(own, 1), bars)
+        bars[:skip] = 0
+        takes = np.zeros(bars.shape, bool)
+        for rival in np.flatnonzero(bars.any(0)).tolist():
+            rows = np.flatnonzero(bars[:, rival])
+            theirs = np.abs(self.judge_apart(window[self.spec.memory + rows], rival)).max(1)
+            takes[rows, rival] = theirs < bars[rows, rival]
+        if not takes.any():
+            return None
+        row = int(takes.any(1).argmax())
+        return row, int(np.where(takes[row], leads[row], -np.inf).argmax())

@@ -8,7 +8,7 @@ _QUANTILE = 0.999
 
 
 def mahalanobis(history, seed):
-    precision = np.linalg.inv(np.cov(history.T) + 1e-6 * np.eye(history.shape[1]))
+    precision = np.linalg.inv(np.atleast_2d(np.cov(history.T)) + 1e-6 * np.eye(history.shape[1]))
     return lambda rows: np.einsum("ij,ij->i", rows @ precision, rows)
 
 

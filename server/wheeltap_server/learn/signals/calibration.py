@@ -31,6 +31,7 @@ _SAMPLE_CELLS = 1_500_000  # that everything but the threshold is fitted to
 _CHUNK_CELLS = 1 << 16
 _QUANTILE, _QUANTILE_ROWS = 0.995, 6000
 _SPREADS = 3.5  # a tolerance is at least this many, as a short history has no quantile
+_MOST_WEIGHT = 0.6  # of one row in a sum; more would let a lone spike alarm
 _FLOOR = 2e-3  # of a signal's variance
 _SHARPER = 2.0  # than the other views, for a signal's change to be watched
 
@@ -103,9 +104,8 @@ def _set_tolerances(experts: Sequence[Expert], sample: Tensor, constant: Tensor)
     instant, *averages = torch.maximum(_tolerances(unseen, allowance), _tolerances(own, allowance))
     is_watched = torch.ones_like(instant)
     is_watched[CHANGE] = _SHARPER * averages[0][CHANGE] < averages[0][:CHANGE].amin(0)
-    # More gain than averaging gives on white noise would let a lone spike through.
     rows = torch.tensor(WINDOWS)[:, None, None]
-    gains = torch.minimum(instant / torch.stack(averages), rows.sqrt()) / rows
+    gains = (instant / torch.stack(averages) / rows).clamp_max(_MOST_WEIGHT)
     for expert in experts:
         expert.wander.copy_(free.sqrt())
         expert.sharpness.copy_((is_watched / instant).flatten())

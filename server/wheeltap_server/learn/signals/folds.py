@@ -19,8 +19,8 @@ FOLDS = 4
 _STEPS, _FEWEST_STEPS = 1000, 500
 _BATCH = 96
 _RATE = 1e-2
-_DECAY = 0.03
-_HIDDEN_ROWS = 0.15  # the share of rows in which signals are hidden, to learn to do without
+_DECAY, _MOST_DECAY = 10.0, 0.5  # of the weights, by signals over rows: few rows invite overfitting
+_HIDDEN_ROWS = 0.3  # the share of rows in which signals are hidden, to learn to do without
 _HIDDEN_SIGNALS = 1.2  # in such a row, on average
 
 
@@ -65,7 +65,9 @@ def fit_folds(
         }
 
     steps = max(_FEWEST_STEPS, min(_STEPS, len(values)))
-    schedule = Schedule(steps, _BATCH, _RATE, _DECAY)
+    schedule = Schedule(
+        steps, _BATCH, _RATE, min(_MOST_DECAY, _DECAY * blank.signals / len(values))
+    )
     batches = [part[has_value].to(device) for part in data]
     fit(vaes, loss, batches, schedule, stage=stage, progress=progress)
     experts = [copy.deepcopy(blank).requires_grad_(False).eval() for _ in range(FOLDS + 1)]

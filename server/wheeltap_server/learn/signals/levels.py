@@ -16,9 +16,9 @@ _FEWEST_DAYS, _FEWEST_DAYS_FOR_WEEKENDS = 5, 14
 _LONGEST_PERIOD = 2 * HOUR
 _CYCLE_SHARE = 0.6  # of a signal's variance that the time must explain
 
-_BLOCKS = 8
+_BLOCKS = 12
 _WANDER = 30.0
-_WANDER_POWER = 2
+_WANDER_POWER = 3
 
 
 def wild_bounds(values: Tensor) -> tuple[Tensor, Tensor]:

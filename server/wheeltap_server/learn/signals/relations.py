@@ -13,7 +13,7 @@ from wheeltap_server.learn.signals.levels import wander_of
 
 NOISE_FLOOR = 1e-4  # of a signal's variance; live values are often rounded another way
 
-_SHRINKAGE = 0.3
+_SHRINKAGE = 0.1
 _NUDGE = 0.1
 _PROBE_CELLS = 1 << 20
 _MOST_PROBES = 64

@@ -22,7 +22,7 @@ _STEPS, _STEPS_AN_EXPERT, _MOST_STEPS = 200, 60, 1500
 _BATCH, _RATE = 256, 8e-3
 _FAULTY, _MISSING = 0.4, 0.15  # the shares of replayed rows in which a sensor is
 _FAULT_SPREADS = 2.0
-_MOST_WANDER = 30.0  # spreads
+_WANDER_RANGE = 10.0  # times less or more than its allowance that a replayed signal wanders
 _DECISIVE = 8.0  # the log odds at which another expert takes over
 
 
@@ -66,9 +66,10 @@ class Router(nn.Module):
         """For the rows after the first LONG. A clear row decides at once; faint ones add up."""
         logits = self(values)
         is_seen = 1 - values.isnan().float().amin(1, keepdim=True)
-        lead = (logits - logits.index_select(1, expert)) * is_seen / _DECISIVE
+        lead: Tensor = (logits - logits.index_select(1, expert)) * is_seen / _DECISIVE
         _, lasting = window_sums(lead.clamp(-1, 1))
-        return torch.maximum(lead[LONG:], lasting * (lead[LONG:] * _DECISIVE).clamp(0, 1))
+        lead = lead[LONG:]
+        return lead + (lasting - lead).relu() * (lead * _DECISIVE).clamp(0, 1)
 
 
 def fit_router(experts: Sequence[Expert], progress: Progress, device: torch.device) -> Router:
@@ -92,7 +93,7 @@ def _lessons(experts: Sequence[Expert]) -> tuple[Tensor, Tensor]:
     count = max(_FEWEST_ROWS, min(_MOST_ROWS, _REPLAYED_CELLS // signals))
     parts = []
     for expert in experts:
-        wander = expert.wander.clamp_max(_MOST_WANDER) * torch.rand(count, 1)
+        wander = expert.wander * _WANDER_RANGE ** (2 * torch.rand(count, 1) - 1)
         faults = _FAULT_SPREADS * _one_signal(count, signals, _FAULTY)
         noise = (wander + faults) * torch.randn(count, signals) * expert.scale
         is_missing = _one_signal(count, signals, _MISSING)
@@ -106,4 +107,4 @@ def _one_signal(rows: int, signals: int, share: float) -> Tensor:
 
 
 def _spread(expert: Expert) -> Tensor:
-    return expert.scale * (1 + expert.wander.clamp_max(_MOST_WANDER).square()).sqrt()
+    return expert.scale * (1 + expert.wander.square()).sqrt()

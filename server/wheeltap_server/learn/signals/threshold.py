@@ -12,7 +12,7 @@ from wheeltap_server.learn.signals.expert import MEMORY
 _AIM = 0.4  # of the budget, since few incidents in held-out time say little about their rate
 _MOST_ALARMS = 0.003  # of the rows; on hourly data, one incident a week would be far more
 _LOWEST = 0.6
-_EXTRAPOLATION = 0.75
+_EXTRAPOLATION = 0.82
 _MOST_OUTLIERS = 5
 _TOWERING = 3.0  # times the next highest episode
 

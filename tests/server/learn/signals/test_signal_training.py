@@ -43,7 +43,7 @@ def test_the_same_seed_gives_the_same_file():
 
 
 def test_a_curved_relation_is_watched_within_the_range():
-    case = plants.curved(seed=1, size=0.3)
+    case = plants.curved(seed=1)
     result = run(trained(case.history), case.run)
     assert result.scores.anomaly[case.faulty].mean() > 0.85
     assert result.scores.anomaly[~case.faulty].mean() < 0.02
