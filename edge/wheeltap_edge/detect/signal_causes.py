@@ -55,8 +55,7 @@ def blame(scorer: Scorer, window: Inputs, expert: int) -> tuple[Evidence, ...]:
         strongest = np.argsort(-strength)[:_SUSPECTS].tolist()
         suspects = [at for at in strongest if strength[at] >= _SUSPICIOUS * strength.max()]
         trials = {suspect: scorer.judge(_without(hidden, suspect), expert) for suspect in suspects}
-        # Of those that clear the row equally, the strongest is first in line.
-        culprit = min(trials, key=lambda suspect: max(trials[suspect].strength.max(), 1))
+        culprit = min(trials, key=lambda suspect: float(np.linalg.norm(trials[suspect].strength)))
         strengths[culprit] = float(strength[culprit])
         hidden, judgement = _without(hidden, culprit), trials[culprit]
 

@@ -34,6 +34,7 @@ _SPREADS = 3.5  # a tolerance is at least this many, as a short history has no q
 _MOST_WEIGHT = 0.6  # of one row in a sum; more would let a lone spike alarm
 _FLOOR = 2e-3  # of a signal's variance
 _SHARPER = 2.0  # than the other views, for a signal's change to be watched
+_TRUST_IN_CHANGE = 0.65  # a signal that has not shown its range has not shown its pace either
 
 
 class Fitted(NamedTuple):
@@ -102,13 +103,14 @@ def _set_tolerances(experts: Sequence[Expert], sample: Tensor, constant: Tensor)
     # Where the VAE all but copies a signal, the final one's residual may be unlike the folds'.
     own = _deviations([final], sample, uses)
     instant, *averages = torch.maximum(_tolerances(unseen, allowance), _tolerances(own, allowance))
-    is_watched = torch.ones_like(instant)
-    is_watched[CHANGE] = _SHARPER * averages[0][CHANGE] < averages[0][:CHANGE].amin(0)
+    trust = torch.ones_like(instant)
+    is_sharper = _SHARPER * averages[0][CHANGE] < averages[0][:CHANGE].amin(0)
+    trust[CHANGE] = is_sharper * _TRUST_IN_CHANGE
     rows = torch.tensor(WINDOWS)[:, None, None]
     gains = (instant / torch.stack(averages) / rows).clamp_max(_MOST_WEIGHT)
     for expert in experts:
         expert.wander.copy_(free.sqrt())
-        expert.sharpness.copy_((is_watched / instant).flatten())
+        expert.sharpness.copy_((trust / instant).flatten())
         expert.gains.copy_(gains.flatten(1))
         if expert is final or missing[has_value].any():
             spread = instant[RELATION] / _SPREADS

@@ -16,8 +16,9 @@ from wheeltap_server.learn.vae import Gaussian, Vae
 
 VIEWS = LEVEL, RELATION, CHANGE = range(3)
 WINDOWS = SHORT, LONG = 3, 12  # rows over which evidence is averaged, besides the row alone
-BASELINE = 48  # rows that a change is measured from
-MEMORY = LONG + BASELINE + 3  # each baseline row is the median of three
+BASELINE = 40  # rows that a change is measured from
+_EARLIER = 2 * BASELINE  # how far before that a second baseline lies
+MEMORY = LONG + _EARLIER + BASELINE + 3  # each baseline row is the median of three
 
 _HIDDEN = (48, 48)
 _MAX_LATENT = 8
@@ -108,7 +109,7 @@ class Expert(nn.Module):
         if uses.daily:
             # A plant keeps local time, which may be an hour from where it was in training.
             slack = (calendar(window[:, -1:] + _CLOCK_CHANGE) @ self.cycle - usual).abs()
-            level = level - torch.minimum(torch.maximum(level, -slack), slack)
+            level = _outside(level, -slack, slack)
         if start := uses.memory - LONG:
             scaled, missing, present, level = (t[start:] for t in (scaled, missing, present, level))
         rebuilt = self.rebuild(scaled, missing)
@@ -140,7 +141,10 @@ def window_sums(evidence: Tensor) -> list[Tensor]:
 
 
 def _change(level: Tensor, present: Tensor) -> Tensor:
-    """Each row against the mean of those before it, once half of them are there."""
+    """How far each row is outside both baselines, once half of the recent one's rows are there.
+
+    A short fault drags only one of them at a time, so its end is not taken for another.
+    """
     first, second, third = level[:-3], level[1:-2], level[2:-1]
     median = torch.maximum(
         torch.minimum(first, second), torch.minimum(torch.maximum(first, second), third)
@@ -148,5 +152,12 @@ def _change(level: Tensor, present: Tensor) -> Tensor:
     is_there = present[1:-2]
     totals = (part.double().cumsum(0) for part in (median * is_there, is_there))
     level_sum, rows = ((total[BASELINE:] - total[:-BASELINE]).float() for total in totals)
-    start, fewest = MEMORY - LONG, BASELINE / 2
-    return (level[start:] - level_sum / rows.clamp_min(fewest)) * present[start:] * (rows >= fewest)
+    recent = level_sum[_EARLIER:] / rows[_EARLIER:].clamp_min(1)
+    earlier = (level_sum[:-_EARLIER] + recent) / (rows[:-_EARLIER] + 1)
+    start = MEMORY - LONG
+    change = _outside(level[start:], torch.minimum(recent, earlier), torch.maximum(recent, earlier))
+    return change * present[start:] * (rows[_EARLIER:] >= BASELINE / 2)
+
+
+def _outside(values: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    return values - torch.minimum(torch.maximum(values, low), high)

@@ -17,8 +17,7 @@ _LONGEST_PERIOD = 2 * HOUR
 _CYCLE_SHARE = 0.6  # of a signal's variance that the time must explain
 
 _BLOCKS = 12
-_WANDER = 30.0
-_WANDER_POWER = 3
+_WANDER, _WANDER_POWER = 30.0, 4  # how far, and how steeply, the allowance grows
 
 
 def wild_bounds(values: Tensor) -> tuple[Tensor, Tensor]:

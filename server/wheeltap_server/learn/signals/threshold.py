@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wheeltap_edge.detect.process_alarm import DELAY
-from wheeltap_server.learn.signals.expert import MEMORY
 
 _AIM = 0.4  # of the budget, since few incidents in held-out time say little about their rate
 _MOST_ALARMS = 0.003  # of the rows; on hourly data, one incident a week would be far more
-_LOWEST = 0.6
-_EXTRAPOLATION = 0.82
+_LOWEST = 0.6  # tolerances
+_EXTRAPOLATION = 0.45  # Gaussian noise would need 0.5, were there no floors
+_EPISODE = 64  # rows; peaks that lie closer would be one incident
 _MOST_OUTLIERS = 5
 _TOWERING = 3.0  # times the next highest episode
 
@@ -33,19 +33,21 @@ def threshold_of(score: NDArray[np.float32], rows: int, budget_rows: float) -> T
     outliers = peaks[: max(towering, default=0)]
     is_kept = score > 0
     for peak in outliers:
-        is_kept[max(0, peak - MEMORY) : peak + MEMORY] = False
+        is_kept[max(0, peak - _EPISODE) : peak + _EPISODE] = False
     busy = np.quantile(score[is_kept], 1 - _MOST_ALARMS) if is_kept.any() else 0
     value = max(heights[max(allowed, len(outliers))], float(busy), _LOWEST)
     # The highest score grows with the logarithm of the time watched, and the budget may ask for
     # more time than there was.
-    margin = max(1, math.log(max(budget_rows, 1)) / math.log(rows)) ** _EXTRAPOLATION
+    margin = (
+        max(1, math.log1p(budget_rows / _EPISODE) / math.log1p(rows / _EPISODE)) ** _EXTRAPOLATION
+    )
     return Threshold(value * margin, outliers)
 
 
 def _episodes(score: NDArray[np.float32], most: int) -> list[int]:
     """The rows of the highest peaks that lie apart, the highest first."""
-    blocks = np.pad(score, (0, -len(score) % MEMORY)).reshape(-1, MEMORY)
+    blocks = np.pad(score, (0, -len(score) % _EPISODE)).reshape(-1, _EPISODE)
     tops = np.pad(blocks.max(1), 1)
     peaks = np.flatnonzero((tops[1:-1] > tops[:-2]) & (tops[1:-1] >= tops[2:]))
     peaks = peaks[np.argsort(-tops[peaks + 1], kind="stable")][:most]
-    return [int(row) for row in peaks * MEMORY + blocks[peaks].argmax(1)]
+    return [int(row) for row in peaks * _EPISODE + blocks[peaks].argmax(1)]
