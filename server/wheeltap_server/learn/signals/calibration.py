@@ -103,9 +103,9 @@ def _set_tolerances(experts: Sequence[Expert], sample: Tensor, constant: Tensor)
     # Where the VAE all but copies a signal, the final one's residual may be unlike the folds'.
     own = _deviations([final], sample, uses)
     instant, *averages = torch.maximum(_tolerances(unseen, allowance), _tolerances(own, allowance))
-    trust = torch.ones_like(instant)
+    trust = (missing.amin(0) == 0).float().repeat(len(instant), 1)
     is_sharper = _SHARPER * averages[0][CHANGE] < averages[0][:CHANGE].amin(0)
-    trust[CHANGE] = is_sharper * _TRUST_IN_CHANGE
+    trust[CHANGE] *= is_sharper * _TRUST_IN_CHANGE
     rows = torch.tensor(WINDOWS)[:, None, None]
     gains = (instant / torch.stack(averages) / rows).clamp_max(_MOST_WEIGHT)
     for expert in experts:
@@ -136,8 +136,7 @@ def _tolerance(deviation: Tensor, allowance: Tensor) -> Tensor:
     ranks = np.ceil(_QUANTILE * (counts - 1)).astype(int)
     tail = torch.from_numpy(np.sort(some, axis=0)[ranks, np.arange(len(ranks))]).nan_to_num()
     seen = torch.maximum(tail.square(), _SPREADS**2 * levels.mean_square(deviation))
-    # A signal that was never seen here gives no evidence.
-    return (seen + _SPREADS**2 * allowance + 1e30 * torch.from_numpy(counts == 0)).sqrt()
+    return (seen + _SPREADS**2 * allowance).sqrt()
 
 
 def _set_threshold(experts: Sequence[Expert], series: Series, budget_rows: float) -> Threshold:

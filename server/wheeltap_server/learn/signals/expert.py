@@ -72,7 +72,8 @@ class Expert(nn.Module):
         self.vae = new_vae(signals)
         self.centre = nn.Buffer(torch.zeros(signals))
         self.scale = nn.Buffer(torch.ones(signals))
-        # In the units that those two give:
+        self.inverse_scale = nn.Buffer(torch.ones(signals))  # NaN hides a signal for good
+        # In the units that those give:
         self.low = nn.Buffer(torch.zeros(signals))  # the VAE is asked nothing outside these
         self.high = nn.Buffer(torch.zeros(signals))
         self.wander = nn.Buffer(torch.zeros(signals))  # the spread to allow beyond what was seen
@@ -89,9 +90,9 @@ class Expert(nn.Module):
 
     def standardise(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The values in this expert's units, zero where missing; and 1 where they are missing."""
-        missing = values.isnan()
-        scaled = ((values - self.centre) / self.scale).clamp(-_FAR, _FAR)
-        return torch.where(missing, 0.0, scaled), missing.float()
+        scaled = (values - self.centre) * self.inverse_scale
+        missing = scaled.isnan()
+        return torch.where(missing, 0.0, scaled).clamp(-_FAR, _FAR), missing.float()
 
     def rebuild(self, scaled: Tensor, missing: Tensor) -> Tensor:
         known = torch.minimum(torch.maximum(scaled, self.low), self.high)

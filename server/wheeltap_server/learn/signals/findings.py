@@ -53,12 +53,15 @@ def _of_expert(fitted: Fitted, spec: SignalSpec) -> Iterator[str]:
         return some_names([spec.names[column] for column in np.flatnonzero(chosen.numpy())])
 
     expert = fitted.expert
-    if fitted.constant.any():
-        yield f"Constant, so a change is an anomaly: {named(fitted.constant)}."
+    sharpness = expert.sharpness.reshape(len(VIEWS), -1)[LEVEL]
+    if (unwatched := sharpness == 0).any():
+        yield f"Not watched in this regime, for want of readings: {named(unwatched)}."
+    if (constant := fitted.constant & ~unwatched).any():
+        yield f"Constant, so a change is an anomaly: {named(constant)}."
     if (has_cycle := expert.cycle.any(0)).any():
         yield f"Judged by the time of day: {named(has_cycle)}."
     if (wanders := expert.wander > _WANDERS).any():
-        reach = expert.scale / expert.sharpness.reshape(len(VIEWS), -1)[LEVEL]
+        reach = expert.scale / sharpness
         first = int(wanders.nonzero()[0])
         yield (
             f"Wandering, so the level may stray far ({spec.names[first]!r} by {reach[first]:.3g}): "

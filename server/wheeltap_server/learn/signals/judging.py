@@ -95,7 +95,7 @@ def _offsets(expert: Expert) -> Tensor:
     sizes = torch.from_numpy(
         np.geomspace(_SMALLEST_FAULT, _LARGEST_FAULT, _GENERATED_ROWS, dtype=np.float32)
     )
-    return chosen * signs * sizes[:, None] * expert.scale / sharpness
+    return chosen * signs * sizes[:, None] * expert.scale / sharpness.clamp_min(1e-6)
 
 
 def _flagged(panel: Panel, values: Tensor) -> float:

@@ -9,6 +9,7 @@ from wheeltap_server.learn.signals.expert import CALENDAR, Expert, calendar
 _WILD_SHARE, _WILD_SPANS = 0.01, 20  # a value this many usual ranges outside is no reading
 _CONSTANT_SHARE, _CONSTANT_ZERO = 0.002, 0.01  # the scale of a signal that never changed
 _JITTER = 1e-9  # of a value; less than this is rounding, not change
+_FEWEST_READINGS = 10  # of a signal, for it to be watched
 _MOST_SPREADS = 6.0
 _MARGIN = 0.1  # spreads that the VAE may be asked beyond what it saw
 
@@ -17,7 +18,7 @@ _LONGEST_PERIOD = 2 * HOUR
 _CYCLE_SHARE = 0.6  # of a signal's variance that the time must explain
 
 _BLOCKS = 12
-_WANDER, _WANDER_POWER = 30.0, 4  # how far, and how steeply, the allowance grows
+_WANDER, _WANDER_POWER = 60.0, 4  # how far, and how steeply, the allowance grows
 
 
 def wild_bounds(values: Tensor) -> tuple[Tensor, Tensor]:
@@ -37,9 +38,11 @@ def set_scale(expert: Expert, values: Tensor, origin: Tensor) -> Tensor:
     centre = values.double().nanmean(0).nan_to_num()
     spread, size = mean_square(values - centre).sqrt(), (centre + origin).abs()
     constant = spread <= _JITTER * size
-    flat_scale = torch.where(size > 0, _CONSTANT_SHARE * size, _CONSTANT_ZERO)
+    flat_scale = torch.where(size > 0, (_CONSTANT_SHARE * size).clamp_max(1e30), _CONSTANT_ZERO)
     expert.centre.copy_(centre)
     expert.scale.copy_(torch.where(constant, flat_scale, spread))
+    is_known = values.isfinite().sum(0) >= _FEWEST_READINGS
+    expert.inverse_scale.copy_(torch.where(is_known, 1 / expert.scale, torch.nan))
     scaled, _ = expert.standardise(values)
     expert.low.copy_((scaled.amin(0) - _MARGIN).clamp_min(-_MOST_SPREADS))
     expert.high.copy_((scaled.amax(0) + _MARGIN).clamp_max(_MOST_SPREADS))

@@ -38,9 +38,8 @@ def threshold_of(score: NDArray[np.float32], rows: int, budget_rows: float) -> T
     value = max(heights[max(allowed, len(outliers))], float(busy), _LOWEST)
     # The highest score grows with the logarithm of the time watched, and the budget may ask for
     # more time than there was.
-    margin = (
-        max(1, math.log1p(budget_rows / _EPISODE) / math.log1p(rows / _EPISODE)) ** _EXTRAPOLATION
-    )
+    wanted, watched = (math.log1p(span / _EPISODE) for span in (budget_rows, rows))
+    margin = max(1, wanted / watched) ** _EXTRAPOLATION
     return Threshold(value * margin, outliers)
 
 

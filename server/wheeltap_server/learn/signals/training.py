@@ -7,6 +7,7 @@ Generative replay then teaches a new router to tell all the experts apart.
 from collections.abc import Sequence
 from typing import cast
 
+import numpy as np
 import torch
 from msgspec.structs import replace
 
@@ -96,10 +97,10 @@ def _learned(
     series: Series, spec: SignalSpec, found: list[str], progress: Progress, device: torch.device
 ) -> list[Member]:
     """An expert for each mode of the series. What was found is added to `found`."""
-    if series.rows < FEWEST_ROWS:
+    if (rows := int(np.isfinite(series.values).sum(0).max())) < FEWEST_ROWS:
         running = " while the asset runs" if spec.off else ""
         raise WheeltapError(
-            f"{series.name} has {series.rows} normal rows{running}, and learning needs "
+            f"{series.name} has {rows} normal rows{running}, and learning needs "
             f"{FEWEST_ROWS}: give a longer history"
         )
     modes = [joined(group) for group in by_regime(split_at_steps(series), FEWEST_ROWS)]
