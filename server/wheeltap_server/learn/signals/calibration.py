@@ -32,6 +32,7 @@ _CHUNK_CELLS = 1 << 16
 _QUANTILE, _QUANTILE_ROWS = 0.995, 6000
 _SPREADS = 3.5  # a tolerance is at least this many, as a short history has no quantile
 _MOST_WEIGHT = 0.6  # of one row in a sum; more would let a lone spike alarm
+_CHANCE = 0.3  # of a signal's variance, left unexplained
 _FLOOR = 2e-3  # of a signal's variance
 _SHARPER = 2.0  # than the other views, for a signal's change to be watched
 _TRUST_IN_CHANGE = 0.65  # a signal that has not shown its range has not shown its pace either
@@ -103,9 +104,7 @@ def _set_tolerances(experts: Sequence[Expert], sample: Tensor, constant: Tensor)
     # Where the VAE all but copies a signal, the final one's residual may be unlike the folds'.
     own = _deviations([final], sample, uses)
     instant, *averages = torch.maximum(_tolerances(unseen, allowance), _tolerances(own, allowance))
-    trust = (missing.amin(0) == 0).float().repeat(len(instant), 1)
-    is_sharper = _SHARPER * averages[0][CHANGE] < averages[0][:CHANGE].amin(0)
-    trust[CHANGE] *= is_sharper * _TRUST_IN_CHANGE
+    trust = _trust(unseen, averages[0]) * (missing.amin(0) == 0)
     rows = torch.tensor(WINDOWS)[:, None, None]
     gains = (instant / torch.stack(averages) / rows).clamp_max(_MOST_WEIGHT)
     for expert in experts:
@@ -115,6 +114,17 @@ def _set_tolerances(experts: Sequence[Expert], sample: Tensor, constant: Tensor)
         if expert is final or missing[has_value].any():
             spread = instant[RELATION] / _SPREADS
             relations.set_widening(expert, scaled[has_value], missing[has_value], spread)
+
+
+def _trust(unseen: Tensor, tolerance: Tensor) -> Tensor:
+    """How much each view of each signal counts: (views, signals)."""
+    trust = torch.ones_like(tolerance)
+    is_slow = _SHARPER * tolerance[CHANGE] < tolerance[:CHANGE].amin(0)
+    trust[CHANGE] = is_slow * _TRUST_IN_CHANGE
+    # Slow signals seem related by chance, and such a relation explains little of unseen rows.
+    unexplained = levels.mean_square(unseen[:, RELATION]) / levels.mean_square(unseen[:, LEVEL])
+    trust[RELATION] = ~(is_slow & (unexplained > _CHANCE))
+    return trust
 
 
 def _tolerances(deviation: Tensor, allowance: Tensor) -> Tensor:
