@@ -20,7 +20,11 @@ from wheeltap_server.learn.signals.panel import Panel
 
 ABLATIONS = {
     "as shipped": (levels, "_WANDER", levels._WANDER),
-    "no VAE: linear relations": (expert.Expert, "rebuild", lambda self, scaled, missing: 0 * scaled),
+    "no VAE: linear relations": (
+        expert.Expert,
+        "rebuild",
+        lambda self, scaled, missing: 0 * scaled,
+    ),
     "no averaging": (expert, "window_sums", lambda rows: [0 * rows[expert.LONG :]] * 2),
     "no allowance for wander": (levels, "_WANDER", 0),
     "no change view": (calibration, "_SHARPER", np.inf),

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from wheeltap_edge.detect.align import Aligner
 from wheeltap_edge.detect.signal_features import GAP_PERIODS, Features, Inputs, absent
 from wheeltap_edge.readings import BAD, Floats, Samples, Times
+from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.signal_spec import SignalSpec
 from wheeltap_server.learn.dataset import Dataset
 
@@ -72,11 +73,15 @@ def normal_samples(datasets: Sequence[Dataset], normal: str | None) -> list[list
 
 def aligned(parts: Sequence[Samples], spec: SignalSpec) -> Iterator[tuple[Times, Floats]]:
     for part in parts:
-        aligner = Aligner(spec.names, spec.grid)
+        aligner, refused = Aligner(spec.names, spec.grid), 0
         for start in range(0, len(part) + _BLOCK_ROWS, _BLOCK_ROWS):
             block = part.take(slice(start, start + _BLOCK_ROWS))
-            if rows := aligner.feed(block) if len(block) else aligner.finish():
+            rows = aligner.feed(block) if len(block) else aligner.finish()
+            refused += rows.skipped.total()
+            if rows:
                 yield rows.times, rows.values
+        if refused > len(part) / 2 and aligner.problems:
+            raise WheeltapError(f"these rows cannot be learned, since {aligner.problems[0]}")
 
 
 def series_of(name: str, parts: Sequence[Samples], spec: SignalSpec, given_rows: int) -> Series:

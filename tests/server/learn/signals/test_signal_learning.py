@@ -94,6 +94,11 @@ def test_other_signals_are_refused_with_the_difference():
         taught(one_regime(), renamed)
 
 
+def test_rows_at_a_slower_pace_are_refused_with_the_cause():
+    with pytest.raises(WheeltapError, match="too slowly for a model trained on one every 1s"):
+        taught(one_regime(), pump(3000).take(slice(None, None, 10)))
+
+
 def test_a_model_file_holds_no_training_row():
     model, rows = one_regime(), pump(1500, seed=0).values
     spec, state = model.manifest.spec, safetensors.numpy.load(model.state)
