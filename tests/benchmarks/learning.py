@@ -89,7 +89,7 @@ def scoring_cost(model, samples, batch):
 
 def growth():
     """The last two columns are the cost of scoring, against that with one regime."""
-    tasks = simulated(1 + UPDATES, history=600, run=6000)
+    tasks = simulated(1 + UPDATES, run=20_000)
     healthy = plants.regime(0, 1, history=5000).history
     print("\n| Regimes | First's FAR | First's caught | Update, s | Size, kB | Live | File |")
     print(f"{'|---' * 7}|")
