@@ -15,6 +15,7 @@ _SUSPECTS = 4  # tried for each signal that is named
 _SUSPICIOUS = 0.3  # of the strongest evidence
 _PROGRESS = np.geomspace(0.002, 1, 28, dtype=np.float32)  # of the way to another regime
 _UNEXPLAINED = 0.6  # the most of its evidence that a changeover may leave
+_APART = 2.0  # spreads in some signal, for the way between two regimes to take time
 _OUT_OF_RANGE = 0.5  # of the level that alarms
 
 
@@ -71,9 +72,11 @@ def blame(scorer: Scorer, window: Inputs, expert: int) -> tuple[Evidence, ...]:
 def is_changeover(scorer: Scorer, row: Inputs, expert: int) -> bool:
     """Whether the row is a normal one, moved some of the way towards another regime."""
     centres = np.array([(*known.centre, 0) for known in scorer.spec.experts], np.float32)
-    if len(centres) == 1:
+    ways = centres - centres[expert]
+    # Among many regimes that overlap, any fault would point at one of them.
+    ways = ways[(np.abs(ways[:, :-1]) / scorer.spec.experts[expert].scale).max(1) > _APART]
+    if not len(ways):
         return False
-    ways = np.delete(centres, expert, 0) - centres[expert]
     moved_back = (row - _PROGRESS[:, None, None] * ways).reshape(-1, len(row))
     evidence = scorer.judge_apart(np.vstack([row, moved_back]), expert)
     levels = evidence[:, : len(row) - 1]

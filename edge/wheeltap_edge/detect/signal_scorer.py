@@ -115,7 +115,7 @@ class Scorer:
         own = np.abs(judgement.evidence[:, : 2 * len(self.spec.names)]).max(1, keepdims=True)
         # What each expert must score under, to take each row.
         bars = _WELCOME * ((own > 1) & (rank < _RUNNERS_UP) & np.isfinite(leads))
-        bars = np.where((rank == 0) & (leads > 1), np.maximum(own, 1), bars)
+        bars = np.where((rank == 0) & (leads > 1), own, bars)
         bars[:skip] = 0
         takes = np.zeros(bars.shape, bool)
         for rival in np.flatnonzero(bars.any(0)).tolist():

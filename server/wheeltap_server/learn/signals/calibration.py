@@ -153,13 +153,19 @@ def _set_threshold(experts: Sequence[Expert], series: Series, budget_rows: float
     """Averages limit spikes to the threshold, so a first estimate of it is refined once."""
     uses, applied = experts[-1].uses, 1.0
     for part in (series.thinned(_SAMPLE_CELLS), series):
-        windows = _windows(experts[:FOLDS], torch.from_numpy(part.inputs), uses.memory)
-        score = applied * torch.cat([expert(rows, uses)[0].amax(1) for expert, rows in windows])
+        # The final VAE may have a weak spot that no fold has.
+        unseen, own = (_scores(judges, part, uses) for judges in (experts[:FOLDS], experts[FOLDS:]))
+        score = applied * torch.maximum(unseen, own)
         threshold = threshold_of(score.numpy(), part.rows, budget_rows)
         for expert in experts:
             expert.sharpness.mul_(applied / threshold.value)
         applied = threshold.value
     return threshold
+
+
+def _scores(experts: Sequence[Expert], series: Series, uses: Uses) -> Tensor:
+    windows = _windows(experts, torch.from_numpy(series.inputs), uses.memory)
+    return torch.cat([expert(window, uses)[0].amax(1) for expert, window in windows])
 
 
 def _deviations(experts: Sequence[Expert], inputs: Tensor, uses: Uses) -> Tensor:

@@ -18,7 +18,7 @@ from wheeltap_server.learn.vae import perceptron
 
 _HIDDEN = (64, 64)
 _REPLAYED_CELLS, _FEWEST_ROWS, _MOST_ROWS = 200_000, 1000, 6000  # of each expert
-_STEPS, _STEPS_AN_EXPERT, _MOST_STEPS = 200, 60, 1500
+_STEPS, _STEPS_AN_EXPERT, _MOST_STEPS = 200, 60, 3000
 _BATCH, _RATE = 256, 8e-3
 _FAULTY, _MISSING = 0.4, 0.15  # the shares of replayed rows in which a sensor is
 _FAULT_SPREADS = 2.0
