@@ -40,7 +40,11 @@ class Load:
 class Site:
     def __init__(self, folder, models, with_server):
         folder.mkdir()
-        self._stack = stack = ExitStack()
+        with ExitStack() as stack:
+            self._start(stack, folder, models, with_server)
+            self._stack = stack.pop_all()
+
+    def _start(self, stack, folder, models, with_server):
         self.broker = stack.enter_context(Mosquitto(folder / "mosquitto"))
         self.plant = self.broker.client("wheeltap/#")
         self.links = [stack.enter_context(Relay(self.broker.port))]

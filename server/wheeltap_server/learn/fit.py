@@ -31,12 +31,19 @@ def default_device() -> torch.device:
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Make the block repeatable, and leave the caller's random state as it was."""
+    """Make the block repeatable, and leave the caller's random state and threads as they were."""
     # cuDNN would otherwise round an LSTM to 10 bits, and calibrate on scores that no agent sees.
     exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
-    with torch.random.fork_rng(), exact:
-        torch.manual_seed(seed)
-        yield
+    # With more threads, networks this small gain little on an idle machine. On a busy one the
+    # threads spin waiting for each other, and seconds become minutes.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.random.fork_rng(), exact:
+            torch.manual_seed(seed)
+            yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def fit(

@@ -23,6 +23,16 @@ def test_it_finds_a_line_and_the_same_one_each_time():
     assert fitted_line(schedule) == fitted_line(schedule)
 
 
+def test_training_takes_one_thread_and_gives_the_rest_back():
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    with seeded(0):
+        within = torch.get_num_threads()
+    after = torch.get_num_threads()
+    torch.set_num_threads(before)
+    assert (within, after) == (1, 3)
+
+
 def test_it_stops_early_and_keeps_the_best_round():
     advances, held_out = [], iter(range(100))  # worse every round
     schedule = Schedule(steps=100, batch=32, rate=0.1, patience=2)
