@@ -109,8 +109,10 @@ def growth():
                 f"| {len(model.to_bytes()) // 1000} | {live:.2f} | {file:.2f} |",
                 flush=True,
             )
-    steps = model.manifest.lineage[1:]
-    print(f"\n{sum(bool(s.verdict.objections) for s in steps)} updates were objected to.")
+    doubted = [step for step in model.manifest.lineage[1:] if step.verdict.objections]
+    print(f"\n{len(doubted)} updates were objected to.")
+    for step in doubted:
+        print(f"{step.regimes[0]}: {'; '.join(step.verdict.objections)}")
 
 
 def main():

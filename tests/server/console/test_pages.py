@@ -125,7 +125,7 @@ def test_markup_in_any_name_stays_text_on_every_page(console):
 )
 def test_the_fleet_names_each_condition_in_words(console, state, shown):
     console.run(staged.connect_agent, "gateway")
-    console.run(staged.add_asset, "pump", "gateway", **state)
+    console.run(staged.add_asset, "pump", "gateway", history.pump_model(), **state)
     assert shown in Page(console.signed_in("viewer").get("/")).text
 
 
