@@ -63,10 +63,11 @@ class Watcher(nn.Module):
         order, scores, surprises = [], [], []
         for index, profile in enumerate(self.profiles):
             rows = (chosen == index).nonzero()[:, 0]
-            raw, surprise = profile(values[rows])
+            # One spare row, as not every onnxruntime can run a profile on none.
+            raw, surprise = profile(torch.cat([values[:1], values[rows]]))
             order.append(rows)
-            scores.append(profile.alarm(raw))
-            surprises.append(surprise)
+            scores.append(profile.alarm(raw)[1:])
+            surprises.append(surprise[1:])
         position = torch.arange(chosen.shape[0], device=chosen.device)
         back = torch.zeros_like(chosen).scatter(0, torch.cat(order), position)
         novel = torch.cat(scores)[back]
