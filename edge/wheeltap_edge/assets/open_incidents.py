@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from wheeltap_edge.detect.signal_reports import closed
+from wheeltap_edge.detect.reports import closed
 from wheeltap_edge.state.history import History
 from wheeltap_proto.incident import Incident
 

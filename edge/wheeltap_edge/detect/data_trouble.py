@@ -6,8 +6,8 @@ import numpy as np
 from msgspec import Struct, field
 
 from wheeltap_edge.detect.latch import Latch
+from wheeltap_edge.detect.reports import Reporter, closed, revised
 from wheeltap_edge.detect.signal_features import Mask
-from wheeltap_edge.detect.signal_reports import Reporter, closed, revised
 from wheeltap_edge.names import some_names
 from wheeltap_edge.readings import Times
 from wheeltap_proto.incident import Evidence, Incident

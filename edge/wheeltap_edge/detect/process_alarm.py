@@ -6,9 +6,9 @@ import numpy as np
 from msgspec import Struct, field
 
 from wheeltap_edge.detect.latch import Latch
+from wheeltap_edge.detect.reports import Reporter, closed, revised
 from wheeltap_edge.detect.signal_causes import blame, is_changeover
 from wheeltap_edge.detect.signal_features import Inputs, Mask
-from wheeltap_edge.detect.signal_reports import Reporter, closed, revised
 from wheeltap_edge.detect.signal_scorer import Scorer, Stretch
 from wheeltap_edge.readings import Floats, Times
 from wheeltap_proto.incident import Evidence, Incident

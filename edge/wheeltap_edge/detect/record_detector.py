@@ -14,7 +14,7 @@ from wheeltap_edge.detect.grouping import QUIET, Grouping
 from wheeltap_edge.detect.record_encoding import Encoder, texts_of
 from wheeltap_edge.detect.record_health import RecordHealth
 from wheeltap_edge.detect.record_scorer import Judged, RecordScorer
-from wheeltap_edge.detect.signal_reports import Reporter, closed
+from wheeltap_edge.detect.reports import Reporter, closed
 from wheeltap_edge.detect.traffic_reports import TrafficReports
 from wheeltap_edge.readings import Readings, Records
 from wheeltap_proto.assets import AssetConfig

@@ -13,9 +13,9 @@ from wheeltap_edge.detect.data_trouble import BAD, MISSING, STUCK, DataTrouble, 
 from wheeltap_edge.detect.detector import Detection, Scores
 from wheeltap_edge.detect.flat_signals import FlatSignals
 from wheeltap_edge.detect.process_alarm import AlarmState, ProcessAlarm
+from wheeltap_edge.detect.reports import Reporter
 from wheeltap_edge.detect.signal_causes import expected_values
 from wheeltap_edge.detect.signal_features import Features, FeatureState, Mask
-from wheeltap_edge.detect.signal_reports import Reporter
 from wheeltap_edge.detect.signal_scorer import Scorer, ScorerState, Stretch
 from wheeltap_edge.detect.timeline import NEVER
 from wheeltap_edge.readings import Floats, Readings, Samples, Texts, Times

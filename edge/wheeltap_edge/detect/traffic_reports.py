@@ -7,7 +7,7 @@ import numpy as np
 from wheeltap_edge.detect.grouping import MANY, Group
 from wheeltap_edge.detect.record_encoding import Values
 from wheeltap_edge.detect.record_scorer import Judged, RecordScorer
-from wheeltap_edge.detect.signal_reports import Reporter
+from wheeltap_edge.detect.reports import Reporter
 from wheeltap_edge.names import counted
 from wheeltap_edge.readings import Records
 from wheeltap_proto.incident import Evidence, Incident, IncidentState, incident_id
