@@ -12,6 +12,9 @@ from tests.support.history import pump, pump_model, write_csv
 from tests.support.processes import WHEELTAP_EDGE, Agent, error_line, latest_state, run
 from tests.support.pump import assert_same_scores, file_scores
 from tests.support.shapes import payload_shapes, scores_through_each_shape
+from tests.support.waiting import eventually
+from wheeltap_edge.formats.sparkplug import AWAITING_BIRTH
+from wheeltap_proto.sparkplug.payload_pb2 import Payload
 
 RUN = pump(200, seed=1, fault=slice(100, 140))
 
@@ -29,6 +32,26 @@ def test_one_run_scores_as_its_file_does_through_every_shape(broker, model, tmp_
         assert_same_scores(scores, wanted)
         if shape not in ("bare", "zigbee2mqtt"):  # these carry no time
             assert [row["time"] for row in scores] == [row["time"] for row in wanted], shape
+
+
+@pytest.mark.parametrize("allowed", [True, False])
+def test_a_late_joiner_asks_a_sparkplug_node_for_its_births_if_allowed(
+    broker, model, tmp_path, allowed
+):
+    birth, *changes = payload_shapes(RUN)["sparkplug"][1]
+    plant, node = broker.client("wheeltap/#"), broker.client("spBv1.0/Mill/NCMD/gw1")
+    options = "--model", model, "--topic", "spBv1.0/Mill/#", "--asset", "pump"
+    with Agent(tmp_path / "agent", broker.url, *options, *["--rebirth"] * allowed):
+        latest_state(plant, "pump")
+        for message in changes[:5]:
+            node.publish(*message, qos=0)
+        eventually(lambda: latest_state(plant, "pump")["reasons"] == {AWAITING_BIRTH: 5})
+        requests = [(m.qos, Payload.FromString(m.payload).metrics[0]) for m in node.messages]
+        asked = [(qos, metric.name, metric.boolean_value) for qos, metric in requests]
+        assert asked == [(0, b"Node Control/Rebirth", True)] * allowed
+        for message in (birth, *changes):
+            node.publish(*message, qos=0)
+        latest_state(plant, "pump", scored=len(RUN))
 
 
 def test_no_bytes_stop_the_agent_or_make_it_emit_invalid_json(broker, model, tmp_path):

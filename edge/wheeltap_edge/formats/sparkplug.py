@@ -75,6 +75,8 @@ class Sparkplug:
 
     def read(self, message: Message) -> list[Row]:
         levels = message.topic.removeprefix(_CERTIFICATES).split("/")
+        if levels[2:3] in (["NCMD"], ["DCMD"]):  # such as our own request for a rebirth
+            return []
         if len(levels) not in (4, 5) or levels[2][1:] not in ("BIRTH", "DATA", "DEATH"):
             raise UnreadableError(NO_READINGS)
         _, group, kind, node_name, device = [*levels, ""][:5]
