@@ -25,6 +25,7 @@ from wheeltap_edge.pace import Pace
 from wheeltap_edge.publisher import Publisher
 from wheeltap_edge.sources.mqtt import Arrival, MqttLink
 from wheeltap_edge.sources.receipts import Receipts
+from wheeltap_edge.sources.subscriptions import Subscriptions
 from wheeltap_edge.state.folder import State
 from wheeltap_proto.assets import Assigned, Assignment
 from wheeltap_proto.health import AgentHealth
@@ -58,7 +59,12 @@ class Agent:
         self._state = state
         self._liaison = liaison
         topics = settings.topics
-        self._link = MqttLink(settings.broker, state.session_name(), topics.agent_status(name))
+        self._link = MqttLink(
+            settings.broker,
+            state.session_name(),
+            Subscriptions(state.history),
+            topics.agent_status(name),
+        )
         self._publisher = Publisher(self._link, state.outbox, topics, settings.publish_scores)
         self._roster = Roster(state.history, topics, self._new_watch)
         self._receipts = Receipts(state.history)

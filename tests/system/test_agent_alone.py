@@ -103,6 +103,27 @@ def test_it_resubscribes_at_a_broker_that_has_forgotten_it(agent, broker, plant)
     latest_state(fresh, "pump", scored=20)
 
 
+def test_a_restart_with_another_asset_leaves_nothing_of_the_old_one(pump_model, tmp_path):
+    def watching(asset):
+        options = "--model", pump_model, "--topic", f"plant/{asset}", "--asset", asset
+        return Agent(tmp_path / "agent", broker.url, *options)
+
+    with Mosquitto(tmp_path / "mosquitto", "allow_anonymous true\nlog_type all") as broker:
+        plant = broker.client("wheeltap/#")
+        with watching("pump"):
+            latest_state(plant, "pump")
+            send(plant, with_faults(new_pump())[:260])
+            latest_state(plant, "pump", status="anomaly")
+        with watching("fan"):
+            eventually(lambda: plant.json("wheeltap/assets/pump/incident")[-1]["end"])
+            eventually(lambda: plant.payloads("wheeltap/assets/pump/state")[-1] == b"")
+            plant.publish("plant/pump", "for nobody")
+            send(plant, new_pump().samples(1), "plant/fan")
+            latest_state(plant, "fan", received=1)
+    sent = [line for line in (broker.folder / "log").read_text().splitlines() if "Sending" in line]
+    assert sum("'plant/pump'" in line for line in sent) == 260
+
+
 def test_a_missing_broker_is_a_visible_retry(pump_model, tmp_path):
     broker = Mosquitto(tmp_path / "mosquitto")
     with Agent(tmp_path / "agent", broker.url, "--model", pump_model, "--topic", "t") as agent:

@@ -7,7 +7,14 @@ import msgspec
 from wheeltap_edge.assets.watch import Watch
 from wheeltap_edge.sources.filters import FilterIndex
 from wheeltap_edge.state.history import AGENT, History
-from wheeltap_proto.assets import MAX_ASSETS, PLACEHOLDER, Assigned, Assignment, is_name
+from wheeltap_proto.assets import (
+    MAX_ASSETS,
+    PLACEHOLDER,
+    AssetConfig,
+    Assigned,
+    Assignment,
+    is_name,
+)
 from wheeltap_proto.health import AssetState
 from wheeltap_proto.topics import Topics
 
@@ -54,6 +61,9 @@ class Roster:
             if pattern in self._patterns and name not in wanted
         }
         wanted |= {name: self._member(*origin) for name, origin in self.members.items()}
+        for name in self._history.assets() - wanted.keys() - self.watches.keys():
+            # It left while the agent was down, and only a watch can end what it had open.
+            self.watches[name] = self._new_watch(Assigned(config=AssetConfig(name=name)), now)
         gone = [name for name in self.watches if name not in wanted]
         for name in gone:
             self.watches.pop(name).retire(now)

@@ -163,7 +163,8 @@ class Watch:
         self.config = assigned.config
         self._maintenance.windows = assigned.maintenance
         if not self._lineup.assign(assigned) or self._lineup.kind != self._bookmark.kind:
-            self._end_incidents("watching began afresh", now)
+            why = "watching began afresh" if self._lineup.live else "no model watches it any more"
+            self._end_incidents(why, now)
         self._bookmark.kind = self._lineup.kind
         if self._lineup.version not in (None, self._bookmark.model):
             self._bookmark.model, self._bookmark.drift = self._lineup.version, Drift()

@@ -72,7 +72,8 @@ def run_for_server(
         identity = Identity(settings.folder, token)
         with closing(Liaison(str(Address.parse(server, DEFAULT_PORT)), identity, state)) as liaison:
             agent = Agent(identity.name, state, settings, liaison)
-            agent.assign(state.shelf.stored_assignment())
+            if stored := state.shelf.stored_assignment():  # a lost file must not retire assets
+                agent.assign(stored)
             liaison.start()
             _run(agent, identity.name, monitor)
 

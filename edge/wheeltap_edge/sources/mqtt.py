@@ -13,7 +13,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from wheeltap_edge.backoff import Backoff
 from wheeltap_edge.broker import BrokerOptions, dial, no_answer, refusal
 from wheeltap_edge.formats.decoder import Message
-from wheeltap_edge.sources.filters import widest
+from wheeltap_edge.sources.subscriptions import Subscriptions
 from wheeltap_proto.errors import WheeltapError
 
 # What is not read stays with the broker, so these bound the agent's memory under any load.
@@ -34,9 +34,12 @@ class Arrival(Message, gc=False):
 class MqttLink:
     """Each connection has a client of its own, so nothing of a lost one is acknowledged later."""
 
-    def __init__(self, broker: BrokerOptions, session: str, status_topic: str) -> None:
+    def __init__(
+        self, broker: BrokerOptions, session: str, subscriptions: Subscriptions, status_topic: str
+    ) -> None:
         self._broker = broker
         self._session = session
+        self._subscriptions = subscriptions
         self._status_topic = status_topic
         self._dialler = ThreadPoolExecutor(1, "dial")  # dialling blocks, and scoring must not
         self._dialling: Future[mqtt.Client] | None = None
@@ -44,11 +47,6 @@ class MqttLink:
         self._backoff = Backoff()
         self._client: mqtt.Client | None = None
         self.failure: str | None = None
-        self._inputs: set[str] = set()
-        self._filters: set[str] = set()
-        self._stale_filters: set[str] = set()
-        self._asked: dict[int | None, str] = {}
-        self._denied: set[str] = set()
         self._now = 0
         self._inbox: list[Arrival] = []
         self._inbox_bytes = 0
@@ -62,13 +60,9 @@ class MqttLink:
 
     @property
     def problems(self) -> list[str]:
-        denied = [
-            f"the broker denied the subscription to {topic}: let this user read it"
-            for topic in sorted(self._denied & self._inputs)
-        ]
         why, shown_until = self._refusal
         refused = [why] if time.monotonic() < shown_until else []
-        return [self.failure] if self.failure else denied + refused
+        return [self.failure] if self.failure else self._subscriptions.problems + refused
 
     @property
     def has_more(self) -> bool:
@@ -85,13 +79,7 @@ class MqttLink:
         return self._dialling is not None
 
     def subscribe_to(self, filters: set[str], echo: str | None) -> None:
-        self._inputs = filters
-        wanted = widest(filters | {echo} if echo else filters)
-        added = wanted - self._filters
-        self._stale_filters = (self._stale_filters | self._filters) - wanted
-        self._filters = wanted
-        if self.is_up:
-            self._subscribe(added)
+        self._subscriptions.change(filters, echo, self._client if self.is_up else None)
 
     def maintain(self) -> None:
         """Keep the connection alive, or work towards a new one."""
@@ -171,7 +159,6 @@ class MqttLink:
     def _adopt(self, client: mqtt.Client) -> None:
         client.on_connect = self._on_connect
         client.on_disconnect = self._on_disconnect
-        client.on_subscribe = self._on_subscribe
         client.on_message = self._on_message
         client.on_publish = self._on_publish
         self._client = client
@@ -181,26 +168,16 @@ class MqttLink:
         self.failure = f"{why}; trying again"
         self._next_dial = time.monotonic() + self._backoff.next_wait()
 
-    def _subscribe(self, filters: Iterable[str]) -> None:
-        for topic in filters:
-            if self._client:
-                self._asked[self._client.subscribe(topic, qos=1)[1]] = topic
-        if self._client and self._stale_filters:
-            self._client.unsubscribe(list(self._stale_filters))
-            self._stale_filters.clear()
-
-    def _on_connect(self, _client: Any, _data: Any, _flags: Any, code: ReasonCode, _: Any) -> None:
+    def _on_connect(self, client: Any, _data: Any, _flags: Any, code: ReasonCode, _: Any) -> None:
         if code.is_failure:
             self._lose(refusal(self._broker, code))
             return
         self.is_up, self.failure = True, None
         self.connections += 1
         self._backoff.reset()
-        self._asked.clear()
-        self._denied.clear()
         self._delivered.clear()
         self._refused.clear()
-        self._subscribe(self._filters)
+        self._subscriptions.renew(client)
         self.announce("up")
 
     def _on_disconnect(
@@ -210,11 +187,6 @@ class MqttLink:
             self._lose(f"lost the broker {self._broker} ({code})")
         elif client is self._client:
             self._lose(no_answer(self._broker))
-
-    def _on_subscribe(self, _c: Any, _data: Any, mid: int, codes: list[ReasonCode], _: Any) -> None:
-        topic = self._asked.pop(mid, None)
-        if topic and codes[0].is_failure:
-            self._denied.add(topic)
 
     def _on_publish(self, _client: Any, _data: Any, mid: int, code: ReasonCode, _: Any) -> None:
         if not code.is_failure:

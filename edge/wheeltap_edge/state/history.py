@@ -28,6 +28,11 @@ class History:
         rows = self._database.read(query, asset, part)
         return rows[0][0] if rows else b""
 
+    def assets(self) -> set[str]:
+        """All that have a checkpoint."""
+        query = "SELECT DISTINCT asset FROM checkpoints WHERE asset != ?"
+        return {asset for (asset,) in self._database.read(query, AGENT)}
+
     def journal(self, asset: str, batches: Sequence[Readings]) -> None:
         for _, content in _packed(batches):
             row = (self._database.new_id(), asset, content)

@@ -83,6 +83,13 @@ def test_an_asset_that_leaves_closes_its_incident(alarmed):
     assert_closed(alarmed.reports)
 
 
+def test_an_asset_that_left_while_the_agent_was_down_is_closed_and_forgotten(alarmed):
+    alarmed.restart()
+    alarmed.assign([alarmed.assigned(name="fan")])
+    assert_closed(alarmed.reports)
+    assert alarmed.state.history.assets() == {"fan"}
+
+
 def test_a_model_of_another_kind_closes_the_incident(alarmed):
     alarmed.assign([alarmed.assigned(unlabelled_model())])
     assert_closed(alarmed.reports)
