@@ -82,6 +82,27 @@ def test_a_frozen_link_is_noticed_at_both_ends(server, link, agent, plant):
     eventually(lambda: not any(i.class_ == "silent agent" for i in silences("open")))
 
 
+def test_an_incident_stays_open_through_a_restart_but_not_past_the_agents_memory(
+    server, agent, plant
+):
+    def is_open():
+        return server.perform(ops.GetIncident(incident.id)).state == "open"
+
+    pump = new_pump()
+    send(plant, with_faults(pump)[:260])
+    [incident] = eventually(lambda: server.perform(ops.ListIncidents(kind="process", state="open")))
+    agent.stop()
+    (agent.folder / "assignment.json").write_text("{damaged")
+    agent.start()
+    eventually(lambda: server.perform(ops.GetAsset("pump")).status == "anomaly")
+    assert "is up" in error_line(server.attempt("incident", "close", incident.id))
+    assert is_open()
+    agent.stop()
+    (agent.folder / "state.db").write_bytes(b"\x55" * 8192)
+    agent.start()
+    eventually(lambda: not is_open())
+
+
 def another_version(path, folder, mark="another"):
     model = Model.load(path)
     manifest = msgspec.structs.replace(model.manifest, findings=(mark,))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from wheeltap_edge.detect.reports import closed
+from wheeltap_edge.detect.reports import cut_short
 from wheeltap_edge.state.history import History
 from wheeltap_proto.incident import Incident
 
@@ -15,8 +15,7 @@ class OpenIncidents:
     def __init__(self, asset: str, history: History) -> None:
         self._asset = asset
         self._history = history
-        stored = history.load(asset, _PART)
-        self._latest = msgspec.msgpack.decode(stored, type=dict[str, Incident]) if stored else {}
+        self._latest = _stored(asset, history)
 
     def note(self, reports: Iterable[Incident]) -> None:
         for report in reports:
@@ -26,7 +25,14 @@ class OpenIncidents:
         self._history.save(self._asset, _PART, msgspec.msgpack.encode(self._latest))
 
     def closings(self, time: int, why: str) -> list[Incident]:
-        return [
-            closed(report, time, summary=f"{report.summary} ({why})")
-            for report in self._latest.values()
-        ]
+        return [cut_short(report, time, why) for report in self._latest.values()]
+
+
+def all_open(history: History) -> list[Incident]:
+    """Those of every asset, as last committed."""
+    return [report for asset in history.assets() for report in _stored(asset, history).values()]
+
+
+def _stored(asset: str, history: History) -> dict[str, Incident]:
+    content = history.load(asset, _PART)
+    return msgspec.msgpack.decode(content, type=dict[str, Incident]) if content else {}

@@ -33,3 +33,8 @@ def closed(incident: Incident, time: int, **changes: Any) -> Incident:
     """A sender's clock may have been set back since the start."""
     end = max(incident.start, to_datetime(time))
     return revised(incident, state="closed", end=end, **changes)
+
+
+def cut_short(incident: Incident, time: int, why: str) -> Incident:
+    """Closed by something other than the end of its trouble."""
+    return closed(incident, time, summary=f"{incident.summary} ({why})")

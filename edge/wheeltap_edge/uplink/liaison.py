@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from wheeltap_edge.assets.open_incidents import all_open
 from wheeltap_edge.assets.roster import Roster
 from wheeltap_edge.state.folder import State
 from wheeltap_edge.uplink.failures import NotAdmittedError
@@ -21,6 +22,7 @@ from wheeltap_proto.v1.fleet_pb2 import (
     HistoryPage,
     HistoryRequest,
     IncidentBatch,
+    StillOpen,
     ToAgent,
 )
 
@@ -35,6 +37,7 @@ class Liaison:
         self._session: Session | None = None
         self._unconfirmed: list[int] = []
         self._unreadable: str | None = None
+        self._must_list_open = False
         self.doorbell = self._stream.doorbell
         self.sessions = 0
 
@@ -90,6 +93,10 @@ class Liaison:
                 self._unconfirmed.append(parcel.id)
         if self._unconfirmed:
             self._send(FromAgent(incidents=batch))
+        elif self._must_list_open:
+            self._must_list_open = False
+            assets = {incident.id: incident.asset for incident in all_open(self._state.history)}
+            self._send(FromAgent(still_open=StillOpen(asset_by_id=assets)))
 
     def _take_assignment(
         self, content: bytes, roster: Roster, assign: Callable[[Assignment], None]
@@ -107,6 +114,7 @@ class Liaison:
             assign(kept)
         assign(assignment)
         self._state.shelf.store(roster.running, also_hold=assignment)
+        self._must_list_open = True
 
     def _answer(self, request: HistoryRequest, roster: Roster) -> None:
         if not request.after and (watch := roster.watches.get(request.asset)):

@@ -66,6 +66,7 @@ class FromAgent(_message.Message):
     HEALTH_JSON_FIELD_NUMBER: _builtins.int
     INCIDENTS_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
+    STILL_OPEN_FIELD_NUMBER: _builtins.int
     health_json: _builtins.bytes
     """wheeltap_proto.health.AgentHealth"""
     @_builtins.property
@@ -74,6 +75,8 @@ class FromAgent(_message.Message):
     def incidents(self) -> Global___IncidentBatch: ...
     @_builtins.property
     def history(self) -> Global___HistoryPage: ...
+    @_builtins.property
+    def still_open(self) -> Global___StillOpen: ...
     def __init__(
         self,
         *,
@@ -81,12 +84,13 @@ class FromAgent(_message.Message):
         health_json: _builtins.bytes = ...,
         incidents: Global___IncidentBatch | None = ...,
         history: Global___HistoryPage | None = ...,
+        still_open: Global___StillOpen | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["health_json", b"health_json", "hello", b"hello", "history", b"history", "incidents", b"incidents", "message", b"message"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["health_json", b"health_json", "hello", b"hello", "history", b"history", "incidents", b"incidents", "message", b"message", "still_open", b"still_open"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["health_json", b"health_json", "hello", b"hello", "history", b"history", "incidents", b"incidents", "message", b"message"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["health_json", b"health_json", "hello", b"hello", "history", b"history", "incidents", b"incidents", "message", b"message", "still_open", b"still_open"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["hello", "health_json", "incidents", "history"]  # noqa: Y015
+    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["hello", "health_json", "incidents", "history", "still_open"]  # noqa: Y015
     _WhichOneofArgType_message: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_message) -> _WhichOneofReturnType_message | None: ...
 
@@ -186,6 +190,50 @@ class IncidentsStored(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___IncidentsStored: _TypeAlias = IncidentsStored  # noqa: Y015
+
+@_typing.final
+class StillOpen(_message.Message):
+    """All that the agent has open, sent after each assignment once its reports are stored. The server
+    closes the agent's other incidents: their ends were lost, on the agent's disk or with a backup.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class AssetByIdEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ASSET_BY_ID_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def asset_by_id(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        asset_by_id: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asset_by_id", b"asset_by_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StillOpen: _TypeAlias = StillOpen  # noqa: Y015
 
 @_typing.final
 class ModelChunk(_message.Message):

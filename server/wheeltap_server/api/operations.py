@@ -306,6 +306,12 @@ class Shelve(Command[IncidentView], frozen=True):
     duration: str = "8h"
 
 
+class CloseIncident(Command[IncidentView], frozen=True):
+    """Close an incident whose agent is gone. An agent that is up ends its own."""
+
+    incident: str
+
+
 class ListAudit(Query[list[AuditEntry]], frozen=True):
     """List who did what, newest first."""
 

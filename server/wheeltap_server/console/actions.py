@@ -23,6 +23,9 @@ _NO_ARGUMENTS = ("csrf", "back", "purpose")
 _DONE: dict[type[ops.Operation[Any]], str] = {
     ops.Acknowledge: "The incident is acknowledged",
     ops.Shelve: "The incident is shelved",
+    ops.CloseIncident: "The incident is closed",
+    ops.RemoveAsset: "The asset is removed",
+    ops.RevokeAgent: "The agent is revoked",
     ops.PlanMaintenance: "Maintenance has begun: incidents are recorded, and raise no alarm",
     ops.EndMaintenance: "Maintenance has ended",
     ops.Promote: "That version is now the live one",
@@ -66,7 +69,7 @@ async def upload(visit: Visit) -> Response:
         if (files := await _receive(visit, form, asset.config.payload.timezone)) is None:
             raise WheeltapError("no file was chosen: choose one, and send it again")
         kind = ops.AcceptRows if form.get("purpose") == "learn" else ops.Train
-        operation = kind(asset.name, files)
+        operation = kind(asset.name, files, force="force" in form)
         notice = _notice(operation, await visit.ask(operation))
     except WheeltapError as error:
         notice = Notice(str(error), is_error=True)

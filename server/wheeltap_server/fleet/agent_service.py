@@ -21,7 +21,7 @@ from wheeltap_server.fleet.allowance import MOST_CALLS, Allowance
 from wheeltap_server.fleet.authority import RefusedError, Subject
 from wheeltap_server.fleet.callers import Context, caller_of, seconds_left
 from wheeltap_server.fleet.fleet import Fleet
-from wheeltap_server.fleet.intake import IncidentIntake, end_forgotten_incidents
+from wheeltap_server.fleet.intake import IncidentIntake
 from wheeltap_server.fleet.links import Link
 from wheeltap_server.fleet.reports import HealthReports
 
@@ -64,8 +64,6 @@ class AgentService:
                 raise WheeltapError("the agent did not say hello") from error
             await self._allowances[caller].spend(first.ByteSize())
             self._fleet.agents.check(caller)
-            if not first.hello.models:
-                end_forgotten_incidents(self._fleet, caller.name)
             link = Link(caller.name, context.write, set(first.hello.models))
             log.info("agent %s connected from %s", link.agent, context.peer())
             trouble = await self._hold(link, messages, caller, seconds_left(context))
@@ -125,5 +123,7 @@ class AgentService:
             if message.HasField("incidents"):
                 await self._incidents.take(link.agent, message.incidents.incident_json)
                 await link.send(ToAgent(stored=IncidentsStored()))
+            elif message.HasField("still_open"):
+                self._incidents.close_others(link.agent, message.still_open.asset_by_id)
             elif message.HasField("health_json"):
                 self._health.take(link.agent, message.health_json)

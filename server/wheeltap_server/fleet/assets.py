@@ -1,7 +1,7 @@
 """The assets, and which model each is to run."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -67,12 +67,9 @@ class Assets:
         records = map(self.records.get, sorted(self._ever_owned[agent]))
         return [record for record in records if record and record.agent == agent]
 
-    def count_on(self, agent: str) -> int:
-        """Former assets count too, so that an agent cannot grow the records without end."""
-        return len(self._ever_owned[agent])
-
-    def was_ever_on(self, asset: str, agent: str) -> bool:
-        return agent in self._owners.get(asset, ())
+    def ever_on(self, agent: str) -> Collection[str]:
+        """Former assets count towards its limit too, or it could grow the records without end."""
+        return self._ever_owned[agent]
 
     def sharing(self, lineage: str) -> list[AssetRecord]:
         return [record for record in self.records.values() if record.lineage == lineage]

@@ -47,15 +47,17 @@ def _check_on(fleet: Fleet, agent: AgentRecord) -> None:
     if agent.is_silent and fleet.links.is_answering(agent.name):
         fleet.agents.records[agent.name] = replace(agent, is_silent=False)
         for asset in fleet.assets.of_agent(agent.name):
-            fleet.incidents.close_all(asset.name, agent.name, "it is back", only=SILENT_AGENT)
+            for incident in fleet.incidents.open_on(asset.name, agent.name):
+                if incident.class_ == SILENT_AGENT:
+                    fleet.incidents.close(incident, "it is back")
     elif agent.has_joined and not agent.is_silent and silent_for > fleet.settings.silent_after:
         log.warning("agent %s has fallen silent", agent.name)
         fleet.agents.records[agent.name] = replace(agent, is_silent=True)
         now = wall_time()
         for asset in fleet.assets.of_agent(agent.name):
             if not asset.config.is_pattern:
-                incident = _silence(agent.name, asset.name, now - silent_for)
-                fleet.incidents.record(agent.name, incident, asset.maintenance_until(now))
+                silence = _silence(agent.name, asset.name, now - silent_for)
+                fleet.incidents.record(agent.name, silence, asset.maintenance_until(now))
 
 
 def _silence(agent: str, asset: str, start: int) -> Incident:

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from wheeltap_edge.detect.reports import cut_short
 from wheeltap_proto.errors import NotFoundError
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.times import to_datetime, to_micros, wall_time
@@ -108,13 +109,22 @@ class Incidents:
         query = "SELECT asset, count(*) FROM incidents WHERE state = 'open' GROUP BY asset"
         return Counter(dict(self._store.execute(query)))
 
-    def close_all(self, asset: str, agent: str, why: str, only: str | None = None) -> None:
-        """End open incidents that no agent will end; with `only`, those of that class."""
-        query = "SELECT report FROM incidents WHERE state = 'open' AND asset = ?"
-        for (report,) in self._store.execute(query, asset).fetchall():
-            incident = msgspec.json.decode(report, type=Incident)
-            if only in (None, incident.class_):
-                self.record(agent, _closed(incident, why))
+    def open_on(self, asset: str, agent: str) -> list[IncidentView]:
+        statement = f"{_VIEW} INDEXED BY incidents_open WHERE state = 'open' AND asset = ?"
+        return list(map(_view, self._store.execute(f"{statement} AND agent = ?", asset, agent)))
+
+    def agent_of(self, incident: str) -> str:
+        query = "SELECT agent FROM incidents WHERE id = ?"
+        return str(self._store.execute(query, incident).fetchone()[0])
+
+    def is_anothers(self, incident: str, agent: str, asset: str) -> bool:
+        query = "SELECT 1 FROM incidents WHERE id = ? AND (agent, asset) != (?, ?)"
+        return self._store.execute(query, incident, agent, asset).fetchone() is not None
+
+    def close(self, incident: IncidentView, why: str) -> None:
+        """End one that its agent will not end."""
+        report = msgspec.convert(incident, Incident, from_attributes=True)
+        self.record(self.agent_of(incident.id), cut_short(report, wall_time(), why))
 
     def acknowledge(self, incident: str, actor: str) -> None:
         self._store.execute(
@@ -149,16 +159,6 @@ def _index_for(query: ListIncidents) -> str:
         "incidents_by_kind": query.kind is not None,
     }
     return next((index for index, fits in candidates.items() if fits), "incidents_by_start")
-
-
-def _closed(incident: Incident, why: str) -> Incident:
-    return msgspec.structs.replace(
-        incident,
-        revision=incident.revision + 1,
-        state="closed",
-        end=to_datetime(max(to_micros(incident.start), wall_time())),
-        summary=f"{incident.summary} ({why})",
-    )
 
 
 def _view(row: Any) -> IncidentView:

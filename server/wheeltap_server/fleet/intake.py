@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
 import msgspec
@@ -13,6 +13,7 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.times import wall_time
 from wheeltap_server.fleet.fleet import Fleet
+from wheeltap_server.fleet.housekeeping import SILENT_AGENT
 from wheeltap_server.fleet.vetting import decoded, note_refused
 
 MAX_INCIDENT_BYTES = 16 << 10  # as stored; with --incidents-per-agent it bounds an agent's disk
@@ -38,11 +39,21 @@ class IncidentIntake:
         self._storing = self._storing or asyncio.create_task(self._store())
         await asyncio.shield(self._storing)
 
+    def close_others(self, agent: str, asset_by_id: Mapping[str, str]) -> None:
+        """Close the agent's incidents but for these, which are all that it has open."""
+        fleet = self._fleet
+        known = {self._stored_id(agent, asset, id_) for id_, asset in asset_by_id.items()}
+        with fleet.store.transaction():
+            for asset in fleet.assets.ever_on(agent):
+                for incident in fleet.incidents.open_on(asset, agent):
+                    if incident.id not in known and incident.class_ != SILENT_AGENT:
+                        fleet.incidents.close(incident, "its agent no longer has it open")
+
     def _vetted(self, agent: str, content: bytes) -> Incident | None:
         incident = decoded(content, Incident)
         if not (incident and _is_sound(incident)):
             return None
-        if not self._fleet.assets.was_ever_on(incident.asset, agent):
+        if incident.asset not in self._fleet.assets.ever_on(agent):
             return None
         is_small = len(msgspec.json.encode(incident)) <= MAX_INCIDENT_BYTES
         return incident if is_small else _abridged(incident)
@@ -55,23 +66,14 @@ class IncidentIntake:
             for agent, incident in unstored:
                 asset = self._fleet.assets.records.get(incident.asset)
                 quiet_until = asset.maintenance_until(now) if asset else None
-                self._fleet.incidents.record(agent, self._kept_apart(agent, incident), quiet_until)
+                id_ = self._stored_id(agent, incident.asset, incident.id)
+                self._fleet.incidents.record(agent, replace(incident, id=id_), quiet_until)
 
-    def _kept_apart(self, agent: str, incident: Incident) -> Incident:
+    def _stored_id(self, agent: str, asset: str, id_: str) -> str:
         """Ids can be foreseen, so one agent could else change or hide another's incident."""
-        taken = "SELECT 1 FROM incidents WHERE id = ? AND (agent, asset) != (?, ?)"
-        while self._fleet.store.execute(taken, incident.id, agent, incident.asset).fetchone():
-            digest = hashlib.sha256(repr((incident.id, agent, incident.asset)).encode())
-            incident = replace(incident, id=digest.hexdigest()[: len(incident.id)])
-        return incident
-
-
-def end_forgotten_incidents(fleet: Fleet, agent: str) -> None:
-    """An agent that holds no model, such as a replaced gateway, knows of no open incident."""
-    with fleet.store.transaction():
-        for asset in fleet.assets.of_agent(agent):
-            if asset.live:
-                fleet.incidents.close_all(asset.name, agent, "its agent began afresh")
+        while self._fleet.incidents.is_anothers(id_, agent, asset):
+            id_ = hashlib.sha256(repr((id_, agent, asset)).encode()).hexdigest()[: len(id_)]
+        return id_
 
 
 def _is_sound(incident: Incident) -> bool:

@@ -42,7 +42,7 @@ class HealthReports:
         if not (pattern and pattern.agent == agent and pattern.config.is_pattern):
             return
         config = pattern.config.member(level)
-        if config.name in fleet.assets.records or fleet.assets.count_on(agent) >= MAX_ASSETS:
+        if config.name in fleet.assets.records or len(fleet.assets.ever_on(agent)) >= MAX_ASSETS:
             return
         if not is_name(config.name) or config.is_pattern:
             return

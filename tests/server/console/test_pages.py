@@ -48,6 +48,14 @@ def watch_pump(fleet, name="pump", fault=slice(300, 360)):
     return staged.add_asset(fleet, name, "gateway", history.pump_model(), latest=LAST_ROW)
 
 
+def press(visitor, path, label):
+    """Send the page's form with this button, with every box ticked; return where that leads."""
+    forms = re.findall(r"(?s)<form.*?</form>", visitor.get(path).text)
+    [form] = [each for each in forms if f">{label}</button>" in each]
+    fields = re.findall(r'name="(\w+)" value="(.*?)"', form)
+    return visitor.post(re.search(r'action="(.*?)"', form)[1], fields).headers["Location"]
+
+
 def test_markup_in_any_name_stays_text_on_every_page(console):
     model, rows = history.pump_model(), history.pump()
     names = tuple(f"{name}{MARKUP}" for name in rows.names)
@@ -206,16 +214,27 @@ def test_versions_are_shadowed_promoted_and_rolled_back(console):
     console.run(staged.add_version, "pump", history.pump_model())
     visitor = console.signed_in("operator")
 
-    def press(label):
-        forms = re.findall(r"(?s)<form.*?</form>", visitor.get("/assets/pump").text)
-        [form] = [each for each in forms if f">{label}</button>" in each]
-        fields = dict(re.findall(r'name="(\w+)" value="(.*?)"', form))
-        visitor.post(re.search(r'action="(.*?)"', form)[1], fields)
+    def versions_after(label):
+        press(visitor, "/assets/pump", label)
         asset = console.perform(ops.GetAsset("pump"))
         return asset.model, asset.shadow
 
-    pressed = map(press, ("Shadow", "Stop shadow", "Promote", "Roll back to version 1"))
+    pressed = map(versions_after, ("Shadow", "Stop shadow", "Promote", "Roll back to version 1"))
     assert list(pressed) == [(1, 2), (1, None), (2, None), (1, None)]
+
+
+def test_an_operator_forces_an_update_and_retires_an_agent_and_its_asset(console):
+    console.run(watch_pump)
+    console.run(staged.report, trouble := staged.incident("pump"))
+    visitor = console.signed_in("operator")
+    press(visitor, f"/incidents/{trouble.id}", "Accept as normal")
+    assert console.fleet.jobs.records[1].plan.force
+    press(visitor, "/", "Revoke")
+    assert console.perform(ops.ListAgents())[0].status == "revoked"
+    press(visitor, f"/incidents/{trouble.id}", "Close")
+    assert console.perform(ops.GetIncident(trouble.id)).state == "closed"
+    assert press(visitor, "/assets/pump", "Remove this asset") == "/"
+    assert console.perform(ops.ListAssets()) == []
 
 
 def test_shelving_and_acknowledging_clear_what_needs_attention(console):

@@ -1,5 +1,7 @@
+import asyncio
 from contextlib import closing
 
+import msgspec
 import pytest
 
 from tests.support.console import open_fleet
@@ -11,9 +13,10 @@ from wheeltap_proto.times import wall_time
 from wheeltap_server.api import operations as ops
 from wheeltap_server.fleet.handlers.assets import apply_assets, get_asset
 from wheeltap_server.fleet.handlers.feedback import accept_incident, train
+from wheeltap_server.fleet.handlers.incidents import close_incident
 from wheeltap_server.fleet.handlers.jobs import cancel_job
 from wheeltap_server.fleet.handlers.rollout import set_shadow
-from wheeltap_server.fleet.intake import end_forgotten_incidents
+from wheeltap_server.fleet.intake import IncidentIntake
 from wheeltap_server.fleet.jobs.runner import Runner
 from wheeltap_server.fleet.jobs.task import Trained
 from wheeltap_server.fleet.lineages import Packaged
@@ -81,9 +84,24 @@ def test_an_update_on_top_of_another_assets_candidate_is_a_candidate(fleet):
     assert (view(fleet, "second").model, view(fleet, "second").shadow) == (1, 3)
 
 
-def test_a_replaced_gateway_leaves_no_incident_open(fleet):
+def test_only_the_incidents_that_an_agent_still_knows_stay_open(fleet):
     add_asset(fleet, "pump", "gateway", one_regime())
     add_asset(fleet, "fan", "other", one_regime())
-    report(fleet, incident("pump"), incident("fan"))
-    end_forgotten_incidents(fleet, "gateway")
-    assert fleet.incidents.open_by_asset() == {"fan": 1}
+    intake, known = IncidentIntake(fleet), incident("pump", 1)
+    fleet.incidents.record("other", msgspec.structs.replace(known, asset="fan"))  # the same id
+    asyncio.run(intake.take("gateway", list(map(msgspec.json.encode, (known, incident("pump"))))))
+    intake.close_others("gateway", {known.id: "pump"})
+    still_open = fleet.incidents.find(ops.ListIncidents(state="open"))
+    assert sorted((each.asset, each.start) for each in still_open) == [
+        ("fan", known.start),
+        ("pump", known.start),
+    ]
+
+
+def test_an_operator_closes_the_incident_of_an_agent_that_is_gone(fleet):
+    add_asset(fleet, "pump", "gateway", one_regime())
+    report(fleet, trouble := incident("pump"))
+    fleet.links.disconnect("gateway")
+    closed = close_incident(fleet, ops.CloseIncident(trouble.id), "ana")
+    assert (closed.state, closed.revision) == ("closed", 2)
+    assert closed.summary.endswith("(closed by ana)")

@@ -140,6 +140,13 @@ def shelve(
     tell(found, json, f"{found.id} is shelved for {duration}")
 
 
+@app.command()
+def close(incident: Incident, data: Data = None, json: Json = False) -> None:
+    """Close an incident whose agent is gone."""
+    found = connect(data).perform(ops.CloseIncident(incident))
+    tell(found, json, f"{found.id} is closed")
+
+
 def _handling(incident: IncidentView) -> tuple[str, ...]:
     notes = (
         incident.judgement,

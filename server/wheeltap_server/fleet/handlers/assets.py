@@ -53,7 +53,8 @@ def remove_asset(fleet: Fleet, command: ops.RemoveAsset, actor: str) -> None:
             fleet.jobs.finish(job.view.id, state="cancelled")
     fleet.assets.remove(record.name)
     fleet.links.states.pop(record.name, None)
-    fleet.incidents.close_all(record.name, record.agent, "the asset was removed")
+    for incident in fleet.incidents.open_on(record.name, record.agent):
+        fleet.incidents.close(incident, "the asset was removed")
     prune(fleet)
 
 
@@ -68,7 +69,8 @@ def _apply(fleet: Fleet, entry: ops.AssetEntry) -> AssetRecord:
                 _apply(fleet, ops.AssetEntry(config.member(level), agent))
         if known.agent != agent:
             fleet.links.states.pop(config.name, None)
-            fleet.incidents.close_all(config.name, known.agent, f"the asset moved to {agent}")
+            for incident in fleet.incidents.open_on(config.name, known.agent):
+                fleet.incidents.close(incident, f"the asset moved to {agent}")
     elif entry.model_of:
         other = fleet.assets.records.named(entry.model_of)
         record = AssetRecord(config=config, agent=agent, lineage=other.lineage, live=other.live)
@@ -76,7 +78,7 @@ def _apply(fleet: Fleet, entry: ops.AssetEntry) -> AssetRecord:
         lineage = fleet.lineages.create()
         record = AssetRecord(config=config, agent=agent, lineage=lineage, awaits_baseline=True)
     fleet.assets.save(record)
-    if fleet.assets.count_on(agent) > MAX_ASSETS:
+    if len(fleet.assets.ever_on(agent)) > MAX_ASSETS:
         raise WheeltapError(f"an agent watches up to {MAX_ASSETS} assets: put some on another")
     return record
 

@@ -57,6 +57,7 @@ FOR_ALL: Handlers = {
     ops.GetIncident: incidents.get_incident,
     ops.Acknowledge: incidents.acknowledge,
     ops.Shelve: incidents.shelve,
+    ops.CloseIncident: incidents.close_incident,
     ops.PlanMaintenance: incidents.plan_maintenance,
     ops.EndMaintenance: incidents.end_maintenance,
     ops.ListAudit: lambda fleet, query, _: fleet.audit.latest(query.limit),

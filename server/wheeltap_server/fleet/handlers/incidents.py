@@ -1,4 +1,4 @@
-"""Showing incidents, and keeping them quiet: acknowledging, shelving and maintenance."""
+"""Showing and handling incidents: acknowledging, shelving, closing, and maintenance."""
 
 from msgspec.structs import replace
 
@@ -28,6 +28,18 @@ def shelve(fleet: Fleet, command: ops.Shelve, actor: str) -> IncidentView:
     until = wall_time() + _quiet_time(command.duration)
     fleet.incidents.shelve(fleet.incidents.get(command.incident).id, until)
     return fleet.incidents.get(command.incident)
+
+
+def close_incident(fleet: Fleet, command: ops.CloseIncident, actor: str) -> IncidentView:
+    incident = fleet.incidents.get(command.incident)
+    if incident.state == "closed":
+        return incident
+    if fleet.links.is_answering(agent := fleet.incidents.agent_of(incident.id)):
+        raise WheeltapError(
+            f"the agent {agent} is up, and closes this when the trouble ends: shelve it meanwhile"
+        )
+    fleet.incidents.close(incident, f"closed by {actor}")
+    return fleet.incidents.get(incident.id)
 
 
 def plan_maintenance(fleet: Fleet, command: ops.PlanMaintenance, actor: str) -> None:
