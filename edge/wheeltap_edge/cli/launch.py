@@ -49,7 +49,8 @@ def run_alone(
             raise WheeltapError(f"two assets are named {config.name}: rename one")
         if path and path not in models:
             models[path] = Model.load(path).for_agent()
-            try_model(models[path], config)  # with no last good model to keep, fail now
+            # Fail before the state is touched; a pattern would try it only at its first match.
+            try_model(models[path], config)
         assignment[config.name] = Assigned(config=config, model=path and models[path].version)
     name = name or socket.gethostname()
     check_name("an agent", name)

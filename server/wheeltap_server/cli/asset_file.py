@@ -46,9 +46,5 @@ def _listed(table: dict[str, Any], path: Path) -> ListedAsset:
         keys = msgspec.convert(table, _ServerKeys)
     except msgspec.ValidationError as error:
         raise WheeltapError(f"{path}, asset {config.name!r}: {error}") from error
-    timezone = keys.table.timezone or config.payload.timezone
-    options = msgspec.structs.replace(
-        keys.table, timezone=timezone, kind=keys.table.kind or config.kind
-    )
     history = [path.parent / file for file in keys.history]
-    return ListedAsset(config, keys.agent, history, options, keys.model_of)
+    return ListedAsset(config, keys.agent, history, keys.table, keys.model_of)

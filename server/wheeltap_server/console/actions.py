@@ -51,7 +51,7 @@ async def add_asset(visit: Visit) -> Response:
     form = await visit.form(files=_MOST_FILES)
     try:
         entry = read_fields(_arguments(form, but="options."), ops.AssetEntry, visit.zone)
-        entry = replace(entry, history=await _receive(visit, form, entry.config.payload.timezone))
+        entry = replace(entry, history=await _receive(visit, form))
         await visit.ask(ops.ApplyAssets((entry,), only_new=True))
     except WheeltapError as error:  # what was typed stays in the form
         return visit.go(f"/setup?{_typed(form)}", Notice(str(error), is_error=True))
@@ -66,7 +66,7 @@ async def upload(visit: Visit) -> Response:
     form = await visit.form(files=_MOST_FILES)
     try:
         asset = await visit.ask(ops.GetAsset(str(form.get("asset"))))
-        if (files := await _receive(visit, form, asset.config.payload.timezone)) is None:
+        if (files := await _receive(visit, form)) is None:
             raise WheeltapError("no file was chosen: choose one, and send it again")
         kind = ops.AcceptRows if form.get("purpose") == "learn" else ops.Train
         operation = kind(asset.name, files, force="force" in form)
@@ -90,10 +90,10 @@ def _typed(form: FormData) -> str:
     return urlencode([(name, text) for name, text in _arguments(form) if isinstance(text, str)])
 
 
-async def _receive(visit: Visit, form: FormData, timezone: str) -> ops.Files | None:
+async def _receive(visit: Visit, form: FormData) -> ops.Files | None:
     chosen = [f for f in form.getlist("files") if isinstance(f, UploadFile) and f.filename]
     fields = [(n.removeprefix("options."), v) for n, v in form.items() if n.startswith("options.")]
-    options = read_fields([("timezone", timezone), *fields], TableOptions, None)
+    options = read_fields(fields, TableOptions, None)
     uploads = [
         ops.UploadedFile(await visit.fleet.uploads.receive(_chunks(file)), str(file.filename))
         for file in chosen

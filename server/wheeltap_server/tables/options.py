@@ -1,10 +1,11 @@
 """What a user can say about how a file is read."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from wheeltap_proto.assets import Kind
+from wheeltap_proto.assets import AssetConfig, Kind
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
@@ -26,3 +27,15 @@ class TableOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     good_quality: tuple[str, ...] = ()
     encoding: str = "utf-8"
     sheet: str | None = None
+
+    def for_asset(self, asset: AssetConfig) -> Self:
+        """A model must learn from files the times and names that its agent will give it."""
+        payload = asset.payload
+        # UTC is only the default, so an hour that comes twice is still refused.
+        zone = None if payload.timezone == "UTC" else payload.timezone
+        return replace(
+            self,
+            kind=self.kind or asset.kind,
+            timezone=self.timezone or zone,
+            rename=self.rename or payload.rename,
+        )

@@ -9,6 +9,7 @@ from tests.support.signal_models import one_regime, two_regimes
 from tests.support.staged_fleet import add_asset, add_version, connect_agent, incident, report
 from tests.support.stand_in import health_of, state_of
 from wheeltap_proto.assets import AssetConfig
+from wheeltap_proto.payloads import PayloadOptions
 from wheeltap_proto.times import wall_time
 from wheeltap_server.api import operations as ops
 from wheeltap_server.fleet.handlers.assets import apply_assets, get_asset
@@ -21,6 +22,7 @@ from wheeltap_server.fleet.jobs.runner import Runner
 from wheeltap_server.fleet.jobs.task import Trained
 from wheeltap_server.fleet.lineages import Packaged
 from wheeltap_server.fleet.reports import HealthReports
+from wheeltap_server.tables.options import TableOptions
 
 
 @pytest.fixture
@@ -63,6 +65,20 @@ def test_an_asset_whose_first_training_was_cancelled_says_so(fleet):
     assert view(fleet, "pump").problems == ()
     cancel_job(fleet, ops.CancelJob(job.id), "test")
     assert "none is on its way" in view(fleet, "pump").problems[0]
+
+
+def test_later_files_are_read_as_the_assets_messages_are(fleet):
+    async def content():
+        yield b"time,flow"
+
+    payload = PayloadOptions(timezone="Europe/Berlin", rename={"FT1": "flow"})
+    apply(fleet, "pump", "pump", payload=payload)
+    upload = ops.UploadedFile(asyncio.run(fleet.uploads.receive(content())), "march.csv")
+    job = train(fleet, ops.Train("pump", ops.Files((upload,), TableOptions(ignore=("id",)))), "ana")
+    task = asyncio.run(Runner(fleet)._task(fleet.jobs.records[job.id], None))
+    assert task.table == TableOptions(
+        timezone="Europe/Berlin", rename={"FT1": "flow"}, ignore=("id",)
+    )
 
 
 def test_accepting_an_open_incident_says_nothing_of_later_rows(fleet):

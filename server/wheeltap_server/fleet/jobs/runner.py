@@ -11,6 +11,7 @@ from wheeltap_proto.times import SECOND, format_duration
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.history import rows_of
 from wheeltap_server.fleet.jobs.ledger import JobRecord
+from wheeltap_server.fleet.jobs.spool import Spool
 from wheeltap_server.fleet.jobs.task import Excerpt, Failed, File, Task, Trained
 from wheeltap_server.fleet.lineages import Packaged
 from wheeltap_server.fleet.links import AgentAwayError
@@ -25,8 +26,7 @@ class Runner:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        # By agent: its jobs fetch their rows one at a time, and a slow agent holds up no other.
-        self._fetching: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._spools: defaultdict[str, Spool] = defaultdict(Spool)  # by agent
         self._tasks: dict[int, asyncio.Task[None]] = {}
 
     async def keep_running(self) -> None:
@@ -75,10 +75,10 @@ class Runner:
         while True:
             head = fleet.lineages.records[record.lineage].head
             make_task = partial(self._task, record, head)
-            turn = self._fetching[fleet.assets.records.named(record.view.asset).agent]
+            spool = self._spools[fleet.assets.records.named(record.view.asset).agent]
             try:
                 outcome = await fleet.ray.run(
-                    job, make_task, turn, partial(fleet.jobs.note_progress, job)
+                    job, make_task, spool, partial(fleet.jobs.note_progress, job)
                 )
             except AgentAwayError:
                 await asyncio.sleep(_RETRY_SECONDS)
@@ -128,12 +128,13 @@ class Runner:
         ]
         rows = (await self._fetch(record, plan.span),) if plan.span else ()
         fleet.jobs.note_waiting(record.view.id, "waiting for Ray")
+        config = fleet.assets.records.named(record.view.asset).config
         return Task(
             action=plan.action,
-            options=fleet.assets.records.named(record.view.asset).config.training,
+            options=config.training,
             base=base,
             files=tuple(files),
-            table=plan.files.options if plan.files else TableOptions(),
+            table=(plan.files.options if plan.files else TableOptions()).for_asset(config),
             rows=rows,
             checks=fleet.excerpts.check_rows(record.lineage, self._regimes(record, head)),
             faults=fleet.excerpts.fault_rows(record.lineage),

@@ -18,6 +18,7 @@ from pathlib import Path
 import msgspec
 
 from wheeltap_edge.backoff import Backoff
+from wheeltap_server.fleet.jobs.spool import Spool
 from wheeltap_server.fleet.jobs.task import Failed, News, Order, Outcome, Task
 from wheeltap_server.fleet.settings import Settings
 
@@ -56,22 +57,21 @@ class Supervisor:
         self,
         job: int,
         make_task: Callable[[], Awaitable[Task]],
-        turn: asyncio.Lock,
+        spool: Spool,
         on_news: Callable[[News], None],
     ) -> Outcome:
-        """The task is in memory only while `turn` is held. Cancelling this cancels the task."""
+        """Cancelling this cancels the task."""
         path = self._folder / f"job-{job}-{secrets.token_hex(4)}"
         pending = _Pending(path, on_news, asyncio.get_running_loop().create_future())
-        try:
-            async with turn:
-                await asyncio.to_thread(path.write_bytes, msgspec.msgpack.encode(await make_task()))
+        async with spool.holding(path, make_task):
             self._pending[job] = pending
-            self._submit(job)
-            return await pending.ended or msgspec.msgpack.decode(path.read_bytes(), type=Outcome)
-        finally:
-            self._pending.pop(job, None)
-            self._order(Order(job))
-            path.unlink(missing_ok=True)
+            try:
+                self._submit(job)
+                failure = await pending.ended
+                return failure or msgspec.msgpack.decode(path.read_bytes(), type=Outcome)
+            finally:
+                del self._pending[job]
+                self._order(Order(job))
 
     async def keep_running(self) -> None:
         while True:

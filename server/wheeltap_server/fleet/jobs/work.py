@@ -66,7 +66,9 @@ def _train(
             progress=progress,
             device=device,
         )
-    if base and not task.force:
+    # The verdict of `learn` counts a fault's flagged rows. For signals that is the stricter check.
+    is_judged = task.action == "learn" and model.manifest.kind == "signals"
+    if base and not (task.force or is_judged):
         require_still_caught(task.faults, before=base, after=model)
     return model
 
