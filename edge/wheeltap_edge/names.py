@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 _SEPARATORS = re.compile(r"[\s._/\\:\[\]-]+")
 _ENVELOPE = re.compile(r"^(data|values|fields|payload|measurements|readings|sensors) (?=\D)")
@@ -52,17 +52,22 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def some_names(names: Sequence[str]) -> str:
+def quoted(name: str) -> str:
+    """Like repr, but a historian's \\\\server\\tag can still be copied into an option."""
+    return repr(name).replace("\\\\", "\\")
+
+
+def some_names(names: Sequence[str], show: Callable[[str], str] = quoted) -> str:
     more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + more
+    return ", ".join(map(show, names[:_NAMES_SHOWN])) + more
 
 
 def with_nearest(missing: Sequence[str], spare: Collection[str]) -> str:
     """A list of missing names for a message, each with the spare name most like it."""
     folded = {fold(name): name for name in spare}
-    entries = []
-    for name in missing[:_NAMES_SHOWN]:
+
+    def show(name: str) -> str:
         nearest = difflib.get_close_matches(fold(name), folded, n=1, cutoff=0.3)
-        entries.append(f"{name!r} (nearest: {folded[nearest[0]]!r})" if nearest else repr(name))
-    more = f" and {len(missing) - _NAMES_SHOWN} more" if len(missing) > _NAMES_SHOWN else ""
-    return ", ".join(entries) + more
+        return quoted(name) + (f" (nearest: {quoted(folded[nearest[0]])})" if nearest else "")
+
+    return some_names(missing, show)

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from wheeltap_edge.names import match_names, with_nearest
 from wheeltap_proto.errors import WheeltapError
 
+FRACTION = r"^-?\d*[.,]\d+$"  # a measurement, where a label, an id or a code would be whole
+
 
 def find_column(name: str, columns: Collection[str], option: str) -> str:
     if found := match_names([name], columns):

@@ -1,7 +1,9 @@
 """Which of a table's columns are its times, its labels and its row ids."""
 
+import math
 import re
 from collections.abc import Collection
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -10,10 +12,12 @@ from wheeltap_edge.formats.clock import LATEST, SMALLEST_EPOCH
 from wheeltap_edge.formats.roles import Role, is_doubtful, role_of
 from wheeltap_edge.names import fold, match_names
 from wheeltap_proto.times import DAY, SECOND
-from wheeltap_server.tables.cells import as_text, find_column
+from wheeltap_server.tables.cells import FRACTION, as_text, find_column
 from wheeltap_server.tables.header import UNNAMED
 from wheeltap_server.tables.options import TableOptions
 from wheeltap_server.tables.times import TimeColumn
+
+_TimeKind = Literal["moment", "day", "clock", "elapsed", "unreadable"]  # the last by name alone
 
 _SAMPLED_ROWS = 200
 _REMARK = re.compile(r"\s*[(\[].*[)\]]$|[ _](s|ms|sec|min|h|utc|local)$", re.IGNORECASE)
@@ -32,6 +36,7 @@ _ROW_ID = re.compile(
     r"#|n|nr|no|id|idx|index|(row|record|sample|line|seq|sequence) ?(id|no|nr|num|number|index)?|"
     r"unnamed \d+|column 1|index level \d+"
 )
+_SAMPLED_IDS = 1000
 _COUNTED_ROWS = 20  # so many steps of exactly one are no measurement
 
 
@@ -57,15 +62,15 @@ def find_times(
     return [(name,) for name in sorted(ranked, key=lambda name: kinds[name] != "moment")]
 
 
-def _rank(name: str) -> int:
+def _rank(name: str) -> float:
+    """The lower, the more surely the name says time."""
     role, rank = role_of(_REMARK.sub("", name))
-    return rank if role is Role.TIME else 1000
+    return rank if role is Role.TIME else math.inf
 
 
-def _kind_of_time(cells: pl.Series, options: TableOptions) -> str | None:
-    """One of: moment, day, clock, elapsed; or unreadable, where only the name says time."""
+def _kind_of_time(cells: pl.Series, options: TableOptions) -> _TimeKind | None:
     sample = cells.drop_nulls().head(_SAMPLED_ROWS)
-    is_named = _rank(cells.name) < 1000
+    is_named = _rank(cells.name) < math.inf
     text = sample.cast(pl.String).str.strip_chars()
     if text.is_empty() or not text.str.contains(r"\d").any():
         return None
@@ -104,18 +109,21 @@ def looks_like_label(cells: pl.Series) -> bool:
     if is_doubted:
         is_binary = name in ("y", "target") and values.is_in(["0", "1", "-1", ""]).all()
         return is_binary or values.is_in(_NORMAL_WORDS).any()
-    return len(values) <= _MOST_CLASSES and not values.str.contains(r"^-?\d*[.,]\d+$").any()
+    return len(values) <= _MOST_CLASSES and not values.str.contains(FRACTION).any()
 
 
 def looks_like_row_id(cells: pl.Series) -> bool:
     if cells.dtype.is_temporal():
         return False
-    whole = as_text(cells.head(1000)).cast(pl.Int64, strict=False)
+    if fold(cells.name) == "millitm":  # FactoryTalk's milliseconds, which stand beside its times
+        return True
+    texts = as_text(cells.head(_SAMPLED_IDS))
+    whole = texts.cast(pl.Int64, strict=False)
     if len(whole) >= _COUNTED_ROWS and not whole.has_nulls() and (whole.diff() == 1).all():
         return True
     if not _ROW_ID.fullmatch(fold(cells.name)) or len(cells) < 2:
         return False
     if fold(cells.name) in ("n", "no", "column 1"):  # also a speed, a gas or a first signal
         return not whole.has_nulls() and (whole.diff() > 0).all()
-    is_measured = as_text(cells.head(1000)).str.contains(r"^-?\d*[.,]\d+$").any()
+    is_measured = texts.str.contains(FRACTION).any()
     return not is_measured and cells.n_unique() > 0.9 * len(cells)

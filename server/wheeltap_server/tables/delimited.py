@@ -58,24 +58,14 @@ def _find_separator(lines: list[str]) -> str:
             agreeing[separator] = max(widths.values(), default=0)
     if not agreeing:
         return " " if lines and _SPACED_NUMBERS.fullmatch(lines[-1].rstrip()) else ","
-    return next(mark for mark, rows in agreeing.items() if rows >= 0.8 * max(agreeing.values()))
+    nearly_most = 0.8 * max(agreeing.values())  # a title may hold a comma and no other mark
+    return next(mark for mark, rows in agreeing.items() if rows >= nearly_most)
 
 
 def _parse(block: str, separator: str, names: list[str]) -> pl.DataFrame:
-    schema = dict.fromkeys([*names, _OVERFLOW], pl.String)
-    try:
-        if f'{separator} "' in block:  # Polars would keep those quotes, and split inside them
-            raise pl.exceptions.ComputeError
-        frame = pl.read_csv(
-            block.encode(),
-            has_header=False,
-            separator=separator,
-            schema=schema,
-            truncate_ragged_lines=True,
-            missing_columns="insert",
-            extra_columns="ignore",
-        )
-    except pl.exceptions.ComputeError:  # Python's reader is slower, and takes stray quotes
+    schema = pl.Schema(dict.fromkeys([*names, _OVERFLOW], pl.String))
+    frame = _parse_quickly(block, separator, schema)
+    if frame is None:  # Python's reader is slower, and takes stray quotes
         rows, _ = _split(io.StringIO(block).readlines(), separator)
         cells = [
             [cell or None for cell in (row + [""] * len(schema))[: len(schema)]] for row in rows
@@ -88,3 +78,20 @@ def _parse(block: str, separator: str, names: list[str]) -> pl.DataFrame:
             f"name every column, and put quotes around cells that hold {separator!r}"
         )
     return frame.drop(_OVERFLOW)
+
+
+def _parse_quickly(block: str, separator: str, schema: pl.Schema) -> pl.DataFrame | None:
+    if f'{separator} "' in block:  # Polars would keep those quotes, and split inside them
+        return None
+    try:
+        return pl.read_csv(
+            block.encode(),
+            has_header=False,
+            separator=separator,
+            schema=schema,
+            truncate_ragged_lines=True,
+            missing_columns="insert",
+            extra_columns="ignore",
+        )
+    except pl.exceptions.ComputeError:
+        return None

@@ -14,6 +14,7 @@ UNNAMED = "column {}"
 
 Row = list[str]
 
+_LONGEST_DATUM = 60  # characters; more is prose
 _NUMBER = re.compile(r"[-+\u2212]?[\d.,' \u00a0\u202f]*\d([eE][-+]?\d+)?")
 _MOMENT = re.compile(r"\d{1,4}[-/.]\w{1,9}[-/.]\d{2,4}|\d:\d\d")
 
@@ -61,7 +62,11 @@ def _used_width(row: Row) -> int:
 
 
 def _is_datum(cell: str) -> bool:
-    return len(cell) < 60 and bool(_NUMBER.fullmatch(cell) or _MOMENT.search(cell))
+    return len(cell) < _LONGEST_DATUM and bool(_NUMBER.fullmatch(cell) or _is_moment(cell))
+
+
+def _is_moment(cell: str) -> bool:
+    return bool(_MOMENT.search(cell[:_LONGEST_DATUM]))
 
 
 def _filled(row: Row) -> int:
@@ -72,21 +77,20 @@ def _first_data_row(rows: list[Row]) -> int | None:
     """Where the column of times, or else the steadiest column of numbers, begins."""
     used = [index for index, row in enumerate(rows) if any(row)]
     body = [rows[index] for index in used[len(used) // 2 :]]
-    moments = [
-        sum(bool(_MOMENT.search(cell[:60])) for cell in cells) for cells in zip(*body, strict=True)
-    ]
+    moments = [sum(map(_is_moment, cells)) for cells in zip(*body, strict=True)]
     data = [sum(map(_is_datum, cells)) for cells in zip(*body, strict=True)]
-    counts = moments if 2 * max(moments) >= len(body) else data
+    is_timed = 2 * max(moments) >= len(body)
+    counts = moments if is_timed else data
     if 2 * max(counts) < len(body):
         return None
     anchor = counts.index(max(counts))
-    fewest = min(_filled(row) for row in body if _is_datum(row[anchor]) or counts is moments)
+    fewest = min(_filled(row) for row in body if _is_datum(row[anchor]) or is_timed)
     numbering = [str(number) for number in range(len(rows[0]))]  # as pandas names bare columns
     for index in used:
         row = rows[index]
         is_names = row == numbering or _names_time(row[0])
         is_remark = row[0].startswith("#") or row[0].endswith(":") or 2 * _filled(row) <= fewest
-        is_like = _MOMENT.search(row[anchor][:60]) if counts is moments else _is_datum(row[anchor])
+        is_like = _is_moment(row[anchor]) if is_timed else _is_datum(row[anchor])
         if is_like and not is_names and not is_remark:
             return index
     return None
@@ -128,8 +132,10 @@ def _distinct(cells: Row, groups: Row) -> tuple[list[str], tuple[str, ...]]:
         name = cell or UNNAMED.format(number)
         if cell and counts[cell] > 1 and group and _filled(groups) > 1:
             name = f"{group}/{cell}"
-        while seen.update([name]) or seen[name] > 1:
+        seen[name] += 1
+        while seen[name] > 1:
             name = f"{name} ({seen[name]})"
+            seen[name] += 1
             if role_of(cell)[0] is Role.SIGNAL:
                 notes.append(f"Several columns are named {cell!r}; a later one is {name!r}.")
         names.append(name)

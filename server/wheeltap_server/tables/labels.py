@@ -1,5 +1,7 @@
 """A table's column of labels."""
 
+from unicodedata import normalize
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -25,7 +27,7 @@ class LabelColumn:
     def settle(self, notes: list[str], rows: NDArray[np.bool_] | slice = slice(None)) -> Texts:
         """One spelling for each class: the first that the file uses."""
         codes, spellings = np.concatenate(self._codes)[rows], dict(_FLAGS)
-        words = [word.rstrip(".") for word in self._vocabulary.words]
+        words = [normalize("NFKC", word).rstrip(".") for word in self._vocabulary.words]
         words = [spellings.setdefault(word.casefold(), word) for word in words]
         blank = np.isin(codes, [code for code, word in enumerate(words) if not word])
         rows_named = counted(int(blank.sum()), "row")

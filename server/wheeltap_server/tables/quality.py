@@ -11,7 +11,7 @@ from wheeltap_edge.formats.roles import Role, is_doubtful, role_of
 from wheeltap_edge.formats.values import is_good, is_quality_word
 from wheeltap_edge.names import fold, some_names
 from wheeltap_proto.errors import WheeltapError
-from wheeltap_server.tables.cells import as_text
+from wheeltap_server.tables.cells import FRACTION, as_text
 
 _SUFFIX = re.compile(r"(.+?) ?\(?(quality code|quality|qual|status code|status| q)\)?")
 _NUMBERED = re.compile(r" \(\d+\)$")
@@ -88,7 +88,7 @@ def find_qualities(frame: pl.DataFrame, *, is_long: bool) -> dict[str, list[str]
 def _holds_codes(cells: pl.Series, *, is_sure: bool) -> bool:
     """A product's quality and a machine's status are signals, whatever their columns' names."""
     codes = [code for code in as_text(cells.unique().head(_MOST_CODES + 1)) if code]
-    if len(codes) > _MOST_CODES or any(re.fullmatch(r"-?\d*[.,]\d+", code) for code in codes):
+    if len(codes) > _MOST_CODES or any(re.match(FRACTION, code) for code in codes):
         return False
     if "status" in fold(cells.name):
         words = [code.lower().startswith(("good", "bad", "uncertain")) for code in codes]

@@ -23,6 +23,7 @@ from wheeltap_server.tables.shapes import are_side_by_side, find_shape
 from wheeltap_server.tables.times import Dated, TimeColumn
 
 _KEY_MARK = "\x1f"
+_NO_NUMBERS = "it has no columns of numbers: check the file, and --ignore"
 _NUMERIC_SHARE = 0.1  # of a column's cells; with fewer numbers it is text, not a failing sensor
 _VALUE_SUFFIX = re.compile(r"[ ._/]value$", re.IGNORECASE)
 
@@ -72,7 +73,7 @@ class SignalTable:
 
     def finish(self) -> tuple[Samples, Texts | None]:
         if not self._columns:
-            raise WheeltapError("it has no columns of numbers: check the file, and --ignore")
+            raise WheeltapError(_NO_NUMBERS)
         values = np.frombuffer(self._values).reshape(
             -1, 1 if self._shape.tag else len(self._columns)
         )
@@ -91,15 +92,14 @@ class SignalTable:
             if self._label
             else None
         )
-        return self._signals(
-            merged, self._names(series is not None)[: merged.values.shape[1]]
-        ), labels
+        names = self._names(has_series=series is not None)[: merged.values.shape[1]]
+        return self._signals(merged, names), labels
 
     def _read(self, frame: pl.DataFrame) -> Floats:
         names = list(self._shape.values) or self._columns
         values = np.column_stack([self._reader.read(frame[name]) for name in names])
         if self._shape.tag:  # Ignition has a column for each type of value
-            best = np.isfinite(values) * 2 + np.isinf(values)
+            best = np.isfinite(values) * 2 + np.isinf(values)  # a number, else BAD, else ABSENT
             values, names = np.take_along_axis(values, best.argmax(1)[:, None], 1), names[:1]
         for quality, columns in self._qualities:
             values[np.ix_(quality.is_bad(frame), np.isin(names, columns))] = BAD
@@ -141,7 +141,7 @@ class SignalTable:
             elif given[column] or not name.startswith(UNNAMED.format("")):
                 unusable.append(name)
         if not kept:
-            raise WheeltapError("it has no columns of numbers: check the file, and --ignore")
+            raise WheeltapError(_NO_NUMBERS)
         if unusable and not self._naming.known:
             self._notes.append(f"Left out {some_names(unusable)}, for lack of numbers.")
         values = (

@@ -1,5 +1,6 @@
 """Spreadsheets."""
 
+import logging
 from functools import partial
 
 import fastexcel
@@ -10,6 +11,8 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.tables.header import HEAD_ROWS, find_header
 
 _NOTES_SHARE = 0.2  # a sheet with this share of the largest one's cells is data too
+
+logging.getLogger("fastexcel").setLevel(logging.ERROR)  # it warns of each empty column
 
 
 def read_workbook(content: bytes, sheet: str | None, notes: list[str]) -> pl.DataFrame:

@@ -150,6 +150,17 @@ def test_a_labelled_table_is_records_in_the_order_of_the_file(read):
     assert dataset.labels.tolist() == ["Normal", "DoS", "DoS"]
 
 
+def test_a_label_is_one_class_however_its_letters_are_encoded(read):
+    labels = read("dur,class", "0.5,Störung", "1.5,sto\u0308rung", label="class").labels
+    assert labels.tolist() == ["Störung"] * 2
+
+
+def test_a_message_spells_a_tag_so_that_it_can_be_copied(read):
+    with pytest.raises(WheeltapError) as error:
+        read(r"time,\\PI\flow", "2026-01-22 08:00,1", label="flow")
+    assert r"(nearest: '\\PI\flow')" in str(error.value)
+
+
 def test_a_row_without_a_label_is_not_taken_as_normal_where_others_say_normal(read):
     with pytest.raises(WheeltapError, match="no label in 'class'"):
         read("dur,class", "0.5,normal", "1.5,", label="class")
