@@ -137,10 +137,14 @@ def test_a_configuration_file_runs_many_assets(broker, plant, pump_model, tmp_pa
     config = tmp_path / "agent.toml"
     assets = (f'[[assets]]\nname = "p{n}"\ntopics = ["plant/p{n}"]\n' for n in range(3))
     config.write_text(f"model = {json.dumps(str(pump_model))}\n" + "".join(assets))
-    with Agent(tmp_path / "agent", broker.url, "--config", config, WHEELTAP_PREFIX="wheeltap/x"):
+    options = "--config", config, "--where", "line=2"
+    with Agent(tmp_path / "agent", broker.url, *options, WHEELTAP_PREFIX="wheeltap/x"):
         eventually(lambda: plant.payloads("wheeltap/x/assets/p2/state"))
-        send(plant, new_pump().samples(30), "plant/p1")
-        eventually(lambda: plant.json("wheeltap/x/assets/p1/state")[-1]["scored"] == 30)
+        samples = new_pump().samples(60)
+        send(
+            plant, [each | {"line": str(1 + n // 30)} for n, each in enumerate(samples)], "plant/p1"
+        )
+        assert latest_state(plant, "p1", "wheeltap/x", received=60)["scored"] == 30
         assert plant.json("wheeltap/x/assets/p0/state")[-1]["received"] == 0
 
 
@@ -157,6 +161,7 @@ def test_a_second_agent_cannot_share_the_state_folder(agent):
         ("--model MODEL --topic t --asset a/b", "cannot name an asset"),
         ("--model MODEL --topic t --broker localhost", "the broker is not a URL"),
         ("--topic t --asset pump", "give one with --model"),
+        ("--server 127.0.0.1:1 --timezone Europe/Berlin", "a server gives an agent its assets"),
         ("--server 127.0.0.1:1", "has not joined a server"),
         ("--server 127.0.0.1:1 --token wt1.abcd", "token is incomplete"),
     ],

@@ -64,12 +64,13 @@ def run(
     monitor = Address.parse(metrics, _METRICS_PORT) if metrics else None
     tables = launch.asset_tables(config) if config else []
     if topic or follow:
-        inputs = {"topics": topic or [], "follow": follow or [], "payload": payload}
+        inputs = {"topics": topic or [], "follow": follow or []}
         tables.append({"name": asset or launch.default_name(topic or [], model), **inputs})
-    if server and (model or tables):
+    tables = [{"payload": payload} | table for table in tables]
+    if server and (model or tables or payload != PayloadOptions()):
         raise WheeltapError(
-            "a server gives an agent its assets and models: leave out --model, --topic and "
-            "--follow, or leave out --server"
+            "a server gives an agent its assets and models: leave out --server, or else --model, "
+            "--topic, --follow and payload options such as --timezone"
         )
     if (topic or follow) and not model:
         raise WheeltapError(f"{tables[-1]['name']} has no model: give one with --model")

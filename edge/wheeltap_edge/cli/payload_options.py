@@ -31,11 +31,11 @@ Rebirth = Annotated[
 
 
 def gather(
-    rename: list[str] | None = None,
-    where: list[str] | None = None,
-    timezone: str | None = None,
-    hold: bool = False,
-    rebirth: bool = False,
+    rename: Rename = None,
+    where: Where = None,
+    timezone: Timezone = None,
+    hold: Hold = False,
+    rebirth: Rebirth = False,
 ) -> PayloadOptions:
     return PayloadOptions(
         rename=pairs(rename, "--rename"),

@@ -102,6 +102,7 @@ def forget(
     model: ModelPath,
     regime: Annotated[str, Option(metavar="NAME", help="The regime that is no longer normal.")],
     out: ModelOut,
+    config: Config = None,
 ) -> None:
     """Remove one regime from a model."""
     from wheeltap_server.cli import display
@@ -214,9 +215,8 @@ def _refuse_other_signals(dataset: "Dataset", manifest: Manifest) -> None:
     """A user who brings a new sensor should hear that the model cannot take it up."""
     names, known = getattr(dataset.readings, "names", ()), manifest.spec.names
     unused = getattr(manifest.spec, "unused", ())  # had no readings in training
-    if (extra := [name for name in names if name not in (*known, *unused)]) and set(known) <= set(
-        names
-    ):
+    extra = [name for name in names if name not in (*known, *unused)]
+    if extra and set(known) <= set(names):
         raise WheeltapError(
             f"{dataset.name} has {some_names(extra)}, which the model does not know: "
             "leave them out with --ignore, or train a new model on all the signals"

@@ -45,6 +45,10 @@ class Assets:
         self.records = store.documents("asset", str, AssetRecord)
         # An agent may still hold incidents of an asset that has since left it.
         self._owners = store.documents("owners", str, frozenset[str])
+        self._index_owners()
+        store.after_rollback.append(self._index_owners)
+
+    def _index_owners(self) -> None:
         self._ever_owned: defaultdict[str, set[str]] = defaultdict(set)
         for asset, agents in self._owners.items():
             for agent in agents:

@@ -1,10 +1,10 @@
 """The server's database. Only the event loop's thread uses it, so a transaction is never shared."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
@@ -57,7 +57,7 @@ T = TypeVar("T")
 class Store:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._caches: list[Documents[Any, Any]] = []
+        self.after_rollback: list[Callable[[], None]] = []  # to mend what is kept in memory
         path.touch(0o600)
         self._connection = sqlite3.connect(path)
         try:
@@ -78,7 +78,7 @@ class Store:
 
     def documents(self, kind: str, key: type[K], body: type[T]) -> "Documents[K, T]":
         documents = Documents[K, T](self, kind, body)
-        self._caches.append(documents)
+        self.after_rollback.append(documents.reload)
         return documents
 
     @contextmanager
@@ -90,8 +90,8 @@ class Store:
                 yield
         except BaseException as error:
             if self._connection.total_changes != changes:
-                for cache in self._caches:
-                    cache.reload()
+                for reload in self.after_rollback:
+                    reload()
             if isinstance(error, sqlite3.OperationalError):
                 raise WheeltapError(
                     f"the server cannot write {self._path} ({error}): check its disk"

@@ -9,6 +9,7 @@ from tests.support.signal_models import one_regime, two_regimes
 from tests.support.staged_fleet import add_asset, add_version, connect_agent, incident, report
 from tests.support.stand_in import health_of, state_of
 from wheeltap_proto.assets import AssetConfig
+from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.payloads import PayloadOptions
 from wheeltap_proto.times import wall_time
 from wheeltap_server.api import operations as ops
@@ -42,6 +43,34 @@ def view(fleet, name):
     return get_asset(fleet, ops.GetAsset(name), "test")
 
 
+def uploaded(fleet, **options):
+    async def content():
+        yield b"time,flow"
+
+    upload = ops.UploadedFile(asyncio.run(fleet.uploads.receive(content())), "march.csv")
+    return ops.Files((upload,), TableOptions(**options))
+
+
+def test_an_asset_can_be_added_again_only_after_its_history_failed(fleet):
+    def add():
+        entry = ops.AssetEntry(AssetConfig(name="pump", topics=("t",)), "gateway", uploaded(fleet))
+        return apply_assets(fleet, ops.ApplyAssets((entry,), only_new=True), "test")
+
+    [job] = add()
+    with pytest.raises(WheeltapError, match="an asset pump already"):
+        add()
+    fleet.jobs.finish(job.id, state="failed", error="it is not utf-8 text")
+    assert [each.state for each in add()] == ["queued"]
+
+
+def test_a_refused_change_gives_an_agent_no_right_to_an_asset(fleet):
+    sound, unsound = (AssetConfig(name=n, topics=(t,)) for n, t in (("a", "t"), ("b", "#/t")))
+    entries = ops.AssetEntry(sound, "gateway"), ops.AssetEntry(unsound, "gateway")
+    with pytest.raises(WheeltapError, match="not a topic filter"), fleet.store.transaction():
+        apply_assets(fleet, ops.ApplyAssets(entries), "test")
+    assert not fleet.assets.ever_on("gateway")
+
+
 def test_matches_follow_their_pattern_unless_changed_by_name(fleet):
     apply(fleet, "fan-{asset}", "fans/{asset}/#")
     found = [state_of(f"fan-{level}", member_of=("fan-{asset}", level)) for level in "12"]
@@ -68,13 +97,9 @@ def test_an_asset_whose_first_training_was_cancelled_says_so(fleet):
 
 
 def test_later_files_are_read_as_the_assets_messages_are(fleet):
-    async def content():
-        yield b"time,flow"
-
     payload = PayloadOptions(timezone="Europe/Berlin", rename={"FT1": "flow"})
     apply(fleet, "pump", "pump", payload=payload)
-    upload = ops.UploadedFile(asyncio.run(fleet.uploads.receive(content())), "march.csv")
-    job = train(fleet, ops.Train("pump", ops.Files((upload,), TableOptions(ignore=("id",)))), "ana")
+    job = train(fleet, ops.Train("pump", uploaded(fleet, ignore=("id",))), "ana")
     task = asyncio.run(Runner(fleet)._task(fleet.jobs.records[job.id], None))
     assert task.table == TableOptions(
         timezone="Europe/Berlin", rename={"FT1": "flow"}, ignore=("id",)

@@ -81,7 +81,8 @@ def _cell(value: object) -> str:
 
 def describe_job(job: JobView) -> str:
     outcome = f"version {job.version}" if job.version else job.error or job.stage
-    return f"job {job.id} ({job.action} {job.asset}) is {job.state}{outcome and ': '}{outcome}"
+    state = "failed" if job.state == "failed" else f"is {job.state}"
+    return f"job {job.id} ({job.action} {job.asset}) {state}{outcome and ': '}{outcome}"
 
 
 def report_job(client: "Client", job: JobView, wait: bool, as_json: bool) -> None:

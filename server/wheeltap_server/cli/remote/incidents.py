@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from wheeltap_edge.cli.command import new_app
+from wheeltap_edge.names import counted
 from wheeltap_proto.atomic import replacing
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.incident import IncidentKind, IncidentState
@@ -79,7 +80,7 @@ def export(
         while page := list(islice(incidents, ops.MAX_PAGE)):
             file.write(exporter.lines(page))
             count += len(page)
-    tell(count, json, f"wrote {count} incidents to {out}")
+    tell(count, json, f"wrote {counted(count, 'incident')} to {out}")
 
 
 @app.command()

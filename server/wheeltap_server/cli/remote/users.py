@@ -12,11 +12,7 @@ from wheeltap_server.cli.remote.common import Data, Json, connect, tabulate, tel
 app = new_app("Let people into the console, and programs into its API.")
 
 User = Annotated[str, Argument(metavar="USER")]
-PasswordFile = Annotated[
-    Path | None,
-    # WHEELTAP_PASSWORD_FILE may be set for a broker.
-    Option("--password-file", envvar="WHEELTAP_USER_PASSWORD_FILE", help="Holds their password."),
-]
+PasswordFile = Annotated[Path | None, Option("--password-file", help="Holds their password.")]
 ValidFor = Annotated[str, Option("--valid-for", help="How long it can be used.")]
 
 _ROLE_HELP = "A viewer can change nothing."

@@ -31,11 +31,8 @@ def apply_assets(fleet: Fleet, command: ops.ApplyAssets, actor: str) -> list[Job
     for name, count in Counter(entry.config.name for entry in command.assets).items():
         if count > 1:
             raise WheeltapError(f"{count} assets are named {name}: rename all but one")
-        if command.only_new and name in fleet.assets.records:
-            raise WheeltapError(
-                f"there is an asset {name} already: choose another name, "
-                "or change it with `wheeltap asset apply`"
-            )
+    if command.only_new:
+        _require_new(fleet, command.assets)
     jobs = []
     for entry in sorted(command.assets, key=lambda entry: entry.model_of is not None):
         record = _apply(fleet, entry)
@@ -56,6 +53,18 @@ def remove_asset(fleet: Fleet, command: ops.RemoveAsset, actor: str) -> None:
     for incident in fleet.incidents.open_on(record.name, record.agent):
         fleet.incidents.close(incident, "the asset was removed")
     prune(fleet)
+
+
+def _require_new(fleet: Fleet, entries: Iterable[ops.AssetEntry]) -> None:
+    """An asset whose history could not be learned may be added again, as with another option."""
+    failures = fleet.jobs.latest_failures()
+    for entry in entries:
+        known = fleet.assets.records.get(entry.config.name)
+        if known and not (entry.history and known.live is None and known.name in failures):
+            raise WheeltapError(
+                f"there is an asset {known.name} already: choose another name, "
+                "or change it with `wheeltap asset apply`"
+            )
 
 
 def _apply(fleet: Fleet, entry: ops.AssetEntry) -> AssetRecord:

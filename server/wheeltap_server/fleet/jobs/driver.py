@@ -18,9 +18,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from wheeltap_server.fleet.jobs.remote import Noticeboard, run_task
-from wheeltap_server.fleet.jobs.task import Failed, News, Order
-
-EMBEDDED = "local"
+from wheeltap_server.fleet.jobs.task import EMBEDDED, Failed, News, Order
 
 _BUSY_SECONDS = 0.1
 _IDLE_SECONDS = 2.0

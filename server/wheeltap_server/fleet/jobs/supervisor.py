@@ -19,7 +19,7 @@ import msgspec
 
 from wheeltap_edge.backoff import Backoff
 from wheeltap_server.fleet.jobs.spool import Spool
-from wheeltap_server.fleet.jobs.task import Failed, News, Order, Outcome, Task
+from wheeltap_server.fleet.jobs.task import EMBEDDED, Failed, News, Order, Outcome, Task
 from wheeltap_server.fleet.settings import Settings
 
 _START_SECONDS = 90
@@ -89,7 +89,7 @@ class Supervisor:
     async def _run_driver(self) -> str:
         # Ray keeps sockets here, whose paths may not pass 107 bytes.
         scratch = tempfile.mkdtemp(prefix="wt", dir="/tmp")
-        arguments = self._settings.ray or "local", str(self._settings.gpu_share), scratch
+        arguments = self._settings.ray or EMBEDDED, str(self._settings.gpu_share), scratch
         with (self._folder / "driver.log").open("wb") as errors:
             driver = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-m", "wheeltap_server.fleet.jobs.driver", *arguments),

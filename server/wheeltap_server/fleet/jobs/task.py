@@ -7,6 +7,8 @@ from wheeltap_proto.training import TrainOptions
 from wheeltap_server.api.views import JobAction
 from wheeltap_server.tables.options import TableOptions
 
+EMBEDDED = "local"  # the address at which Ray starts a cluster of its own
+
 
 class File(Struct, frozen=True):
     name: str
