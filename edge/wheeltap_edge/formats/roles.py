@@ -27,8 +27,8 @@ _NAMES = {
     Role.TAG: "tagname varname tagpath tag signal signalname metric variable field parameter "
     "pointname point sensor sensorname name displayname itemid item channel key "
     "nodeid tagid sensorid id",
-    Role.QUALITY: "qualitydetail opcquality quality qualitycode dataintegrity validity "
-    "isgood good q",
+    Role.QUALITY: "qualitydetail opcquality quality qualitycode dataquality dataintegrity "
+    "validity isgood good q",
     Role.STATUS: "statuscode status",
     Role.DEVICE: "asset assetid assetname device deviceid devicename machine machineid "
     "equipment equipmentid deveui",

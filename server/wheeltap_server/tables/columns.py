@@ -48,6 +48,9 @@ def find_times(
         return [(find_column(options.time, frame.columns, "--time"),)]
     names = [name for name in frame.columns if name not in spared]
     kinds = {name: kind for name in names if (kind := _kind_of_time(frame[name], options))}
+    # Whatever its name, a time of day completes dates that repeat. Otherwise it may be a duration.
+    if not any(kind == "day" and frame[n].is_duplicated().any() for n, kind in kinds.items()):
+        kinds = {n: kind for n, kind in kinds.items() if kind != "clock" or _says_time(n)}
     ranked = sorted(kinds, key=_rank)
     elapsed = [name for name in ranked if kinds[name] == "elapsed"]
     parts = match_names(_DATE_PARTS, names)
@@ -68,6 +71,10 @@ def _rank(name: str) -> float:
     return rank if role is Role.TIME else math.inf
 
 
+def _says_time(name: str) -> bool:
+    return _rank(name) < math.inf or bool(_TIME_WORD.search(name))
+
+
 def _kind_of_time(cells: pl.Series, options: TableOptions) -> _TimeKind | None:
     sample = cells.drop_nulls().head(_SAMPLED_ROWS)
     is_named = _rank(cells.name) < math.inf
@@ -75,7 +82,7 @@ def _kind_of_time(cells: pl.Series, options: TableOptions) -> _TimeKind | None:
     if text.is_empty() or not text.str.contains(r"\d").any():
         return None
     is_number = 2 * text.str.contains(r"^[-+]?[\d]*[.,]?\d*([eE][-+]?\d+)?$").sum() > len(text)
-    if is_number and not is_named and not _TIME_WORD.search(cells.name):
+    if is_number and not _says_time(cells.name):
         return None
     if "time" in cells.name.lower() and text.str.contains(r"^\d\d?\.\d\d\.\d\d$").all():
         return "clock"  # 18.05.30 would also pass for a date
@@ -84,7 +91,7 @@ def _kind_of_time(cells: pl.Series, options: TableOptions) -> _TimeKind | None:
     if 2 * np.sum(times < LATEST) <= len(sample):
         return "unreadable" if is_named and not is_doubtful(cells.name) else None
     if not stamps.has_dates or text.str.starts_with("1899-12-3").all():
-        return "clock" if is_named or _TIME_WORD.search(cells.name) else None
+        return "clock"
     if is_number:
         steps = np.diff(times)
         is_steady = len(steps) > 0 and max(np.mean(steps >= 0), np.mean(steps <= 0)) > 0.95

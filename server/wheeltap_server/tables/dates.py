@@ -34,9 +34,20 @@ _MONTHS = {
 _ZONE_HOURS = {
     **dict.fromkeys(("z", "utc", "gmt", "wet"), 0),
     **{"west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9, "aest": 10, "aedt": 11},
-    **{"edt": -4, "est": -5, "cdt": -5, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8},
+    **{
+        "mez": 1,
+        "mesz": 2,
+        "edt": -4,
+        "est": -5,
+        "cdt": -5,
+        "mdt": -6,
+        "mst": -7,
+        "pdt": -7,
+        "pst": -8,
+    },
 }
-_WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
+_ZONE_LIKE = r"^[a-z]{2,3}t$"  # CST, IST and BST each stand for several zones
+_PREFIX = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |l?dt#)"  # a weekday, or a PLC's type
 _MOMENT = (
     r"^(?:(?<a>[0-9]{1,4}|[a-zä]{3,9})(?<mark>[-/. ])[ ]?(?<b>[0-9]{1,2}|[a-zä]{3,9})[-/., ]{1,2}"
     r"(?<c>[0-9]{1,4})(?:$|[-t_, ]{1,3}))?"
@@ -58,6 +69,7 @@ class Stamps:
     by_order: dict[DateOrder, pl.Series]
     is_local: pl.Series | bool  # it names no zone
     has_dates: bool = True
+    unknown_zone: str | None = None
 
     @classmethod
     def plain(cls, times: pl.Series, *, is_local: bool) -> "Stamps":
@@ -89,7 +101,7 @@ def _parse_by_parts(texts: pl.Series) -> Stamps:
         texts.str.to_lowercase()
         .str.replace_all(r"\s+", " ")
         .str.strip_chars(" '")
-        .str.replace(_WEEKDAY, "")
+        .str.replace(_PREFIX, "")
         .str.replace(_YEAR_LAST, "$1 $3 $2")
         .str.replace(_COMPACT, "$1-$2-$3 $4:$5:$6$7")
         .str.replace(r"[ :]+$", "")
@@ -106,7 +118,9 @@ def _parse_by_parts(texts: pl.Series) -> Stamps:
     table = parts.select(
         **{str(order): time for order, time in read.items()}, local=offset.is_null()
     )
-    return Stamps({order: table[order] for order in ORDERS}, table["local"], has_dates)
+    unknown = parts["zone"].filter(table["local"] & parts["zone"].str.contains(_ZONE_LIKE))
+    by_order = {order: table[order] for order in ORDERS}
+    return Stamps(by_order, table["local"], has_dates, next(iter(unknown), None))
 
 
 def _number(part: str) -> pl.Expr:

@@ -12,6 +12,8 @@ from wheeltap_edge.formats.values import STATES
 from wheeltap_edge.readings import Times
 from wheeltap_server.tables.cells import as_text
 
+# With letters right behind it, a whole number may begin a tag, such as 10LAB20.
+_QUANTITY = r"^[-+]?([\d.,]+([eE][-+]?\d+)?( \S+|[%°].?)?|\d+[.,]\d+[^\d\s.,]\S{0,4})$"
 _REPEATING = 0.7  # with no more than this share of rows distinct, times repeat by design
 _ALTERNATING = 0.3  # of rows that differ from the one before
 
@@ -93,4 +95,4 @@ def _is_text(cells: pl.Series) -> bool:
     if cells.dtype.is_numeric():
         return False
     text = as_text(cells.drop_nulls().head(1000))
-    return 2 * text.str.contains(r"^[-+]?[\d.,]+([eE][-+]?\d+)?( \S+)?$").sum() < len(text)
+    return 2 * text.str.contains(_QUANTITY).sum() < len(text)

@@ -96,6 +96,11 @@ class TimeColumn:
             tags = None if series is None else series[is_local]
             if self._options.timezone:
                 times[is_local] = to_utc(times[is_local], tags, self._options.timezone, may_repeat)
+            elif unknown := next(filter(None, (part.unknown_zone for part in parts)), None):
+                raise WheeltapError(
+                    f"it is unclear which zone {unknown.upper()} is, in the column {self._name!r}: "
+                    "give the site's zone, like --timezone America/Chicago"
+                )
             elif not may_repeat:
                 refuse_repeated_hour(times[is_local], tags)
         if self._unit == SERIAL or (self._unit and times.max() < SMALLEST_EPOCH * SECOND):

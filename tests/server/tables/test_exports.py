@@ -2,6 +2,8 @@
 
 import pytest
 
+from wheeltap_edge.readings import BAD
+from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import to_iso
 
 EXPORTS = {
@@ -33,6 +35,9 @@ EXPORTS = {
         ";Date,Time,Millitm,Marker,flow,Sts_00\n"
         "01/22/2026,08:00:00,123,B,31.8,\n01/22/2026,08:01:00,118,,31.9,"
     ),
+    "a PLC's own times": "time,flow\nDT#2026-01-22-08:00:00,31.8\nDT#2026-01-22-08:01:00,31.9",
+    "Spanish headings": "Fecha;Hora;flow\n22/01/2026;08:00;31,8\n22/01/2026;08:01;31,9",
+    "a German zone": "Zeit;flow\n22.01.2026 09:00 MEZ;31,8\n22.01.2026 09:01 MEZ;31,9",
     "dots in the time of day": (
         "Date;Time;flow;;\n22/01/2026;08.00.00;31,8;;\n22/01/2026;08.01.00;31,9;;"
     ),
@@ -52,6 +57,26 @@ def test_an_export_needs_no_options(read, exporter):
     samples = read(EXPORTS[exporter]).readings
     assert (samples.names, samples.values.tolist()) == (("flow",), [[31.8], [31.9]])
     assert list(map(to_iso, samples.times)) == ["2026-01-22T08:00:00Z", "2026-01-22T08:01:00Z"]
+
+
+def test_a_unit_right_behind_each_number_makes_no_tag_of_it(read):
+    rows = (f"2026-01-22 08:0{n},5{n % 2}%,1{n % 2}.5A,{n}.5" for n in range(8))
+    samples = read("time,valve,amps,level", *rows).readings
+    assert samples.names == ("valve", "amps", "level")
+    assert samples.values[1].tolist() == [51, 11.5, 1.5]
+
+
+def test_a_historians_data_quality_counts(read):
+    rows = "flow,2026-01-22 08:00,31.8,Good", "flow,2026-01-22 08:01,0,Bad"
+    samples = read("Tagname,TimeStamp,Value,DataQuality", *rows).readings
+    assert samples.values.tolist() == [[31.8], [BAD]]
+
+
+def test_a_zone_with_several_meanings_is_not_taken_for_utc(read):
+    lines = "time,flow", "2026-01-22 02:00:00 CST,31.8"
+    with pytest.raises(WheeltapError, match="which zone CST is"):
+        read(*lines)
+    assert to_iso(read(*lines, timezone="America/Chicago").readings.times[0]).endswith("08:00:00Z")
 
 
 def test_a_table_of_flows_is_records_although_it_has_times(read):
