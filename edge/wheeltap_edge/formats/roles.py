@@ -26,7 +26,7 @@ _NAMES = {
     "reading wert",
     Role.TAG: "tagname varname tagpath tag signal signalname metric variable field parameter "
     "pointname point sensor sensorname name displayname itemid item channel key "
-    "nodeid tagid sensorid id",
+    "nodeid tagid tagindex sensorid id",
     Role.QUALITY: "qualitydetail opcquality quality qualitycode dataquality dataintegrity "
     "validity isgood good q",
     Role.STATUS: "statuscode status",

@@ -82,6 +82,8 @@ def _kind_of_time(cells: pl.Series, options: TableOptions) -> _TimeKind | None:
     if text.is_empty() or not text.str.contains(r"\d").any():
         return None
     is_number = 2 * text.str.contains(r"^[-+]?[\d]*[.,]?\d*([eE][-+]?\d+)?$").sum() > len(text)
+    if is_number and fold(cells.name) == "hour":
+        return "clock"
     if is_number and not _says_time(cells.name):
         return None
     if "time" in cells.name.lower() and text.str.contains(r"^\d\d?\.\d\d\.\d\d$").all():

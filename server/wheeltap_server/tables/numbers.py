@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from wheeltap_edge.formats.values import STATES
 from wheeltap_edge.readings import BAD, Floats
@@ -61,7 +62,7 @@ class NumberReader:
         tidy = _tidied(texts, mostly_odd=2 * len(odd) > cells.count())
         numbers = self._choose(tidy)
         if plain.is_in([0.0, 1.0]).all() and numbers.is_null().all():  # "Off" is no flow rate
-            numbers = tidy.str.to_lowercase().replace_strict(STATES, default=None)
+            numbers = _states(tidy)
         numbers = numbers.fill_null(BAD).set(tidy == "", None)
         return plain.fill_null(cells.replace_strict(texts, numbers, default=None))
 
@@ -87,6 +88,19 @@ class NumberReader:
         if (comma.is_not_null() & point.is_null()).any():
             marks.add("comma")
         return point, comma
+
+
+def read_tag_states(cells: pl.Series, values: Floats, tags: NDArray[np.int32]) -> None:
+    """In a long table, fill in words like ON for each tag whose numbers are all 0 or 1."""
+    if cells.dtype != pl.String or not (is_bad := values == BAD).any():
+        return
+    is_analog = np.bincount(tags, np.isfinite(values) & (values != 0) & (values != 1)) > 0
+    rows = np.flatnonzero(is_bad & ~is_analog[tags])
+    values[rows] = _states(cells.gather(rows).str.strip_chars()).fill_null(BAD).to_numpy()
+
+
+def _states(texts: pl.Series) -> pl.Series:
+    return texts.str.to_lowercase().replace_strict(STATES, default=None, return_dtype=pl.Float64)
 
 
 def _where_like(texts: pl.Series, pattern: str) -> pl.Series:

@@ -94,5 +94,5 @@ def _is_state(cells: pl.Series) -> bool:
 def _is_text(cells: pl.Series) -> bool:
     if cells.dtype.is_numeric():
         return False
-    text = as_text(cells.drop_nulls().head(1000))
+    text = as_text(cells.drop_nulls().head(1000).unique())  # so that many a NULL counts once
     return 2 * text.str.contains(_QUANTITY).sum() < len(text)

@@ -17,7 +17,7 @@ from wheeltap_server.tables.header import UNNAMED
 from wheeltap_server.tables.labels import LabelColumn
 from wheeltap_server.tables.layout import Layout, Naming
 from wheeltap_server.tables.merging import Merged, merge, merge_labels, only
-from wheeltap_server.tables.numbers import NumberReader
+from wheeltap_server.tables.numbers import NumberReader, read_tag_states
 from wheeltap_server.tables.quality import Quality, find_qualities
 from wheeltap_server.tables.shapes import are_side_by_side, find_shape
 from wheeltap_server.tables.times import Dated, TimeColumn
@@ -86,6 +86,8 @@ class SignalTable:
         is_named_tags = self._shape.tag is not None and not self._shape.is_guess
         if series is not None and not is_named_tags and not are_side_by_side(times, series):
             series = None
+        if series is not None and self._shape.is_guess:
+            self._notes.append(f"Took {self._shape.tag!r} for names of tags; or else --ignore it.")
         merged = merge(times, values, series, self._notes)
         labels = (
             merge_labels(self._label.settle(self._notes, is_readable), merged)
@@ -101,6 +103,7 @@ class SignalTable:
         if self._shape.tag:  # Ignition has a column for each type of value
             best = np.isfinite(values) * 2 + np.isinf(values)  # a number, else BAD, else ABSENT
             values, names = np.take_along_axis(values, best.argmax(1)[:, None], 1), names[:1]
+            read_tag_states(frame[names[0]], values[:, 0], self._codes[-1])
         for quality, columns in self._qualities:
             values[np.ix_(quality.is_bad(frame), np.isin(names, columns))] = BAD
         return values

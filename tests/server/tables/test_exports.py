@@ -66,6 +66,27 @@ def test_a_unit_right_behind_each_number_makes_no_tag_of_it(read):
     assert samples.values[1].tolist() == [51, 11.5, 1.5]
 
 
+def test_in_a_long_table_states_are_numbers_only_for_tags_of_states(read):
+    cells = "flow,31.8", "pump,Running", "flow,Off", "pump,Stopped"
+    rows = (f"2026-01-22 08:0{n // 2},{cell}" for n, cell in enumerate(cells))
+    assert read("time,tag,value", *rows).readings.values.tolist() == [[31.8, 1], [BAD, 0]]
+
+
+def test_tags_may_go_by_their_index(read):
+    rows = (f"2026-01-22 08:0{n // 2},{n % 2},{n}.5" for n in range(4))
+    assert read("DateAndTime,TagIndex,Val", *rows).readings.names == ("0", "1")
+
+
+def test_a_signal_that_is_mostly_null_names_no_tags(read):
+    rows = (f"2026-01-22 08:{n:02},31.{n},{'NULL' if n % 4 else n / 8}" for n in range(40))
+    assert read("time,flow,lab", *rows).readings.names == ("flow", "lab")
+
+
+def test_a_date_and_the_number_of_its_hour(read):
+    times = read("Date,Hour,flow", "2026-01-22,23,31.8", "2026-01-22,24,31.9").readings.times
+    assert list(map(to_iso, times)) == ["2026-01-22T23:00:00Z", "2026-01-23T00:00:00Z"]
+
+
 def test_a_historians_data_quality_counts(read):
     rows = "flow,2026-01-22 08:00,31.8,Good", "flow,2026-01-22 08:01,0,Bad"
     samples = read("Tagname,TimeStamp,Value,DataQuality", *rows).readings
