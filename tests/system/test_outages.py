@@ -13,6 +13,7 @@ from tests.support.pump import assert_catches_a_fault, new_pump, send, wait_for_
 from tests.support.relay import Relay
 from tests.support.waiting import eventually, free_port
 from wheeltap_proto.model import Model
+from wheeltap_proto.times import DAY
 from wheeltap_server.api import operations as ops
 
 
@@ -89,6 +90,7 @@ def test_an_incident_stays_open_through_a_restart_but_not_past_the_agents_memory
         return server.perform(ops.GetIncident(incident.id)).state == "open"
 
     pump = new_pump()
+    pump.time += DAY  # or its incident would be a repeat of another test's
     send(plant, with_faults(pump)[:260])
     [incident] = eventually(lambda: server.perform(ops.ListIncidents(kind="process", state="open")))
     agent.stop()
