@@ -107,7 +107,8 @@ class Liaison:
             self._unreadable = f"cannot follow the server's settings ({error}): upgrade this agent"
             return
         self._unreadable = None
-        # An asset never loses its model, so these were removed and added again without our hearing.
+        # The server never takes a model away. So an asset that comes without its model was removed
+        # and added again while the agent was away, and must leave first to start from nothing.
         modelled = {each.config.name for each in roster.running if each.model}
         kept = [each for each in assignment if each.model or each.config.name not in modelled]
         if len(kept) < len(assignment):

@@ -21,9 +21,9 @@ from wheeltap_server.fleet.allowance import MOST_CALLS, Allowance
 from wheeltap_server.fleet.authority import RefusedError, Subject
 from wheeltap_server.fleet.callers import Context, caller_of, seconds_left
 from wheeltap_server.fleet.fleet import Fleet
+from wheeltap_server.fleet.health_reports import HealthReports
 from wheeltap_server.fleet.intake import IncidentIntake
 from wheeltap_server.fleet.links import Link
-from wheeltap_server.fleet.reports import HealthReports
 
 _HELLO_SECONDS = 30
 _DISPLACED = "another machine connected with this agent's certificate: give each its own token"

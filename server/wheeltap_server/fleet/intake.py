@@ -70,7 +70,7 @@ class IncidentIntake:
                 self._fleet.incidents.record(agent, replace(incident, id=id_), quiet_until)
 
     def _stored_id(self, agent: str, asset: str, id_: str) -> str:
-        """Ids can be foreseen, so one agent could else change or hide another's incident."""
+        """Ids can be foreseen, so one that another agent or asset has is replaced by a new one."""
         while self._fleet.incidents.is_anothers(id_, agent, asset):
             id_ = hashlib.sha256(repr((id_, agent, asset)).encode()).hexdigest()[: len(id_)]
         return id_

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 def decoded(content: bytes, kind: type[T]) -> T | None:
     try:
         report = msgspec.json.decode(content, type=kind)
-        # JSON's integers have no bound. MessagePack's have the one that the rest counts on.
+        # This refuses integers past 64 bits, which JSON allows and SQLite and metrics do not.
         msgspec.msgpack.encode(report)
     except (msgspec.DecodeError, ValueError, OverflowError, RecursionError):
         return None

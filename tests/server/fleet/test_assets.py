@@ -18,11 +18,11 @@ from wheeltap_server.fleet.handlers.feedback import accept_incident, train
 from wheeltap_server.fleet.handlers.incidents import close_incident
 from wheeltap_server.fleet.handlers.jobs import cancel_job
 from wheeltap_server.fleet.handlers.rollout import set_shadow
+from wheeltap_server.fleet.health_reports import HealthReports
 from wheeltap_server.fleet.intake import IncidentIntake
 from wheeltap_server.fleet.jobs.runner import Runner
 from wheeltap_server.fleet.jobs.task import Trained
 from wheeltap_server.fleet.lineages import Packaged
-from wheeltap_server.fleet.reports import HealthReports
 from wheeltap_server.tables.options import TableOptions
 
 

@@ -14,7 +14,7 @@ from wheeltap_proto.training import TrainOptions
 from wheeltap_server.api import operations as ops
 from wheeltap_server.cli.asset_file import read_asset_file
 from wheeltap_server.cli.options import table_options, train_options
-from wheeltap_server.cli.remote import common
+from wheeltap_server.cli.remote import common, waiting
 from wheeltap_server.cli.remote.common import Asset, Data, Json, Wait, connect, tabulate, tell
 from wheeltap_server.tables.options import TableOptions
 
@@ -147,7 +147,7 @@ def accept(
     client = connect(data)
     uploaded, span = client.upload_all(files, table), ops.Span(start, end)
     job = client.perform(ops.AcceptRows(asset, uploaded, span, regime, shadow, force))
-    common.report_job(client, job, wait, json)
+    waiting.report_job(client, job, wait, json)
 
 
 @app.command()
@@ -185,9 +185,9 @@ def _apply(
     names = [entry.config.name for entry in entries]
     jobs = client.perform(ops.ApplyAssets(tuple(entries), only_new))
     if wait:
-        jobs = common.wait_for_jobs(client, jobs)
+        jobs = waiting.wait_for_jobs(client, jobs)
         failed = {job.asset for job in jobs if job.state != "done"}
-        common.wait_until_deployed(client, [name for name in names if name not in failed])
-        common.require_success(jobs)
+        waiting.wait_until_deployed(client, [name for name in names if name not in failed])
+        waiting.require_success(jobs)
     saved = f"saved {names[0]}" if len(names) == 1 else f"saved {len(names)} assets"
-    tell(jobs, as_json, saved, *map(common.describe_job, jobs))
+    tell(jobs, as_json, saved, *map(waiting.describe_job, jobs))

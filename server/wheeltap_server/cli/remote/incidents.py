@@ -14,8 +14,8 @@ from wheeltap_proto.incident import IncidentKind, IncidentState
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.export import EXPORTERS
 from wheeltap_server.api.views import IncidentView
-from wheeltap_server.cli.remote import common
-from wheeltap_server.cli.remote.common import Data, Json, connect, report_job, tabulate, tell
+from wheeltap_server.cli.remote import common, waiting
+from wheeltap_server.cli.remote.common import Data, Json, connect, tabulate, tell
 
 app = new_app("List incidents, and say what they were.")
 
@@ -112,7 +112,7 @@ def accept(
     """This is normal now: learn the incident's rows, and deploy the result."""
     client = connect(data)
     job = client.perform(ops.AcceptIncident(incident, regime, shadow, force))
-    report_job(client, job, wait, json)
+    waiting.report_job(client, job, wait, json)
 
 
 @app.command()

@@ -6,14 +6,8 @@ from typer import Argument, Option
 
 from wheeltap_edge.cli.command import new_app
 from wheeltap_server.api import operations as ops
-from wheeltap_server.cli.remote.common import (
-    Data,
-    Json,
-    Wait,
-    connect,
-    report_job,
-    tabulate,
-)
+from wheeltap_server.cli.remote import waiting
+from wheeltap_server.cli.remote.common import Data, Json, Wait, connect, tabulate
 
 app = new_app("Follow and cancel training jobs.")
 
@@ -48,11 +42,11 @@ def list_(
 def show(job: Job, wait: Wait = False, data: Data = None, json: Json = False) -> None:
     """Show one job."""
     client = connect(data)
-    report_job(client, client.perform(ops.GetJob(job)), wait, json)
+    waiting.report_job(client, client.perform(ops.GetJob(job)), wait, json)
 
 
 @app.command()
 def cancel(job: Job, data: Data = None, json: Json = False) -> None:
     """Stop a job. The live model stays."""
     client = connect(data)
-    report_job(client, client.perform(ops.CancelJob(job)), False, json)
+    waiting.report_job(client, client.perform(ops.CancelJob(job)), False, json)

@@ -10,7 +10,7 @@ from wheeltap_proto.atomic import write_atomically
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import VersionView
 from wheeltap_server.cli.options import table_options
-from wheeltap_server.cli.remote import common
+from wheeltap_server.cli.remote import common, waiting
 from wheeltap_server.cli.remote.common import Asset, Data, Json, Wait, connect, tabulate, tell
 from wheeltap_server.tables.options import TableOptions
 
@@ -55,7 +55,7 @@ def train(
     """Train a model from nothing: on files, or on the rows that the agent keeps."""
     client = connect(data)
     command = ops.Train(asset, client.upload_all(files, table), ops.Span(start, end), shadow, force)
-    common.report_job(client, client.perform(command), wait, json)
+    waiting.report_job(client, client.perform(command), wait, json)
 
 
 @app.command()
@@ -69,7 +69,7 @@ def forget(
 ) -> None:
     """Remove a regime, and deploy the result."""
     client = connect(data)
-    common.report_job(client, client.perform(ops.ForgetRegime(asset, regime, shadow)), wait, json)
+    waiting.report_job(client, client.perform(ops.ForgetRegime(asset, regime, shadow)), wait, json)
 
 
 @app.command()
@@ -133,7 +133,7 @@ def import_(
     client = connect(data)
     number = client.perform(ops.ImportModel(asset, client.upload(model), shadow))
     if wait:
-        common.wait_until_deployed(client, [asset])
+        waiting.wait_until_deployed(client, [asset])
     tell(number, json, f"{model} is version {number} of {asset}")
 
 
@@ -141,7 +141,7 @@ def _switch(command: ops.Promote | ops.RollBack, wait: bool, data: Path | None, 
     client = connect(data)
     changed = client.perform(command)
     if wait:
-        common.wait_until_deployed(client, changed)
+        waiting.wait_until_deployed(client, changed)
     live = client.perform(ops.GetAsset(command.asset)).model
     tell(changed, json, f"version {live} is live on {', '.join(changed)}")
 
