@@ -12,6 +12,7 @@ import torch
 from tests.benchmarks.signals import peers, sets
 from tests.benchmarks.signals.measuring import heading, pooled, row, trained, wheeltap
 from tests.support import plants
+from wheeltap_edge.detect import steadiness
 from wheeltap_proto.times import DAY, SECOND
 from wheeltap_server.backtest import backtest
 from wheeltap_server.learn.dataset import Dataset
@@ -27,7 +28,10 @@ ABLATIONS = {
     ),
     "no averaging": (expert, "window_sums", lambda rows: [0 * rows[expert.LONG :]] * 2),
     "no allowance for wander": (levels, "_WANDER", 0),
-    "no change view": (calibration, "_SHARPER", np.inf),
+    "no change view": (calibration, "_TRUST_IN_CHANGE", 0),
+    "no support from other signals": (calibration, "_SUPPORT", 0),
+    "no relief for calm signals": (calibration, "_HEADROOM", np.inf),
+    "no leaning on earlier rows": (steadiness, "_LEANING", 0),
     "no daily cycle": (levels, "_FEWEST_DAYS", np.inf),
     "no margin for short data": (threshold, "_EXTRAPOLATION", 0),
 }

@@ -19,9 +19,10 @@ class Graph:
         self._inputs = [entry.name for entry in self._session.get_inputs()]
         self._outputs = [entry.name for entry in self._session.get_outputs()]
 
-    def run(self, *inputs: NDArray[Any]) -> list[NDArray[Any]]:
+    def run(self, *inputs: NDArray[Any], only: list[str] | None = None) -> list[NDArray[Any]]:
+        """All the outputs, unless `only` names some."""
         feed = dict(zip(self._inputs, inputs, strict=True))
-        outputs: list[NDArray[Any]] = self._session.run(self._outputs, feed)
+        outputs: list[NDArray[Any]] = self._session.run(only or self._outputs, feed)
         return outputs
 
 

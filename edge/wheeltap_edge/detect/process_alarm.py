@@ -16,7 +16,7 @@ from wheeltap_proto.times import format_duration
 
 DELAY = 2  # rows over the threshold, so that a lone spike opens nothing
 HOLD = 4  # rows under the release close an incident
-RELEASE = 0.7
+RELEASE = 0.7  # of a row's own strength, which falls sooner than its score
 _UNEASY = 0.2  # what a row between the release and the threshold counts for
 
 _FIRST_REVIEW = 12  # rows after opening; each later review waits this many times as long
@@ -35,6 +35,7 @@ class AlarmState(Struct):
     latch: Latch = field(default_factory=lambda: Latch(DELAY, HOLD))
     incident: Incident | None = None  # as last reported
     peak: float = 0.0
+    strength: float = 0.0  # the most that was known when it was last reported
     age: int = 0
     review_at: int = _FIRST_REVIEW
     changeover: Changeover | None = None
@@ -73,16 +74,17 @@ class ProcessAlarm:
     def _step(
         self, stretch: Stretch, row: int, time: int, score: float, out: list[Incident]
     ) -> None:
-        state = self.state
+        state, strength = self.state, stretch.strength.item(row)
         if score > 1:
             state.peak = max(0 if state.latch.is_at_rest else state.peak, round(score, 3))
-        if not state.latch.flips(troubled=score > 1, calm=1 if score < RELEASE else _UNEASY):
+        if not state.latch.flips(troubled=score > 1, calm=1 if strength < RELEASE else _UNEASY):
             state.age += 1
             if state.incident and state.age >= state.review_at and score > _SEVERE * state.peak:
                 self._review(state.incident, self._window(stretch, row), stretch.expert, out)
         elif state.incident:
             self._close(time, out)
         else:
+            state.strength = strength
             self._open(self._window(stretch, row), stretch.expert, time, out)
 
     def _open(self, window: Inputs, expert: int, time: int, out: list[Incident]) -> None:
@@ -99,8 +101,8 @@ class ProcessAlarm:
         state, now = self.state, revised(was, **self._details(window, expert))
         state.review_at = state.age * _FIRST_REVIEW
         blamed_before, blamed_now = ({e.name for e in report.signals} for report in (was, now))
-        if blamed_now != blamed_before or state.peak > 2 * (was.peak_score or 0):
-            state.incident = now
+        if blamed_now != blamed_before or state.peak > 2 * state.strength:
+            state.incident, state.strength = now, max(state.strength, state.peak)
             out.append(now)
 
     def _close(self, time: int, out: list[Incident]) -> None:

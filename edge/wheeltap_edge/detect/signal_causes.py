@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from wheeltap_edge.detect.signal_features import Inputs
-from wheeltap_edge.detect.signal_scorer import Numbers, Scorer
+from wheeltap_edge.detect.signal_scorer import Scorer
 from wheeltap_edge.readings import Floats
 from wheeltap_proto.incident import Evidence
 
-_RELATION = 1  # the view of a signal against the others; the first is of its level
+_LEVEL, _RELATION, _CHANGE = range(3)  # the views of a signal
 _MAX_SIGNALS = 5
 _SUSPECTS = 4  # tried for each signal that is named
 _SUSPICIOUS = 0.3  # of the strongest evidence
@@ -19,11 +19,6 @@ _APART = 2.0  # spreads in some signal, for the way between two regimes to take 
 _OUT_OF_RANGE = 0.5  # of the level that alarms
 
 
-def by_view(columns: Numbers, signals: int) -> Numbers:
-    """(rows, columns) as (rows, views, signals)."""
-    return columns.reshape(len(columns), -1, signals)
-
-
 def expected_values(scorer: Scorer, window: Inputs, expert: int, blamed: Sequence[int]) -> Floats:
     """For the rows after the window's memory, in the user's units.
 
@@ -31,10 +26,13 @@ def expected_values(scorer: Scorer, window: Inputs, expert: int, blamed: Sequenc
     """
     spec, known = scorer.spec, scorer.spec.experts[expert]
     whole, scale = scorer.judge(window, expert), np.array(known.scale)
-    strength = by_view(whole.strength, len(scale))
-    is_related = strength[:, _RELATION] >= strength.max(1) / 2
-    view = np.where(is_related | (strength.max(1) <= 1), _RELATION, strength.argmax(1))
-    deviation = np.take_along_axis(by_view(whole.deviation, len(scale)), view[:, None], 1)[:, 0]
+    strongest = whole.by_view.max(1)
+    is_related = whole.by_view[:, _RELATION] >= strongest / 2
+    is_sound = strongest <= 1
+    is_sound[:, blamed] = False
+    view = np.where(is_related | is_sound, _RELATION, whole.by_view.argmax(1))
+    deviations = whole.deviation.reshape(whole.by_view.shape)
+    deviation = np.take_along_axis(deviations, view[:, None], 1)[:, 0]
     expected = window[spec.memory :, :-1] - deviation * scale
     if blamed:  # they must not take part in their own expectation
         rebuilt = scorer.judge(_without(window, *blamed), expert).rebuilt * scale + known.centre
@@ -52,11 +50,12 @@ def blame(scorer: Scorer, window: Inputs, expert: int) -> tuple[Evidence, ...]:
     hidden, strengths = window, dict[int, float]()
     judgement = scorer.judge(window, expert)
     while len(strengths) < _MAX_SIGNALS and (not strengths or judgement.strength.max() > 1):
-        strength = by_view(judgement.strength, len(names))[0].max(0)
+        # Of two signals that are equally far off, the one that has just moved is the news.
+        strength = judgement.by_view[0].max(0) + judgement.by_view[0, _CHANGE]
         strongest = np.argsort(-strength)[:_SUSPECTS].tolist()
         suspects = [at for at in strongest if strength[at] >= _SUSPICIOUS * strength.max()]
         trials = {suspect: scorer.judge(_without(hidden, suspect), expert) for suspect in suspects}
-        culprit = min(trials, key=lambda suspect: float(np.linalg.norm(trials[suspect].strength)))
+        culprit = min(trials, key=lambda suspect: float(np.linalg.norm(trials[suspect].by_view)))
         strengths[culprit] = float(strength[culprit])
         hidden, judgement = _without(hidden, culprit), trials[culprit]
 

@@ -17,6 +17,7 @@ from wheeltap_edge.detect.reports import Reporter
 from wheeltap_edge.detect.signal_causes import expected_values
 from wheeltap_edge.detect.signal_features import Features, FeatureState, Mask
 from wheeltap_edge.detect.signal_scorer import Scorer, ScorerState, Stretch
+from wheeltap_edge.detect.steadiness import Steadiness
 from wheeltap_edge.detect.timeline import NEVER
 from wheeltap_edge.readings import Floats, Readings, Samples, Texts, Times
 from wheeltap_proto.assets import AssetConfig
@@ -25,13 +26,12 @@ from wheeltap_proto.model import Model
 from wheeltap_proto.signal_spec import SignalSpec
 from wheeltap_proto.times import to_micros
 
-_FAINT = 1e-3  # a score is never zero, which could be mistaken for none
-
 
 class _Snapshot(msgspec.Struct):
     aligner: bytes
     features: FeatureState
     scorer: ScorerState
+    steadiness: Steadiness
     alarm: AlarmState
     trouble: TroubleState
     flat_values: bytes
@@ -47,6 +47,7 @@ class SignalDetector:
         self._features = Features(spec)
         self._flats = FlatSignals(spec)
         self._scorer = Scorer(spec, model.graph)
+        self._steadiness = Steadiness()
         reporter = Reporter(asset.name, model.version)
         self._alarm = ProcessAlarm(self._scorer, reporter)
         self._trouble = DataTrouble(spec, reporter)
@@ -92,6 +93,7 @@ class SignalDetector:
                 self._aligner.snapshot(),
                 self._features.state,
                 self._scorer.snapshot(),
+                self._steadiness,
                 self._alarm.state,
                 self._trouble.state,
                 self._flats.last.tobytes(),
@@ -104,6 +106,7 @@ class SignalDetector:
         self._aligner.restore(saved.aligner)
         self._scorer.restore(saved.scorer)
         self._features.state = saved.features
+        self._steadiness = saved.steadiness
         self._alarm.state = saved.alarm
         self._trouble.state = saved.trouble
         if saved.scorer.names == self._spec.names:
@@ -150,14 +153,13 @@ class SignalDetector:
         off: Mask | None,
         incidents: list[Incident],
     ) -> Scores:
-        judgement, known = stretch.judgement, self._spec.experts[stretch.expert]
-        score = judgement.strength.max(1, initial=_FAINT).astype(np.float64)
-        top_signal = self._names.take(judgement.strength.argmax(1), mode="wrap")
-        regime = _filled(len(score), known.regime)
+        strength, top_signal = stretch.strength, self._names.take(stretch.top_column, mode="wrap")
+        regime = _filled(len(strength), self._spec.experts[stretch.expert].regime)
         inputs = stretch.window[self._spec.memory :, :-1]
-        if math.isnan(inputs[:, 0].max()):  # only then can a row hold nothing
+        if math.isnan(sum(inputs[:, 0].tolist())):  # only then can a row hold nothing
             blind = np.isnan(inputs).all(1)
-            score[blind], top_signal[blind], regime[blind] = np.nan, "", ""
+            strength[blind], top_signal[blind], regime[blind] = np.nan, "", ""
+        score = np.array(self._steadiness.scores(strength.tolist()))
         was_open, reported = self._alarm.state.incident, len(incidents)
         anomaly = self._alarm.watch(stretch, times, score, off, incidents)
         observed = expected = None

@@ -1,7 +1,7 @@
 """Running a graph of signals over a stream: its recent rows, and the expert in charge."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -20,16 +20,19 @@ _WELCOME = 0.7  # and take it if they score it under this
 
 
 class Judgement(NamedTuple):
-    """The graph's outputs. Each view of the signals gives a column for each signal."""
+    """All that the graph says of some rows. A column is one view of one signal."""
 
-    strength: Numbers  # (rows, columns): evidence over the recent rows; 1.0 is the threshold
+    strength: Numbers  # (rows,): of the evidence over the recent rows; 1.0 is the threshold
+    top_column: NDArray[np.int64]  # (rows,)
+    by_column: Numbers  # (rows, columns): the strength of each alone
     evidence: Numbers  # (rows, columns): of this row alone, with its sign
     deviation: Numbers  # (rows, columns): observed less expected, in the expert's units
     rebuilt: Numbers  # (rows, signals): what the VAE makes of the row, in those units
-    leads: Numbers | None = None  # (rows, experts): over 1.0, that expert should take over
 
-    def first(self, rows: int) -> "Judgement":
-        return Judgement(*(part[:rows] for part in self[:4]))
+    @property
+    def by_view(self) -> Numbers:
+        """The columns' strengths as (rows, views, signals)."""
+        return self.by_column.reshape(len(self.rebuilt), -1, self.rebuilt.shape[1])
 
 
 class Stretch(NamedTuple):
@@ -38,7 +41,8 @@ class Stretch(NamedTuple):
     rows: slice
     expert: int
     window: Inputs  # the graph's memory, then these rows
-    judgement: Judgement
+    strength: Numbers
+    top_column: NDArray[np.int64]
 
 
 class ScorerState(Struct):
@@ -55,12 +59,15 @@ class Scorer:
         self._graph = Graph(graph)
         self._block = max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // len(spec.names))
         self._nothing = self._past = absent(spec.memory, len(spec.names))
+        self._has_rivals = len(spec.experts) > 1
+        # With leads over 1.0, (rows, experts), the router proposes that another expert take over.
+        self._brief = ["strength", "top_column", *["evidence", "leads"] * self._has_rivals]
         self.expert = 0
 
     def judge(self, window: Inputs, expert: int) -> Judgement:
-        memory = self.spec.memory
-        choice = [np.array([expert])] if len(self.spec.experts) > 1 else []
-        return Judgement(*self._graph.run(window[:memory], window[memory:], *choice))
+        rows = len(window) - self.spec.memory
+        outputs = self._run(window, expert, [*Judgement._fields])
+        return Judgement(*(part[len(part) - rows :] for part in outputs))
 
     def judge_apart(self, rows: Inputs, expert: int) -> Numbers:
         """The evidence of rows that have no past, in the views that need none."""
@@ -75,15 +82,17 @@ class Scorer:
                 window = np.concatenate(
                     [self._past, inputs[start : min(stop, start + self._block)]]
                 )
-                judgement, expert = self.judge(window, self.expert), self.expert
-                rows = len(judgement.strength)
-                if turn := self._turn(window, judgement, skip=int(handed_over == start)):
+                expert = self.expert
+                strength, top_column, *rivalry = self._run(window, expert, self._brief)
+                rows, skip = len(strength), int(handed_over == start)
+                if turn := rivalry and self._turn(window, strength, *rivalry, skip=skip):
                     rows, self.expert = turn
-                    window, judgement = window[: self.spec.memory + rows], judgement.first(rows)
+                    window = window[: self.spec.memory + rows]
+                    strength, top_column = strength[:rows], top_column[:rows]
                     handed_over = start + rows
                 self._past = self._nothing if turn else window[rows:].copy()
                 if rows:
-                    yield Stretch(slice(start, start + rows), expert, window, judgement)
+                    yield Stretch(slice(start, start + rows), expert, window, strength, top_column)
                 start += rows
             if stop < len(inputs):
                 self._past = self._nothing
@@ -102,17 +111,22 @@ class Scorer:
         self._past = np.concatenate([self._nothing, past])[-spec.memory :]
         self._past[:, :-1] += np.subtract(saved.origin, spec.origin)
 
-    def _turn(self, window: Inputs, judgement: Judgement, skip: int) -> tuple[int, int] | None:
+    def _run(self, window: Inputs, expert: int, outputs: list[str]) -> list[NDArray[Any]]:
+        choice = [np.array([expert])] if self._has_rivals else []
+        return self._graph.run(window, *choice, only=outputs)
+
+    def _turn(
+        self, window: Inputs, strength: Numbers, evidence: Numbers, leads: Numbers, *, skip: int
+    ) -> tuple[int, int] | None:
         """The first row, past `skip`, at which another expert takes over, and which one.
 
         The router only proposes. An expert never hands over to one that finds the row stranger.
         """
-        if judgement.leads is None or max(judgement.leads.max(), judgement.strength.max()) <= 1:
+        if max(leads.max(), strength.max()) <= 1:
             return None
-        leads = judgement.leads.copy()
         leads[:, self.expert] = -np.inf
         rank = np.argsort(np.argsort(-leads))
-        own = np.abs(judgement.evidence[:, : 2 * len(self.spec.names)]).max(1, keepdims=True)
+        own = np.abs(evidence[-len(leads) :, : 2 * len(self.spec.names)]).max(1, keepdims=True)
         # What each expert must score under, to take each row.
         bars = _WELCOME * ((own > 1) & (rank < _RUNNERS_UP) & np.isfinite(leads))
         bars = np.where((rank == 0) & (leads > 1), own, bars)

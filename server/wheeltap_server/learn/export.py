@@ -23,16 +23,18 @@ def export(
     outputs: Sequence[str],
     *,
     whole: Collection[str] = (),
+    memory: int = 0,
 ) -> bytes:
     """Export `network`, which maps the example's tensors to a tuple.
 
     Rows come first in each of them, except in the inputs named as `whole`, whose shape is fixed.
+    The network reads `memory` rows before the first that it judges.
     """
     network = copy.deepcopy(network).cpu().eval()
 
     def batch(rows: int) -> tuple[Tensor, ...]:
         return tuple(
-            (tensor if name in whole else tensor[torch.arange(rows) % len(tensor)]).cpu()
+            (tensor if name in whole else tensor[torch.arange(memory + rows) % len(tensor)]).cpu()
             for name, tensor in example.items()
         )
 
@@ -46,7 +48,7 @@ def export(
             buffer,  # type: ignore[arg-type]
             input_names=list(example),
             output_names=list(outputs),
-            dynamic_axes={name: {0: "rows"} for name in [*example, *outputs] if name not in whole},
+            dynamic_axes={name: {0: name} for name in [*example, *outputs] if name not in whole},
             opset_version=_OPSET,
             dynamo=False,
         )

@@ -13,6 +13,7 @@ from wheeltap_proto.signal_spec import SignalSpec
 from wheeltap_server.learn.progress import Advance, Progress
 from wheeltap_server.learn.signals import levels, relations
 from wheeltap_server.learn.signals.expert import (
+    BASELINES,
     CHANGE,
     LEVEL,
     LONG,
@@ -20,7 +21,6 @@ from wheeltap_server.learn.signals.expert import (
     RELATION,
     WINDOWS,
     Expert,
-    Uses,
     window_sums,
 )
 from wheeltap_server.learn.signals.folds import FOLDS, fit_folds, fold_of
@@ -34,8 +34,16 @@ _SPREADS = 3.5  # a tolerance is at least this many, as a short history has no q
 _MOST_WEIGHT = 0.6  # of one row in a sum; more would let a lone spike alarm
 _CHANCE = 0.3  # of a signal's variance, left unexplained
 _FLOOR = 2e-3  # of a signal's variance
-_SHARPER = 2.0  # than the other views, for a signal's change to be watched
-_TRUST_IN_CHANGE = 0.65  # a signal that has not shown its range has not shown its pace either
+_SHARPER = 2.0  # than the other views is the change of a slow signal
+_TRUST_IN_CHANGE = 0.75  # a signal that has not shown its range has not shown its pace either
+_NOTABLE = 1.5  # tolerances; signals that stray further support each other
+_SUPPORT = 3.0
+_VOICES = (
+    1.0,
+    0.0,
+    1.35,
+)  # of each view. One large fault upsets every relation, so they have none.
+_HEADROOM = 7.0  # times its own highest strength, at which a column alarms whatever the others did
 
 
 class Fitted(NamedTuple):
@@ -43,6 +51,7 @@ class Fitted(NamedTuple):
     constant: Tensor  # for each signal
     wild_cells: int
     bad_stretches: int
+    threshold: float  # in tolerances
 
 
 @torch.no_grad()
@@ -59,13 +68,13 @@ def fit_expert(
     with torch.enable_grad():
         experts = fit_folds(blank, sample[:, :-1], f"learning {series.name}", progress, device)
     progress(Advance("calibrating", 0, {}))
-    outliers = _calibrate(experts, series, constant, spec).outliers
-    if outliers:  # they widened the tolerances too
+    threshold = _calibrate(experts, series, constant, spec)
+    if outliers := threshold.outliers:  # they widened the tolerances too
         for row in outliers:
             series.values[max(0, row - LONG) : row + LONG] = np.nan
-        _calibrate(experts, series, constant, spec)
+        threshold = _calibrate(experts, series, constant, spec)
     progress(Advance("calibrating", 1, {}))
-    return Fitted(experts[-1], constant, wild_cells, len(outliers))
+    return Fitted(experts[-1], constant, wild_cells, len(outliers), threshold.value)
 
 
 def _calibrate(
@@ -85,24 +94,23 @@ def _blank_wild_values(series: Series) -> int:
 
 
 def _set_tolerances(experts: Sequence[Expert], sample: Tensor, constant: Tensor) -> None:
-    final, uses = experts[-1], Uses(daily=experts[-1].uses.daily)
+    final = experts[-1]
     scaled, missing = final.standardise(sample[:, :-1])
     has_value = missing.amin(1) == 0
-    level = _deviations([final], sample, uses._replace(change=False))[:, LEVEL]
-    wander = levels.wander_of(level)
+    wander = levels.wander_of(_deviations([final], sample)[:, LEVEL])
     free = torch.minimum(wander, relations.own_wander(scaled, missing)) + constant
     for fold, expert in enumerate(experts):
         seen = has_value & (fold_of(len(sample)) != fold)
         relations.set_relations(expert, scaled[seen], missing[seen], free)
 
-    unseen = _deviations(experts[:FOLDS], sample, uses)
+    unseen = _deviations(experts[:FOLDS], sample)
     drift = levels.wander_of(unseen[:, RELATION])
     rounding = relations.NOISE_FLOOR * final.to_offsets.square().sum(0)
     allowance = constant + torch.stack(
         [_FLOOR + wander, rounding + torch.minimum(wander, drift), torch.full_like(wander, _FLOOR)]
     )
     # Where the VAE all but copies a signal, the final one's residual may be unlike the folds'.
-    own = _deviations([final], sample, uses)
+    own = _deviations([final], sample)
     instant, *averages = torch.maximum(_tolerances(unseen, allowance), _tolerances(own, allowance))
     trust = _trust(unseen, averages[0]) * (missing.amin(0) == 0)
     rows = torch.tensor(WINDOWS)[:, None, None]
@@ -110,6 +118,8 @@ def _set_tolerances(experts: Sequence[Expert], sample: Tensor, constant: Tensor)
     for expert in experts:
         expert.wander.copy_(free.sqrt())
         expert.sharpness.copy_((trust / instant).flatten())
+        expert.voices.copy_(_SUPPORT * torch.tensor(_VOICES).repeat_interleave(expert.signals))
+        expert.notable.fill_(_SUPPORT * _NOTABLE)
         expert.gains.copy_(gains.flatten(1))
         if expert is final or missing[has_value].any():
             spread = instant[RELATION] / _SPREADS
@@ -120,7 +130,7 @@ def _trust(unseen: Tensor, tolerance: Tensor) -> Tensor:
     """How much each view of each signal counts: (views, signals)."""
     trust = torch.ones_like(tolerance)
     is_slow = _SHARPER * tolerance[CHANGE] < tolerance[:CHANGE].amin(0)
-    trust[CHANGE] = is_slow * _TRUST_IN_CHANGE
+    trust[CHANGE] = _TRUST_IN_CHANGE
     # Slow signals seem related by chance, and such a relation explains little of unseen rows.
     unexplained = levels.mean_square(unseen[:, RELATION]) / levels.mean_square(unseen[:, LEVEL])
     trust[RELATION] = ~(is_slow & (unexplained > _CHANCE))
@@ -151,28 +161,40 @@ def _tolerance(deviation: Tensor, allowance: Tensor) -> Tensor:
 
 def _set_threshold(experts: Sequence[Expert], series: Series, budget_rows: float) -> Threshold:
     """Averages limit spikes to the threshold, so a first estimate of it is refined once."""
-    uses, applied = experts[-1].uses, 1.0
+    applied = 1.0
     for part in (series.thinned(_SAMPLE_CELLS), series):
         # The final VAE may have a weak spot that no fold has.
-        unseen, own = (_scores(judges, part, uses) for judges in (experts[:FOLDS], experts[FOLDS:]))
-        score = applied * torch.maximum(unseen, own)
-        threshold = threshold_of(score.numpy(), part.rows, budget_rows)
+        unseen, unseen_peaks = _strengths(experts[:FOLDS], part)
+        own, own_peaks = _strengths(experts[FOLDS:], part)
+        strength = applied * torch.maximum(unseen, own)
+        peaks = applied * torch.maximum(unseen_peaks, own_peaks)
+        threshold = threshold_of(strength.numpy(), part.rows, budget_rows)
         for expert in experts:
             expert.sharpness.mul_(applied / threshold.value)
+            expert.notable.mul_(applied / threshold.value)
         applied = threshold.value
+    # A few signals' bursts can raise the threshold far. That must not blind it to the calm ones.
+    relief = (applied / (_HEADROOM * peaks.clamp_min(1))).clamp_min(1)
+    experts[-1].sharpness.mul_(relief)
+    experts[-1].voices.div_(relief)
     return threshold
 
 
-def _scores(experts: Sequence[Expert], series: Series, uses: Uses) -> Tensor:
-    windows = _windows(experts, torch.from_numpy(series.inputs), uses.memory)
-    return torch.cat([expert(window, uses)[0].amax(1) for expert, window in windows])
+def _strengths(experts: Sequence[Expert], series: Series) -> tuple[Tensor, Tensor]:
+    """Of each row, and the highest of each column."""
+    rows, peaks = [], torch.zeros_like(experts[0].sharpness)
+    for expert, window in _windows(experts, torch.from_numpy(series.inputs), MEMORY):
+        judgement = expert(window, expert.is_daily)
+        rows.append(judgement.strength)
+        peaks = torch.maximum(peaks, judgement.by_column.amax(0))
+    return torch.cat(rows), peaks
 
 
-def _deviations(experts: Sequence[Expert], inputs: Tensor, uses: Uses) -> Tensor:
+def _deviations(experts: Sequence[Expert], inputs: Tensor) -> Tensor:
     """(rows, views, signals), each expert judging its share of the rows. NaN where missing."""
     parts = []
-    for expert, window in _windows(experts, inputs, uses.memory - LONG):
-        deviation, _, missing = expert.views(window, uses)
+    for expert, window in _windows(experts, inputs, BASELINES):
+        deviation, _, missing = expert.views(window, expert.is_daily)
         by_view = deviation.reshape(len(deviation), -1, expert.signals)
         parts.append(torch.where(missing[:, None] > 0, torch.nan, by_view))
     return torch.cat(parts)

@@ -2,7 +2,9 @@
 
 level     the signal against its usual range, or its usual value at this time of day
 relation  the signal against what the VAE makes of all the others
-change    the signal against its own recent past, where it wanders
+change    the signal against its own recent past
+
+Agents run this code as an ONNX graph, mostly on a few rows at a time, so each operation counts.
 """
 
 import math
@@ -18,29 +20,19 @@ VIEWS = LEVEL, RELATION, CHANGE = range(3)
 WINDOWS = SHORT, LONG = 3, 12  # rows over which evidence is averaged, besides the row alone
 BASELINE = 40  # rows that a change is measured from
 _EARLIER = 2 * BASELINE  # how far before that a second baseline lies
-MEMORY = LONG + _EARLIER + BASELINE + 3  # each baseline row is the median of three
+BASELINES = _EARLIER + BASELINE
+MEMORY = BASELINES + LONG
 
 _HIDDEN = (48, 48)
 _MAX_LATENT = 8
 _NOISE_FLOOR = 0.03
 _FAR = 1e5  # spreads; keeps the arithmetic finite
-_RECENT_GAIN = 3.0
+_RECENT_GAIN = 2.0  # times its last rows that a long average may be
 
 _HARMONICS = 6
 _DAY, _CLOCK_CHANGE = DAY // MINUTE, HOUR // MINUTE
 _WEEKEND = 5 * _DAY
 CALENDAR = 2 * (2 * _HARMONICS + 1)
-
-
-class Uses(NamedTuple):
-    """Views that no signal needs are left out of the graph."""
-
-    daily: bool = True
-    change: bool = True
-
-    @property
-    def memory(self) -> int:
-        return MEMORY if self.change else LONG
 
 
 class Views(NamedTuple):
@@ -49,6 +41,17 @@ class Views(NamedTuple):
     deviation: Tensor  # (rows, views * signals): observed less expected; zero where missing
     rebuilt: Tensor  # (rows, signals): what the VAE makes of the row
     missing: Tensor  # (rows, signals): 1 or 0
+
+
+class Judgement(NamedTuple):
+    """The graph's outputs, as the agent's own Judgement describes them."""
+
+    strength: Tensor
+    top_column: Tensor
+    by_column: Tensor
+    evidence: Tensor
+    deviation: Tensor
+    rebuilt: Tensor
 
 
 def new_vae(signals: int) -> Vae:
@@ -83,55 +86,91 @@ class Expert(nn.Module):
         self.widening = nn.Buffer(torch.zeros(signals, signals))  # of relations, by a missing one
         self.sharpness = nn.Buffer(torch.zeros(len(VIEWS) * signals))  # 1 / the alarming deviation
         self.gains = nn.Buffer(torch.zeros(len(WINDOWS), len(VIEWS) * signals))  # of their sums
+        self.voices = nn.Buffer(torch.zeros(len(VIEWS) * signals))  # in support of other signals
+        self.notable = nn.Buffer(torch.zeros(()))  # what a voice must exceed
 
     @property
-    def uses(self) -> Uses:
-        return Uses(bool(self.cycle.any()), bool(self.sharpness[CHANGE * self.signals :].any()))
+    def is_daily(self) -> bool:
+        return bool(self.cycle.any())
 
     def standardise(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The values in this expert's units, zero where missing; and 1 where they are missing."""
-        scaled = (values - self.centre) * self.inverse_scale
-        missing = scaled.isnan()
-        return torch.where(missing, 0.0, scaled).clamp(-_FAR, _FAR), missing.float()
+        scaled, present = _known((values - self.centre) * self.inverse_scale)
+        return scaled, 1 - present
 
     def rebuild(self, scaled: Tensor, missing: Tensor) -> Tensor:
-        known = torch.minimum(torch.maximum(scaled, self.low), self.high)
+        known = _within(scaled, self.low, self.high)
         return self.vae.decode(self.vae.encode(torch.cat([known, missing], -1)).mean)
 
-    def views(self, window: Tensor, uses: Uses) -> Views:
-        """Of a window's rows, but for the first `uses.memory - LONG`, which only set baselines."""
-        scaled, missing = self.standardise(window[:, :-1])
-        present, level, change = 1 - missing, scaled, []
-        if uses.daily:
+    def views(self, window: Tensor, daily: bool) -> Views:
+        """Of a window's rows, but for the first BASELINES, which only set those."""
+        values = (window[:, :-1] - self.centre) * self.inverse_scale
+        scaled, present = _known(values[BASELINES:])
+        if daily:
             usual = calendar(window[:, -1:]) @ self.cycle
-            level = (scaled - usual) * present
-        if uses.change:
-            change = [_change(level, present)]
-        if uses.daily:
+            level = (scaled - usual[BASELINES:]) * present
+            change = self._change(values - usual, level)
             # A plant keeps local time, which may be an hour from where it was in training.
-            slack = (calendar(window[:, -1:] + _CLOCK_CHANGE) @ self.cycle - usual).abs()
+            shifted = calendar(window[BASELINES:, -1:] + _CLOCK_CHANGE) @ self.cycle
+            slack = (shifted - usual[BASELINES:]).abs()
             level = _outside(level, -slack, slack)
-        if start := uses.memory - LONG:
-            scaled, missing, present, level = (t[start:] for t in (scaled, missing, present, level))
+        else:
+            level, change = scaled, self._change(values, scaled)
+        missing = 1 - present
         rebuilt = self.rebuild(scaled, missing)
         offset = torch.addmm(self.offset_bias, (scaled - rebuilt) * present, self.to_offsets)
         relation = offset * present / (missing @ self.widening + 1)
-        return Views(torch.cat([level, relation, *change], 1), rebuilt, missing)
+        return Views(torch.cat([level, relation, change * present], 1), rebuilt, missing)
 
-    def forward(self, window: Tensor, uses: Uses) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The graph's outputs, for the rows after the first `uses.memory`."""
-        deviation, rebuilt, _ = self.views(window, uses)
-        columns = (CHANGE + uses.change) * self.signals
-        evidence = deviation * self.sharpness[:columns]
+    def forward(self, window: Tensor, daily: bool) -> Judgement:
+        """Of the rows after the first MEMORY."""
+        deviation, rebuilt, _ = self.views(window, daily)
+        evidence = deviation * self.sharpness
         # No row counts past the threshold in an average, so a lone spike leaves no trace.
-        short, long = window_sums(evidence.clamp(-1, 1))
+        short, long = (total.abs() for total in window_sums(within_one(evidence)))
         # An average goes on for a while after a fault, so the latest rows must bear it out.
-        borne_out = torch.minimum(long.abs(), _RECENT_GAIN * LONG / SHORT * short * long.sign())
-        lasting = torch.maximum(
-            short.abs() * self.gains[0, :columns], borne_out * self.gains[1, :columns]
-        )
-        evidence = evidence[LONG:]
-        return torch.maximum(evidence.abs(), lasting), evidence, deviation[LONG:], rebuilt[LONG:]
+        borne_out = torch.minimum(long, _RECENT_GAIN * LONG / SHORT * short)
+        lasting = torch.maximum(short * self.gains[0], borne_out * self.gains[1])
+        by_column = torch.maximum(evidence[LONG:].abs(), lasting)
+        strength = by_column.amax(1) + self._support(by_column)
+        return Judgement(strength, by_column.argmax(1), by_column, evidence, deviation, rebuilt)
+
+    def _support(self, by_column: Tensor) -> Tensor:
+        """What the signals that are well astray add to the one that is furthest."""
+        by_signal = (by_column * self.voices).reshape(-1, len(VIEWS), self.signals).amax(1)
+        excess = (by_signal - self.notable).relu()
+        everyone: Tensor = torch.linalg.vector_norm(excess, dim=1)
+        return everyone - excess.amax(1)
+
+    def _change(self, history: Tensor, level: Tensor) -> Tensor:
+        """How far each level is outside both baselines, once the recent one has half of its rows.
+
+        A fault's end must not be taken for another. A short one drags only one baseline at a time,
+        and rows whose level would alarm if it lasted join neither.
+        """
+        reach = 1 / (self.sharpness * self.gains[1] * LONG)[: self.signals]
+        is_sound = history.abs() < reach
+        total = torch.cat([torch.where(is_sound, history, 0.0), is_sound.float()], 1)
+        total = total.cumsum(0)
+        recent_total = total[BASELINES - 1 : -1] - total[_EARLIER - 1 : -BASELINE - 1]
+        earlier_total = total[BASELINE:-_EARLIER] - total[:-BASELINES]
+        recent_sum, recent_rows = torch.split(recent_total, [self.signals] * 2, 1)
+        earlier_sum, earlier_rows = torch.split(earlier_total, [self.signals] * 2, 1)
+        recent = recent_sum / torch.maximum(recent_rows, torch.tensor(1.0))
+        earlier = (earlier_sum + recent) / (earlier_rows + 1)
+        change = _outside(level, torch.minimum(recent, earlier), torch.maximum(recent, earlier))
+        return torch.where(recent_rows >= BASELINE / 2, change, 0.0)
+
+
+def _known(values: Tensor) -> tuple[Tensor, Tensor]:
+    """The values, made finite and zero where missing; and 1 where they are not missing."""
+    is_present = values == values  # onnxruntime's IsNaN is ten times as slow
+    far = torch.tensor(_FAR)
+    return _within(torch.where(is_present, values, 0.0), -far, far), is_present.float()
+
+
+def within_one(values: Tensor) -> Tensor:
+    return _within(values, torch.tensor(-1.0), torch.tensor(1.0))
 
 
 def window_sums(evidence: Tensor) -> list[Tensor]:
@@ -141,24 +180,10 @@ def window_sums(evidence: Tensor) -> list[Tensor]:
     return [latest - total[LONG - rows : -rows] for rows in WINDOWS]
 
 
-def _change(level: Tensor, present: Tensor) -> Tensor:
-    """How far each row is outside both baselines, once half of the recent one's rows are there.
-
-    A short fault drags only one of them at a time, so its end is not taken for another.
-    """
-    first, second, third = level[:-3], level[1:-2], level[2:-1]
-    median = torch.maximum(
-        torch.minimum(first, second), torch.minimum(torch.maximum(first, second), third)
-    )
-    is_there = present[1:-2]
-    totals = (part.double().cumsum(0) for part in (median * is_there, is_there))
-    level_sum, rows = ((total[BASELINE:] - total[:-BASELINE]).float() for total in totals)
-    recent = level_sum[_EARLIER:] / rows[_EARLIER:].clamp_min(1)
-    earlier = (level_sum[:-_EARLIER] + recent) / (rows[:-_EARLIER] + 1)
-    start = MEMORY - LONG
-    change = _outside(level[start:], torch.minimum(recent, earlier), torch.maximum(recent, earlier))
-    return change * present[start:] * (rows[_EARLIER:] >= BASELINE / 2)
+def _within(values: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """As clamp, which onnxruntime runs several times slower."""
+    return torch.minimum(torch.maximum(values, low), high)
 
 
 def _outside(values: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    return values - torch.minimum(torch.maximum(values, low), high)
+    return values - _within(values, low, high)

@@ -13,6 +13,7 @@ from wheeltap_server.learn.signals.expert import LEVEL, VIEWS
 from wheeltap_server.learn.signals.series import Series
 
 _WANDERS = 2.0  # spreads of allowance, from which it is worth a mention
+_DULL = 5.0  # tolerances, for the threshold
 _MOSTLY = 0.95
 
 
@@ -37,6 +38,11 @@ def of_regime(series: Series, fits: Sequence[Fitted], spec: SignalSpec) -> Itera
         yield f"Wild values, far outside their signals' ranges, were left out: {wild:,}."
     if bad := sum(fitted.bad_stretches for fitted in fits):
         yield f"Short stretches taken for bad data, whose like will alarm: {bad}."
+    if (highest := max(fitted.threshold for fitted in fits)) > _DULL:
+        yield (
+            f"The history has violent bursts, so the threshold is {highest:.0f} times the usual "
+            "tolerances. If those were faults, leave them out, and smaller faults will be caught."
+        )
     span, budget = rows * spec.grid.period, format_duration(spec.budget)
     if span >= spec.budget:
         yield f"The threshold allows one false incident in {budget} of held-out time."

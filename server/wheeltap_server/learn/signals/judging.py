@@ -16,7 +16,7 @@ from wheeltap_proto.manifest import Verdict
 from wheeltap_proto.model import Model
 from wheeltap_proto.signal_spec import SignalSpec
 from wheeltap_server.learn.dataset import Dataset
-from wheeltap_server.learn.signals.expert import CHANGE, VIEWS, Expert, Uses
+from wheeltap_server.learn.signals.expert import BASELINES, CHANGE, VIEWS, Expert
 from wheeltap_server.learn.signals.panel import Panel
 from wheeltap_server.learn.signals.router import replayed
 from wheeltap_server.learn.verdict import CAUGHT, FALSE_ALARMS, Trial, verdict_of
@@ -103,9 +103,9 @@ def _flagged(panel: Panel, values: Tensor) -> float:
     chosen = panel.router(values).argmax(1) if panel.router else torch.zeros(len(values))
     flagged = 0
     for index, expert in enumerate(panel.experts):
-        window = functional.pad(values[chosen == index], (0, 1))
-        deviation = expert.views(window, Uses(daily=False, change=False)).deviation
-        evidence = deviation.abs() * expert.sharpness[: CHANGE * expert.signals]
+        window = functional.pad(values[chosen == index], (0, 1, BASELINES, 0))
+        deviation = expert.views(window, daily=False).deviation
+        evidence = (deviation.abs() * expert.sharpness)[:, : CHANGE * expert.signals]
         evidence[:, : expert.signals] *= ~expert.cycle.any(0)
         flagged += int((evidence > 1).any(1).sum())
     return flagged / len(values)

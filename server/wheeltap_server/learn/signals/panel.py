@@ -13,10 +13,8 @@ from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.model import Model
 from wheeltap_proto.signal_spec import SignalSpec
 from wheeltap_server.learn.export import export
-from wheeltap_server.learn.signals.expert import LONG, Expert, Uses
+from wheeltap_server.learn.signals.expert import BASELINES, MEMORY, Expert, Judgement
 from wheeltap_server.learn.signals.router import Router, replayed
-
-_OUTPUTS = ("strength", "evidence", "deviation", "rebuilt", "leads")
 
 
 class Panel(nn.Module):
@@ -35,19 +33,18 @@ class Panel(nn.Module):
         return panel
 
     @property
-    def uses(self) -> Uses:
-        return Uses(*map(any, zip(*(expert.uses for expert in self.experts), strict=True)))
+    def is_daily(self) -> bool:
+        return any(expert.is_daily for expert in self.experts)
 
     def to_model(self, manifest: Manifest) -> Model:
-        uses, first = self.uses, self.experts[0]
-        values = replayed(first, 2 * uses.memory)
-        past, rows = torch.cat([values, torch.rand(len(values), 1) * 1e4], 1).chunk(2)
-        example = {"past": past, "rows": rows}
+        values = replayed(self.experts[0], 2 * MEMORY)
+        example = {"window": torch.cat([values, torch.rand(len(values), 1) * 1e4], 1)}
+        outputs = [*Judgement._fields]
         if self.router:
             example["expert"] = torch.zeros(1, dtype=torch.long)
-        outputs = _OUTPUTS if self.router else _OUTPUTS[:-1]
-        graph = export(_Graph(self), example, outputs, whole=("past", "expert"))
-        spec = replace(cast(SignalSpec, manifest.spec), memory=uses.memory, daily=uses.daily)
+            outputs.append("leads")
+        graph = export(_Graph(self), example, outputs, whole=["expert"], memory=MEMORY)
+        spec = replace(cast(SignalSpec, manifest.spec), memory=MEMORY, daily=self.is_daily)
         state = {name: tensor.contiguous() for name, tensor in self.state_dict().items()}
         return Model(replace(manifest, spec=spec), graph, safetensors.torch.save(state))
 
@@ -57,20 +54,17 @@ class _Graph(nn.Module):
 
     def __init__(self, panel: Panel) -> None:
         super().__init__()
-        self._uses, self._router = panel.uses, panel.router
+        self._daily, self._router = panel.is_daily, panel.router
         self._expert = copy.deepcopy(panel.experts[0])
         states = [expert.state_dict() for expert in panel.experts]
         self._stacks = {name: torch.stack([state[name] for state in states]) for name in states[0]}
 
-    def forward(
-        self, past: Tensor, rows: Tensor, expert: Tensor | None = None
-    ) -> tuple[Tensor, ...]:
-        window = torch.cat([past, rows])
+    def forward(self, window: Tensor, expert: Tensor | None = None) -> tuple[Tensor, ...]:
         if self._router is None or expert is None:
-            return tuple(self._expert(window, self._uses))
+            return tuple(self._expert(window, self._daily))
         self._choose(expert[0])
-        leads = self._router.leads(window[self._uses.memory - LONG :, :-1], expert)
-        return *self._expert(window, self._uses), leads
+        leads = self._router.leads(window[BASELINES:, :-1], expert)
+        return *self._expert(window, self._daily), leads
 
     def _choose(self, index: Tensor) -> None:
         """As torch.func.functional_call would, which cannot be traced."""

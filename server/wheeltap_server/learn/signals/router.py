@@ -13,7 +13,7 @@ from torch.nn import functional
 from wheeltap_server.learn.fit import Schedule, fit
 from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.replay import Replay
-from wheeltap_server.learn.signals.expert import LONG, Expert, window_sums
+from wheeltap_server.learn.signals.expert import LONG, Expert, window_sums, within_one
 from wheeltap_server.learn.vae import perceptron
 
 _HIDDEN = (64, 64)
@@ -67,7 +67,7 @@ class Router(nn.Module):
         logits = self(values)
         is_seen = 1 - values.isnan().float().amin(1, keepdim=True)
         lead: Tensor = (logits - logits.index_select(1, expert)) * is_seen / _DECISIVE
-        _, lasting = window_sums(lead.clamp(-1, 1))
+        _, lasting = window_sums(within_one(lead))
         lead = lead[LONG:]
         return lead + (lasting - lead).relu() * (lead * _DECISIVE).clamp(0, 1)
 

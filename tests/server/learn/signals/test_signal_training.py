@@ -126,3 +126,14 @@ def test_files_that_are_alike_are_one_regime():
 def test_what_cannot_be_trained_is_explained(rows, options, message):
     with pytest.raises(WheeltapError, match=message):
         trained(pump(rows), **options)
+
+
+def test_bursts_in_one_signal_do_not_blind_the_model_to_the_others():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(7000, 3))
+    for row in range(300, 6000, 600):
+        values[row : row + 2, 0] += 30 * rng.uniform(2, 3)
+    values[6500:6600, 1] += 15
+    model = trained(plants.samples(values[:6000]))
+    assert "violent bursts" in found(model)
+    assert [blamed(each) for each in incidents(model, plants.samples(values[6000:]))] == [["s1"]]
