@@ -116,8 +116,8 @@ class Agent:
         messages = self._link.read(now)
         unacknowledged = [message for message in messages if message.qos]
         if messages:
-            self._pace.note_batch(started, len(messages), len(unacknowledged))
-            self._score(messages, now, durably=bool(unacknowledged))
+            rows = self._score(messages, now, durably=bool(unacknowledged))
+            self._pace.note_batch(started, max(rows, len(messages)), len(unacknowledged))
         self._logs_have_more = sum(watch.read_logs(now) for watch in self._roster.following) > 0
         if self._liaison:
             self._liaison.attend(self._roster, self.assign)
@@ -134,7 +134,8 @@ class Agent:
         self._link.acknowledge(unacknowledged)
         self._deliver()
 
-    def _score(self, messages: list[Arrival], now: int, *, durably: bool) -> None:
+    def _score(self, messages: list[Arrival], now: int, *, durably: bool) -> int:
+        """Say how many rows were scored."""
         if durably:
             messages = self._receipts.sift(messages)
         batches: defaultdict[Watch, list[Message]] = defaultdict(list)
@@ -145,8 +146,7 @@ class Agent:
             if topic == self._publisher.echo_topic:
                 for message in run:
                     self._publisher.echo.heard(message.payload, time.monotonic())
-        for watch, batch in batches.items():
-            watch.take(batch, now, durably=durably)
+        return sum(watch.take(batch, now, durably=durably) for watch, batch in batches.items())
 
     def _tick(self, now: int) -> None:
         watches = self._roster.watches.values()

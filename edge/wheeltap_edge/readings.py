@@ -57,6 +57,12 @@ class Records:
 Readings = Samples | Records
 
 
+def cells(readings: Readings) -> int:
+    if isinstance(readings, Samples):
+        return readings.values.size
+    return readings.rows * (len(readings.numbers) + len(readings.texts))
+
+
 def join(parts: Sequence[Readings]) -> Readings:
     """Put readings of one kind end to end. They need not share their signals or fields."""
     if len(parts) == 1:

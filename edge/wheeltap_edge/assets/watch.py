@@ -88,8 +88,9 @@ class Watch:
         self._end_incidents("the asset left this agent", now)
         self._close_logs()
 
-    def take(self, messages: Sequence[Message], now: int, *, durably: bool) -> None:
-        """With `durably`, the batch's whole effect is in the agent's next commit."""
+    def take(self, messages: Sequence[Message], now: int, *, durably: bool) -> int:
+        """Say how many rows were scored. With `durably`, the next commit holds their effect."""
+        scored_before = self._counts.scored
         self._counts.received += len(messages)
         try:
             durably |= self._report(self._detect(messages, now), now, durably)
@@ -103,6 +104,7 @@ class Watch:
         elif durably:
             self._update_bookmark()
             self._recorder.journal()
+        return self._counts.scored - scored_before
 
     def read_logs(self, now: int) -> bool:
         """Score what the followed logs have gained, and say whether there was anything."""

@@ -1,5 +1,6 @@
 """Running a model's ONNX graph."""
 
+from functools import cache
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -29,11 +30,13 @@ class Graph:
 def _open_session(content: bytes) -> Any:
     check_graph(content)
     options = onnxruntime.SessionOptions()
-    # The graphs are small and many: more threads would only spin, and arenas only grow.
+    # The graphs are small and many: more threads would only spin, and own arenas only grow.
     options.intra_op_num_threads = 1
     options.inter_op_num_threads = 1
     options.enable_cpu_mem_arena = False
     options.enable_mem_pattern = False
+    _share_one_arena()
+    options.add_session_config_entry("session.use_env_allocators", "1")
     options.log_severity_level = 4  # failures are raised, and need not be printed too
     # Left to guess, onnxruntime could read the bytes in a format that was not checked.
     options.add_session_config_entry("session.load_model_format", "ONNX")
@@ -50,3 +53,11 @@ def _open_session(content: bytes) -> Any:
             f"the model's graph does not load ({' '.join(str(error).split())}): "
             "copy the model again, or train a new one"
         ) from error
+
+
+@cache
+def _share_one_arena() -> None:
+    """Without one, each run asks the system for its memory anew, which doubles its cost."""
+    kind = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR
+    memory = onnxruntime.OrtMemoryInfo("Cpu", kind, 0, onnxruntime.OrtMemType.DEFAULT)
+    onnxruntime.create_and_register_allocator(memory, onnxruntime.OrtArenaCfg({}))

@@ -13,7 +13,7 @@ from wheeltap_proto.signal_spec import ExpertSpec, SignalSpec
 
 Numbers = NDArray[np.float32]
 
-_BLOCK_CELLS = 1 << 13  # keeps the graph's arrays in the cache, and a change of expert cheap
+_BLOCK_CELLS = 1 << 15  # keeps the graph's arrays in the cache, and a change of expert cheap
 _MIN_BLOCK_ROWS = 128
 _RUNNERS_UP = 3  # are offered a row that alarms
 _WELCOME = 0.7  # and take it if they score it under this

@@ -1,8 +1,9 @@
 """Giving the cells of a message their times, and gathering a batch's rows into Samples."""
 
 import struct
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import lru_cache
 from math import isfinite
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from wheeltap_edge.formats.limits import (
 )
 from wheeltap_edge.formats.mapper import Found
 from wheeltap_edge.formats.values import to_number
-from wheeltap_edge.readings import ABSENT, Floats, Samples
+from wheeltap_edge.readings import ABSENT, Samples
 from wheeltap_proto.times import MINUTE
 
 DROPPED = ""  # in place of the name of a column that is no signal
@@ -83,13 +84,13 @@ class Batch:
 
     def __init__(self) -> None:
         self._times: list[int] = []
-        self._layouts: dict[tuple[str, ...], tuple[list[int], list[float]]] = {}
+        self._layouts: dict[tuple[str, ...], tuple[list[int], list[bytes]]] = {}
         self._names: dict[str, None] = {}
         self.dated = False
         self.held = False
 
-    def add(self, names: tuple[str, ...], times: list[int], values: list[float]) -> None:
-        """`values` has a row for each time, end to end."""
+    def add(self, names: tuple[str, ...], times: list[int], values: bytes) -> None:
+        """`values` has a packed row for each time, end to end."""
         start, layout = len(self._times), self._layouts.get(names)
         all_names = self._names if layout else self._names | dict.fromkeys(names)
         if (start + len(times)) * len(all_names) > MAX_BATCH_CELLS:
@@ -99,7 +100,7 @@ class Batch:
             self._names = all_names
         self._times += times
         layout[0].extend(range(start, len(self._times)))
-        layout[1].extend(values)
+        layout[1].append(values)
 
     def samples(self) -> Samples | None:
         self._names.pop(DROPPED, None)
@@ -107,7 +108,7 @@ class Batch:
             return None
         names, times = tuple(self._names), np.array(self._times, np.int64)
         if len(self._layouts) == 1 and names in self._layouts:
-            values = _table(self._layouts[names][1], len(names))
+            values = np.frombuffer(b"".join(self._layouts[names][1])).reshape(-1, len(names))
             return Samples(names, times, values, self.dated, self.held)
         column = {name: index for index, name in enumerate(names)} | {DROPPED: len(names)}
         places, cells = [], []
@@ -116,10 +117,11 @@ class Batch:
             places += [row * len(column) + index for row in rows for index in columns]
             cells += flat
         values = np.full((len(times), len(column)), ABSENT)
-        values.put(places, cells)
+        values.put(places, np.frombuffer(b"".join(cells)))
         return Samples(names, times, values[:, :-1], self.dated, self.held)
 
 
-def _table(cells: list[float], width: int) -> Floats:
-    # struct packs a list of floats several times as fast as numpy converts one.
-    return np.frombuffer(struct.pack(f"{len(cells)}d", *cells)).reshape(-1, width)
+@lru_cache
+def packer(width: int) -> Callable[..., bytes]:
+    """struct packs floats several times as fast as numpy converts them."""
+    return struct.Struct(f"{width}d").pack

@@ -18,7 +18,7 @@ from wheeltap_edge.formats.limits import UnreadableError
 from wheeltap_edge.formats.line_protocol import is_line_protocol, parse_lines
 from wheeltap_edge.formats.mapper import UNNAMED, Found, Mapper
 from wheeltap_edge.formats.naming import Namer
-from wheeltap_edge.formats.rows import Batch, Row, newest, rows_of
+from wheeltap_edge.formats.rows import Batch, Row, newest, packer, rows_of
 from wheeltap_edge.formats.sparkplug import SPARKPLUG, Node, Sparkplug, is_sparkplug, node_topic
 from wheeltap_edge.formats.template import Template, learn_template
 from wheeltap_edge.formats.values import to_number
@@ -179,7 +179,7 @@ class SignalDecoder:
             batch.dated |= time is not None
             batch.held |= held or self._options.hold
             moment = self._clock.receipt(message.received) if time is None else time
-            batch.add(names, [moment], list(values.values()))
+            batch.add(names, [moment], packer(len(names))(*values.values()))
 
     def _find(self, topic: _Topic, payload: bytes) -> list[Found]:
         text = as_text(payload)

@@ -5,11 +5,11 @@ accepts only messages with the same keys, and the same names, sources and qualit
 just what the mapper would.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import chain
-from operator import attrgetter, getitem, iadd
+from operator import attrgetter, getitem
 from types import GenericAlias
 from typing import Any, Literal
 
@@ -18,6 +18,7 @@ import msgspec
 from wheeltap_edge.formats.limits import MAX_DEPTH, TOO_DEEP, UnreadableError
 from wheeltap_edge.formats.mapper import Found, Mapper
 from wheeltap_edge.formats.roles import Role, role_of
+from wheeltap_edge.formats.rows import packer
 from wheeltap_edge.formats.values import to_number
 
 Place = tuple[str | int, ...]
@@ -55,25 +56,24 @@ class Template:
     names: tuple[str, ...]
     decode: Callable[[bytes], Any]
     samples_of: Callable[[Any], Any] | None  # where a message is a batch
-    values_of: Callable[[Any], Any]
+    values_of: Callable[[Any], Sequence[float]]
     stamps_of: Callable[[Any], Any] | None  # of several, the message's own comes first
     stamps: int
-    texts: tuple[int, ...]  # the columns that came as text or null
 
-    def read(self, payloads: list[bytes]) -> tuple[list[Any], list[float]] | None:
+    def read(self, payloads: list[bytes]) -> tuple[list[Any], bytes] | None:
         """Each sample's stamp or stamps, and all values row by row; None unless all fit."""
+        samples: Iterable[Any] = map(self.decode, payloads)
+        if self.samples_of:
+            samples = chain.from_iterable(map(self.samples_of, samples))
+        pack, values_of, stamps_of = packer(len(self.names)), self.values_of, self.stamps_of
+        stamps, rows = [], []
         try:
-            samples = list(map(self.decode, payloads))
+            for sample in samples:  # one at a time, so that its numbers are freed while still hot
+                rows.append(pack(*values_of(sample)))
+                stamps.append(stamps_of(sample) if stamps_of else None)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             return None
-        if self.samples_of:
-            samples = list(chain.from_iterable(map(self.samples_of, samples)))
-        rows, width = map(self.values_of, samples), len(self.names)
-        values = reduce(iadd, rows, []) if width > 1 else list(rows)
-        for column in self.texts:
-            values[column::width] = map(to_number, values[column::width])
-        stamps = list(map(self.stamps_of, samples)) if self.stamps_of else [None] * len(samples)
-        return (stamps, values) if samples else None
+        return (stamps, b"".join(rows)) if rows else None
 
 
 def learn_template(document: Any, mapper: Mapper) -> Template | None:
@@ -113,11 +113,24 @@ def learn_template(document: Any, mapper: Mapper) -> Template | None:
         names,
         decoder.decode,
         samples_of,
-        getter([value.place for value in values], len(root)),
+        _numbers_of(getter([value.place for value in values], len(root)), len(values), texts),
         getter([stamp.place for stamp in stamps], len(root)) if stamps else None,
         len(stamps),
-        texts,
     )
+
+
+def _numbers_of(
+    get: Callable[[Any], Any], width: int, texts: tuple[int, ...]
+) -> Callable[[Any], Sequence[float]]:
+    """`texts` are the columns that came as text or null."""
+
+    def converted(sample: Any) -> list[float]:
+        values = list(get(sample)) if width > 1 else [get(sample)]
+        for column in texts:
+            values[column] = to_number(values[column])
+        return values
+
+    return converted if texts or width == 1 else get
 
 
 def _with_places(node: Any, place: Place) -> Any:

@@ -8,11 +8,13 @@ A restart restores the snapshot and feeds it the journal.
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from wheeltap_edge.readings import Readings, join, pack, unpack
+from wheeltap_edge.readings import Readings, cells, join, pack, unpack
 from wheeltap_edge.state.database import Database
 from wheeltap_proto.v1 import CHUNK_BYTES
 
 AGENT = ""  # no asset has this name, so it keys what belongs to the agent as a whole
+
+_GATHERED_CELLS = 1 << 15
 
 
 class History:
@@ -86,7 +88,15 @@ class History:
 
 def _packed(batches: Sequence[Readings]) -> Iterator[tuple[Readings, bytes]]:
     for _, alike in groupby(batches, type):
-        yield from _pieces(join(list(alike)))
+        gathered, size = list[Readings](), 0
+        for batch in alike:
+            # Joined a little at a time, the copies stay in the cache and need no cutting.
+            if gathered and size + cells(batch) > _GATHERED_CELLS:
+                yield from _pieces(join(gathered))
+                gathered, size = [], 0
+            gathered.append(batch)
+            size += cells(batch)
+        yield from _pieces(join(gathered))
 
 
 def _pieces(readings: Readings) -> Iterator[tuple[Readings, bytes]]:
