@@ -10,6 +10,7 @@ import multiprocessing
 import sys
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from unittest import mock
 
@@ -25,10 +26,9 @@ from wheeltap_server.backtest import backtest
 from wheeltap_server.demo.pump import HIGH_FLOW, USUAL, Mode, Pump
 from wheeltap_server.learn import export, fit
 from wheeltap_server.learn.dataset import Dataset
-from wheeltap_server.learn.training import learn, train
+from wheeltap_server.learn.training import forget, learn, train
 
 MODES = {"usual": USUAL, "high flow": HIGH_FLOW, "idle": Mode(0.55, 0.4)}
-SEEDS = range(3)
 
 
 def plain_step(loss, data, batch, fused):
@@ -109,13 +109,13 @@ def time_of_fits(make_model):
     return model, spent["loops"], time.perf_counter() - started
 
 
-def compare(title, make_model, test):
+def compare(title, make_model, test, seeds):
     print(f"\n{title}: seconds in loops, seconds in all, average precision, F1 (mean ± spread)")
     loops = {}
     for name, step in (("wheeltap", fit.make_step), ("plain loop", plain_step)):
         runs = []
         with mock.patch.object(fit, "make_step", step):
-            for seed in SEEDS:
+            for seed in range(seeds):
                 model, in_loops, in_all = time_of_fits(lambda seed=seed: make_model(seed))
                 figures = backtest(model, test).figures
                 runs.append((in_loops, in_all, figures.average_precision, figures.f1))
@@ -158,15 +158,29 @@ def train_for_a_while(device, start, seconds):
 
 def models_a_minute(device, workers):
     context = multiprocessing.get_context("spawn")
-    with context.Manager() as manager, context.Pool(workers) as pool:
-        jobs = [(device, manager.Barrier(workers), 10)] * workers
-        return sum(pool.starmap(train_for_a_while, jobs, chunksize=1))
+    with context.Manager() as manager, ProcessPoolExecutor(workers, context) as pool:
+        start = manager.Barrier(workers)
+        jobs = [pool.submit(train_for_a_while, device, start, 10) for _ in range(workers)]
+        return sum(job.result() for job in jobs)
+
+
+def learn_and_forget(flows, device):
+    """The share of one service's normal flows that is flagged: unknown, learned and forgotten."""
+    is_new = flows.is_normal() & (flows.readings.texts["service"] == "dns")
+    first, new = (
+        Dataset("dns", flows.readings.take(at), flows.labels[at]) for at in (~is_new, is_new)
+    )
+    models = [train([first], TrainOptions(), device=device)]
+    models.append(learn(models[0], [new], TrainOptions(), regime="new", force=True, device=device))
+    models.append(forget(models[1], "new", device=device))
+    return [backtest(model, new).scores.anomaly.mean() for model in models]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--workers", type=int, nargs="*", default=[1, 4, 8])
+    parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("torch sees no GPU here")
@@ -190,9 +204,11 @@ def main():
         cases.items(), (regimes[0], flows), strict=True
     ):
         gap = gap_to_agent(history, device)  # which also warms the GPU up
-        compare(title, make_model, test)
+        compare(title, make_model, test, arguments.seeds)
         print(f"  on the GPU and on an agent's CPU, its outputs differ by at most {gap:.1e}")
         print(f"  the same seed gives the same model: {make_model(0) == make_model(0)}")
+    shares = learn_and_forget(flows, device)
+    print("\nFlagged of a new service: {:.1%}; learned {:.1%}; forgotten {:.1%}".format(*shares))
     print("\nModels of 20,000 rows trained a minute, by processes that share the GPU or use CPUs")
     for workers in arguments.workers:
         rates = (models_a_minute(each, workers) for each in (device, torch.device("cpu")))

@@ -1,34 +1,69 @@
 """Running a model's ONNX graph."""
 
+import hashlib
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 from weakref import WeakValueDictionary
 
+import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from wheeltap_edge.detect.graph_check import check_graph
+from wheeltap_edge.detect.graph_check import checked_outline
 from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.onnx import outline_pb2 as onnx
 
-# A session keeps nothing between runs, so assets that share a model share one, checked once.
-_sessions: WeakValueDictionary[bytes, Any] = WeakValueDictionary()
+_FLOAT = 1
+
+
+@dataclass
+class _Opened:
+    session: Any
+    content: bytes
+
+
+# A session takes ten times the memory of a graph's weights, and keeps nothing between runs. So
+# graphs that differ only in their weights share one, and hand it theirs with each run.
+_opened: WeakValueDictionary[bytes, _Opened] = WeakValueDictionary()
 
 
 class Graph:
     def __init__(self, content: bytes) -> None:
-        self._session = _sessions[content] = _sessions.get(content) or _open_session(content)
-        self._inputs = [entry.name for entry in self._session.get_inputs()]
-        self._outputs = [entry.name for entry in self._session.get_outputs()]
+        outline = checked_outline(content)
+        try:
+            weights = _take_weights(outline.graph)
+            form = hashlib.sha256(outline.SerializeToString()).digest()
+            self._opened = _opened.get(form) or _Opened(_open_session(content), content)
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            raise WheeltapError(
+                f"the model's graph does not load ({' '.join(str(error).split())}): "
+                "copy the model again, or train a new one"
+            ) from error
+        _opened[form] = self._opened
+        self._weights = {} if content == self._opened.content else weights
+        self._inputs = [entry.name for entry in self._opened.session.get_inputs()]
+        self._outputs = [entry.name for entry in self._opened.session.get_outputs()]
 
     def run(self, *inputs: NDArray[Any], only: list[str] | None = None) -> list[NDArray[Any]]:
         """All the outputs, unless `only` names some."""
-        feed = dict(zip(self._inputs, inputs, strict=True))
-        outputs: list[NDArray[Any]] = self._session.run(only or self._outputs, feed)
+        feed = self._weights | dict(zip(self._inputs, inputs, strict=True))
+        outputs: list[NDArray[Any]] = self._opened.session.run(only or self._outputs, feed)
         return outputs
 
 
+def _take_weights(graph: onnx.Graph) -> dict[str, NDArray[Any]]:
+    """Those that the graph also lists as inputs, which ONNX lets a run replace."""
+    inputs, weights = {entry.name for entry in graph.input}, {}
+    for tensor in graph.initializer:
+        if tensor.name in inputs and tensor.data_type == _FLOAT and tensor.raw_data:
+            values = np.frombuffer(tensor.raw_data, "<f4")
+            weights[tensor.name.decode()] = values.reshape(tuple(tensor.dims))
+            tensor.ClearField("raw_data")
+    return weights
+
+
 def _open_session(content: bytes) -> Any:
-    check_graph(content)
     options = onnxruntime.SessionOptions()
     # The graphs are small and many: more threads would only spin, and own arenas only grow.
     options.intra_op_num_threads = 1
@@ -40,19 +75,13 @@ def _open_session(content: bytes) -> Any:
     options.log_severity_level = 4  # failures are raised, and need not be printed too
     # Left to guess, onnxruntime could read the bytes in a format that was not checked.
     options.add_session_config_entry("session.load_model_format", "ONNX")
-    try:
-        return onnxruntime.InferenceSession(
-            content,
-            options,
-            providers=["CPUExecutionProvider"],
-            read_config_from_model=False,
-            enable_fallback=False,
-        )
-    except Exception as error:  # onnxruntime's errors share no narrower base
-        raise WheeltapError(
-            f"the model's graph does not load ({' '.join(str(error).split())}): "
-            "copy the model again, or train a new one"
-        ) from error
+    return onnxruntime.InferenceSession(
+        content,
+        options,
+        providers=["CPUExecutionProvider"],
+        read_config_from_model=False,
+        enable_fallback=False,
+    )
 
 
 @cache

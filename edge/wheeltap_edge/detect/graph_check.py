@@ -24,18 +24,19 @@ _STANDARD_DOMAINS = (b"", b"ai.onnx")
 _LONGEST_NAME = 60
 
 
-def check_graph(content: bytes) -> None:
+def checked_outline(content: bytes) -> onnx.Model:
     try:
-        objection = next(_objections(onnx.Model.FromString(content)), None)
+        outline = onnx.Model.FromString(content)
     except DecodeError as error:
         raise WheeltapError(
             "the model's graph is not ONNX: copy the model again, or train a new one"
         ) from error
-    if objection:
+    if objection := next(_objections(outline), None):
         raise WheeltapError(
             f"the model's graph holds {objection}, which is not allowed: "
             "use a model from `wheeltap train`, or upgrade wheeltap here"
         )
+    return outline
 
 
 def _objections(model: onnx.Model) -> Iterator[str]:

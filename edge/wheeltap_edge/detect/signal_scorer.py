@@ -13,10 +13,10 @@ from wheeltap_proto.signal_spec import ExpertSpec, SignalSpec
 
 Numbers = NDArray[np.float32]
 
-_BLOCK_CELLS = 1 << 15  # keeps the graph's arrays in the cache, and a change of expert cheap
+_BLOCK_CELLS = 1 << 15  # keeps the graph's arrays in the cache
 _MIN_BLOCK_ROWS = 128
-_RUNNERS_UP = 3  # are offered a row that alarms
-_WELCOME = 0.7  # and take it if they score it under this
+RUNNERS_UP = 3  # are offered a row that alarms
+WELCOME = 0.7  # and take it if they score it under this
 
 
 class Judgement(NamedTuple):
@@ -77,11 +77,9 @@ class Scorer:
     def follow(self, inputs: Inputs, gaps: list[int]) -> Iterator[Stretch]:
         """Judge the next rows. The past is dropped at each gap, and each change of expert."""
         for start, stop in zip([0, *gaps], [*gaps, len(inputs)], strict=True):
-            handed_over = -1
+            handed_over, block = -1, self._block
             while start < stop:
-                window = np.concatenate(
-                    [self._past, inputs[start : min(stop, start + self._block)]]
-                )
+                window = np.concatenate([self._past, inputs[start : min(stop, start + block)]])
                 expert = self.expert
                 strength, top_column, *rivalry = self._run(window, expert, self._brief)
                 rows, skip = len(strength), int(handed_over == start)
@@ -90,6 +88,8 @@ class Scorer:
                     window = window[: self.spec.memory + rows]
                     strength, top_column = strength[:rows], top_column[:rows]
                     handed_over = start + rows
+                # The rest of a block is wasted at a turn, and one turn often follows another.
+                block = _MIN_BLOCK_ROWS if turn else min(2 * block, self._block)
                 self._past = self._nothing if turn else window[rows:].copy()
                 if rows:
                     yield Stretch(slice(start, start + rows), expert, window, strength, top_column)
@@ -128,7 +128,7 @@ class Scorer:
         rank = np.argsort(np.argsort(-leads))
         own = np.abs(evidence[-len(leads) :, : 2 * len(self.spec.names)]).max(1, keepdims=True)
         # What each expert must score under, to take each row.
-        bars = _WELCOME * ((own > 1) & (rank < _RUNNERS_UP) & np.isfinite(leads))
+        bars = WELCOME * ((own > 1) & (rank < RUNNERS_UP) & np.isfinite(leads))
         bars = np.where((rank == 0) & (leads > 1), own, bars)
         bars[:skip] = 0
         takes = np.zeros(bars.shape, bool)

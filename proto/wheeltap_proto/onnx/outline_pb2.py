@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!wheeltap_proto/onnx/outline.proto\x12\rwheeltap.onnx\"V\n\x05Model\x12#\n\x05graph\x18\x07 \x01(\x0b\x32\x14.wheeltap.onnx.Graph\x12\x15\n\rtraining_info\x18\x14 \x03(\x0c\x12\x11\n\tfunctions\x18\x19 \x03(\x0c\"r\n\x05Graph\x12!\n\x04node\x18\x01 \x03(\x0b\x32\x13.wheeltap.onnx.Node\x12*\n\x0binitializer\x18\x05 \x03(\x0b\x32\x15.wheeltap.onnx.Tensor\x12\x1a\n\x12sparse_initializer\x18\x0f \x03(\x0c\"T\n\x04Node\x12\x0f\n\x07op_type\x18\x04 \x01(\x0c\x12+\n\tattribute\x18\x05 \x03(\x0b\x32\x18.wheeltap.onnx.Attribute\x12\x0e\n\x06\x64omain\x18\x07 \x01(\x0c\"\xa8\x01\n\tAttribute\x12%\n\x06tensor\x18\x05 \x03(\x0b\x32\x15.wheeltap.onnx.Tensor\x12\r\n\x05graph\x18\x06 \x03(\x0c\x12&\n\x07tensors\x18\n \x03(\x0b\x32\x15.wheeltap.onnx.Tensor\x12\x0e\n\x06graphs\x18\x0b \x03(\x0c\x12\x15\n\rsparse_tensor\x18\x16 \x03(\x0c\x12\x16\n\x0esparse_tensors\x18\x17 \x03(\x0c\"6\n\x06Tensor\x12\x15\n\rexternal_data\x18\r \x03(\x0c\x12\x15\n\rdata_location\x18\x0e \x03(\x05')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!wheeltap_proto/onnx/outline.proto\x12\rwheeltap.onnx\"V\n\x05Model\x12#\n\x05graph\x18\x07 \x01(\x0b\x32\x14.wheeltap.onnx.Graph\x12\x15\n\rtraining_info\x18\x14 \x03(\x0c\x12\x11\n\tfunctions\x18\x19 \x03(\x0c\"\x97\x01\n\x05Graph\x12!\n\x04node\x18\x01 \x03(\x0b\x32\x13.wheeltap.onnx.Node\x12*\n\x0binitializer\x18\x05 \x03(\x0b\x32\x15.wheeltap.onnx.Tensor\x12#\n\x05input\x18\x0b \x03(\x0b\x32\x14.wheeltap.onnx.Input\x12\x1a\n\x12sparse_initializer\x18\x0f \x03(\x0c\"\x15\n\x05Input\x12\x0c\n\x04name\x18\x01 \x01(\x0c\"T\n\x04Node\x12\x0f\n\x07op_type\x18\x04 \x01(\x0c\x12+\n\tattribute\x18\x05 \x03(\x0b\x32\x18.wheeltap.onnx.Attribute\x12\x0e\n\x06\x64omain\x18\x07 \x01(\x0c\"\xa8\x01\n\tAttribute\x12%\n\x06tensor\x18\x05 \x03(\x0b\x32\x15.wheeltap.onnx.Tensor\x12\r\n\x05graph\x18\x06 \x03(\x0c\x12&\n\x07tensors\x18\n \x03(\x0b\x32\x15.wheeltap.onnx.Tensor\x12\x0e\n\x06graphs\x18\x0b \x03(\x0c\x12\x15\n\rsparse_tensor\x18\x16 \x03(\x0c\x12\x16\n\x0esparse_tensors\x18\x17 \x03(\x0c\"w\n\x06Tensor\x12\x0c\n\x04\x64ims\x18\x01 \x03(\x03\x12\x11\n\tdata_type\x18\x02 \x01(\x05\x12\x0c\n\x04name\x18\x08 \x01(\x0c\x12\x10\n\x08raw_data\x18\t \x01(\x0c\x12\x15\n\rexternal_data\x18\r \x03(\x0c\x12\x15\n\rdata_location\x18\x0e \x03(\x05')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,12 +33,14 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_MODEL']._serialized_start=52
   _globals['_MODEL']._serialized_end=138
-  _globals['_GRAPH']._serialized_start=140
-  _globals['_GRAPH']._serialized_end=254
-  _globals['_NODE']._serialized_start=256
-  _globals['_NODE']._serialized_end=340
-  _globals['_ATTRIBUTE']._serialized_start=343
-  _globals['_ATTRIBUTE']._serialized_end=511
-  _globals['_TENSOR']._serialized_start=513
-  _globals['_TENSOR']._serialized_end=567
+  _globals['_GRAPH']._serialized_start=141
+  _globals['_GRAPH']._serialized_end=292
+  _globals['_INPUT']._serialized_start=294
+  _globals['_INPUT']._serialized_end=315
+  _globals['_NODE']._serialized_start=317
+  _globals['_NODE']._serialized_end=401
+  _globals['_ATTRIBUTE']._serialized_start=404
+  _globals['_ATTRIBUTE']._serialized_end=572
+  _globals['_TENSOR']._serialized_start=574
+  _globals['_TENSOR']._serialized_end=693
 # @@protoc_insertion_point(module_scope)

@@ -24,11 +24,13 @@ def export(
     *,
     whole: Collection[str] = (),
     memory: int = 0,
+    common: bool = False,
 ) -> bytes:
     """Export `network`, which maps the example's tensors to a tuple.
 
     Rows come first in each of them, except in the inputs named as `whole`, whose shape is fixed.
-    The network reads `memory` rows before the first that it judges.
+    The network reads `memory` rows before the first that it judges. A `common` graph is
+    small and much like others, so its weights are also inputs: agents then share one session.
     """
     network = copy.deepcopy(network).cpu().eval()
 
@@ -49,6 +51,7 @@ def export(
             input_names=list(example),
             output_names=list(outputs),
             dynamic_axes={name: {0: name} for name in [*example, *outputs] if name not in whole},
+            keep_initializers_as_inputs=common,
             opset_version=_OPSET,
             dynamo=False,
         )

@@ -3,6 +3,7 @@
 import json
 import time
 
+import numpy as np
 import onnx
 
 from tests.benchmarks.speed.rig import cpu_seconds, flat, megabytes, readings, samples, state_of
@@ -33,7 +34,7 @@ def one_asset(rig):
 
 
 def many_assets(rig):
-    """Each with a model of its own, so that none is shared."""
+    """Each with a model of its own, as if trained on its own history."""
     for count in (50, 500):
         config = rig.folder / "assets.toml"
         config.write_text("".join(_asset(rig, number) for number in range(count)))
@@ -56,7 +57,9 @@ def many_assets(rig):
 def _asset(rig, number):
     model, path = Model.load(rig.model(8)), rig.folder / f"own-{number}.wtm"
     graph = onnx.load_from_string(model.graph)
-    graph.doc_string = str(number)
+    for tensor in graph.graph.initializer:
+        weights = onnx.numpy_helper.to_array(tensor) * np.float32(1 + number * 1e-6)
+        tensor.raw_data = weights.tobytes()
     Model(model.manifest, graph.SerializeToString()).save(path)
     return f'[[assets]]\nname = "{number}"\ntopics = ["plant/{number}"]\nmodel = "{path}"\n'
 

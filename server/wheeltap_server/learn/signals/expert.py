@@ -148,7 +148,7 @@ class Expert(nn.Module):
         A fault's end must not be taken for another. A short one drags only one baseline at a time,
         and rows whose level would alarm if it lasted join neither.
         """
-        reach = 1 / (self.sharpness * self.gains[1] * LONG)[: self.signals]
+        reach = torch.tensor(1 / LONG) / (self.sharpness * self.gains[1])[: self.signals]
         is_sound = history.abs() < reach
         total = torch.cat([torch.where(is_sound, history, 0.0), is_sound.float()], 1)
         total = total.cumsum(0)

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from wheeltap_edge.detect.loading import open_detector
 from wheeltap_edge.detect.signal_features import Mask
+from wheeltap_edge.detect.signal_scorer import RUNNERS_UP, WELCOME
 from wheeltap_edge.readings import Samples, Times
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.manifest import Verdict
@@ -99,13 +100,19 @@ def _offsets(expert: Expert) -> Tensor:
 
 
 def _flagged(panel: Panel, values: Tensor) -> float:
-    """The share of rows that alarm, each alone. They have no past and no time of day."""
-    chosen = panel.router(values).argmax(1) if panel.router else torch.zeros(len(values))
-    flagged = 0
-    for index, expert in enumerate(panel.experts):
-        window = functional.pad(values[chosen == index], (0, 1, BASELINES, 0))
-        deviation = expert.views(window, daily=False).deviation
-        evidence = (deviation.abs() * expert.sharpness)[:, : CHANGE * expert.signals]
-        evidence[:, : expert.signals] *= ~expert.cycle.any(0)
-        flagged += int((evidence > 1).any(1).sum())
-    return flagged / len(values)
+    """The share of rows that alarm, each alone. As on an agent, the runners-up are offered them."""
+    logits = panel.router(values) if panel.router else torch.zeros(len(values), 1)
+    choices = logits.argsort(1, descending=True)[:, :RUNNERS_UP]
+    strengths = torch.empty(choices.shape)
+    for index in choices.unique().tolist():
+        is_asked = choices == index
+        strengths[is_asked] = _strength_apart(panel.experts[index], values[is_asked.any(1)])
+    return float(((strengths[:, 0] > 1) & (strengths.amin(1) >= WELCOME)).float().mean())
+
+
+def _strength_apart(expert: Expert, values: Tensor) -> Tensor:
+    """Of rows that have no past and no time of day."""
+    deviation = expert.views(functional.pad(values, (0, 1, BASELINES, 0)), daily=False).deviation
+    evidence = (deviation.abs() * expert.sharpness)[:, : CHANGE * expert.signals]
+    evidence[:, : expert.signals] *= ~expert.cycle.any(0)
+    return evidence.amax(1)

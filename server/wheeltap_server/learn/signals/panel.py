@@ -43,7 +43,7 @@ class Panel(nn.Module):
         if self.router:
             example["expert"] = torch.zeros(1, dtype=torch.long)
             outputs.append("leads")
-        graph = export(_Graph(self), example, outputs, whole=["expert"], memory=MEMORY)
+        graph = export(_Graph(self), example, outputs, whole=["expert"], memory=MEMORY, common=True)
         spec = replace(cast(SignalSpec, manifest.spec), memory=MEMORY, daily=self.is_daily)
         state = {name: tensor.contiguous() for name, tensor in self.state_dict().items()}
         return Model(replace(manifest, spec=spec), graph, safetensors.torch.save(state))
