@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct
 
 from wheeltap_edge.detect.latch import Latch
 from wheeltap_edge.detect.reports import Reporter, closed, revised
@@ -12,10 +12,11 @@ from wheeltap_edge.detect.signal_features import Inputs, Mask
 from wheeltap_edge.detect.signal_scorer import Scorer, Stretch
 from wheeltap_edge.readings import Floats, Times
 from wheeltap_proto.incident import Evidence, Incident
-from wheeltap_proto.times import format_duration
+from wheeltap_proto.times import MINUTE, format_duration
 
 DELAY = 2  # rows over the threshold, so that a lone spike opens nothing
-HOLD = 4  # rows under the release close an incident
+_HOLD = 4  # rows under the release close an incident
+_SLOW_PERIOD, _SLOW_HOLD = 30 * MINUTE, 2  # where four rows would be hours
 RELEASE = 0.7  # of a row's own strength, which falls sooner than its score
 _UNEASY = 0.2  # what a row between the release and the threshold counts for
 
@@ -32,7 +33,7 @@ class Changeover(Struct):
 
 
 class AlarmState(Struct):
-    latch: Latch = field(default_factory=lambda: Latch(DELAY, HOLD))
+    latch: Latch
     incident: Incident | None = None  # as last reported
     peak: float = 0.0
     strength: float = 0.0  # the most that was known when it was last reported
@@ -45,7 +46,8 @@ class ProcessAlarm:
     def __init__(self, scorer: Scorer, reporter: Reporter) -> None:
         self._scorer = scorer
         self._reporter = reporter
-        self.state = AlarmState()
+        hold = _SLOW_HOLD if scorer.spec.grid.period >= _SLOW_PERIOD else _HOLD
+        self.state = AlarmState(Latch(DELAY, hold))
 
     def watch(
         self, stretch: Stretch, times: Times, score: Floats, off: Mask | None, out: list[Incident]

@@ -16,7 +16,7 @@ from wheeltap_server.learn.vae import Gaussian, Vae
 
 FOLDS = 4
 
-_STEPS, _FEWEST_STEPS = 1000, 500
+_STEPS, _FEWEST_STEPS = 2500, 500
 _BATCH = 96
 _RATE = 1e-2
 _DECAY, _MOST_DECAY = 10.0, 0.5  # of the weights, by signals over rows: few rows invite overfitting
