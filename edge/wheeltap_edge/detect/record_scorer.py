@@ -17,17 +17,17 @@ _UNKNOWN, _UNSCORED = -2, -1  # places in the list of classes
 # none of them. The latter is low, because what sets a rare class apart may be one field alone.
 _OVER_NORMAL, _OVER_NONE = 0.5, 0.2
 _LEAST_LOGIT = -100.0
-_CHUNK = 256  # rows a run, so that the graph's tensors stay in the processor's cache
+_CHUNK = 128  # rows a run, so that the graph's tensors stay in the processor's cache
 
 
 class Outputs(NamedTuple):
     """The graph's outputs, in order. Both scores alarm at 1."""
 
     named: NDArray[np.float32]  # the classifier's score
-    novel: NDArray[np.float32]  # the VAE's score
+    novel: NDArray[np.float32]  # the profile's score
     logits: NDArray[np.float32]  # (rows, classes): normal, the attacks, and none of them
     regime: NDArray[np.int64]
-    surprise: NDArray[np.float32]  # (rows, fields): how odd the VAE finds each
+    surprise: NDArray[np.float32]  # (rows, fields): how odd the profile finds each
 
 
 class Judged(NamedTuple):
@@ -67,7 +67,7 @@ class RecordScorer:
         """Each field's share in one flagged row's score."""
         hidden = np.where(np.eye(len(row), dtype=bool), np.float32(MISSING), row)
         outputs = self._run(np.vstack([row, hidden]))
-        # The VAE scores field by field. The classifier is asked again with each field hidden.
+        # The profile scores field by field. The classifier is asked again with each field hidden.
         drops = outputs.named[0] - outputs.named[1:]
         weights = drops if outputs.named[0] >= 1 and drops.max() > 0 else outputs.surprise[0]
         positive: Floats = weights.clip(0).astype(float)

@@ -16,9 +16,11 @@ from wheeltap_server.learn.records.judging import generated_attacks
 from wheeltap_server.learn.records.rows import in_chunks
 from wheeltap_server.learn.records.watcher import Watcher
 
-# Of the false-alarm budget, the classifier gets what it would flag at even odds, within these
-# bounds. The VAE gets the rest.
-_CLASSIFIER_SHARES = (0.75, 0.95)
+# Of the false-alarm budget, the classifier gets the normal rows that it has doubts about, within
+# these bounds. So where known attacks are plain to see, most of it is spent on unknown ones.
+_CLASSIFIER_SHARES = (0.25, 0.95)
+_DOUBT = -1.5  # log odds: about one chance in five of an attack
+_UPDATE_SHARE = 0.75  # of a later profile's budget, which the classifier may take unchallenged
 _TIGHTENINGS = (1, 3, 9)  # what the budget is divided by, in turn, until the history is quiet
 _HEADROOM = 1.3  # the history was mostly trained on, so it is judged at a lower opening level
 _HISTORY_ROWS = 100_000
@@ -81,17 +83,17 @@ def _share_budget(watcher: Watcher, unseen: Tensor, budget: float) -> None:
     if classifier is not None:
         odds = classifier.odds(unseen)
         least, most = (share * budget for share in _CLASSIFIER_SHARES)
-        taken = min(max(float((odds > 0).float().mean()), least), most)
+        taken = min(max(float((odds > _DOUBT).float().mean()), least), most)
         classifier.alarm.calibrate(odds, taken)
         budget, unseen = budget - taken, unseen[classifier.alarm(odds) < 1]
-    profile.alarm.calibrate(profile.surprise(unseen), budget)
+    profile.calibrate(unseen, budget)
 
 
 def _overrule(watcher: Watcher, unseen: Tensor, budget: float) -> None:
     """The classifier keeps its threshold, and yields to the profile as far as it must or can."""
     profile, classifier, router = watcher.profiles[-1], watcher.classifier, watcher.router
-    for_classifier = 0 if classifier is None else _CLASSIFIER_SHARES[0] * budget
-    profile.alarm.calibrate(profile.surprise(unseen), budget - for_classifier)
+    for_classifier = 0 if classifier is None else _UPDATE_SHARE * budget
+    profile.calibrate(unseen, budget - for_classifier)
     if classifier is None or router is None:
         return
 

@@ -20,6 +20,7 @@ _MAX_ROWS = 100_000
 _BINS = 8
 _LOG_BINS = 8
 _MARGIN = 0.05  # of a field's range: how far its outermost cells reach past the training values
+_OUTERMOST = 0.5  # how far those cells' places lie from the others'
 _RESOLUTION = 1e-6  # a little coarser than float32's
 _NARROWEST = 1e-18  # a narrower cell's slope would overflow
 
@@ -80,6 +81,18 @@ class Cells(nn.Module):
         spread = self.spread(values)
         at_least = (spread < self.high).float()
         return at_least * (spread >= self.low).float(), at_least
+
+    def places(self) -> Tensor:
+        """Where each of a number's cells lies on a log scale: 0 to 1, but for the outermost."""
+        middle = ((self.least.double() + self.most) / 2).asinh()
+        below, above = self.low == -_BEYOND, self.high == _BEYOND
+        inner = (self.member.T * self.ordered * ~below * ~above) > 0
+        owner = self.member.argmax(1)
+        least = middle.where(inner, torch.inf).amin(1)[owner]
+        most = middle.where(inner, -torch.inf).amax(1)[owner]
+        places = ((middle - least) / (most - least)).nan_to_num().float()
+        places = places.masked_fill(below, -_OUTERMOST).masked_fill(above, 1 + _OUTERMOST)
+        return places.where(self.ordered > 0, 0)
 
     def reach(self) -> tuple[Tensor, Tensor]:
         """Where each field's outermost cells begin. Categories are given no bounds."""

@@ -1,8 +1,6 @@
 """The VLSTM with its inputs and its calibration.
 
-Its classes are normal, the attacks, and last the blends: made-up rows that mix a normal row's
-fields with those of others. Without them it would call normal whatever is not quite one of the
-attacks that it was shown.
+Its classes are normal, the attacks, and last the blends, which stand for attacks of other kinds.
 """
 
 from collections.abc import Sequence
@@ -17,6 +15,7 @@ from wheeltap_proto.record_spec import RecordField
 from wheeltap_server.learn.fit import Schedule, fit
 from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.records.alarm import Alarm
+from wheeltap_server.learn.records.blends import Blends
 from wheeltap_server.learn.records.inputs import Inputs
 from wheeltap_server.learn.records.rows import in_chunks, schedule_for, vary_counts
 from wheeltap_server.learn.vlstm import Shape, Vlstm
@@ -24,15 +23,15 @@ from wheeltap_server.learn.vlstm import Shape, Vlstm
 STAGE = "learning the attacks"
 
 _SHAPE = Shape(steps=4, embedding=48, hidden=32, latent=16, dropout=0.35)
-_SCHEDULE = Schedule(steps=3000, batch=256, rate=4e-3, weight_decay=0.05, patience=10)
+_SCHEDULE = Schedule(steps=3000, batch=320, rate=9e-3, weight_decay=0.05, patience=10)
 _TELLING_VALUES = 800
 # Weighted equally, as in the paper, the reconstruction and KL losses drown out the classes.
 _COMPRESSION_WEIGHT = 0.001
 _ALARM_WEIGHT = 2.5  # of telling attack from normal, beside that of naming the class
-_HIDDEN_SHARE = 0.03  # of the fields, in training, so that none is indispensable
+_HIDDEN_SHARE = 0.02  # of the fields, in training, so that none is indispensable
 _BALANCE = 0.3  # a class n times rarer than the commonest is repeated n to this power times
-_BLENDS_WITH_ATTACKS, _BLENDS_WITH_NORMAL = 36, 12  # in each batch
-_BLEND_DISCOUNT = 1.5  # nats: new attacks are rarer than blends are in training
+_CLOSE_BLENDS, _ROUGH_BLENDS = 80, 16  # added to each batch
+_BLEND_DISCOUNT = 2.0  # nats: new attacks are rarer than blends are in training
 _JUDGED_ROWS = 6000
 _TEMPERATURES = torch.logspace(-0.15, 0.6, 16).tolist()
 
@@ -77,11 +76,11 @@ class Classifier(nn.Module):
         classifier.prior[:-1] = -repeats.log()
         classifier.prior[-1] = -_BLEND_DISCOUNT
         values, labels = (part.repeat_interleave(repeats[labels], 0) for part in (values, labels))
-        normal, attacks = values[labels == 0], values[labels > 0]
+        blends = Blends(values, labels > 0)
         counted = torch.tensor([field.counted for field in fields], device=values.device)
 
         def loss(batch: Tensor, wanted: Tensor) -> dict[str, Tensor]:
-            rows = torch.cat([batch, _blends(normal, attacks)])
+            rows = torch.cat([batch, blends.close(_CLOSE_BLENDS), blends.rough(_ROUGH_BLENDS)])
             return classifier._losses(vary_counts(rows, counted), wanted)
 
         def held_out_losses() -> Tensor:
@@ -107,7 +106,7 @@ class Classifier(nn.Module):
         wanted = functional.pad(labels, (0, len(rows) - len(labels)), value=len(self.prior) - 1)
         naming = functional.cross_entropy(done.logits, wanted)
         alarming = functional.binary_cross_entropy_with_logits(
-            odds_against_normal(done.logits[: len(labels), :-1]), (labels > 0).float()
+            odds_against_normal(done.logits), (wanted > 0).float()
         )
         return {
             "classification": naming + _ALARM_WEIGHT * alarming,
@@ -119,12 +118,3 @@ class Classifier(nn.Module):
 def odds_against_normal(logits: Tensor) -> Tensor:
     """ln(P(any other class) / P(normal))."""
     return logits[:, 1:].logsumexp(1) - logits[:, 0]
-
-
-def _blends(normal: Tensor, attacks: Tensor) -> Tensor:
-    def some(rows: Tensor, count: int) -> Tensor:
-        return rows[torch.randint(len(rows), (count,), device=rows.device)]
-
-    donors = torch.cat([some(attacks, _BLENDS_WITH_ATTACKS), some(normal, _BLENDS_WITH_NORMAL)])
-    taken = torch.rand_like(donors) < torch.rand_like(donors[:, :1])
-    return torch.where(taken, donors, some(normal, len(donors)))

@@ -65,13 +65,12 @@ class Inputs(nn.Module):
     ) -> Self:
         """`telling` is how many of the numbers' values may get marks."""
         rows, classes = sample_of(values), sample_of(labels)
-        # Neither list may be empty, so each starts with an entry that stays at zero.
-        ramps, marks = [(0, 0.0, 0.0)], [(0, 2 * MISSING)]
+        ramps = [(0, 0.0, 0.0)]  # it stays at zero, so that there is one even with no numbers
+        marks: list[tuple[int, float]] = []
         candidates = []
         for index, (field, column) in enumerate(zip(fields, rows.T, strict=True)):
             present = column > MISSING
-            if field.optional:
-                marks.append((index, MISSING))
+            marks.append((index, MISSING))
             if field.categories is not None:
                 marks += [(index, category) for category in range(len(field.categories))]
             elif present.any():

@@ -1,4 +1,4 @@
-"""A profile: the VAE of one kind of traffic, which scores records and generates more like them."""
+"""A profile of one kind of traffic: a VAE and prototypes, to score records and generate more."""
 
 import math
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from wheeltap_server.learn.fit import Schedule, fit
 from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.records.alarm import Alarm
 from wheeltap_server.learn.records.cells import Cells
+from wheeltap_server.learn.records.prototypes import Prototypes
 from wheeltap_server.learn.records.rows import in_chunks, schedule_for, vary_counts
 from wheeltap_server.learn.replay import Replay
 from wheeltap_server.learn.vae import Elbo, Vae
@@ -23,6 +24,7 @@ _SCHEDULE = Schedule(steps=1500, batch=128, rate=8e-3)
 _JUDGED_ROWS = 1024
 _HIDDEN_SHARE = 0.1  # of the fields, from the encoder in training, so that it can do without any
 _LOGIT_LIMIT = 10.0  # so no cell is quite impossible, and exp() needs no guard
+_VAE_SHARE = 0.2  # of a profile's false alarms: the prototypes catch more with theirs
 _TAIL_POWER = 4.0  # of the power law by which density falls outside a field's range
 
 
@@ -65,47 +67,67 @@ class Profile(nn.Module):
     regime: Tensor  # its place among the model's regimes
     lead: Tensor  # over the attacks, in the router's logits, at which it overrules the classifier
 
-    def __init__(self, cells: Cells) -> None:
+    def __init__(self, cells: Cells, prototypes: int = 1) -> None:
         super().__init__()
         self.cells = cells
         self.likelihood = OneOfEach(cells)
         self.vae = Vae(len(cells), _HIDDEN, _LATENT, self.likelihood)
-        self.alarm = Alarm()
+        self.prototypes = Prototypes(torch.zeros(prototypes, len(cells)))
+        self.surprise_alarm, self.distance_alarm = Alarm(), Alarm()
         for name in ("counted", "floor", "ceiling", "span"):
             self.register_buffer(name, torch.zeros(cells.member.shape[1]))
         self.register_buffer("regime", torch.tensor(0))
         self.register_buffer("lead", torch.tensor(math.inf))
 
     def forward(self, values: Tensor) -> tuple[Tensor, Tensor]:
-        """Each row's negative ELBO less the decoder's entropy, and each field's part in that.
+        """Each row's score, and how odd each of its fields is."""
+        surprise, distance, by_field = self._measure(values)
+        score = torch.maximum(self.surprise_alarm(surprise), self.distance_alarm(distance))
+        return score, by_field
 
-        By the ELBO alone, the most varied kind of normal traffic would take the whole budget.
+    def calibrate(self, unseen: Tensor, share: float) -> None:
+        """Flag about this share of further rows like these held-out ones.
+
+        With a threshold each, neither the VAE nor the prototypes can drown out the other.
         """
-        elbo, entropy = self._elbo(values)
+        surprise, distance = in_chunks(lambda r: torch.stack(self._measure(r)[:2], 1), unseen).T
+        self.surprise_alarm.calibrate(surprise, _VAE_SHARE * share)
+        passed = self.surprise_alarm(surprise) < 1
+        self.distance_alarm.calibrate(distance[passed], (1 - _VAE_SHARE) * share)
+
+    def _measure(self, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The VAE's surprise, the distance from the prototypes, and each field's part in both.
+
+        The decoder's entropy is taken off the negative ELBO, or the most varied kind of normal
+        traffic would take the whole budget.
+        """
+        one_hot, at_least = self.cells.locate(values)
+        elbo, entropy = self._elbo(one_hot, at_least)
         outside = (values - self.ceiling).relu() + (self.floor - values).relu()
         outside = outside * (values > MISSING / 2).float() / self.span
         tail = _TAIL_POWER * (1 + outside.clamp(max=LARGEST)).log()
         surprise = elbo.reconstruction - entropy + tail
-        return surprise.sum(1) + elbo.divergence, surprise
+        squares = self.cells.gather(self.prototypes(one_hot))
+        return surprise.sum(1) + elbo.divergence, squares.sum(1).sqrt(), surprise + squares.sqrt()
 
-    def _elbo(self, values: Tensor) -> tuple[Elbo, Tensor]:
+    def _elbo(self, one_hot: Tensor, at_least: Tensor) -> tuple[Elbo, Tensor]:
         """Counts are predicted from the other fields, and only a high one is a surprise.
 
         They are low after every start or pause, and whenever the network is quiet.
         """
         shown = 1 - self.counted
         if self.training:
-            shown = shown * (torch.rand_like(values) > _HIDDEN_SHARE)
+            shown = shown * (torch.rand_like(one_hot[:, : len(shown)]) > _HIDDEN_SHARE)
         counts = self.cells.spread(self.counted)
-        one_hot, at_least = self.cells.locate(values)
         posterior = self.vae.encode(one_hot * self.cells.spread(shown))
         decoded = self.vae.decode(posterior.sample() if self.training else posterior.mean)
         marked = one_hot if self.training else torch.maximum(one_hot, at_least * counts)
         surprise, entropy = self.likelihood.surprise_and_entropy(decoded, marked)
         return Elbo(surprise, posterior.divergence(), decoded), entropy
 
-    def surprise(self, values: Tensor) -> Tensor:
-        return in_chunks(lambda rows: self(rows)[0], values)
+    def cluster(self, values: Tensor) -> None:
+        """Only a profile that scores needs this. Counts are left to the VAE."""
+        self.prototypes = Prototypes.fit(values, self.cells, 1 - self.counted)
 
     def generate(self, count: int) -> Tensor:
         return self.cells.draw(Replay(self.vae).draw(count))
@@ -127,12 +149,15 @@ class Profile(nn.Module):
         profile.counted.copy_(counted)
         profile._start_from(varied)
 
+        def elbo(rows: Tensor) -> Elbo:
+            return profile._elbo(*profile.cells.locate(rows))[0]
+
         fit(
             profile,
-            lambda rows: profile._elbo(vary_counts(rows, counted))[0].losses(),
+            lambda rows: elbo(vary_counts(rows, counted)).losses(),
             [values],
             schedule_for(len(values), _SCHEDULE),
-            held_out=lambda: float(profile._elbo(judged)[0].surprise().mean()),
+            held_out=lambda: float(elbo(judged).surprise().mean()),
             stage=stage,
             progress=progress,
         )

@@ -23,7 +23,7 @@ MIN_NORMAL_ROWS = 20  # to learn from, with some held out
 
 _STRETCHES = 100
 _RARE_STRETCHES = 2  # a class of up to this many stretches is not thinned
-_CHUNK = 1024
+_CHUNK = 256  # rows, so that a network's tensors stay in the processor's cache
 _FOLDS = (5, 10)  # one row in this many is held out: the more rows, the smaller the share
 _WANTED_HELD = 2000  # normal rows, of which a budget of 2% is still 40
 _HELD_BLOCKS = 10
@@ -104,7 +104,11 @@ def schedule_for(rows: int, longest: Schedule) -> Schedule:
     return replace(longest, steps=min(steps, longest.steps))
 
 
+def chunks(rows: Tensor) -> Sequence[Tensor]:
+    return torch.split(rows, _CHUNK)
+
+
 @torch.no_grad()
 def in_chunks(function: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
     """Apply a network to any number of rows in bounded memory."""
-    return torch.cat([function(chunk) for chunk in torch.split(values, _CHUNK)])
+    return torch.cat([function(chunk) for chunk in chunks(values)])

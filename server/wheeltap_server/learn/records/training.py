@@ -57,6 +57,7 @@ def train(
     quiet = wanted == 0
 
     profile = Profile.trained(values[quiet], held[quiet], fields, "learning normal", progress)
+    profile.cluster(values[quiet & ~held])
     classifier = attacks = None
     if classes:
         classifier = Classifier.trained(values, wanted, held, fields, progress)

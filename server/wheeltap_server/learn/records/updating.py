@@ -70,6 +70,7 @@ def learn(
     sizes[regime] = sizes.get(regime, 0) + len(values)
 
     profile = Profile.trained(values, held, spec.fields, f"learning {regime}", progress)
+    profile.cluster(values[~held])
     profile.regime.fill_(list(sizes).index(regime))
     new = _with_profiles(old, [*old.profiles, profile], spec, progress)
     findings = calibrate(new, Normal(records, values, held, spec.endpoints.source))

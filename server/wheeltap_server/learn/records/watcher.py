@@ -45,8 +45,7 @@ class Watcher(nn.Module):
     def forward(self, values: Tensor) -> tuple[Tensor, ...]:
         """Gives the Outputs."""
         if self.router is None:
-            raw, surprise = self.profiles[0](values)
-            novel = self.profiles[0].alarm(raw)
+            novel, surprise = self.profiles[0](values)
             regime, overruled = torch.zeros_like(novel).long(), None
         else:
             novel, surprise, regime, overruled = self._route(values, self.router(values))
@@ -64,9 +63,9 @@ class Watcher(nn.Module):
         for index, profile in enumerate(self.profiles):
             rows = (chosen == index).nonzero()[:, 0]
             # One spare row, as not every onnxruntime can run a profile on none.
-            raw, surprise = profile(torch.cat([values[:1], values[rows]]))
+            score, surprise = profile(torch.cat([values[:1], values[rows]]))
             order.append(rows)
-            scores.append(profile.alarm(raw)[1:])
+            scores.append(score[1:])
             surprises.append(surprise[1:])
         position = torch.arange(chosen.shape[0], device=chosen.device)
         back = torch.zeros_like(chosen).scatter(0, torch.cat(order), position)
@@ -106,7 +105,9 @@ class Watcher(nn.Module):
     @classmethod
     def _shaped_like(cls, state: dict[str, Tensor]) -> Self:
         def profile(name: str) -> Profile:
-            return Profile(Cells(*state[f"{name}.cells.member"].shape))
+            return Profile(
+                Cells(*state[f"{name}.cells.member"].shape), len(state[f"{name}.prototypes.cost"])
+            )
 
         def inputs(name: str) -> Inputs:
             fields, ramps = state[f"{name}.inputs.ramp_of"].shape
