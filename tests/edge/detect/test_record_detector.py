@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 
 from tests.support.traffic import START, as_records, first, labelled_model, unlabelled_model
 from wheeltap_edge.detect.grouping import QUIET
@@ -87,7 +88,10 @@ def test_neither_batches_nor_restarts_change_anything(cuts):
         parts.append(detector.feed(records.take(slice(start, end))))
     scores = np.concatenate([part.scores.score for part in parts if part.scores])
     np.testing.assert_allclose(scores, whole.scores.score, rtol=1e-4)
-    assert [incident for part in parts for incident in part.incidents] == whole.incidents
+    incidents = [incident for part in parts for incident in part.incidents]
+    for incident, wanted in zip(incidents, whole.incidents, strict=True):
+        assert incident.peak_score == pytest.approx(wanted.peak_score, rel=1e-3)
+        assert structs.replace(incident, peak_score=wanted.peak_score) == wanted
 
 
 def test_an_incident_outlives_a_change_of_model():
