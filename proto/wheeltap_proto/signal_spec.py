@@ -11,6 +11,7 @@ class ExpertSpec(Struct, frozen=True, kw_only=True):
     regime: str
     centre: tuple[float, ...]  # of each signal, from its origin
     scale: tuple[float, ...]
+    constant: tuple[int, ...] = ()  # the signals that never left their centre
 
 
 class SignalSpec(Struct, frozen=True, kw_only=True, tag="signals", tag_field="kind"):

@@ -17,6 +17,7 @@ _PROGRESS = np.geomspace(0.002, 1, 28, dtype=np.float32)  # of the way to anothe
 _UNEXPLAINED = 0.6  # the most of its evidence that a changeover may leave
 _APART = 2.0  # spreads in some signal, for the way between two regimes to take time
 _OUT_OF_RANGE = 0.5  # of the level that alarms
+_FAR = 1e4  # spreads; the graph gives the exact deviation of a value within them
 
 
 def expected_values(scorer: Scorer, window: Inputs, expert: int, blamed: Sequence[int]) -> Floats:
@@ -25,7 +26,10 @@ def expected_values(scorer: Scorer, window: Inputs, expert: int, blamed: Sequenc
     It is what the other signals lead one to expect, unless another view objects much more.
     """
     spec, known = scorer.spec, scorer.spec.experts[expert]
-    whole, scale = scorer.judge(window, expert), np.array(known.scale)
+    centre, scale = np.array(known.centre), np.array(known.scale)
+    window = window.copy()
+    window[:, :-1] = window[:, :-1].clip(centre - _FAR * scale, centre + _FAR * scale)
+    whole = scorer.judge(window, expert)
     strongest = whole.by_view.max(1)
     is_related = whole.by_view[:, _RELATION] >= strongest / 2
     is_sound = strongest <= 1
@@ -35,8 +39,10 @@ def expected_values(scorer: Scorer, window: Inputs, expert: int, blamed: Sequenc
     deviation = np.take_along_axis(deviations, view[:, None], 1)[:, 0]
     expected = window[spec.memory :, :-1] - deviation * scale
     if blamed:  # they must not take part in their own expectation
-        rebuilt = scorer.judge(_without(window, *blamed), expert).rebuilt * scale + known.centre
+        rebuilt = scorer.judge(_without(window, *blamed), expert).rebuilt * scale + centre
         expected[:, blamed] = np.where(is_related, rebuilt, expected)[:, blamed]
+    for at in known.constant:  # the VAE only comes close, and a chart would magnify the rest
+        expected[~np.isnan(expected[:, at]), at] = centre[at]
     converted: Floats = expected + spec.origin
     return converted
 

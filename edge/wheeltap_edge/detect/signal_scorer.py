@@ -108,6 +108,8 @@ class Scorer:
             return
         self.expert = spec.experts.index(saved.expert) if saved.expert in spec.experts else 0
         past = np.frombuffer(saved.past, np.float32).reshape(-1, len(spec.names) + 1)
+        if spec.daily and not past[:, -1].any():  # the last model noted no times of day
+            return
         self._past = np.concatenate([self._nothing, past])[-spec.memory :]
         self._past[:, :-1] += np.subtract(saved.origin, spec.origin)
 

@@ -31,8 +31,8 @@ def test_one_window_scores_the_same_a_hundred_times():
 def test_models_that_share_a_session_each_score_with_their_own_weights():
     models = [trained(slow_pump(100, seed)) for seed in (1, 2)]
     window = np.random.default_rng(0).normal(size=(140, 8)).astype(np.float32)
-    apart = [Graph(model.graph).run(window, only=["rebuilt"]) for model in models]
+    apart = [Graph(model.graph).run(window) for model in models]
     graphs = [Graph(model.graph) for model in models]
     assert graphs[0]._opened is graphs[1]._opened
-    assert_array_equal([graph.run(window, only=["rebuilt"]) for graph in graphs], apart)
-    assert not np.array_equal(*apart)
+    np.testing.assert_equal([graph.run(window) for graph in graphs], apart)
+    assert not np.array_equal(apart[0][0], apart[1][0])

@@ -1,3 +1,4 @@
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -23,12 +24,25 @@ from tests.support.signal_models import (
     pump,
     run,
     shifted,
+    trained,
     two_regimes,
 )
-from wheeltap_edge.readings import ABSENT, BAD
-from wheeltap_proto.times import MINUTE, SECOND, to_micros
+from wheeltap_edge.readings import ABSENT, BAD, Samples
+from wheeltap_proto.times import DAY, MINUTE, SECOND, to_micros
 
 FAULT = slice(100, 200)
+
+
+def daily(rows, first_row=0):
+    """Two signals that follow the time of day, every ten minutes."""
+    times = (first_row + np.arange(rows)) * 10 * MINUTE
+    angle, noise = 2 * np.pi * times / DAY, np.random.default_rng(0).normal(size=(rows, 2))
+    return Samples(("a", "b"), times, 0.1 * np.c_[np.sin(angle), np.cos(angle)] + 0.01 * noise)
+
+
+@cache
+def daily_model():
+    return trained(daily(2000))
 
 
 def row_of(moment, samples):
@@ -62,6 +76,19 @@ def test_two_faulty_sensors_are_both_named():
 def test_a_constant_that_changes_is_reported_by_name(name, by):
     [incident] = incidents(one_regime(), shifted(pump(2000), name, FAULT, by))
     assert (blamed(incident), incident.state) == ([name], "closed")
+
+
+def test_a_constant_is_expected_to_be_just_that():
+    samples = shifted(shifted(pump(300), FLOW, FAULT, 30), VALVE, slice(250, None), 1)
+    expected = run(one_regime(), samples).scores.expected
+    assert (expected[:, [NAMES.index(SETPOINT), NAMES.index(VALVE)]] == [50, 0]).all()
+
+
+@pytest.mark.parametrize("wild", [65535, -1e300])
+def test_what_was_expected_owes_nothing_to_a_wild_value(wild):
+    samples = shifted(daily(200, first_row=3000), "a", slice(100, None), wild)
+    [incident] = incidents(daily_model(), samples)
+    assert abs(incident.signals[0].expected) < 0.15
 
 
 @pytest.mark.parametrize("by", [20, 1e300])
@@ -216,3 +243,13 @@ def test_an_incident_outlives_a_model_swap_and_closes_under_its_id():
     detection = new.feed(samples.take(slice(200, None)))
     assert [(i.id, i.state) for i in detection.incidents] == [(opened.id, "closed")]
     assert np.isfinite(detection.scores.score).all()
+
+
+def test_a_swap_to_a_model_that_reads_the_time_of_day_raises_nothing():
+    before = trained(daily(500))
+    assert (before.manifest.spec.daily, daily_model().manifest.spec.daily) == (False, True)
+    for row in range(3000, 3144, 12):
+        old, new = detector(before), detector(daily_model())
+        old.feed(daily(150, first_row=row))
+        new.restore(old.snapshot())
+        assert new.feed(daily(100, first_row=row + 150)).incidents == []

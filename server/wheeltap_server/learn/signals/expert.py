@@ -93,6 +93,12 @@ class Expert(nn.Module):
     def is_daily(self) -> bool:
         return bool(self.cycle.any())
 
+    @property
+    def constant(self) -> tuple[int, ...]:
+        """The watched signals that never changed. Any other has ranged over two spreads or more."""
+        is_constant = (self.high - self.low < 1) & self.inverse_scale.isfinite()
+        return tuple(is_constant.nonzero()[:, 0].tolist())
+
     def standardise(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The values in this expert's units, zero where missing; and 1 where they are missing."""
         scaled, present = _known((values - self.centre) * self.inverse_scale)

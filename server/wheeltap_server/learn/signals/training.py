@@ -120,7 +120,12 @@ def _model(
     experts = [expert for _, expert in members]
     router = fit_router(experts, progress, device) if len(experts) > 1 else None
     units = tuple(
-        ExpertSpec(regime=name, centre=tuple(e.centre.tolist()), scale=tuple(e.scale.tolist()))
+        ExpertSpec(
+            regime=name,
+            centre=tuple(e.centre.tolist()),
+            scale=tuple(e.scale.tolist()),
+            constant=e.constant,
+        )
         for name, e in members
     )
     spec = replace(cast(SignalSpec, manifest.spec), experts=units)
