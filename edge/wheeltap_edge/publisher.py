@@ -16,6 +16,7 @@ from wheeltap_proto.times import to_datetime
 from wheeltap_proto.topics import Topics
 
 _ON_THEIR_WAY = 100  # messages handed to paho, whose own queue has no bound and no disk
+_REQUEST_PAUSE_SECONDS = 60
 
 _encode = msgspec.json.Encoder().encode
 
@@ -36,6 +37,7 @@ class Publisher:
         self._unconfirmed: dict[int, int] = {}  # message id to parcel id
         self._withdrawn: set[str] = set()
         self._goodbye: int | None = None
+        self._next_request: dict[str, float] = {}  # by topic
         self.wants_all_scores = all_scores
         self.echo = Echo()
         self.echo_topic: str | None = None
@@ -76,8 +78,13 @@ class Publisher:
                 self.echo.sent(payload, time.monotonic())
 
     def request(self, topic: str, payload: bytes) -> None:
-        """Write to a topic of the plant's, which only an asset's configuration can allow."""
-        self._link.publish(topic, payload, 0)
+        """Write to a topic of the plant's, which only an asset's configuration can allow.
+
+        The pause is kept here, since many assets may ask one Sparkplug node for its births.
+        """
+        now = time.monotonic()
+        if now >= self._next_request.get(topic, now) and self._link.publish(topic, payload, 0):
+            self._next_request[topic] = now + _REQUEST_PAUSE_SECONDS
 
     def withdraw_state(self, asset: str) -> None:
         self._withdrawn.add(asset)

@@ -35,13 +35,15 @@ def test_one_run_scores_as_its_file_does_through_every_shape(broker, model, tmp_
 
 
 @pytest.mark.parametrize("allowed", [True, False])
-def test_a_late_joiner_asks_a_sparkplug_node_for_its_births_if_allowed(
+def test_late_joiners_ask_a_sparkplug_node_once_for_its_births_if_allowed(
     broker, model, tmp_path, allowed
 ):
     birth, *changes = payload_shapes(RUN)["sparkplug"][1]
     plant, node = broker.client("wheeltap/#"), broker.client("spBv1.0/Mill/NCMD/gw1")
-    options = "--model", model, "--topic", "spBv1.0/Mill/#", "--asset", "pump"
-    with Agent(tmp_path / "agent", broker.url, *options, *["--rebirth"] * allowed):
+    asset = f'topics = ["spBv1.0/Mill/#"]\npayload.rebirth = {str(allowed).lower()}\n'
+    config = tmp_path / "assets.toml"
+    config.write_text("".join(f'[[assets]]\nname = "{name}"\n{asset}' for name in ("pump", "twin")))
+    with Agent(tmp_path / "agent", broker.url, "--model", model, "--config", config):
         latest_state(plant, "pump")
         for message in changes[:5]:
             node.publish(*message, qos=0)

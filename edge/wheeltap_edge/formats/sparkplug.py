@@ -21,7 +21,6 @@ from wheeltap_edge.formats.values import is_good
 from wheeltap_edge.readings import BAD
 from wheeltap_proto.payloads import Dialect, PayloadOptions
 from wheeltap_proto.sparkplug.payload_pb2 import Metric, Payload
-from wheeltap_proto.times import MINUTE
 
 SPARKPLUG = Dialect(name="Sparkplug B", hold=True)
 AWAITING_BIRTH = (
@@ -36,7 +35,6 @@ _BOOLEAN, _STRING = 11, 12
 _WHOLE_FIELDS = ("int_value", "long_value")
 _CONTROLS = ("bdSeq", "Node Control/", "Device Control/", "Node Info/", "Properties/")
 _SEQUENCE_LENGTH = 256
-_REBIRTH_PAUSE = MINUTE
 
 
 class Device(msgspec.Struct):
@@ -52,7 +50,6 @@ class Node(msgspec.Struct):
     session: int | None = None  # its birth's bdSeq
     sequence: int | None = None
     lag: int = 0  # of its clock behind ours, to date a death, which carries no time of its own
-    asked: int | None = None  # for a rebirth
 
 
 def is_sparkplug(topic: str) -> bool:
@@ -91,14 +88,14 @@ class Sparkplug:
         is_birth = kind.endswith("BIRTH")
         any_device = f"{_NAMESPACE}{group}/DDATA/{node_name}/any"
         if not is_birth and self._missed_some(node, payload, any_device):
-            self._ask_for_births(node, command, message.received)
+            self._ask_for_births(command, message.received)
         node.sequence = payload.seq
         try:
             if is_birth:
                 _note_birth(node, device, payload)
             return self._rows(node, device, payload, message.received, is_birth)
         except KeyError:
-            self._ask_for_births(node, command, message.received)
+            self._ask_for_births(command, message.received)
             raise UnreadableError(AWAITING_BIRTH) from None
 
     def _node(self, name: str, device: str) -> Node:
@@ -192,9 +189,8 @@ class Sparkplug:
             and any(topic_matches_sub(topic, any_device) for topic in self._topics)
         )
 
-    def _ask_for_births(self, node: Node, topic: str, received: int) -> None:
-        if self._options.rebirth and (node.asked is None or received - node.asked > _REBIRTH_PAUSE):
-            node.asked = received
+    def _ask_for_births(self, topic: str, received: int) -> None:
+        if self._options.rebirth:
             metric = Metric(name=b"Node Control/Rebirth", datatype=_BOOLEAN, boolean_value=True)
             request = Payload(timestamp=received // 1000, metrics=[metric])
             self.requests.append((topic, request.SerializeToString()))

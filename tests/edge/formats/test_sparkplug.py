@@ -2,14 +2,13 @@ import numpy as np
 import pytest
 
 from tests.support.history import pump, pump_model
-from tests.support.payloads import MILLIS, NOW, decoder, message, rows
+from tests.support.payloads import MILLIS, decoder, message, rows
 from tests.support.shapes import payload_shapes
 from wheeltap_edge.detect.loading import open_detector
 from wheeltap_edge.formats.sparkplug import AWAITING_BIRTH
 from wheeltap_edge.readings import BAD
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.sparkplug.payload_pb2 import Metric, Payload, Properties, Property, Template
-from wheeltap_proto.times import MINUTE
 
 INT16, DOUBLE, TEMPLATE = 2, 10, 19
 ALL = "spBv1.0/Mill/#"
@@ -61,10 +60,9 @@ def test_a_late_joiner_guesses_nothing_and_a_rebirth_remaps_aliases():
     assert (decoded.rejected, decoded.requests) == ({AWAITING_BIRTH: 1}, [])
 
 
-def test_a_rebirth_is_asked_for_only_if_allowed_and_not_often():
-    moments = [NOW, NOW + 1, NOW + 2 * MINUTE]
-    decoded = decoder(ALL, rebirth=True).decode([change(1, 9, received=at) for at in moments])
-    assert [topic for topic, _ in decoded.requests] == ["spBv1.0/Mill/NCMD/gw1"] * 2
+def test_a_rebirth_is_asked_for_if_allowed():
+    decoded = decoder(ALL, rebirth=True).decode([change(1, 9)])
+    assert [topic for topic, _ in decoded.requests] == ["spBv1.0/Mill/NCMD/gw1"]
     [metric] = Payload.FromString(decoded.requests[0][1]).metrics
     assert (metric.name, metric.boolean_value) == (b"Node Control/Rebirth", True)
 
