@@ -12,6 +12,7 @@ from wheeltap_edge.readings import BAD
 from wheeltap_proto.times import MINUTE, SECOND, find_zone, to_micros
 
 SMALLEST_EPOCH = 1e8  # 1973 in seconds: a smaller number is an uptime or a counter
+TICKS_A_SECOND = 10**7
 EARLIEST, LATEST = (to_micros(datetime(year, 1, 1, tzinfo=UTC)) for year in (1900, 2200))
 
 UNREADABLE_TIME = "its time is unreadable: set payload.time_format"
@@ -19,6 +20,8 @@ UNREADABLE_TIME = "its time is unreadable: set payload.time_format"
 _UTC_START = datetime(1970, 1, 1, tzinfo=UTC)
 _NAIVE_START = _UTC_START.replace(tzinfo=None)
 _MICROSECOND = timedelta(microseconds=1)
+_TICKS_IN_1970 = 621_355_968 * 10**9, 116_444_736 * 10**9  # of .NET, and of Windows' FILETIME
+_TICKS_TO_2100 = 4_102_444_800 * TICKS_A_SECOND
 _LATENESS = 10 * MINUTE  # a step back of more than this, in a repeated hour, is the repeat
 _LOCAL_FORMATS = [
     f"{date}{gap}{time}"
@@ -28,9 +31,18 @@ _LOCAL_FORMATS = [
 ]
 
 
-def epoch_unit(number: float) -> int:
-    """How many of an epoch's units make a second. Its size tells, for dates from 1973 on."""
-    return next((unit for unit in (1, 10**3, 10**6) if number < 1e11 * unit), 10**9)
+def epoch_scale(number: float) -> tuple[int, int]:
+    """What an epoch counted in 1970, and how many of its units make a second.
+
+    Its size tells, for dates from 1973 on. As nanoseconds, ticks would fall before 1991.
+    """
+    for unit in (1, 10**3, 10**6):
+        if number < 1e11 * unit:
+            return 0, unit
+    for zero in _TICKS_IN_1970:
+        if 0 <= number - zero < _TICKS_TO_2100:
+            return zero, TICKS_A_SECOND
+    return 0, 10**9
 
 
 class Clock:
@@ -56,10 +68,12 @@ class Clock:
             return None
         elif number == BAD:
             raise UnreadableError(UNREADABLE_TIME)
-        elif isinstance(stamp, int) or (isinstance(stamp, str) and stamp.isdecimal()):
-            time = int(stamp) * SECOND // epoch_unit(number)
         else:
-            time = round(min(number * SECOND / epoch_unit(number), LATEST))
+            zero, unit = epoch_scale(number)
+            if isinstance(stamp, int) or (isinstance(stamp, str) and stamp.isdecimal()):
+                time = (int(stamp) - zero) * SECOND // unit
+            else:
+                time = round(min((number - zero) * SECOND / unit, LATEST))
         if not EARLIEST < time < LATEST:
             raise UnreadableError("its time is not between the years 1900 and 2200")
         return time
@@ -68,8 +82,8 @@ class Clock:
         """A short cut for stamps that are all whole epochs or all ISO 8601; else None."""
         with suppress(TypeError, ValueError):
             if type(stamps[0]) is int and min(stamps) >= SMALLEST_EPOCH:
-                unit = epoch_unit(stamps[0])
-                times: list[int] = [int(stamp * SECOND // unit) for stamp in stamps]
+                zero, unit = epoch_scale(stamps[0])
+                times: list[int] = [int((stamp - zero) * SECOND // unit) for stamp in stamps]
             else:
                 moments = list(map(datetime.fromisoformat, stamps))
                 if self._format or (self._zone and not moments[0].tzinfo):

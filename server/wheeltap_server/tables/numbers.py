@@ -40,6 +40,8 @@ class NumberReader:
         else:
             cells = cells.cast(pl.String)
             numbers = cells.cast(pl.Float64, strict=False)
+            if not self._mark(cells.name):
+                _refuse_points_between_thousands(cells)
             if numbers.null_count() > cells.null_count() or self._mark(cells.name) == "comma":
                 numbers = self._read_slowly(cells, numbers)
         values = numbers.fill_nan(BAD).to_numpy()
@@ -71,10 +73,7 @@ class NumberReader:
         mark = self._mark(texts.name)
         doubtful = texts.filter((point != comma) & texts.str.contains(","))
         if mark is None and len(doubtful):
-            raise WheeltapError(
-                f"{doubtful[0]!r} in the column {texts.name!r} may have a decimal comma or a "
-                "thousands separator: give --decimal comma or --decimal point"
-            )
+            raise _ambiguous(doubtful, "comma")
         return comma.fill_null(point) if mark == "comma" else point.fill_null(comma)
 
     def _both_ways(self, texts: pl.Series) -> tuple[pl.Series, pl.Series]:
@@ -97,6 +96,25 @@ def read_tag_states(cells: pl.Series, values: Floats, tags: NDArray[np.int32]) -
     is_analog = np.bincount(tags, np.isfinite(values) & (values != 0) & (values != 1)) > 0
     rows = np.flatnonzero(is_bad & ~is_analog[tags])
     values[rows] = _states(cells.gather(rows).str.strip_chars()).fill_null(BAD).to_numpy()
+
+
+def _refuse_points_between_thousands(cells: pl.Series) -> None:
+    """Whatever wrote the last zero of 1.040 as a decimal would have written 998 as 998.000."""
+    pointed = cells.filter(cells.str.contains(".", literal=True)).str.strip_chars()
+    padded = pointed.filter(pointed.str.ends_with("0"))
+    if (
+        len(padded)
+        and pointed.str.contains(_WITH_COMMA).all()
+        and cells.str.contains(r"^\s*[-+]?[1-9]\d\d\s*$").any()
+    ):
+        raise _ambiguous(padded, "point")
+
+
+def _ambiguous(texts: pl.Series, mark: DecimalMark) -> WheeltapError:
+    return WheeltapError(
+        f"{texts[0]!r} in the column {texts.name!r} may have a decimal {mark} or a "
+        "thousands separator: give --decimal comma or --decimal point"
+    )
 
 
 def _states(texts: pl.Series) -> pl.Series:

@@ -1,17 +1,19 @@
 """Times as numbers: epochs, a spreadsheet's serial days, and time elapsed."""
 
 import re
+from typing import cast
 
 import numpy as np
 import polars as pl
 
-from wheeltap_edge.formats.clock import SMALLEST_EPOCH, epoch_unit
+from wheeltap_edge.formats.clock import SMALLEST_EPOCH, TICKS_A_SECOND, epoch_scale
 from wheeltap_proto.times import DAY, HOUR, MINUTE, SECOND
 from wheeltap_server.tables.dates import Stamps
 
 SERIAL = "excel"
 UNITS = {
     "ns": 0.001,
+    "ticks": 0.1,
     "us": 1,
     "ms": 1000,
     "s": SECOND,
@@ -22,7 +24,8 @@ UNITS = {
 }
 
 _UNIT_WORDS = {"millis": "ms", "minutes": "min", "hours": "h", "hr": "h", "days": "d", "sec": "s"}
-_EPOCH_UNITS = {1: "s", 10**3: "ms", 10**6: "us", 10**9: "ns"}
+_NAMED_UNITS = UNITS.keys() - {"ticks"}  # a controller's own ticks may be of any length
+_EPOCH_UNITS = {1: "s", 10**3: "ms", 10**6: "us", TICKS_A_SECOND: "ticks", 10**9: "ns"}
 _SERIAL_1970 = 25569  # a spreadsheet counts days from the end of 1899
 _SERIAL_1980, _SERIAL_2100 = 29221, 73051
 _COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d[0-5]\d([0-5]\d)?)?$"
@@ -36,9 +39,10 @@ def find_unit(cells: pl.Series) -> str | None:
     if 2 * len(numbers) <= len(sample) or sample.cast(pl.String).str.contains(_COMPACT_DATE).all():
         return None
     if (middle := float(np.median(numbers))) >= SMALLEST_EPOCH:
-        return _EPOCH_UNITS[epoch_unit(middle)]
+        _, unit = epoch_scale(middle)
+        return _EPOCH_UNITS[unit]
     words = (_UNIT_WORDS.get(word, word) for word in re.findall(r"[a-z]+", name))
-    if named := next((word for word in words if word in UNITS), None):
+    if named := next((word for word in words if word in _NAMED_UNITS), None):
         return named
     counts_days = "date" in name or np.any(np.diff(np.unique(numbers)) < 1)
     return SERIAL if counts_days and _SERIAL_1980 < middle < _SERIAL_2100 else "s"
@@ -48,6 +52,9 @@ def parse_numbers(cells: pl.Series, unit: str) -> Stamps:
     numbers = _as_numbers(cells)
     if unit == SERIAL:  # to the millisecond, since its last digits are noise
         times = ((numbers - _SERIAL_1970) * (DAY / 1000)).round() * 1000
+    elif unit == "ticks":
+        zero, _ = epoch_scale(cast(float, numbers.median() or 0))
+        times = (numbers - zero) // 10
     elif unit == "ns" and numbers.dtype.is_integer():
         times = numbers // 1000
     else:

@@ -16,6 +16,7 @@ def test_numbers_may_be_text_or_states():
         MILLIS,
         MILLIS * 1000,
         MILLIS * 1_000_000,
+        (MILLIS + 62_135_596_800_000) * 10_000,  # .NET ticks, from the year 1
         str(MILLIS),
         ISO,
         "2026-01-02 08:00:00.2500000",

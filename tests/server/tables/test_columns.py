@@ -47,6 +47,15 @@ def test_a_comma_that_nothing_explains_needs_an_option(read):
     assert columns(read(*timed("flow;amps", "1,234;12,4")))["flow"] == [1.234]
 
 
+def test_a_point_that_may_part_thousands_needs_an_option(read):
+    lines = timed("flow", "998", "1.040")
+    with pytest.raises(WheeltapError, match=r"'1.040' in the column 'flow'.*--decimal"):
+        read(*lines)
+    assert columns(read(*lines, decimal="comma")) == {"flow": [998, 1040]}
+    for cells in [("998.000", "1.040"), ("998", "1.041"), ("998", "1.040", "0.5"), ("0", "1.040")]:
+        assert columns(read(*timed("flow", *cells)))["flow"] == list(map(float, cells))
+
+
 @pytest.mark.parametrize(
     ("name", "good", "bad"),
     [

@@ -42,6 +42,8 @@ def table(stamps, name="time"):
         "1769868300.0",
         "1769868300000",
         "1769868300000000000",
+        "639054651000000000",  # .NET ticks
+        "134143419000000000",  # a Windows FILETIME
     ],
 )
 def test_spellings_of_one_instant(read, stamp):
