@@ -86,9 +86,11 @@ def learn(
     from wheeltap_server.learn import training
 
     lenient = replace(table, label_is_optional=True)
+    dataset = read_frame(to_polars(data), regime or "learned", table, model.manifest)
+    dataset.refuse_other_signals(model.manifest)
     updated = training.learn(
         model,
-        [read_frame(to_polars(data), regime or "learned", table, model.manifest)],
+        [dataset],
         options,
         regime=regime,
         checks=_numbered("check", checks, lenient, model.manifest),
@@ -99,11 +101,20 @@ def learn(
 
 
 def score(
-    model: Model, data: FrameT, *, table: TableOptions = _AS_FOUND, normal: str | None = None
+    model: Model,
+    data: FrameT,
+    *,
+    table: TableOptions = _AS_FOUND,
+    normal: str | None = None,
+    hold: bool = False,
 ) -> Scored[FrameT]:
-    """Score a frame as an agent would. `normal` is the label of normal rows, if not a usual one."""
+    """Score a frame as an agent would.
+
+    `normal` is the label of normal rows, if not a usual one. With `hold`, the frame has only
+    changes, so values never go stale.
+    """
     dataset = read_frame(to_polars(data), "data", table, model.manifest)
-    result = backtest(model, dataset, normal=normal)
+    result = backtest(model, dataset, normal=normal, hold=hold)
     skipped = (f"{count} rows were not scored: {why}." for why, count in result.skipped.items())
     return Scored(
         scores_like(data, result.scores, row_for_row=model.manifest.kind == "records"),

@@ -1,7 +1,7 @@
 """Scoring a dataset with the detector that agents run."""
 
 from collections import Counter
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, cast
 
 import numpy as np
@@ -42,11 +42,14 @@ def backtest(
     *,
     asset: AssetConfig | None = None,
     normal: str | None = None,
+    hold: bool = False,
     explain: bool = False,
     progress: Progress = unreported,
 ) -> Backtest:
     """Signals must be in time order. `normal` is the label of normal rows, if not a usual one."""
     readings = dataset.readings
+    if hold and isinstance(readings, Samples):
+        readings = replace(readings, held=True)
     _check_fit(model, dataset)
     detector = open_detector(model, asset or AssetConfig(name=dataset.name), explain=explain)
     outcome = _Outcome(readings)
@@ -58,7 +61,8 @@ def backtest(
     if outcome.skipped[TOO_SLOW] > outcome.scored:
         raise WheeltapError(
             f"{dataset.name} has its rows much further apart than the model's training data: "
-            "export it at that rate, or train a model on data at this one"
+            "export it at that rate, train a model on data at this one, "
+            "or give --hold if it has only changes"
         )
     scores, faulty, figures = outcome.scores(model.manifest.spec), None, None
     if dataset.labels is not None:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from tests.support import signal_models
 from tests.support.history import NAMES, pump, pump_model
 from wheeltap_edge.detect.detector import Scores
 from wheeltap_edge.readings import ABSENT, Samples
@@ -34,6 +35,16 @@ def test_tags_at_their_own_times_get_a_row_each_from_the_past_alone():
 def test_a_file_at_a_much_slower_rate_is_refused_with_the_reason():
     with pytest.raises(WheeltapError, match="much further apart"):
         backtest(pump_model(), Dataset("run", pump(1000).take(slice(None, None, 10))))
+
+
+def test_with_hold_an_export_of_changes_scores_as_the_full_one_does():
+    full, changes = (signal_models.pump(300) for _ in range(2))
+    changes.values[1:][np.diff(full.values, axis=0) == 0] = ABSENT
+    model = signal_models.one_regime()
+    assert backtest(model, Dataset("run", changes)).incidents[0].summary.startswith("missing")
+    held = backtest(model, Dataset("run", changes), hold=True)
+    assert held.incidents == []
+    assert_allclose(held.scores.score, backtest(model, Dataset("run", full)).scores.score, 1e-3)
 
 
 def test_figures_on_a_case_worked_by_hand():

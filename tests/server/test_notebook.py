@@ -55,6 +55,8 @@ def test_a_mistake_is_named(model):
         wheeltap.score(model, pl.DataFrame({"time": TIMES, **COLUMNS}).drop("amps"))
     with pytest.raises(wheeltap.WheeltapError, match="give a pandas or Polars DataFrame"):
         wheeltap.train(ROWS.values)
+    with pytest.raises(wheeltap.WheeltapError, match="'noise', which the model does not know"):
+        wheeltap.learn(model, pl.DataFrame({"time": TIMES, **COLUMNS, "noise": COLUMNS["amps"]}))
 
 
 def test_labelled_records_are_scored_row_for_row():

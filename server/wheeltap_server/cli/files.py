@@ -9,8 +9,8 @@ from typer import Argument, Option, Typer
 
 from wheeltap_edge.cli import broker_options
 from wheeltap_edge.cli.command import Config, with_groups
+from wheeltap_edge.cli.payload_options import Hold
 from wheeltap_edge.cli.printing import say
-from wheeltap_edge.names import some_names
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.model import Model
@@ -80,7 +80,7 @@ def learn(
         [files, check or [], fault or []], table, old.manifest
     )
     for dataset in datasets:
-        _refuse_other_signals(dataset, old.manifest)
+        dataset.refuse_other_signals(old.manifest)
     with display.progress_bar() as progress:
         from wheeltap_server.learn.training import learn
 
@@ -127,6 +127,7 @@ def score(
         Path | None, Option(metavar="REPORT.html", help="Also write a page with charts.")
     ] = None,
     normal: Normal = None,
+    hold: Hold = False,
     config: Config = None,
 ) -> None:
     """Score a file as an agent would, and give figures if it has labels."""
@@ -143,7 +144,9 @@ def score(
             raise WheeltapError(f"{out} cannot hold the scores and the report: name two files")
     dataset = combine(_read(files, table, loaded.manifest))
     with display.progress_bar() as progress:
-        result = backtest(loaded, dataset, normal=normal, explain=bool(report), progress=progress)
+        result = backtest(
+            loaded, dataset, normal=normal, hold=hold, explain=bool(report), progress=progress
+        )
     write_scores(out, result.scores, dataset.labels)
     if report:
         from wheeltap_server.report.page import write_report
@@ -209,18 +212,6 @@ def _read_for_update(
     if table.label and all(dataset.labels is None for group in read for dataset in group):
         raise WheeltapError(f"none of the files has a column {table.label!r}: check --label")
     return read
-
-
-def _refuse_other_signals(dataset: "Dataset", manifest: Manifest) -> None:
-    """A user who brings a new sensor should hear that the model cannot take it up."""
-    names, known = getattr(dataset.readings, "names", ()), manifest.spec.names
-    unused = getattr(manifest.spec, "unused", ())  # had no readings in training
-    extra = [name for name in names if name not in (*known, *unused)]
-    if extra and set(known) <= set(names):
-        raise WheeltapError(
-            f"{dataset.name} has {some_names(extra)}, which the model does not know: "
-            "leave them out with --ignore, or train a new model on all the signals"
-        )
 
 
 def _check_output(out: Path, inputs: Sequence[Path]) -> None:
