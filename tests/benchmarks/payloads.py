@@ -5,9 +5,9 @@ import tempfile
 import time
 from pathlib import Path
 
-import psutil
-
 from tests.benchmarks.papers.results import print_table
+from tests.benchmarks.speed.rig import cpu_seconds
+from tests.support.firehose import Firehose, packets
 from tests.support.history import plant
 from tests.support.mosquitto import Mosquitto
 from tests.support.payloads import decoder, message
@@ -18,7 +18,7 @@ from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.training import train
 
 MESSAGES = 20_000
-BURST = 100  # messages, every 10 ms
+RATE, BURST = 10_000, 100  # messages a second, and at once
 DECODED_TOGETHER = 50
 
 
@@ -31,17 +31,15 @@ def decoding_cost(topic_filter, sent, names):
     return (time.process_time() - started) / len(messages) * 1e6
 
 
-def agent_cost(agent, client, asset, sent):
+def agent_cost(broker, agent, client, asset, sent):
     """CPU microseconds a message, and the rows that were scored."""
-    process = psutil.Process(agent.popen.pid)
+    load = list(packets(sent))
     latest_state(client, asset)
-    started = sum(process.cpu_times()[:2])
-    for start in range(0, len(sent), BURST):
-        for topic, payload in sent[start : start + BURST]:
-            client.publish(topic, payload, qos=0)
-        time.sleep(0.01)
-    state = latest_state(client, asset, received=len(sent))
-    return (sum(process.cpu_times()[:2]) - started) / len(sent) * 1e6, state["scored"]
+    with Firehose(broker.port) as hose:
+        before = cpu_seconds(agent)
+        hose.send_paced(load, RATE, BURST)
+        state = latest_state(client, asset, received=len(load))
+        return (cpu_seconds(agent) - before) / len(load) * 1e6, state["scored"]
 
 
 def compare(signals, folder):
@@ -54,7 +52,7 @@ def compare(signals, folder):
             sent, place = messages[:MESSAGES], folder / name
             place.mkdir()
             with agent_of_each_shape(broker, model, {name: shapes[name]}, place) as agent:
-                cost, scored = agent_cost(agent, client, name, sent)
+                cost, scored = agent_cost(broker, agent, client, name, sent)
             flat = flat or cost
             decoding = decoding_cost(topic_filter, sent, samples.names)
             rows.append(
