@@ -12,11 +12,8 @@ class Maintenance:
         self.windows: tuple[tuple[int, int], ...] = ()
         self.held = held
 
-    def is_on(self, now: int) -> bool:
-        return any(start <= now < end for start, end in self.windows)
-
     def let_through(self, incidents: Iterable[Incident], now: int) -> list[Incident]:
-        is_on = self.is_on(now)
+        is_on = any(start <= now < end for start, end in self.windows)
         passed = []
         for incident in incidents:
             if incident.id not in self.held and not (is_on and incident.revision == 1):

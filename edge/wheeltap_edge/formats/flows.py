@@ -66,12 +66,11 @@ class FlowDecoder:
                     entries.append(entry)
         if not flows:
             return Decoded(rejected=rejected)
-        extras = {
-            name: ["" if value is None else str(value) for value in values]
-            for attribute, name in self._carried.items()
-            for values in [[getattr(entry, attribute, None) for entry in entries]]
-            if any(value is not None for value in values)
-        }
+        extras = {}
+        for attribute, name in self._carried.items():
+            values = [getattr(entry, attribute, None) for entry in entries]
+            if any(value is not None for value in values):
+                extras[name] = ["" if value is None else str(value) for value in values]
         return Decoded(to_records(flows, extras), rejected)
 
     def snapshot(self) -> bytes:

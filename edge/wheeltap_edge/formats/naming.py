@@ -78,13 +78,15 @@ class Namer:
         return "/".join(own) or levels[-1] or "value"
 
     def _choose(self, label: str, source: str, key: str, is_alone: bool) -> str:
+        """Of the ways to name a key: one that is renamed, else the model's, else the shortest."""
         if key == UNNAMED:
             choices = [source.strip("/") or label, label, self._lone or label]
         else:
             choices = [key, source + key, f"{label}/{source}{key}", f"{label}/{key}"]
-            choices += [label] if is_alone else []
-        if len(choices[0]) > MAX_NAME_LENGTH or any(matches(c, self._ignore) for c in choices[:4]):
+        if len(choices[0]) > MAX_NAME_LENGTH or any(matches(c, self._ignore) for c in choices):
             return DROPPED
+        if is_alone:
+            choices.append(label)
         renamed = (name for name in map(self._rename.get, choices) if name is not None)
         known = (name for name in choices if fold(name) in self._known)
         return next(renamed, None) or next(known, choices[0])

@@ -187,7 +187,8 @@ class SignalDecoder:
             document = parse_json(payload)
             found = Mapper(topic.dialects, self._options, self._known).map(document)
             topic.misses += 1
-            is_due = topic.misses.bit_count() == 1 or topic.misses % _RELEARN_EVERY == 0
+            is_power_of_two = topic.misses.bit_count() == 1
+            is_due = is_power_of_two or topic.misses % _RELEARN_EVERY == 0
             if found and is_due and len(payload) <= _LARGEST_LEARNED:
                 learned = learn_template(
                     document, Mapper(topic.dialects, self._options, self._known)
