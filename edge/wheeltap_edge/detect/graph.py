@@ -59,7 +59,7 @@ def _take_weights(graph: onnx.Graph) -> dict[str, NDArray[Any]]:
         if tensor.name in inputs and tensor.data_type == _FLOAT and tensor.raw_data:
             values = np.frombuffer(tensor.raw_data, "<f4")
             weights[tensor.name.decode()] = values.reshape(tuple(tensor.dims))
-            tensor.ClearField("raw_data")
+            tensor.raw_data = b"?"  # which no sound graph has
     return weights
 
 

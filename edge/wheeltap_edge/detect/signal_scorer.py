@@ -14,7 +14,7 @@ from wheeltap_proto.signal_spec import ExpertSpec, SignalSpec
 Numbers = NDArray[np.float32]
 
 _BLOCK_CELLS = 1 << 15  # keeps the graph's arrays in the cache
-_MIN_BLOCK_ROWS = 128
+_MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 128, 1024  # over more rows, running sums would lose digits
 RUNNERS_UP = 3  # are offered a row that alarms
 WELCOME = 0.7  # and take it if they score it under this
 
@@ -57,7 +57,7 @@ class Scorer:
     def __init__(self, spec: SignalSpec, graph: bytes) -> None:
         self.spec = spec
         self._graph = Graph(graph)
-        self._block = max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // len(spec.names))
+        self._block = min(max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // len(spec.names)), _MAX_BLOCK_ROWS)
         self._nothing = self._past = absent(spec.memory, len(spec.names))
         self._has_rivals = len(spec.experts) > 1
         # With leads over 1.0, (rows, experts), the router proposes that another expert take over.

@@ -17,6 +17,7 @@ from wheeltap_server.learn.vae import Gaussian, Vae
 FOLDS = 4
 
 _STEPS, _FEWEST_STEPS = 2500, 500
+_STEPS_A_ROW = 25  # over the number of signals, and at most one: more would overfit
 _BATCH = 96
 _RATE = 1e-2
 _DECAY, _MOST_DECAY = 10.0, 0.5  # of the weights, by signals over rows: few rows invite overfitting
@@ -64,7 +65,9 @@ def fit_folds(
             "KL": (posterior.divergence() * counts.T).mean(),
         }
 
-    steps = max(_FEWEST_STEPS, min(_STEPS, len(values)))
+    steps = max(
+        _FEWEST_STEPS, min(_STEPS, len(values), _STEPS_A_ROW * len(values) // blank.signals)
+    )
     schedule = Schedule(
         steps, _BATCH, _RATE, min(_MOST_DECAY, _DECAY * blank.signals / len(values))
     )
