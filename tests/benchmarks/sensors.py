@@ -16,7 +16,7 @@ from wheeltap_edge.detect import steadiness
 from wheeltap_proto.times import DAY, SECOND
 from wheeltap_server.backtest import backtest
 from wheeltap_server.learn.dataset import Dataset
-from wheeltap_server.learn.signals import calibration, expert, levels, threshold
+from wheeltap_server.learn.signals import calibration, expert, levels, threshold, tolerances
 from wheeltap_server.learn.signals.panel import Panel
 
 ABLATIONS = {
@@ -28,8 +28,8 @@ ABLATIONS = {
     ),
     "no averaging": (expert, "window_sums", lambda rows: [0 * rows[expert.LONG :]] * 2),
     "no allowance for wander": (levels, "_WANDER", 0),
-    "no change view": (calibration, "_TRUST_IN_CHANGE", 0),
-    "no support from other signals": (calibration, "_SUPPORT", 0),
+    "no change view": (tolerances, "_TRUST_IN_CHANGE", 0),
+    "no support from other signals": (tolerances, "_SUPPORT", 0),
     "no relief for calm signals": (calibration, "_HEADROOM", np.inf),
     "no leaning on earlier rows": (steadiness, "_LEANING", 0),
     "no daily cycle": (levels, "_FEWEST_DAYS", np.inf),

@@ -20,8 +20,8 @@ VIEWS = LEVEL, RELATION, CHANGE = range(3)
 WINDOWS = SHORT, LONG = 3, 12  # rows over which evidence is averaged, besides the row alone
 BASELINE = 40  # rows that a change is measured from
 _EARLIER = 2 * BASELINE  # how far before that a second baseline lies
-BASELINES = _EARLIER + BASELINE
-MEMORY = BASELINES + LONG
+BASELINES = _EARLIER + BASELINE  # rows that hold both
+MEMORY = BASELINES + LONG  # rows that are read before the first that is judged
 
 _HIDDEN = (48, 48)
 _MAX_LATENT = 8
@@ -94,10 +94,9 @@ class Expert(nn.Module):
         return bool(self.cycle.any())
 
     @property
-    def constant(self) -> tuple[int, ...]:
-        """The watched signals that never changed. Any other has ranged over two spreads or more."""
-        is_constant = (self.high - self.low < 1) & self.inverse_scale.isfinite()
-        return tuple(is_constant.nonzero()[:, 0].tolist())
+    def constant(self) -> Tensor:
+        """Which watched signals never changed. Any other has ranged over two spreads or more."""
+        return (self.high - self.low < 1) & self.inverse_scale.isfinite()
 
     def standardise(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The values in this expert's units, zero where missing; and 1 where they are missing."""

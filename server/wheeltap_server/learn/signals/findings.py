@@ -9,7 +9,7 @@ from wheeltap_edge.names import some_names
 from wheeltap_proto.signal_spec import SignalSpec
 from wheeltap_proto.times import format_duration
 from wheeltap_server.learn.signals.calibration import Fitted
-from wheeltap_server.learn.signals.expert import LEVEL, VIEWS
+from wheeltap_server.learn.signals.expert import LEVEL, VIEWS, Expert
 from wheeltap_server.learn.signals.series import Series
 
 _WANDERS = 2.0  # spreads of allowance, from which it is worth a mention
@@ -33,7 +33,7 @@ def of_regime(series: Series, fits: Sequence[Fitted], spec: SignalSpec) -> Itera
     part = f" of the {series.given_rows:,} given" if rows < _MOSTLY * series.given_rows else ""
     modes = f", which step between {len(fits)} modes" if len(fits) > 1 else ""
     yield f"Learned {series.name!r} from {rows:,} rows{part}{modes}."
-    yield from dict.fromkeys(text for fitted in fits for text in _of_expert(fitted, spec))
+    yield from dict.fromkeys(text for fitted in fits for text in _of_expert(fitted.expert, spec))
     if wild := sum(fitted.wild_cells for fitted in fits):
         yield f"Wild values, far outside their signals' ranges, were left out: {wild:,}."
     if bad := sum(fitted.bad_stretches for fitted in fits):
@@ -54,15 +54,14 @@ def of_regime(series: Series, fits: Sequence[Fitted], spec: SignalSpec) -> Itera
         )
 
 
-def _of_expert(fitted: Fitted, spec: SignalSpec) -> Iterator[str]:
+def _of_expert(expert: Expert, spec: SignalSpec) -> Iterator[str]:
     def named(chosen: Tensor) -> str:
         return some_names([spec.names[column] for column in np.flatnonzero(chosen.numpy())])
 
-    expert = fitted.expert
     sharpness = expert.sharpness.reshape(len(VIEWS), -1)[LEVEL]
     if (unwatched := sharpness == 0).any():
         yield f"Not watched in this regime, for want of readings: {named(unwatched)}."
-    if (constant := fitted.constant & ~unwatched).any():
+    if (constant := expert.constant & ~unwatched).any():
         yield f"Constant, so a change is an anomaly: {named(constant)}."
     if (has_cycle := expert.cycle.any(0)).any():
         yield f"Judged by the time of day: {named(has_cycle)}."

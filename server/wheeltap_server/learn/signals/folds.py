@@ -65,12 +65,9 @@ def fit_folds(
             "KL": (posterior.divergence() * counts.T).mean(),
         }
 
-    steps = max(
-        _FEWEST_STEPS, min(_STEPS, len(values), _STEPS_A_ROW * len(values) // blank.signals)
-    )
-    schedule = Schedule(
-        steps, _BATCH, _RATE, min(_MOST_DECAY, _DECAY * blank.signals / len(values))
-    )
+    affordable = min(_STEPS, len(values), _STEPS_A_ROW * len(values) // blank.signals)
+    decay = min(_MOST_DECAY, _DECAY * blank.signals / len(values))
+    schedule = Schedule(max(_FEWEST_STEPS, affordable), _BATCH, _RATE, decay)
     batches = [part[has_value].to(device) for part in data]
     fit(vaes, loss, batches, schedule, stage=stage, progress=progress)
     experts = [copy.deepcopy(blank).requires_grad_(False).eval() for _ in range(FOLDS + 1)]

@@ -124,7 +124,7 @@ def _model(
             regime=name,
             centre=tuple(e.centre.tolist()),
             scale=tuple(e.scale.tolist()),
-            constant=e.constant,
+            constant=tuple(np.flatnonzero(e.constant).tolist()),
         )
         for name, e in members
     )
