@@ -1,4 +1,4 @@
-"""Models of records, such as network flows: a VLSTM for named attacks, a VAE for the rest."""
+"""Models of records, such as network flows: a VLSTM for named attacks, profiles for the rest."""
 
 from wheeltap_server.learn.records.training import train
 from wheeltap_server.learn.records.updating import forget, learn

@@ -32,10 +32,8 @@ class Blends:
         The normal row is much like the attack, and fields that go together, such as bytes and
         packets, are taken together.
         """
-        attacks, candidates = (
-            _some(self._attacks, count, 1),
-            _some(self._normal, count, _CANDIDATES),
-        )
+        attacks = _some(self._attacks, count, 1)
+        candidates = _some(self._normal, count, _CANDIDATES)
         distances = (self._ranks[candidates] - self._ranks[attacks]).abs().sum(2)
         normal = candidates.gather(1, distances.argmin(1, keepdim=True))
         attack, host = self._values[attacks[:, 0]], self._values[normal[:, 0]]
