@@ -11,6 +11,8 @@ class ExpertSpec(Struct, frozen=True, kw_only=True):
     regime: str
     centre: tuple[float, ...]  # of each signal, from its origin
     scale: tuple[float, ...]
+    # Where bursts in training made it dull, the strength that its usual rows stay under.
+    typical: float | None = None
     constant: tuple[int, ...] = ()  # the signals that never left their centre
 
 

@@ -60,8 +60,7 @@ class Scorer:
         self._block = min(max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // len(spec.names)), _MAX_BLOCK_ROWS)
         self._nothing = self._past = absent(spec.memory, len(spec.names))
         self._has_rivals = len(spec.experts) > 1
-        # With leads over 1.0, (rows, experts), the router proposes that another expert take over.
-        self._brief = ["strength", "top_column", *["evidence", "leads"] * self._has_rivals]
+        self._brief = ["strength", "top_column", *["alone", "leads"] * self._has_rivals]
         self.expert = 0
 
     def judge(self, window: Inputs, expert: int) -> Judgement:
@@ -118,17 +117,18 @@ class Scorer:
         return self._graph.run(window, *choice, only=outputs)
 
     def _turn(
-        self, window: Inputs, strength: Numbers, evidence: Numbers, leads: Numbers, *, skip: int
+        self, window: Inputs, strength: Numbers, alone: Numbers, leads: Numbers, *, skip: int
     ) -> tuple[int, int] | None:
         """The first row, past `skip`, at which another expert takes over, and which one.
 
-        The router only proposes. An expert never hands over to one that finds the row stranger.
+        `alone` is each row's strength without its past. Where `leads`, (rows, experts), is over
+        1.0, the router proposes that expert. But none takes a row that it finds stranger.
         """
         if max(leads.max(), strength.max()) <= 1:
             return None
         leads[:, self.expert] = -np.inf
         rank = np.argsort(np.argsort(-leads))
-        own = np.abs(evidence[-len(leads) :, : 2 * len(self.spec.names)]).max(1, keepdims=True)
+        own = alone[:, None]
         # What each expert must score under, to take each row.
         bars = WELCOME * ((own > 1) & (rank < RUNNERS_UP) & np.isfinite(leads))
         bars = np.where((rank == 0) & (leads > 1), own, bars)
@@ -136,8 +136,11 @@ class Scorer:
         takes = np.zeros(bars.shape, bool)
         for rival in np.flatnonzero(bars.any(0)).tolist():
             rows = np.flatnonzero(bars[:, rival])
-            theirs = np.abs(self.judge_apart(window[self.spec.memory + rows], rival)).max(1)
-            takes[rows, rival] = theirs < bars[rows, rival]
+            offered = np.concatenate([self._nothing, window[self.spec.memory + rows]])
+            [theirs] = self._run(offered, rival, ["alone"])
+            # A dull expert would hush faults that are nothing like its own rows.
+            most = self.spec.experts[rival].typical or np.inf
+            takes[rows, rival] = theirs < np.minimum(bars[rows, rival], most)
         if not takes.any():
             return None
         row = int(takes.any(1).argmax())

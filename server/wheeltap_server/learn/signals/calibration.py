@@ -19,6 +19,7 @@ from wheeltap_server.learn.signals.tolerances import set_tolerances
 
 _SAMPLE_CELLS = 1_500_000  # that everything but the threshold is fitted to
 _SCREENED_ROWS = 6000  # that the bounds of wild values are taken from
+_TYPICAL, _DULL = 3.0, 5.0  # tolerances: that usual rows stay under, and of a high threshold
 _HEADROOM = 7.0  # times its own highest strength, at which a column alarms whatever the others did
 
 
@@ -87,4 +88,5 @@ def _set_threshold(experts: Sequence[Expert], series: Series, budget_rows: float
     relief = (applied / (_HEADROOM * peaks.clamp_min(1))).clamp_min(1)
     experts[-1].sharpness.mul_(relief)
     experts[-1].voices.div_(relief)
+    experts[-1].typical.fill_(max(_TYPICAL / applied, 1 / _HEADROOM) if applied > _DULL else 0)
     return threshold

@@ -88,6 +88,7 @@ class Expert(nn.Module):
         self.gains = nn.Buffer(torch.zeros(len(WINDOWS), len(VIEWS) * signals))  # of their sums
         self.voices = nn.Buffer(torch.zeros(len(VIEWS) * signals))  # in support of other signals
         self.notable = nn.Buffer(torch.zeros(()))  # what a voice must exceed
+        self.typical = nn.Buffer(torch.zeros(()))  # see ExpertSpec; zero if it is not dull
 
     @property
     def is_daily(self) -> bool:
@@ -139,6 +140,12 @@ class Expert(nn.Module):
         by_column = torch.maximum(evidence[LONG:].abs(), lasting)
         strength = by_column.amax(1) + self._support(by_column)
         return Judgement(strength, by_column.argmax(1), by_column, evidence, deviation, rebuilt)
+
+    def alone(self, evidence: Tensor) -> Tensor:
+        """The strength that each row would have with no past. Experts are compared by it."""
+        needs_no_past = torch.arange(len(VIEWS) * self.signals) < CHANGE * self.signals
+        by_column = evidence.abs() * needs_no_past.float()
+        return by_column.amax(1) + self._support(by_column)
 
     def _support(self, by_column: Tensor) -> Tensor:
         """What the signals that are well astray add to the one that is furthest."""

@@ -13,7 +13,6 @@ from wheeltap_server.learn.signals.expert import LEVEL, VIEWS, Expert
 from wheeltap_server.learn.signals.series import Series
 
 _WANDERS = 2.0  # spreads of allowance, from which it is worth a mention
-_DULL = 5.0  # tolerances, for the threshold
 _MOSTLY = 0.95
 
 
@@ -38,7 +37,7 @@ def of_regime(series: Series, fits: Sequence[Fitted], spec: SignalSpec) -> Itera
         yield f"Wild values, far outside their signals' ranges, were left out: {wild:,}."
     if bad := sum(fitted.bad_stretches for fitted in fits):
         yield f"Short stretches taken for bad data, whose like will alarm: {bad}."
-    if (highest := max(fitted.threshold for fitted in fits)) > _DULL:
+    if highest := max(fitted.threshold if fitted.expert.typical else 0 for fitted in fits):
         yield (
             f"The history has violent bursts, so the threshold is {highest:.0f} times the usual "
             "tolerances. If those were faults, leave them out, and smaller faults will be caught."

@@ -113,6 +113,5 @@ def _flagged(panel: Panel, values: Tensor) -> float:
 def _strength_apart(expert: Expert, values: Tensor) -> Tensor:
     """Of rows that have no past and no time of day."""
     deviation = expert.views(functional.pad(values, (0, 1, BASELINES, 0)), daily=False).deviation
-    evidence = (deviation.abs() * expert.sharpness)[:, : CHANGE * expert.signals]
-    evidence[:, : expert.signals] *= ~expert.cycle.any(0)
-    return evidence.amax(1)
+    deviation[:, : expert.signals] *= ~expert.cycle.any(0)
+    return expert.alone(deviation * expert.sharpness)

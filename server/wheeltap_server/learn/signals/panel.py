@@ -13,7 +13,7 @@ from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.model import Model
 from wheeltap_proto.signal_spec import SignalSpec
 from wheeltap_server.learn.export import export
-from wheeltap_server.learn.signals.expert import BASELINES, MEMORY, Expert, Judgement
+from wheeltap_server.learn.signals.expert import BASELINES, LONG, MEMORY, Expert, Judgement
 from wheeltap_server.learn.signals.router import Router, replayed
 
 
@@ -42,7 +42,7 @@ class Panel(nn.Module):
         outputs = [*Judgement._fields]
         if self.router:
             example["expert"] = torch.zeros(1, dtype=torch.long)
-            outputs.append("leads")
+            outputs += ["alone", "leads"]
         graph = export(_Graph(self), example, outputs, whole=["expert"], memory=MEMORY, common=True)
         spec = replace(cast(SignalSpec, manifest.spec), memory=MEMORY, daily=self.is_daily)
         state = {name: tensor.contiguous() for name, tensor in self.state_dict().items()}
@@ -64,7 +64,8 @@ class _Graph(nn.Module):
             return tuple(self._expert(window, self._daily))
         self._choose(expert[0])
         leads = self._router.leads(window[BASELINES:, :-1], expert)
-        return *self._expert(window, self._daily), leads
+        judgement = self._expert(window, self._daily)
+        return *judgement, self._expert.alone(judgement.evidence[LONG:]), leads
 
     def _choose(self, index: Tensor) -> None:
         """As torch.func.functional_call would, which cannot be traced."""

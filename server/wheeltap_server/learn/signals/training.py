@@ -124,6 +124,7 @@ def _model(
             regime=name,
             centre=tuple(e.centre.tolist()),
             scale=tuple(e.scale.tolist()),
+            typical=float(e.typical) or None,
             constant=tuple(np.flatnonzero(e.constant).tolist()),
         )
         for name, e in members
