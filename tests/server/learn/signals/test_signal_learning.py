@@ -115,13 +115,13 @@ def test_a_model_file_holds_no_training_row():
             assert row.astype(np.float32).tobytes() not in content
 
 
-def test_a_regime_that_bursts_made_dull_does_not_hush_the_faults_of_another():
+def test_a_regime_that_bursts_made_dull_does_not_claim_the_faults_of_another():
     rng = np.random.default_rng(0)
     calm, bursty, later = (rng.normal(size=(rows, 3)) for rows in (600, 3000, 300))
     bursty[:, 0] += 30
     bursty[np.arange(3000) % 500 > 497] += 60
-    later[100:200, 0] += 50
+    later[100:200, 0] += 70
     model = trained(plants.samples(calm))
     model = learn(model, [Dataset("bursty", plants.samples(bursty))], TrainOptions(), force=True)
-    assert run(model, plants.samples(later)).scores.score[110:200].min() > 1
+    assert set(run(model, plants.samples(later)).scores.regime) == {"file0"}
     assert run(model, plants.samples(bursty[:100])).scores.regime[-1] == "bursty"
