@@ -49,6 +49,7 @@ class Settings:
     limit: int  # bytes of history and outbox
     topics: Topics
     publish_scores: bool  # for every asset, whatever its own configuration says
+    gather: float  # seconds for which messages wait for others, to be scored together
 
 
 class Agent:
@@ -69,7 +70,8 @@ class Agent:
         self._roster = Roster(state.history, topics, self._new_watch)
         self._receipts = Receipts(state.history)
         self._health_log = HealthLog()
-        self._pace = Pace()
+        self._pace = Pace(settings.gather)
+        self._on_edge: set[Watch] = set()
         self._next_tick = self._next_report = 0.0
         self._reported_audience: object = None
         self._reported_condition: object = None
@@ -117,7 +119,8 @@ class Agent:
         unacknowledged = [message for message in messages if message.qos]
         if messages:
             rows = self._score(messages, now, durably=bool(unacknowledged))
-            self._pace.note_batch(started, max(rows, len(messages)), len(unacknowledged))
+            samples, hurry = max(rows, len(messages)), bool(self._on_edge)
+            self._pace.note_batch(started, samples, len(unacknowledged), hurry=hurry)
         self._logs_have_more = sum(watch.read_logs(now) for watch in self._roster.following) > 0
         if self._liaison:
             self._liaison.attend(self._roster, self.assign)
@@ -146,12 +149,15 @@ class Agent:
             if topic == self._publisher.echo_topic:
                 for message in run:
                     self._publisher.echo.heard(message.payload, time.monotonic())
-        return sum(watch.take(batch, now, durably=durably) for watch, batch in batches.items())
+        rows = sum(watch.take(batch, now, durably=durably) for watch, batch in batches.items())
+        self._on_edge = {watch for watch in self._on_edge | batches.keys() if watch.is_on_edge}
+        return rows
 
     def _tick(self, now: int) -> None:
         watches = self._roster.watches.values()
         for watch in watches:
             watch.tick(now, broker_is_lost=self._link.failure is not None)
+        self._on_edge &= set(watches)
         self._state.tidy()
         condition = self._problems(), [watch.status for watch in watches]
         if condition != self._reported_condition:

@@ -75,6 +75,12 @@ class Watch:
         return "waiting" if self._bookmark.collected is None else "collecting"
 
     @property
+    def is_on_edge(self) -> bool:
+        """Whether its last row was over the threshold, and no incident has opened yet."""
+        latest = self._latest
+        return bool(latest and latest.score.item(-1) > 1 and not latest.anomaly.item(-1))
+
+    @property
     def _publishes_scores(self) -> bool:
         return self.config.publish_scores or self._publisher.wants_all_scores
 

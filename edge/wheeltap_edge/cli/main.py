@@ -42,6 +42,9 @@ def run(
     ] = False,
     prefix: Annotated[str, Option(help="Of the topics that the agent publishes on.")] = "wheeltap",
     state_limit: Annotated[int, Option(min=1, metavar="MB", help="For history and outbox.")] = 1000,
+    gather: Annotated[
+        int, Option(min=0, max=1000, metavar="MS", help="How long messages wait, to save CPU.")
+    ] = 25,
     metrics: Annotated[
         str | None, Option(metavar="HOST:PORT", help="Serve /metrics, /healthz and /readyz here.")
     ] = None,
@@ -60,6 +63,7 @@ def run(
         limit=state_limit << 20,
         topics=Topics(prefix),
         publish_scores=publish_scores,
+        gather=gather / 1000,
     )
     monitor = Address.parse(metrics, _METRICS_PORT) if metrics else None
     tables = launch.asset_tables(config) if config else []

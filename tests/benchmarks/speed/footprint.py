@@ -6,7 +6,15 @@ import time
 import numpy as np
 import onnx
 
-from tests.benchmarks.speed.rig import cpu_seconds, flat, megabytes, readings, samples, state_of
+from tests.benchmarks.speed.rig import (
+    asset_table,
+    cpu_seconds,
+    flat,
+    megabytes,
+    readings,
+    samples,
+    state_of,
+)
 from tests.support.firehose import Firehose, packets
 from tests.support.pump import START
 from tests.support.waiting import eventually
@@ -61,7 +69,7 @@ def _asset(rig, number):
         weights = onnx.numpy_helper.to_array(tensor) * np.float32(1 + number * 1e-6)
         tensor.raw_data = weights.tobytes()
     Model(model.manifest, graph.SerializeToString()).save(path)
-    return f'[[assets]]\nname = "{number}"\ntopics = ["plant/{number}"]\nmodel = "{path}"\n'
+    return asset_table(number, path)
 
 
 def soak(rig, million=10):

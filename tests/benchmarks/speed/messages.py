@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from tests.benchmarks.speed.rig import cpu_seconds, flat, readings, samples, state_of
+from tests.benchmarks.speed.rig import asset_table, cpu_seconds, flat, readings, samples, state_of
 from tests.support.firehose import Firehose, packets
 from tests.support.pump import START, train_on_network
 from wheeltap_edge.readings import Samples
@@ -78,18 +78,41 @@ def flows(rig):
 
 
 def latency(rig):
-    """The deciding sample is the first that `anomaly` marks, which a backtest tells."""
-    values = readings(8, 30_000, seed=1)
-    values[np.arange(len(values)) % 150 >= 135, 0] += 8
-    names = tuple(f"signal_{number}" for number in range(8))
-    rows = Samples(names, START + np.arange(len(values)) * SECOND, values)
-    anomaly = backtest(Model.load(rig.model(8)), Dataset("faults", rows)).scores.anomaly
-    deciding = np.flatnonzero(np.diff(anomaly.astype(int)) > 0) + 1
-    load = list(packets(flat(samples(values))))
-    with rig.agent(rig.model(8)) as (_, heard), Firehose(rig.broker.port) as hose:
-        departures = np.array(hose.send_paced(load, rate=1000))
+    for assets, options in ((100, ()), (1, ()), (1, ("--gather", 3))):
+        delays = _delays(rig, assets, options)
+        median, p99 = np.percentile(delays, [50, 99]) * 1000
+        print(
+            f"Sample to incident, {assets} assets, options {options}, {len(delays)} times: "
+            f"median {median:.1f} ms, p99 {p99:.1f} ms",
+            flush=True,
+        )
+
+
+def _delays(rig, assets, options):
+    """At 1,000 messages a second, which the assets share. Each has a fault every 150 rows."""
+    model, rows = Model.load(rig.model(8)), 30_000 // assets
+    streams = [_faulty_stream(model, rows, number) for number in range(assets)]
+    load = list(packets(messages[row] for row in range(rows) for messages, _ in streams))
+    config = rig.folder / "latency.toml"
+    config.write_text("".join(asset_table(number, rig.model(8)) for number in range(assets)))
+    with rig.new_agent("--config", config, *options) as agent, rig.listening_to(agent) as heard:
+        state_of(agent, heard, assets - 1)
+        with Firehose(rig.broker.port) as hose:
+            departures = np.reshape(hose.send_paced(load, rate=1000), (rows, assets))
         time.sleep(1)
-    reports = [m for m in heard.messages if m.topic.endswith("/incident")]
-    arrivals = [m.timestamp for m in reports if json.loads(m.payload)["revision"] == 1]
-    median, p99 = np.percentile(np.array(arrivals) - departures[deciding], [50, 99]) * 1000
-    print(f"Sample to incident, {len(arrivals)} times: median {median:.1f} ms, p99 {p99:.1f} ms")
+    rig.forget_sessions()
+    delays = []
+    for number, (_, deciding) in enumerate(streams):
+        reports = [m for m in heard.messages if m.topic.endswith(f"/{number}/incident")]
+        arrivals = [m.timestamp for m in reports if json.loads(m.payload)["revision"] == 1]
+        delays += list(np.array(arrivals) - departures[deciding, number])
+    return delays
+
+
+def _faulty_stream(model, rows, number):
+    """Its messages, and the deciding ones: the first of each stretch that a backtest marks."""
+    values = readings(8, rows, seed=1 + number)
+    values[(np.arange(rows) + number) % 150 >= 135, 0] += 8
+    stream = Samples(model.manifest.spec.names, START + np.arange(rows) * SECOND, values)
+    anomaly = backtest(model, Dataset("faults", stream)).scores.anomaly
+    return flat(samples(values), f"plant/{number}"), np.flatnonzero(np.diff(anomaly * 1) > 0) + 1

@@ -108,3 +108,7 @@ class Rig:
 
 def state_of(agent, heard, asset, **wanted):
     return latest_state(heard, asset, prefix=agent.folder.name, **wanted)
+
+
+def asset_table(number, model):
+    return f'[[assets]]\nname = "{number}"\ntopics = ["plant/{number}"]\nmodel = "{model}"\n'
