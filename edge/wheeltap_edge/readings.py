@@ -45,6 +45,10 @@ class Records:
     def __len__(self) -> int:
         return self.rows
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.numbers, *self.texts)
+
     def take(self, rows: slice | NDArray[np.bool_] | NDArray[np.intp]) -> Self:
         return type(self)(
             len(range(self.rows)[rows] if isinstance(rows, slice) else np.arange(self.rows)[rows]),
@@ -58,9 +62,7 @@ Readings = Samples | Records
 
 
 def cells(readings: Readings) -> int:
-    if isinstance(readings, Samples):
-        return readings.values.size
-    return readings.rows * (len(readings.numbers) + len(readings.texts))
+    return len(readings) * len(readings.names)
 
 
 def join(parts: Sequence[Readings]) -> Readings:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import msgspec
 from msgspec import Struct
@@ -12,8 +12,6 @@ from wheeltap_proto.payloads import PayloadOptions
 from wheeltap_proto.times import parse_duration
 from wheeltap_proto.traffic import AllowRule
 from wheeltap_proto.training import TrainOptions
-
-Kind = Literal["signals", "records"]
 
 PLACEHOLDER = "{asset}"  # as a topic level, it stands for many like assets
 MAX_ASSETS = 5000  # on one agent
@@ -34,11 +32,14 @@ def check_name(what: str, name: str) -> None:
         )
 
 
-class AssetConfig(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class AssetConfig(
+    Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
+):
     name: str
     topics: tuple[str, ...] = ()
     follow: tuple[str, ...] = ()  # flow logs on the agent's machine
-    kind: Kind | None = None  # only needed until the asset has a model
+    sources: tuple[str, ...] = ()  # inputs that other packages bring, each as SOURCE:ADDRESS
+    kind: str | None = None  # the family of model; only needed until the asset has one
     payload: PayloadOptions = PayloadOptions()
     training: TrainOptions = TrainOptions()
     allow: tuple[AllowRule, ...] = ()
@@ -57,18 +58,30 @@ class AssetConfig(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     def check(self) -> None:
         check_name("an asset", self.name)
         parse_duration(self.baseline)
-        if not self.topics and not self.follow:
+        if not self.inputs:
             raise WheeltapError(f"{self.name} has no input: give it a --topic or a log to --follow")
         for topic in self.topics:
             if not 0 < len(topic) <= 1000 or not _TOPIC.fullmatch(topic):
                 raise WheeltapError(
                     f"{topic!r} is not a topic filter: + stands for a whole level, and # comes last"
                 )
-            if self.is_pattern and (self.follow or topic.split("/").count(PLACEHOLDER) != 1):
+            if self.is_pattern and (
+                self.follow or self.sources or topic.split("/").count(PLACEHOLDER) != 1
+            ):
                 raise WheeltapError(
                     f"{self.name} is a pattern, so each of its inputs must be a topic with "
                     f"{PLACEHOLDER} as one whole level"
                 )
+
+    @property
+    def inputs(self) -> list[tuple[str, str]]:
+        """The name of each one's source, and its address there."""
+        others = (source.partition(":") for source in self.sources)
+        return [
+            *(("mqtt", topic) for topic in self.topics),
+            *(("log", path) for path in self.follow),
+            *((name, address) for name, _, address in others),
+        ]
 
     @property
     def is_pattern(self) -> bool:
@@ -83,7 +96,7 @@ class AssetConfig(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
         )
 
 
-class Assigned(Struct, frozen=True, kw_only=True):
+class Assigned(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """An asset as an agent is to run it."""
 
     config: AssetConfig

@@ -1,14 +1,17 @@
-"""A model's manifest: what it reads, what it knows as normal, and how it came to."""
+"""A model's manifest: what it reads, what it knows as normal, and how it came to.
 
-from typing import Literal
+A default is left out of the file, so it is what every model without that field means. It can
+change only with a migration that writes the old value in.
+"""
 
+from collections.abc import Callable
+from typing import Any, Literal
+
+import msgspec
 from msgspec import Struct
 
-from wheeltap_proto.assets import Kind
-from wheeltap_proto.record_spec import RecordSpec
-from wheeltap_proto.signal_spec import SignalSpec
+from wheeltap_proto.errors import WheeltapError
 
-FORMAT = 1  # of the model file
 PIPELINE = 1  # of the steps from readings to the graph's inputs; agents say which they run
 
 
@@ -46,14 +49,43 @@ class Step(Struct, frozen=True, kw_only=True):
     verdict: Verdict | None = None
 
 
-class Manifest(Struct, frozen=True, kw_only=True):
-    format: int = FORMAT
-    pipeline: int = PIPELINE
-    spec: SignalSpec | RecordSpec
-    regimes: tuple[Regime, ...]
-    lineage: tuple[Step, ...]
+class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    kind: str  # the name of its family
+    pipeline: int = 1
+    spec: dict[str, Any]  # only the family reads it
+    regimes: tuple[Regime, ...] = ()
+    lineage: tuple[Step, ...] = ()
     findings: tuple[str, ...] = ()  # what the last training found and did, a sentence each
 
-    @property
-    def kind(self) -> Kind:
-        return "signals" if isinstance(self.spec, SignalSpec) else "records"
+
+def _name_the_family(manifest: dict[str, Any]) -> None:
+    manifest["kind"] = manifest["spec"].pop("kind")
+
+
+# Each brings a manifest from one format to the next, beginning with format 1.
+_MIGRATIONS: tuple[Callable[[dict[str, Any]], None], ...] = (_name_the_family,)
+FORMAT = 1 + len(_MIGRATIONS)
+
+
+class _Versioned(Struct):
+    format: int
+
+
+def format_of(content: bytes) -> int:
+    return msgspec.json.decode(content, type=_Versioned).format
+
+
+def write_manifest(manifest: Manifest) -> bytes:
+    return msgspec.json.encode({"format": FORMAT} | msgspec.to_builtins(manifest))
+
+
+def read_manifest(content: bytes, name: str = "the model") -> Manifest:
+    """In today's structure, whichever release wrote it. Unknown fields are passed over."""
+    if not 0 < (found := format_of(content)) <= FORMAT:
+        raise WheeltapError(
+            f"{name} has format {found}, and this release reads up to {FORMAT}: upgrade wheeltap"
+        )
+    manifest = msgspec.json.decode(content)
+    for migrate in _MIGRATIONS[found - 1 :]:
+        migrate(manifest)
+    return msgspec.convert(manifest, Manifest)

@@ -13,38 +13,45 @@ import msgspec
 
 from wheeltap_proto.atomic import write_atomically
 from wheeltap_proto.errors import WheeltapError
-from wheeltap_proto.manifest import FORMAT, Manifest
+from wheeltap_proto.manifest import Manifest, format_of, read_manifest, write_manifest
 
 MAX_MODEL_BYTES = 512 << 20
 
 _MANIFEST, _GRAPH, _STATE = "manifest.json", "graph.onnx", "state.safetensors"
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValueError)
-
-
-class _Versioned(msgspec.Struct):
-    format: int
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, ValueError)
 
 
 @dataclass(frozen=True)
 class Model:
-    manifest: Manifest
+    stored_manifest: bytes  # never written anew, so no release can change a model's version
     graph: bytes
     state: bytes = b""  # empty in the copy that agents get
+
+    @classmethod
+    def build(cls, manifest: Manifest, graph: bytes, state: bytes = b"") -> Self:
+        return cls(write_manifest(manifest), graph, state)
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return read_manifest(self.stored_manifest)
+
+    @property
+    def format(self) -> int:
+        return format_of(self.stored_manifest)
 
     @cached_property
     def version(self) -> str:
         """Names what the model computes, so the server's copy and an agent's share it."""
-        return hashlib.sha256(msgspec.json.encode(self.manifest) + self.graph).hexdigest()[:12]
+        return hashlib.sha256(self.stored_manifest + self.graph).hexdigest()[:12]
+
+    def with_manifest(self, **changes: object) -> Self:
+        return self.build(msgspec.structs.replace(self.manifest, **changes), self.graph, self.state)
 
     def for_agent(self) -> Self:
         return replace(self, state=b"")
 
     def to_bytes(self) -> bytes:
-        members = {
-            _MANIFEST: msgspec.json.encode(self.manifest),
-            _GRAPH: self.graph,
-            _STATE: self.state,
-        }
+        members = {_MANIFEST: self.stored_manifest, _GRAPH: self.graph, _STATE: self.state}
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w") as archive:
             for name, content in members.items():
@@ -58,8 +65,9 @@ class Model:
             with zipfile.ZipFile(io.BytesIO(content)) as archive:
                 if sum(member.file_size for member in archive.infolist()) > MAX_MODEL_BYTES:
                     raise _too_large(name)
-                manifest = _read_manifest(archive.read(_MANIFEST), name)
-                return cls(manifest, archive.read(_GRAPH), archive.read(_STATE))
+                model = cls(*map(archive.read, (_MANIFEST, _GRAPH, _STATE)))
+            read_manifest(model.stored_manifest, name)  # so that damage shows here
+            return model
         except (*_DAMAGE, msgspec.DecodeError) as error:
             raise WheeltapError(
                 f"{name} is damaged or is not a wheeltap model ({error}): "
@@ -80,15 +88,6 @@ class Model:
                 f"cannot read the model {path}: {error.strerror}; "
                 "check the path, or make a model with `wheeltap train`"
             ) from error
-
-
-def _read_manifest(content: bytes, name: str) -> Manifest:
-    found = msgspec.json.decode(content, type=_Versioned).format
-    if found > FORMAT:
-        raise WheeltapError(
-            f"{name} has format {found}, and this release reads up to {FORMAT}: upgrade wheeltap"
-        )
-    return msgspec.json.decode(content, type=Manifest)
 
 
 def _too_large(name: str) -> WheeltapError:

@@ -3,7 +3,9 @@
 from msgspec import Struct
 
 
-class TrainOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class TrainOptions(
+    Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
+):
     """Of the options for signals, `learn` keeps the model's own where none is given."""
 
     seed: int = 0

@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar, cast
 import numpy as np
 import polars as pl
 
-from wheeltap_edge.detect.detector import Scores
+from wheeltap_edge.families.detector import Scores
 from wheeltap_proto.errors import WheeltapError
 
 

@@ -9,6 +9,7 @@ from typing import Generic, Self
 from msgspec.structs import replace
 
 from wheeltap._frames import Frame, FrameT, scores_like, to_polars
+from wheeltap_edge.families.registry import schema_of
 from wheeltap_proto import model as stored
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.manifest import Manifest
@@ -37,7 +38,7 @@ class Model(stored.Model):
 
     @classmethod
     def _of(cls, model: stored.Model) -> Self:
-        return cls(model.manifest, model.graph, model.state)
+        return cls(model.stored_manifest, model.graph, model.state)
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def train(
 
     frames = data if isinstance(data, Mapping) else {"normal": data}
     datasets = [read_frame(to_polars(frame), name, table) for name, frame in frames.items()]
-    return Model._of(training.train(datasets, options))
+    return Model._of(training.train(datasets, options, kind=table.kind))
 
 
 def learn(
@@ -117,7 +118,7 @@ def score(
     result = backtest(model, dataset, normal=normal, hold=hold)
     skipped = (f"{count} rows were not scored: {why}." for why, count in result.skipped.items())
     return Scored(
-        scores_like(data, result.scores, row_for_row=model.manifest.kind == "records"),
+        scores_like(data, result.scores, row_for_row=not schema_of(model.manifest).grid),
         result.incidents,
         result.figures,
         (*dataset.notes, *skipped, *result.problems),

@@ -7,17 +7,17 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from wheeltap_edge.detect.detector import Detection, Scores
-from wheeltap_edge.detect.loading import open_detector
-from wheeltap_edge.detect.timeline import TOO_SLOW
+from wheeltap_edge.clock.grid import Grid
+from wheeltap_edge.clock.timeline import TOO_SLOW
+from wheeltap_edge.families.detector import Detection, Scores
+from wheeltap_edge.families.family import Schema
+from wheeltap_edge.families.registry import open_detector, schema_of
 from wheeltap_edge.names import match_names, with_nearest
 from wheeltap_edge.readings import Readings, Samples, Times
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.model import Model
-from wheeltap_proto.record_spec import RecordSpec
-from wheeltap_proto.signal_spec import SignalSpec
 from wheeltap_server.figures import Figures, measure
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.progress import Advance, Progress, unreported
@@ -50,9 +50,11 @@ def backtest(
     readings = dataset.readings
     if hold and isinstance(readings, Samples):
         readings = replace(readings, held=True)
-    _check_fit(model, dataset)
+    schema = schema_of(model.manifest)
+    dataset.require_kind(model.manifest.kind)
+    _check_names(schema, dataset)
     detector = open_detector(model, asset or AssetConfig(name=dataset.name), explain=explain)
-    outcome = _Outcome(readings)
+    outcome = _Outcome(readings, schema.grid)
     for start in range(0, len(readings), _BLOCK_ROWS):
         outcome.add(detector.feed(readings.take(slice(start, start + _BLOCK_ROWS))))
         progress(Advance("scoring", min(1, (start + _BLOCK_ROWS) / len(readings)), {}))
@@ -64,30 +66,19 @@ def backtest(
             "export it at that rate, train a model on data at this one, "
             "or give --hold if it has only changes"
         )
-    scores, faulty, figures = outcome.scores(model.manifest.spec), None, None
+    scores, faulty, figures = outcome.scores(), None, None
     if dataset.labels is not None:
-        spec, faulty = model.manifest.spec, ~dataset.is_normal(normal)
-        names_classes = isinstance(spec, RecordSpec) and bool(
-            set(spec.classes) & set(dataset.labels)
-        )
+        faulty = ~dataset.is_normal(normal)
+        names_classes = set(schema.classes) & set(dataset.labels)
         figures = measure(scores, faulty, dataset.labels if names_classes else None)
     incidents = list(outcome.incidents.values())
     return Backtest(scores, incidents, outcome.skipped, problems, faulty, figures)
 
 
-def _check_fit(model: Model, dataset: Dataset) -> None:
-    readings, manifest = dataset.readings, model.manifest
-    kind = "signals" if isinstance(readings, Samples) else "records"
-    if kind != manifest.kind:
-        raise WheeltapError(
-            f"the model reads {manifest.kind}, and {dataset.name} holds {kind}: check the file"
-        )
-    names = (
-        readings.names if isinstance(readings, Samples) else (*readings.numbers, *readings.texts)
-    )
-    found = match_names(manifest.spec.names, names)
-    optional = {f.name for f in getattr(manifest.spec, "fields", ()) if f.optional}
-    if missing := [name for name in manifest.spec.names if name not in {*found, *optional}]:
+def _check_names(schema: Schema, dataset: Dataset) -> None:
+    names = dataset.readings.names
+    found = match_names(schema.names, names)
+    if missing := [name for name in schema.names if name not in {*found, *schema.optional}]:
         raise WheeltapError(
             f"{dataset.name} lacks {with_nearest(missing, set(names) - set(found.values()))}, "
             "which the model needs: add the column, or name another with --rename NAME=MODEL"
@@ -97,8 +88,9 @@ def _check_fit(model: Model, dataset: Dataset) -> None:
 class _Outcome:
     """Gathers detections into one score for each row of the readings."""
 
-    def __init__(self, readings: Readings) -> None:
+    def __init__(self, readings: Readings, grid: Grid | None) -> None:
         self._readings = readings
+        self._grid = grid
         self._columns: dict[str, NDArray[Any]] = {}
         self._is_scored = np.zeros(len(readings), bool)
         self.scored = 0
@@ -111,8 +103,8 @@ class _Outcome:
         if not (scores := detection.scores):
             return
         rows = np.arange(self.scored, self.scored + len(scores))
-        if isinstance(self._readings, Samples):
-            rows = np.searchsorted(self._readings.times, cast(Times, scores.times))
+        if self._grid:
+            rows = np.searchsorted(cast(Times, self._readings.times), cast(Times, scores.times))
         self.scored += len(scores)
         self._is_scored[rows] = True
         for field in fields(Scores):
@@ -122,16 +114,16 @@ class _Outcome:
                     self._columns[field.name] = np.full(shape, _EMPTY[part.dtype.kind], part.dtype)
                 self._columns[field.name][rows] = part
 
-    def scores(self, spec: SignalSpec | RecordSpec) -> Scores:
+    def scores(self) -> Scores:
         """Between a model's rows, such as at one tag's own time, the last score stands a while."""
         if not self._columns:
             raise WheeltapError(
                 f"no row could be scored: {'; '.join(self.skipped) or 'there are none'}"
             )
-        if isinstance(spec, SignalSpec) and not self._is_scored.all():
+        if self._grid and not self._is_scored.all():
             last = np.maximum.accumulate(self._is_scored * np.arange(len(self._is_scored)))
             for name, column in self._columns.items():
                 self._columns[name] = column[last]
             times = cast(Times, self._readings.times)
-            self._columns["score"][times - times[last] > min(spec.grid.stale_after)] = np.nan
+            self._columns["score"][times - times[last] > min(self._grid.stale_after)] = np.nan
         return Scores(self._readings.times, **self._columns)

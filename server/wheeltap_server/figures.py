@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from wheeltap_edge.detect.detector import Scores
+from wheeltap_edge.families.detector import Scores
 from wheeltap_edge.readings import Floats, Texts
 
 Mask = NDArray[np.bool_]

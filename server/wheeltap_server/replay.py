@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from paho.mqtt.client import MQTTMessageInfo
 
-from wheeltap_edge.broker import BrokerOptions, connected
+from wheeltap_edge.mqtt.broker import BrokerOptions, connected
 from wheeltap_edge.readings import Readings, Samples
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import to_iso

@@ -14,7 +14,7 @@ from tests.support.mosquitto import Mosquitto
 from tests.support.processes import Agent, latest_state
 from tests.support.traffic import START, as_dataset, as_lines, as_records, first, labelled_model
 from tests.support.waiting import eventually
-from wheeltap_edge.detect.loading import open_detector
+from wheeltap_edge.families.registry import open_detector
 from wheeltap_edge.formats.flows import FlowDecoder
 from wheeltap_edge.sources.logfile import FollowedLog
 from wheeltap_proto.assets import AssetConfig

@@ -10,7 +10,7 @@ import torch
 from tests.benchmarks.signals import sets
 from tests.benchmarks.signals.measuring import heading, outcome_of, pooled, row, trained
 from tests.support import plants
-from wheeltap_edge.detect.loading import open_detector
+from wheeltap_edge.families.registry import open_detector
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.dataset import Dataset

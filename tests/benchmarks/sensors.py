@@ -12,7 +12,8 @@ import torch
 from tests.benchmarks.signals import peers, sets
 from tests.benchmarks.signals.measuring import heading, pooled, row, trained, wheeltap
 from tests.support import plants
-from wheeltap_edge.detect import steadiness
+from wheeltap_edge.families.signals import smoothing
+from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_proto.times import DAY, SECOND
 from wheeltap_server.backtest import backtest
 from wheeltap_server.learn.dataset import Dataset
@@ -31,7 +32,7 @@ ABLATIONS = {
     "no change view": (tolerances, "_TRUST_IN_CHANGE", 0),
     "no support from other signals": (tolerances, "_SUPPORT", 0),
     "no relief for calm signals": (calibration, "_HEADROOM", np.inf),
-    "no leaning on earlier rows": (steadiness, "_LEANING", 0),
+    "no leaning on earlier rows": (smoothing, "_LEANING", 0),
     "no daily cycle": (levels, "_FEWEST_DAYS", np.inf),
     "no margin for short data": (threshold, "_EXTRAPOLATION", 0),
 }
@@ -55,7 +56,9 @@ def plain_elbo(history, seed):
     model = trained([plants.samples(history)], seed)
 
     def surprise(known, rows):
-        scaled, missing = known.standardise(torch.tensor(rows - model.manifest.spec.origin).float())
+        scaled, missing = known.standardise(
+            torch.tensor(rows - SignalSpec.of(model.manifest).origin).float()
+        )
         posterior = known.vae.encode(torch.cat([scaled.clamp(known.low, known.high), missing], 1))
         rebuilt = known.vae.decode(posterior.mean)
         return known.vae.likelihood.surprise(rebuilt, scaled).sum(1) + posterior.divergence()

@@ -11,7 +11,8 @@ from sklearn.decomposition import PCA
 from tests.benchmarks.papers import contenders, intrusions
 from tests.benchmarks.papers import vlstm_baselines as baselines
 from tests.benchmarks.papers.results import kept, parse_options, print_table, save_plot, spread
-from wheeltap_edge.detect.detector import Scores
+from wheeltap_edge.families.detector import Scores
+from wheeltap_edge.families.records.spec import RecordSpec
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.backtest import backtest
 from wheeltap_server.figures import measure
@@ -44,7 +45,7 @@ def ours(training, test, seed, device):
     trees = _lightgbm(training, test, seed)
     result, seconds = _timed(lambda: backtest(model, unseen))
     classifier = Watcher.of(model).classifier
-    values = encoded([unseen], model.manifest.spec, "cpu")[:DRAWN_ROWS]
+    values = encoded([unseen], RecordSpec.of(model.manifest), "cpu")[:DRAWN_ROWS]
     return vars(result.figures) | {
         "speed": trees.pop("seconds") / seconds,
         "microseconds": 1e6 * seconds / len(test),

@@ -1,23 +1,23 @@
-import msgspec
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from wheeltap_proto.errors import WheeltapError
-from wheeltap_proto.grid import Grid
 from wheeltap_proto.manifest import Manifest, Regime, Step
 from wheeltap_proto.model import Model
-from wheeltap_proto.signal_spec import SignalSpec
 
 
 @pytest.fixture(scope="module")
 def model():
     manifest = Manifest(
-        spec=SignalSpec(names=("flow",), grid=Grid(period=1, stale_after=(5,))),
+        kind="signals",
+        spec={"names": ["flow"]},
         regimes=(Regime("day", 10),),
         lineage=(Step(action="train", regimes=("day",)),),
     )
-    return Model(manifest, b"graph" * 50, b"weights")
+    return Model.build(manifest, b"graph" * 50, b"weights")
 
 
 def test_a_saved_model_comes_back_whole(model, tmp_path):
@@ -42,6 +42,23 @@ def test_damage_is_named_or_harmless(model, data):
 
 
 def test_a_newer_format_is_refused(model):
-    newer = Model(msgspec.structs.replace(model.manifest, format=99), model.graph)
+    newer = Model(b'{"format": 99}', model.graph)
     with pytest.raises(WheeltapError, match=r"format 99.*upgrade"):
         Model.from_bytes(newer.to_bytes())
+
+
+def test_a_field_from_a_later_release_changes_neither_the_version_nor_the_file(model):
+    later = Model(model.stored_manifest[:-1] + b',"licence":"free"}', model.graph)
+    opened = Model.from_bytes(later.to_bytes())
+    assert opened.manifest == model.manifest
+    assert (opened.version, opened.to_bytes()) == (later.version, later.to_bytes())
+
+
+def test_defaults_are_left_out_of_the_file(model):
+    assert b"findings" not in model.stored_manifest
+
+
+def test_a_released_model_keeps_the_version_that_its_release_gave_it():
+    paths = list(Path(__file__).parents[1].glob("formats/*/agent/model-*.wtm"))
+    assert paths
+    assert [path.stem for path in paths] == [f"model-{Model.load(p).version}" for p in paths]

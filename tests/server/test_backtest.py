@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.support import signal_models
 from tests.support.history import NAMES, pump, pump_model
-from wheeltap_edge.detect.detector import Scores
+from wheeltap_edge.families.detector import Scores
 from wheeltap_edge.readings import ABSENT, Samples
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.backtest import backtest

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from tests.support import plants
-from wheeltap_edge.detect.loading import open_detector
+from wheeltap_edge.families.registry import open_detector
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.backtest import backtest

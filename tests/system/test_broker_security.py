@@ -13,7 +13,7 @@ from tests.support.mosquitto import Mosquitto
 from tests.support.processes import Agent, latest_state
 from tests.support.pump import new_pump, send, with_faults
 from tests.support.waiting import eventually, free_port, program, unavailable
-from wheeltap_edge.broker import BrokerOptions, connected
+from wheeltap_edge.mqtt.broker import BrokerOptions, connected
 from wheeltap_proto.errors import WheeltapError
 
 PASSWORD = "c0rrect horse/battery#staple"

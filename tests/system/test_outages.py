@@ -5,7 +5,6 @@ import subprocess
 from contextlib import closing
 from dataclasses import replace
 
-import msgspec
 import pytest
 
 from tests.support.processes import WHEELTAP, Server, error_line, latest_state, run
@@ -107,8 +106,7 @@ def test_an_incident_stays_open_through_a_restart_but_not_past_the_agents_memory
 
 def another_version(path, folder, mark="another"):
     model = Model.load(path)
-    manifest = msgspec.structs.replace(model.manifest, findings=(mark,))
-    replace(model, manifest=manifest).save(folder / "another.wtm")
+    model.with_manifest(findings=(mark,)).save(folder / "another.wtm")
     return folder / "another.wtm"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from wheeltap_edge.detect.reports import cut_short
+from wheeltap_edge.incidents.reports import cut_short
 from wheeltap_edge.state.history import History
 from wheeltap_proto.incident import Incident
 

@@ -3,11 +3,10 @@
 import msgspec
 from msgspec import Struct, field
 
-from wheeltap_edge.detect.detector import Detector
-from wheeltap_edge.detect.drift import Drift
+from wheeltap_edge.assets.drift import Drift
+from wheeltap_edge.families.detector import Detector
 from wheeltap_edge.readings import Readings
 from wheeltap_edge.state.history import History
-from wheeltap_proto.assets import Kind
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.times import SECOND
 
@@ -20,7 +19,7 @@ class Bookmark(Struct):
     """All that belongs with the journal, besides the detector's snapshot."""
 
     model: str | None = None
-    kind: Kind | None = None  # of the model
+    kind: str | None = None  # of the model
     decoder: bytes = b""
     logs: dict[str, bytes] = {}
     held_incidents: dict[str, Incident] = {}

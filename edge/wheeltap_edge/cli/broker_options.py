@@ -9,7 +9,7 @@ import typer
 from wheeltap_edge.cli.command import read_secret
 
 if TYPE_CHECKING:
-    from wheeltap_edge.broker import BrokerOptions
+    from wheeltap_edge.mqtt.broker import BrokerOptions
 
 Url = Annotated[
     str, typer.Option("--broker", metavar="URL", help="mqtt://, mqtts://, ws:// or wss://.")
@@ -34,7 +34,7 @@ def gather(
     broker_key: Key = None,
     mqtt_version: Version = "3.1.1",
 ) -> "BrokerOptions":
-    from wheeltap_edge.broker import BrokerOptions
+    from wheeltap_edge.mqtt.broker import BrokerOptions
 
     # There is no option for the password itself: any user can read a command line.
     password = read_secret(broker_password_file) or os.environ.get("WHEELTAP_BROKER_PASSWORD")

@@ -8,7 +8,7 @@ from typing import Any
 
 from wheeltap_edge.agent import Agent, Settings
 from wheeltap_edge.cli.command import read_asset_tables
-from wheeltap_edge.detect.trial import try_model
+from wheeltap_edge.families.trial import try_model
 from wheeltap_edge.state.folder import State
 from wheeltap_proto.address import DEFAULT_PORT, Address
 from wheeltap_proto.assets import MAX_ASSETS, PLACEHOLDER, AssetConfig, Assigned, check_name
@@ -56,7 +56,7 @@ def run_alone(
     check_name("an agent", name)
     with closing(State(settings.folder, settings.limit, wall_time())) as state:
         for model in models.values():
-            state.shelf.add(model)
+            state.models.add(model)
         agent = Agent(name, state, settings)
         agent.assign(list(assignment.values()))
         _run(agent, name, monitor)
@@ -66,16 +66,18 @@ def run_for_server(
     settings: Settings, server: str, token: str | None, monitor: Address | None
 ) -> None:
     # An agent that runs alone is spared gRPC's memory and start-up time.
+    from wheeltap_edge.uplink.client import ServerClient
     from wheeltap_edge.uplink.identity import Identity
-    from wheeltap_edge.uplink.liaison import Liaison
 
     with closing(State(settings.folder, settings.limit, wall_time())) as state:
         identity = Identity(settings.folder, token)
-        with closing(Liaison(str(Address.parse(server, DEFAULT_PORT)), identity, state)) as liaison:
-            agent = Agent(identity.name, state, settings, liaison)
-            if stored := state.shelf.stored_assignment():  # a lost file must not retire assets
+        with closing(
+            ServerClient(str(Address.parse(server, DEFAULT_PORT)), identity, state)
+        ) as client:
+            agent = Agent(identity.name, state, settings, client)
+            if stored := state.models.stored_assignment():  # a lost file must not retire assets
                 agent.assign(stored)
-            liaison.start()
+            client.start()
             _run(agent, identity.name, monitor)
 
 

@@ -14,7 +14,7 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.payloads import PayloadOptions
 
 if TYPE_CHECKING:
-    from wheeltap_edge.broker import BrokerOptions
+    from wheeltap_edge.mqtt.broker import BrokerOptions
 
 _METRICS_PORT = 7462
 

@@ -19,8 +19,8 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import wall_time
 
 if TYPE_CHECKING:
-    from wheeltap_edge.broker import BrokerOptions
     from wheeltap_edge.discovery.survey import Survey
+    from wheeltap_edge.mqtt.broker import BrokerOptions
 
 _TOPICS_SHOWN = 100
 
@@ -56,9 +56,9 @@ def discover(
 def _listen(mqtt: "BrokerOptions", topic: str, seconds: float) -> "Survey":
     from paho.mqtt.client import MQTTMessage
 
-    from wheeltap_edge.broker import connected
     from wheeltap_edge.discovery.survey import Survey
     from wheeltap_edge.formats.decoder import Message
+    from wheeltap_edge.mqtt.broker import connected
 
     AssetConfig(name="discover", topics=(topic,)).check()
     survey = Survey()

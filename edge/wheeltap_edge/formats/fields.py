@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from wheeltap_edge.formats import limits
-from wheeltap_edge.formats.clock import Clock
 from wheeltap_edge.formats.decoder import Decoded, Message
 from wheeltap_edge.formats.documents import find, flatten, parse_json
 from wheeltap_edge.formats.limits import UnreadableError
 from wheeltap_edge.formats.roles import Role, is_doubtful, role_of
+from wheeltap_edge.formats.timestamps import Clock
 from wheeltap_edge.formats.values import to_number
 from wheeltap_edge.names import Renamer, match_names
 from wheeltap_edge.readings import ABSENT, Records

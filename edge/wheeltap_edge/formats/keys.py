@@ -3,9 +3,9 @@
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from wheeltap_edge.formats.clock import SMALLEST_EPOCH
 from wheeltap_edge.formats.limits import MAX_SIGNALS, TOO_WIDE, UnreadableError
 from wheeltap_edge.formats.roles import Role, is_doubtful, role_of
+from wheeltap_edge.formats.timestamps import SMALLEST_EPOCH
 from wheeltap_edge.formats.values import to_number
 from wheeltap_proto.payloads import Dialect
 

@@ -5,25 +5,27 @@ from itertools import groupby
 
 import msgspec
 
+from wheeltap_edge.families.registry import FAMILIES
 from wheeltap_edge.formats.decoder import Decoded, Decoder, Message
 from wheeltap_edge.formats.fields import RecordDecoder
 from wheeltap_edge.formats.flow_fields import Flow
 from wheeltap_edge.formats.flows import FlowDecoder, is_flow_log
 from wheeltap_edge.formats.limits import MAX_PAYLOAD_BYTES
 from wheeltap_edge.formats.signals import SignalDecoder
-from wheeltap_edge.readings import Records, join
-from wheeltap_proto.assets import AssetConfig, Kind
+from wheeltap_edge.readings import Records, Samples, join
+from wheeltap_proto.assets import AssetConfig
 
 _SNIFFED_BYTES = 4096
 _FEWEST_TABS = 8  # in a line of Zeek's, whichever columns it has
 
 
-def open_decoder(asset: AssetConfig, kind: Kind | None, names: Sequence[str] = ()) -> Decoder:
+def open_decoder(asset: AssetConfig, kind: str | None, names: Sequence[str] = ()) -> Decoder:
     """`kind` and `names` are the model's, if the asset has one yet."""
     kind = kind or asset.kind
-    other = RecordDecoder(asset, names) if kind == "records" else SignalDecoder(asset, names)
+    form = FAMILIES[kind].readings if kind else None
+    other = RecordDecoder(asset, names) if form is Records else SignalDecoder(asset, names)
     return _Switch(
-        other, takes_flows=kind != "signals" and reads_flows(names), follows=bool(asset.follow)
+        other, takes_flows=form is not Samples and reads_flows(names), follows=bool(asset.follow)
     )
 
 

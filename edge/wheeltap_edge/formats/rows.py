@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wheeltap_edge.formats.clock import UNREADABLE_TIME, Clock
 from wheeltap_edge.formats.limits import (
     MAX_BATCH_CELLS,
     MAX_SIGNALS,
@@ -18,6 +17,7 @@ from wheeltap_edge.formats.limits import (
     UnreadableError,
 )
 from wheeltap_edge.formats.mapper import Found
+from wheeltap_edge.formats.timestamps import UNREADABLE_TIME, Clock
 from wheeltap_edge.formats.values import to_number
 from wheeltap_edge.readings import ABSENT, Samples
 from wheeltap_proto.times import MINUTE

@@ -10,7 +10,6 @@ import msgspec
 import numpy as np
 
 from wheeltap_edge.formats import limits
-from wheeltap_edge.formats.clock import Clock
 from wheeltap_edge.formats.decoder import Decoded, Message
 from wheeltap_edge.formats.dialects import dialects_for, matches
 from wheeltap_edge.formats.documents import as_text, parse_json
@@ -21,6 +20,7 @@ from wheeltap_edge.formats.naming import Namer
 from wheeltap_edge.formats.rows import Batch, Row, newest, packer, rows_of
 from wheeltap_edge.formats.sparkplug import SPARKPLUG, Node, Sparkplug, is_sparkplug, node_topic
 from wheeltap_edge.formats.template import Template, learn_template
+from wheeltap_edge.formats.timestamps import Clock
 from wheeltap_edge.formats.values import to_number
 from wheeltap_edge.readings import BAD, Samples, join_samples
 from wheeltap_proto.assets import AssetConfig

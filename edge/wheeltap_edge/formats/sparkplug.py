@@ -6,7 +6,6 @@ import msgspec
 from google.protobuf.message import DecodeError
 from paho.mqtt.client import topic_matches_sub
 
-from wheeltap_edge.formats.clock import Clock
 from wheeltap_edge.formats.decoder import Message
 from wheeltap_edge.formats.limits import (
     MAX_REMEMBERED,
@@ -17,6 +16,7 @@ from wheeltap_edge.formats.limits import (
 )
 from wheeltap_edge.formats.mapper import Cell, Found
 from wheeltap_edge.formats.rows import Row, rows_of
+from wheeltap_edge.formats.timestamps import Clock
 from wheeltap_edge.formats.values import is_good
 from wheeltap_edge.readings import BAD
 from wheeltap_proto.payloads import Dialect, PayloadOptions

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from wheeltap_edge.state.database import Database
 from wheeltap_edge.state.history import AGENT, History
+from wheeltap_edge.state.model_cache import ModelCache
 from wheeltap_edge.state.outbox import Outbox
-from wheeltap_edge.state.shelf import Shelf
 from wheeltap_proto.folders import claim_folder
 
 
@@ -18,11 +18,11 @@ class State:
         self.database = Database(folder / "state.db", limit, now)
         self.outbox = Outbox(self.database)
         self.history = History(self.database)
-        self.shelf = Shelf(folder)
+        self.models = ModelCache(folder)
 
     @property
     def problems(self) -> list[str]:
-        return self.database.problems + ([self.shelf.problem] if self.shelf.problem else [])
+        return self.database.problems + ([self.models.problem] if self.models.problem else [])
 
     def session_name(self) -> str:
         """The name under which the broker keeps this agent's messages while it is away."""

@@ -7,13 +7,13 @@ from typing import Literal, NamedTuple
 from wheeltap_edge.state.database import Database
 
 # Incidents for MQTT subscribers, the same for the server, and scores for MQTT subscribers.
-Lane = Literal["incidents", "server", "scores"]
+Queue = Literal["incidents", "server", "scores"]
 
-_LEAST_PRECIOUS_FIRST: tuple[Lane, ...] = ("scores", "incidents", "server")
+_LEAST_PRECIOUS_FIRST: tuple[Queue, ...] = ("scores", "incidents", "server")
 _DROPPED_AT_ONCE = 500
 
 
-class Parcel(NamedTuple):
+class Queued(NamedTuple):
     id: int
     asset: str
     payload: bytes
@@ -28,12 +28,12 @@ class Outbox:
     def __len__(self) -> int:
         return int(self._database.read("SELECT count(*) FROM outbox")[0][0])
 
-    def put(self, lane: Lane, asset: str, payload: bytes) -> None:
+    def put(self, lane: Queue, asset: str, payload: bytes) -> None:
         row = (self._database.new_id(), lane, asset, payload)
         self._database.write("INSERT INTO outbox VALUES (?, ?, ?, ?)", *row, sync=lane != "scores")
         self._maybe_waiting.add(lane)
 
-    def peek(self, lane: Lane, after: int, limit: int) -> list[Parcel]:
+    def peek(self, lane: Queue, after: int, limit: int) -> list[Queued]:
         """The oldest committed parcels with an id above `after`."""
         if limit <= 0 or lane not in self._maybe_waiting:
             return []
@@ -59,8 +59,8 @@ class Outbox:
                 return True
         return False
 
-    def _oldest(self, lane: Lane, after: int, limit: int) -> list[Parcel]:
+    def _oldest(self, lane: Queue, after: int, limit: int) -> list[Queued]:
         query = (
             "SELECT id, asset, payload FROM outbox WHERE lane = ? AND id > ? ORDER BY id LIMIT ?"
         )
-        return [Parcel(*row) for row in self._database.read(query, lane, after, limit)]
+        return [Queued(*row) for row in self._database.read(query, lane, after, limit)]

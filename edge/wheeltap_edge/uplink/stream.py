@@ -22,7 +22,7 @@ Event = Session | Model | ToAgent
 
 
 class Stream:
-    """The agent's loop takes `events` in order, when `doorbell` is readable."""
+    """The agent's loop takes `events` in order, when `wakeup` is readable."""
 
     def __init__(self, server: str, identity: Identity, held: Callable[[], list[str]]) -> None:
         self._server = server
@@ -32,9 +32,9 @@ class Stream:
         self._closed = threading.Event()
         self._cancel: Callable[[], object] = lambda: None
         self._thread = threading.Thread(target=self._run, name="uplink", daemon=True)
-        self.doorbell, self._button = socket.socketpair()
+        self.wakeup, self._button = socket.socketpair()
         self._button.setblocking(False)
-        self.doorbell.setblocking(False)
+        self.wakeup.setblocking(False)
         self.events: deque[Event] = deque()
         self.is_up = False
         self.failure: WheeltapError | None = None

@@ -19,7 +19,7 @@ from wheeltap_server.cli.options import Normal, table_options, train_options
 from wheeltap_server.tables.options import TableOptions
 
 if TYPE_CHECKING:
-    from wheeltap_edge.broker import BrokerOptions
+    from wheeltap_edge.mqtt.broker import BrokerOptions
     from wheeltap_server.learn.dataset import Dataset
 
 Files = Annotated[
@@ -47,7 +47,7 @@ def train(
     with display.progress_bar() as progress:
         from wheeltap_server.learn.training import train
 
-        model = train(datasets, training, progress)
+        model = train(datasets, training, progress, kind=table.kind)
     model.save(out)
     display.show_saved(model, out)
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from wheeltap_edge.cli.printing import say, show_table
+from wheeltap_edge.families.registry import schema_of
 from wheeltap_edge.names import counted
 from wheeltap_edge.readings import BAD, Floats, Records, Samples, Times
 from wheeltap_proto.model import Model
-from wheeltap_proto.signal_spec import SignalSpec
 from wheeltap_proto.times import format_duration, to_iso
 from wheeltap_server.cli.display import show_sentences, show_verdict
 from wheeltap_server.learn.dataset import Dataset
@@ -30,13 +30,13 @@ def is_model(path: Path) -> bool:
 
 
 def show_model(model: Model) -> None:
-    manifest, spec = model.manifest, model.manifest.spec
-    say(f"Model {model.version}, of {manifest.kind}, in format {manifest.format}.")
-    if isinstance(spec, SignalSpec):
-        say(f"Signals, every {format_duration(spec.grid.period)}: {', '.join(spec.names)}")
+    manifest, schema = model.manifest, schema_of(model.manifest)
+    say(f"Model {model.version}, of {manifest.kind}, in format {model.format}.")
+    if schema.grid:
+        say(f"Signals, every {format_duration(schema.grid.period)}: {', '.join(schema.names)}")
     else:
-        say(f"Fields: {', '.join(spec.names)}")
-        say(f"Classes: {', '.join(spec.classes) or 'none; it was trained without labels'}")
+        say(f"Fields: {', '.join(schema.names)}")
+        say(f"Classes: {', '.join(schema.classes) or 'none; it was trained without labels'}")
     say("Regimes:")
     show_table((regime.name, counted(regime.rows, "row")) for regime in manifest.regimes)
     say("Lineage:")

@@ -5,7 +5,6 @@ from typing import Annotated
 from typer import Option
 
 from wheeltap_edge.cli.payload_options import Rename, Timezone, Where, pairs
-from wheeltap_proto.assets import Kind
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.tables.options import DateOrder, DecimalMark, TableOptions
 
@@ -27,7 +26,10 @@ def table_options(
     keep: Annotated[
         Texts, Option(metavar="COLUMN", help="Use a column that looks like a label or an id.")
     ] = None,
-    kind: Annotated[Kind | None, Option(help="Signals over time, or independent records.")] = None,
+    kind: Annotated[
+        str | None,
+        Option(metavar="signals|records", help="Signals over time, or independent records."),
+    ] = None,
     rename: Rename = None,
     where: Where = None,
     time: Annotated[str | None, Option(metavar="COLUMN", help="The column of times.")] = None,

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from paho.mqtt.client import Client as MqttClient
 
-from wheeltap_edge.broker import BrokerOptions, connected
+from wheeltap_edge.mqtt.broker import BrokerOptions, connected
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import wall_time
 from wheeltap_proto.topics import Topics

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from wheeltap_edge.detect.loading import open_detector
-from wheeltap_edge.readings import Samples, unpack
+from wheeltap_edge.families.registry import open_detector, takes
+from wheeltap_edge.readings import unpack
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import UpdateRefusedError
 from wheeltap_proto.model import Model
@@ -21,7 +21,7 @@ def require_still_caught(faults: Iterable[Excerpt], *, before: Model, after: Mod
 
 def _catches(model: Model, fault: Excerpt) -> bool:
     readings = unpack(fault.readings)
-    if isinstance(readings, Samples) != (model.manifest.kind == "signals"):
+    if not takes(model.manifest.kind, readings):
         return False
     detector = open_detector(model, AssetConfig(name="check"))
     reports = [*detector.feed(readings).incidents, *detector.finish().incidents]

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from wheeltap_edge.families.family import Schema
+from wheeltap_edge.families.registry import schema_of
 from wheeltap_edge.readings import Readings, Records
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.model import Model
-from wheeltap_proto.record_spec import RecordSpec
-from wheeltap_proto.signal_spec import SignalSpec
 from wheeltap_server.fleet.assets import AssetRecord
 from wheeltap_server.fleet.fleet import Fleet
 
@@ -31,12 +31,12 @@ async def rows_of(
 ) -> Readings:
     """With a `source`, only its flows: what is said of one host is not said of all the others."""
     model = live_model(fleet, asset)
-    spec = model.manifest.spec if model else None
-    if with_lead_in and isinstance(spec, SignalSpec):
-        start -= _LEAD_IN_ROWS * spec.grid.period
+    schema = schema_of(model.manifest) if model else Schema(names=())
+    if with_lead_in and schema.grid:
+        start -= _LEAD_IN_ROWS * schema.grid.period
     rows = await fleet.links.rows(asset.agent, asset.name, start, end, most_bytes)
-    if source and isinstance(rows, Records) and isinstance(spec, RecordSpec):
-        rows = rows.take(np.flatnonzero(rows.texts.get(spec.endpoints.source or "") == source))
+    if source and isinstance(rows, Records) and schema.source:
+        rows = rows.take(np.flatnonzero(rows.texts.get(schema.source) == source))
     if not rows:
         raise WheeltapError(
             f"the agent {asset.agent} keeps no rows of {asset.name} from that time: "

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from wheeltap_edge.detect.reports import cut_short
+from wheeltap_edge.incidents.reports import cut_short
 from wheeltap_proto.errors import NotFoundError
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.times import to_datetime, to_micros, wall_time

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from wheeltap_edge.families.registry import schema_of, takes, usual_kind
 from wheeltap_edge.names import some_names
-from wheeltap_edge.readings import Readings, Samples, Texts
+from wheeltap_edge.readings import Readings, Texts
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
-from wheeltap_proto.signal_spec import SignalSpec
 
 NORMAL_LABELS = frozenset({"normal", "benign", "0"})
 
@@ -29,16 +29,25 @@ class Dataset:
         found = {label for label in set(self.labels) if label.casefold() in names}
         return np.fromiter((label in found for label in self.labels), bool, len(self.labels))
 
+    def require_kind(self, kind: str) -> None:
+        if not takes(kind, self.readings):
+            raise WheeltapError(
+                f"the model reads {kind}, and {self.name} holds {usual_kind(self.readings)}: "
+                "give files of one kind, or choose one with --kind"
+            )
+
     def refuse_other_signals(self, manifest: Manifest) -> None:
         """A user who brings a new sensor should hear that the model cannot take it up.
 
         A server's jobs do not ask this: extra tags are normal in a live stream.
         """
-        spec = manifest.spec
-        if not (isinstance(self.readings, Samples) and isinstance(spec, SignalSpec)):
+        schema = schema_of(manifest)
+        if schema.unused is None or not takes(manifest.kind, self.readings):
             return
-        extra = [name for name in self.readings.names if name not in (*spec.names, *spec.unused)]
-        if extra and set(spec.names) <= set(self.readings.names):
+        extra = [
+            name for name in self.readings.names if name not in (*schema.names, *schema.unused)
+        ]
+        if extra and set(schema.names) <= set(self.readings.names):
             raise WheeltapError(
                 f"{self.name} has {some_names(extra)}, which the model does not know: "
                 "leave them out with --ignore, or train a new model on all the signals"

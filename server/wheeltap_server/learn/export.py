@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wheeltap_edge.detect.graph import Graph
+from wheeltap_edge.families.graph import Graph
 from wheeltap_proto.errors import WheeltapError
 
 _OPSET = 20  # fixed, because gateways are upgraded later than servers

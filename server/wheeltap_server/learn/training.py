@@ -1,29 +1,26 @@
-"""`train`, `learn` and `forget`, for either kind of readings."""
+"""`train`, `learn` and `forget`, for any family of models."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Protocol
 
-import msgspec
 import torch
 
+from wheeltap_edge.families.registry import usual_kind
 from wheeltap_edge.names import some_names
-from wheeltap_edge.readings import Samples
-from wheeltap_proto.assets import Kind
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_proto.manifest import Step, Verdict
 from wheeltap_proto.model import Model
+from wheeltap_proto.registry import Registry
 from wheeltap_proto.training import TrainOptions
-from wheeltap_server.learn import records
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.fit import default_device, seeded
 from wheeltap_server.learn.progress import Progress, unreported
-from wheeltap_server.learn.signals import training as signals
 
 
 class Trainer(Protocol):
-    """A module that makes models of one kind. It runs seeded, and leaves the lineage alone."""
+    """A module that makes models of one family. It runs seeded, and leaves the lineage alone."""
 
     def train(
         self,
@@ -52,7 +49,13 @@ class Trainer(Protocol):
     ) -> Model: ...
 
 
-_TRAINERS: dict[Kind, Trainer] = {"signals": signals, "records": records}
+TRAINERS = Registry[Trainer](
+    "trainers",
+    {
+        "signals": "wheeltap_server.learn.signals.training",
+        "records": "wheeltap_server.learn.records",
+    },
+)
 
 
 def train(
@@ -60,14 +63,17 @@ def train(
     options: TrainOptions,
     progress: Progress = unreported,
     device: torch.device | None = None,
+    *,
+    kind: str | None = None,
 ) -> Model:
-    trainer = _TRAINERS[_kind_of(datasets)]
+    """`kind` names the family, if not the usual one for such readings."""
+    trainer = TRAINERS[_checked_kind(datasets, kind)]
     named: list[Dataset] = []
     for dataset in datasets:
         named.append(replace(dataset, name=_unused(dataset.name, {d.name for d in named})))
     with seeded(options.seed):
         model = trainer.train(named, options, progress=progress, device=device or default_device())
-    return _with_lineage(model, Step(action="train", regimes=tuple(_regimes(model))))
+    return model.with_manifest(lineage=(Step(action="train", regimes=tuple(_regimes(model))),))
 
 
 def learn(
@@ -87,11 +93,7 @@ def learn(
     `checks` are real rows, normal unless labelled otherwise. `faults` must still be caught.
     """
     trainer = _trainer_of(model)
-    if (kind := _kind_of([*datasets, *checks, *faults])) != model.manifest.kind:
-        raise WheeltapError(
-            f"the model reads {model.manifest.kind}, and {datasets[0].name} holds {kind}: "
-            "check the file, or train a new model on it"
-        )
+    _checked_kind([*datasets, *checks, *faults], model.manifest.kind)
     regime = (regime or "").strip() or _unused(datasets[0].name, _regimes(model))
     with seeded(options.seed):
         updated, verdict = trainer.learn(
@@ -110,7 +112,7 @@ def learn(
             "Leave the faulty rows out, or accept this with --force"
         )
     step = Step(action="learn", regimes=(regime,), parent=model.version, verdict=verdict)
-    return _with_lineage(updated, *model.manifest.lineage, step)
+    return updated.with_manifest(lineage=(*model.manifest.lineage, step))
 
 
 def forget(
@@ -128,22 +130,16 @@ def forget(
             model, regime, progress=progress, device=device or default_device()
         )
     step = Step(action="forget", regimes=(regime,), parent=model.version)
-    return _with_lineage(updated, *model.manifest.lineage, step)
+    return updated.with_manifest(lineage=(*model.manifest.lineage, step))
 
 
-def _kind_of(datasets: Sequence[Dataset]) -> Kind:
+def _checked_kind(datasets: Sequence[Dataset], kind: str | None) -> str:
     if not datasets:
         raise WheeltapError("there is nothing to learn from: give at least one file")
-    kinds: dict[Kind, str] = {
-        "signals" if isinstance(dataset.readings, Samples) else "records": dataset.name
-        for dataset in datasets
-    }
-    if len(kinds) > 1:
-        raise WheeltapError(
-            f"{kinds['signals']} holds signals and {kinds['records']} holds records: "
-            "give files of one kind, or choose one with --kind"
-        )
-    return next(iter(kinds))
+    kind = kind or usual_kind(datasets[0].readings)
+    for dataset in datasets:
+        dataset.require_kind(kind)
+    return kind
 
 
 def _trainer_of(model: Model) -> Trainer:
@@ -151,7 +147,7 @@ def _trainer_of(model: Model) -> Trainer:
         raise WheeltapError(
             "this is an agent's copy of the model, which cannot learn: use the server's file"
         )
-    return _TRAINERS[model.manifest.kind]
+    return TRAINERS[model.manifest.kind]
 
 
 def _regimes(model: Model) -> list[str]:
@@ -161,7 +157,3 @@ def _regimes(model: Model) -> list[str]:
 def _unused(name: str, taken: Collection[str]) -> str:
     numbered = (f"{name}-{number}" for number in count(2))
     return name if name not in taken else next(n for n in numbered if n not in taken)
-
-
-def _with_lineage(model: Model, *lineage: Step) -> Model:
-    return replace(model, manifest=msgspec.structs.replace(model.manifest, lineage=lineage))

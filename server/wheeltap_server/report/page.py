@@ -7,6 +7,7 @@ from typing import NamedTuple
 import jinja2
 import numpy as np
 
+from wheeltap_edge.families.registry import schema_of
 from wheeltap_edge.readings import Times
 from wheeltap_proto.atomic import write_atomically
 from wheeltap_proto.incident import Incident
@@ -82,7 +83,7 @@ class _Drawing(NamedTuple):
         plots = [score_plot(places, buckets.series("", scores.score))]
         if scores.observed is not None and scores.expected is not None:
             for name in signals:
-                column = self.model.manifest.spec.names.index(name)
+                column = schema_of(self.model.manifest).names.index(name)
                 series = buckets.series(
                     name, scores.observed[:, column], scores.expected[:, column]
                 )

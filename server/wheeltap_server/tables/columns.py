@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from wheeltap_edge.formats.clock import LATEST, SMALLEST_EPOCH
 from wheeltap_edge.formats.roles import Role, is_doubtful, role_of
+from wheeltap_edge.formats.timestamps import LATEST, SMALLEST_EPOCH
 from wheeltap_edge.names import fold, match_names
 from wheeltap_proto.times import DAY, SECOND
 from wheeltap_server.tables.cells import FRACTION, as_text, find_column

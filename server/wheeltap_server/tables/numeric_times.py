@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 import polars as pl
 
-from wheeltap_edge.formats.clock import SMALLEST_EPOCH, TICKS_A_SECOND, epoch_scale
+from wheeltap_edge.formats.timestamps import SMALLEST_EPOCH, TICKS_A_SECOND, epoch_scale
 from wheeltap_proto.times import DAY, HOUR, MINUTE, SECOND
 from wheeltap_server.tables.dates import Stamps
 

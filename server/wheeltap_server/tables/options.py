@@ -5,7 +5,7 @@ from typing import Literal, Self
 from msgspec import Struct
 from msgspec.structs import replace
 
-from wheeltap_proto.assets import AssetConfig, Kind
+from wheeltap_proto.assets import AssetConfig
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
@@ -16,7 +16,7 @@ class TableOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     label_is_optional: bool = False  # a file without that column then has no labels
     ignore: tuple[str, ...] = ()  # names of columns or tags, or patterns with *
     keep: tuple[str, ...] = ()  # columns to use although they look like labels or row ids
-    kind: Kind | None = None
+    kind: str | None = None
     rename: dict[str, str] = {}  # from the file's name to the model's; one * in each stands for any
     where: dict[str, str] = {}  # read only the rows with these values in these columns
     time: str | None = None  # the column of times

@@ -6,15 +6,14 @@ from pathlib import Path
 
 import polars as pl
 
+from wheeltap_edge.families.family import Schema
+from wheeltap_edge.families.registry import FAMILIES, schema_of
 from wheeltap_edge.formats.flows import is_flow_log
 from wheeltap_edge.formats.opening import reads_flows
 from wheeltap_edge.names import some_names
-from wheeltap_edge.readings import Readings, Texts
-from wheeltap_proto.assets import Kind
+from wheeltap_edge.readings import Readings, Records, Samples, Texts
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
-from wheeltap_proto.record_spec import RecordSpec
-from wheeltap_proto.signal_spec import SignalSpec
 from wheeltap_proto.times import SECOND
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.tables.cells import as_text, find_column
@@ -38,8 +37,8 @@ def read_table(path: Path, options: TableOptions, manifest: Manifest | None = No
     try:
         with opened(path) as file:
             start = file.read(_START_BYTES)
-        names = manifest.spec.names if manifest else ()
-        if is_flow_log(start) and reads_flows(names) and options.kind != "signals":
+        takes_flows = not options.kind or FAMILIES[options.kind].readings is Records
+        if takes_flows and is_flow_log(start) and reads_flows(_schema(manifest).names):
             readings, labels = read_flow_log(path, options, notes)
         else:
             frames = read_frames(path, start, options, notes)
@@ -73,19 +72,19 @@ def _gather(
         raise WheeltapError(
             f"it has no rows of data: check the file{' and --where' * bool(options.where)}"
         )
-    spec = manifest.spec if manifest else None
-    naming = Naming(options, spec.names if spec else ())
+    schema = _schema(manifest)
+    naming = Naming(options, schema.names)
     if pairs := find_pairs(first.columns, find_times(first, options, ())):
         first, frames = as_long(first, pairs), (as_long(frame, pairs) for frame in frames)
     layout = find_layout(first, naming, notes)
-    kind = manifest.kind if manifest else options.kind or _likely_kind(first, layout, notes)
+    kind = manifest.kind if manifest else options.kind
+    form = FAMILIES[kind].readings if kind else _likely_form(first, layout, notes)
     table: SignalTable | RecordTable
-    if kind == "signals":
-        period = spec.grid.period if isinstance(spec, SignalSpec) else SECOND
+    if form is Samples:
+        period = schema.grid.period if schema.grid else SECOND
         table = SignalTable(first, layout, naming, period, notes)
     else:
-        fields = spec.fields if isinstance(spec, RecordSpec) else ()
-        is_text = {field.name: field.categories is not None for field in fields}
+        is_text = {name: name in schema.texts for name in schema.names}
         table = RecordTable(first, layout, naming, is_text, notes)
     for frame in chain([first], frames):
         absent = [pl.lit(None, pl.String).alias(n) for n in first.columns if n not in frame.columns]
@@ -97,7 +96,11 @@ def _gather(
     return result
 
 
-def _likely_kind(first: pl.DataFrame, layout: Layout, notes: list[str]) -> Kind:
+def _schema(manifest: Manifest | None) -> Schema:
+    return schema_of(manifest) if manifest else Schema(names=())
+
+
+def _likely_form(first: pl.DataFrame, layout: Layout, notes: list[str]) -> type[Readings]:
     if layout.label:
         cause = "It is labelled"
     elif not layout.times:
@@ -105,9 +108,9 @@ def _likely_kind(first: pl.DataFrame, layout: Layout, notes: list[str]) -> Kind:
     elif looks_like_flows(first):
         cause = "It has source and destination addresses"
     else:
-        return "signals"
+        return Samples
     notes.append(f"{cause}, so its rows are independent records; --kind signals overrides that.")
-    return "records"
+    return Records
 
 
 def _chosen_rows(frames: Iterable[pl.DataFrame], options: TableOptions) -> Iterator[pl.DataFrame]:

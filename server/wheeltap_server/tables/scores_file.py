@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from wheeltap_edge.detect.detector import Scores
+from wheeltap_edge.families.detector import Scores
 from wheeltap_edge.readings import Texts, Times
 from wheeltap_proto.atomic import replacing
 from wheeltap_proto.times import SECOND

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from wheeltap_edge.formats.clock import EARLIEST, LATEST, SMALLEST_EPOCH
+from wheeltap_edge.formats.timestamps import EARLIEST, LATEST, SMALLEST_EPOCH
 from wheeltap_edge.names import counted
 from wheeltap_edge.readings import Times
 from wheeltap_proto.errors import WheeltapError

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wheeltap_edge.detect.detector import Scores
+from wheeltap_edge.families.detector import Scores
 from wheeltap_proto.times import to_micros
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.backtest import backtest

@@ -68,7 +68,7 @@ def _asset(rig, number):
     for tensor in graph.graph.initializer:
         weights = onnx.numpy_helper.to_array(tensor) * np.float32(1 + number * 1e-6)
         tensor.raw_data = weights.tobytes()
-    Model(model.manifest, graph.SerializeToString()).save(path)
+    Model.build(model.manifest, graph.SerializeToString()).save(path)
     return asset_table(number, path)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from tests.benchmarks.speed.rig import asset_table, cpu_seconds, flat, readings, samples, state_of
 from tests.support.firehose import Firehose, packets
 from tests.support.pump import START, train_on_network
+from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.readings import Samples
 from wheeltap_proto.model import Model
 from wheeltap_proto.times import SECOND
@@ -113,6 +114,6 @@ def _faulty_stream(model, rows, number):
     """Its messages, and the deciding ones: the first of each stretch that a backtest marks."""
     values = readings(8, rows, seed=1 + number)
     values[(np.arange(rows) + number) % 150 >= 135, 0] += 8
-    stream = Samples(model.manifest.spec.names, START + np.arange(rows) * SECOND, values)
+    stream = Samples(SignalSpec.of(model.manifest).names, START + np.arange(rows) * SECOND, values)
     anomaly = backtest(model, Dataset("faults", stream)).scores.anomaly
     return flat(samples(values), f"plant/{number}"), np.flatnonzero(np.diff(anomaly * 1) > 0) + 1

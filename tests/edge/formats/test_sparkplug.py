@@ -4,7 +4,7 @@ import pytest
 from tests.support.history import pump, pump_model
 from tests.support.payloads import MILLIS, decoder, message, rows
 from tests.support.shapes import payload_shapes
-from wheeltap_edge.detect.loading import open_detector
+from wheeltap_edge.families.registry import open_detector
 from wheeltap_edge.formats.sparkplug import AWAITING_BIRTH
 from wheeltap_edge.readings import BAD
 from wheeltap_proto.assets import AssetConfig

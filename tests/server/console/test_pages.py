@@ -62,7 +62,7 @@ def test_markup_in_any_name_stays_text_on_every_page(console):
     regimes = Regime(f"regime{MARKUP}", 1), Regime("other", 1)
     manifest = replace(
         model.manifest,
-        spec=replace(model.manifest.spec, names=names),
+        spec=model.manifest.spec | {"names": names},
         regimes=regimes[:1],
         findings=(f"finding{MARKUP}",),
     )
@@ -74,11 +74,11 @@ def test_markup_in_any_name_stays_text_on_every_page(console):
     def fill(fleet):
         staged.connect_agent(fleet, agent, Samples(names, rows.times, rows.values), (MARKUP,))
         staged.add_asset(
-            *(fleet, asset, agent, Model(manifest, model.graph)),
+            *(fleet, asset, agent, Model.build(manifest, model.graph)),
             **{"topic": f"topic{MARKUP}", "regime": MARKUP, "latest": LAST_ROW},
             **{"problems": (MARKUP,), "drift": MARKUP, "reasons": {f"reason{MARKUP}": 1}},
         )
-        more = Model(replace(manifest, regimes=regimes), model.graph)
+        more = Model.build(replace(manifest, regimes=regimes), model.graph)
         staged.add_version(fleet, asset, more)
         staged.report(
             fleet,

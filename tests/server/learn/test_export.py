@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from wheeltap_edge.detect.graph import Graph
+from wheeltap_edge.families.graph import Graph
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.learn.export import export
 

@@ -120,6 +120,6 @@ def test_a_few_unreadable_times_are_noted_and_many_are_an_error(read):
 
 def test_signals_without_times_come_at_the_models_period(read):
     manifest = pump_model().manifest
-    spec = replace(manifest.spec, grid=replace(manifest.spec.grid, period=MINUTE))
+    spec = manifest.spec | {"grid": manifest.spec["grid"] | {"period": MINUTE}}
     samples = read("flow", "1.5", "2.5", manifest=replace(manifest, spec=spec)).readings
     assert samples.times.tolist() == [0, MINUTE]

@@ -5,7 +5,7 @@ import time
 
 from msgspec.structs import asdict, replace
 
-from wheeltap_edge.detect.loading import open_detector
+from wheeltap_edge.families.registry import open_detector
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.model import Model
 from wheeltap_server.api import operations as ops

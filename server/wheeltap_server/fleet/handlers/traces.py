@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from wheeltap_edge.detect.detector import Scores
-from wheeltap_edge.detect.loading import open_detector
+from wheeltap_edge.families.detector import Scores
+from wheeltap_edge.families.registry import open_detector, schema_of, takes
 from wheeltap_edge.readings import Readings, Samples
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import WheeltapError
@@ -71,11 +71,11 @@ def _unscored(rows: Readings, span: tuple[int, int], wanted: Sequence[str]) -> T
 def _scored(
     rows: Readings, span: tuple[int, int], wanted: Sequence[str], model: Model, asset: AssetConfig
 ) -> Trace:
-    fits = isinstance(rows, Samples) == (model.manifest.kind == "signals")
+    fits = takes(model.manifest.kind, rows)
     scores = open_detector(model, asset, explain=True).feed(rows).scores if fits else None
     if not scores or scores.times is None:
         return _unscored(rows, span, wanted)
-    buckets, names = Buckets(scores.times, *span), model.manifest.spec.names
+    buckets, names = Buckets(scores.times, *span), schema_of(model.manifest).names
     trace = Trace(times=buckets.times, score=buckets.series("score", scores.score))
     if scores.observed is None or scores.expected is None:
         every = buckets.rate("Records a second", np.ones(len(scores), bool))

@@ -51,7 +51,7 @@ def _train(
     device: torch.device,
 ) -> Model:
     if base is None or task.action == "train":
-        model = training.train(datasets, task.options, progress, device)
+        model = training.train(datasets, task.options, progress, device, kind=task.table.kind)
     elif task.action == "forget":
         model = training.forget(base, task.regime or "", progress, device)
     else:

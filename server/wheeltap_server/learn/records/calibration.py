@@ -5,9 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from wheeltap_edge.detect.connections import EventClock
-from wheeltap_edge.detect.grouping import OPENING_LEVEL, Grouping
-from wheeltap_edge.detect.record_encoding import texts_of
+from wheeltap_edge.families.records.connections import EventClock
+from wheeltap_edge.families.records.encoding import texts_of
+from wheeltap_edge.families.records.grouping import OPENING_LEVEL, Grouping
 from wheeltap_edge.names import counted
 from wheeltap_edge.readings import Records
 from wheeltap_proto.traffic import UNKNOWN

@@ -12,8 +12,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from wheeltap_edge.detect.record_encoding import LARGEST, MISSING, UNSEEN
-from wheeltap_proto.record_spec import RecordField
+from wheeltap_edge.families.records.encoding import LARGEST, MISSING, UNSEEN
+from wheeltap_edge.families.records.spec import RecordField
 
 _BEYOND = 2 * LARGEST  # past every value, and above MISSING
 _MAX_ROWS = 100_000

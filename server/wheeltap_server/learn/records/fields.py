@@ -9,13 +9,13 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from wheeltap_edge.detect.allow_list import parse_address
-from wheeltap_edge.detect.connections import COUNTS
-from wheeltap_edge.detect.record_encoding import numbers_of, texts_of
+from wheeltap_edge.families.records.allow_list import parse_address
+from wheeltap_edge.families.records.connections import COUNTS
+from wheeltap_edge.families.records.encoding import numbers_of, texts_of
+from wheeltap_edge.families.records.spec import Endpoints, RecordField
 from wheeltap_edge.names import some_names
 from wheeltap_edge.readings import Records
 from wheeltap_proto.errors import WheeltapError
-from wheeltap_proto.record_spec import Endpoints, RecordField
 
 MAX_FIELDS = 500
 

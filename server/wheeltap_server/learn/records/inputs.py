@@ -9,8 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from wheeltap_edge.detect.record_encoding import MISSING
-from wheeltap_proto.record_spec import RecordField
+from wheeltap_edge.families.records.encoding import MISSING
+from wheeltap_edge.families.records.spec import RecordField
 from wheeltap_server.learn.records.cells import cuts, sample_of
 
 _BINS = 16

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from wheeltap_edge.families.records.spec import RecordSpec
 from wheeltap_proto.manifest import Verdict
-from wheeltap_proto.record_spec import RecordSpec
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.records.alarm import BUDGET
 from wheeltap_server.learn.records.rows import encoded, in_chunks

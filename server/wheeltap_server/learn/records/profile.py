@@ -7,8 +7,8 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from wheeltap_edge.detect.record_encoding import LARGEST, MISSING
-from wheeltap_proto.record_spec import RecordField
+from wheeltap_edge.families.records.encoding import LARGEST, MISSING
+from wheeltap_edge.families.records.spec import RecordField
 from wheeltap_server.learn.fit import Schedule, fit
 from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.records.alarm import Alarm

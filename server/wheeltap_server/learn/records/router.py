@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wheeltap_proto.record_spec import RecordField
+from wheeltap_edge.families.records.spec import RecordField
 from wheeltap_server.learn.fit import Schedule, fit
 from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.records.inputs import Inputs

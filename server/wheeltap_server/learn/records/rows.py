@@ -11,10 +11,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from wheeltap_edge.detect.connections import EventClock, RecentConnections
-from wheeltap_edge.detect.record_encoding import Encoder
+from wheeltap_edge.families.records.connections import EventClock, RecentConnections
+from wheeltap_edge.families.records.encoding import Encoder
+from wheeltap_edge.families.records.spec import Endpoints, RecordSpec
 from wheeltap_edge.readings import Records, join_records
-from wheeltap_proto.record_spec import Endpoints, RecordSpec
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.fit import Schedule
 

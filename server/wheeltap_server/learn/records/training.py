@@ -8,12 +8,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from wheeltap_edge.detect.record_encoding import Encoder
+from wheeltap_edge.families.records.encoding import Encoder
+from wheeltap_edge.families.records.spec import RecordField, RecordSpec
 from wheeltap_edge.names import some_names
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest, Regime
 from wheeltap_proto.model import Model
-from wheeltap_proto.record_spec import RecordField, RecordSpec
 from wheeltap_proto.times import MINUTE
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.dataset import Dataset
@@ -69,9 +69,9 @@ def train(
         findings.append(f"Learned from {len(records):,} of the {given:,} records, from throughout.")
     spec = RecordSpec(fields=fields, endpoints=ends, classes=classes, silence=silence)
     manifest = Manifest(
-        spec=spec,
+        kind="records",
+        spec=spec.stored(),
         regimes=(Regime(datasets[0].name, int(normal.sum())),),
-        lineage=(),
         findings=tuple(findings),
     )
     return watcher.to_model(manifest)

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from msgspec.structs import replace
 
+from wheeltap_edge.families.records.spec import RecordSpec
 from wheeltap_edge.names import with_nearest
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Regime, Verdict
 from wheeltap_proto.model import Model
-from wheeltap_proto.record_spec import RecordSpec
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.progress import Progress
@@ -46,7 +46,7 @@ def learn(
     device: torch.device,
 ) -> tuple[Model, Verdict]:
     """Rows that are labelled as attacks are not learned. They judge the update."""
-    old, spec = Watcher.of(model).to(device), _spec_of(model)
+    old, spec = Watcher.of(model).to(device), RecordSpec.of(model.manifest)
     datasets, checks, faults = thinned(datasets), thinned(checks), thinned(faults)
     for dataset in (*datasets, *checks, *faults):
         _require_fields(dataset, spec)
@@ -76,7 +76,7 @@ def learn(
     findings = calibrate(new, Normal(records, values, held, spec.endpoints.source))
     manifest = replace(
         model.manifest,
-        spec=spec,
+        spec=spec.stored(),
         regimes=tuple(Regime(*entry) for entry in sizes.items()),
         findings=(f"Learned {len(values):,} records as {regime!r}.", *findings),
     )
@@ -90,12 +90,7 @@ def forget(model: Model, regime: str, *, progress: Progress, device: torch.devic
     for profile in kept:
         profile.regime -= int(profile.regime > gone)
     manifest = replace(model.manifest, regimes=regimes[:gone] + regimes[gone + 1 :], findings=())
-    return _with_profiles(old, kept, _spec_of(model), progress).to_model(manifest)
-
-
-def _spec_of(model: Model) -> RecordSpec:
-    assert isinstance(model.manifest.spec, RecordSpec)
-    return model.manifest.spec
+    return _with_profiles(old, kept, RecordSpec.of(model.manifest), progress).to_model(manifest)
 
 
 def _require_fields(dataset: Dataset, spec: RecordSpec) -> None:

@@ -7,7 +7,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from wheeltap_edge.detect.record_scorer import Outputs
+from wheeltap_edge.families.records.scorer import Outputs
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.model import Model
@@ -88,7 +88,7 @@ class Watcher(nn.Module):
         drawn = torch.cat([profile.generate(_EXAMPLE_ROWS) for profile in self.profiles])
         graph = export(self, {"values": drawn[torch.randperm(len(drawn))]}, Outputs._fields)
         state = {name: tensor.cpu().contiguous() for name, tensor in self.state_dict().items()}
-        return Model(manifest, graph, safetensors.torch.save(state))
+        return Model.build(manifest, graph, safetensors.torch.save(state))
 
     @classmethod
     def of(cls, model: Model) -> Self:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wheeltap_proto.signal_spec import SignalSpec
+from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_server.learn.progress import Advance, Progress
 from wheeltap_server.learn.signals import levels
 from wheeltap_server.learn.signals.expert import LONG, Expert

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from torch import Tensor
 
+from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.names import some_names
-from wheeltap_proto.signal_spec import SignalSpec
 from wheeltap_proto.times import format_duration
 from wheeltap_server.learn.signals.calibration import Fitted
 from wheeltap_server.learn.signals.expert import LEVEL, VIEWS, Expert

@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from wheeltap_edge.detect.loading import open_detector
-from wheeltap_edge.detect.signal_features import Mask
-from wheeltap_edge.detect.signal_scorer import RUNNERS_UP, WELCOME
+from wheeltap_edge.families.registry import open_detector
+from wheeltap_edge.families.signals.features import Mask
+from wheeltap_edge.families.signals.scorer import RUNNERS_UP, WELCOME
+from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.readings import Samples, Times
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.manifest import Verdict
 from wheeltap_proto.model import Model
-from wheeltap_proto.signal_spec import SignalSpec
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.signals.expert import BASELINES, CHANGE, VIEWS, Expert
 from wheeltap_server.learn.signals.panel import Panel
@@ -76,7 +76,7 @@ def _alarms(model: Model, samples: Samples) -> Mask:
 def _generated_trials(old: Model, new: Model) -> Iterator[Trial]:
     """Replayed rows of each old regime, as they are and with one sensor off."""
     panels = Panel.of(old), Panel.of(new)
-    regimes = [known.regime for known in cast(SignalSpec, old.manifest.spec).experts]
+    regimes = [known.regime for known in SignalSpec.of(old.manifest).experts]
     for regime in dict.fromkeys(regimes):
         experts = [e for e, name in zip(panels[0].experts, regimes, strict=True) if name == regime]
         healthy = [replayed(expert, _GENERATED_ROWS) for expert in experts]

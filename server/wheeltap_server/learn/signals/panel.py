@@ -2,16 +2,16 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Self, cast
+from typing import Self
 
 import safetensors.torch
 import torch
 from msgspec.structs import replace
 from torch import Tensor, nn
 
+from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.model import Model
-from wheeltap_proto.signal_spec import SignalSpec
 from wheeltap_server.learn.export import export
 from wheeltap_server.learn.signals.expert import BASELINES, LONG, MEMORY, Expert, Judgement
 from wheeltap_server.learn.signals.router import Router, replayed
@@ -26,7 +26,7 @@ class Panel(nn.Module):
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        spec = cast(SignalSpec, model.manifest.spec)
+        spec = SignalSpec.of(model.manifest)
         experts = [Expert(len(spec.names)) for _ in spec.experts]
         panel = cls(experts, Router(experts) if len(experts) > 1 else None)
         panel.load_state_dict(safetensors.torch.load(model.state))
@@ -44,9 +44,11 @@ class Panel(nn.Module):
             example["expert"] = torch.zeros(1, dtype=torch.long)
             outputs += ["alone", "leads"]
         graph = export(_Graph(self), example, outputs, whole=["expert"], memory=MEMORY, common=True)
-        spec = replace(cast(SignalSpec, manifest.spec), memory=MEMORY, daily=self.is_daily)
+        spec = replace(SignalSpec.of(manifest), memory=MEMORY, daily=self.is_daily)
         state = {name: tensor.contiguous() for name, tensor in self.state_dict().items()}
-        return Model(replace(manifest, spec=spec), graph, safetensors.torch.save(state))
+        return Model.build(
+            replace(manifest, spec=spec.stored()), graph, safetensors.torch.save(state)
+        )
 
 
 class _Graph(nn.Module):

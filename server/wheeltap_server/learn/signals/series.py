@@ -9,11 +9,11 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from wheeltap_edge.detect.align import Aligner
-from wheeltap_edge.detect.signal_features import GAP_PERIODS, Features, Inputs, absent
+from wheeltap_edge.clock.align import Aligner
+from wheeltap_edge.families.signals.features import GAP_PERIODS, Features, Inputs, absent
+from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.readings import BAD, Floats, Samples, Times
 from wheeltap_proto.errors import WheeltapError
-from wheeltap_proto.signal_spec import SignalSpec
 from wheeltap_server.learn.dataset import Dataset
 
 _MAX_CELLS = 24_000_000  # of all the datasets together; a month of 9 signals at 1 Hz

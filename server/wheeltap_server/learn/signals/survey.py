@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from wheeltap_edge.detect.align import fit_grid
-from wheeltap_edge.detect.flat_signals import flat_runs
-from wheeltap_edge.detect.off_condition import OffCondition
+from wheeltap_edge.clock.align import fit_grid
+from wheeltap_edge.families.signals.flat_signals import flat_runs
+from wheeltap_edge.families.signals.off_condition import OffCondition
+from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.names import match_names, some_names, with_nearest
 from wheeltap_edge.readings import Floats, Samples
 from wheeltap_proto.errors import WheeltapError
-from wheeltap_proto.signal_spec import SignalSpec
 from wheeltap_proto.times import DAY, HOUR, MINUTE, parse_duration
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.signals.series import aligned

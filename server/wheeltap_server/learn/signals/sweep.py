@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from wheeltap_edge.detect.signal_features import absent
+from wheeltap_edge.families.signals.features import absent
 from wheeltap_server.learn.signals.expert import BASELINES, MEMORY, Expert
 
 _CHUNK_CELLS = 1 << 16

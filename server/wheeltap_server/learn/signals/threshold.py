@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wheeltap_edge.detect.process_alarm import DELAY
+from wheeltap_edge.families.signals.alarm import DELAY
 
 _AIM = 0.4  # of the budget, since few incidents in held-out time say little about their rate
 _MOST_ALARMS = 0.003  # of the rows; on hourly data, one incident a week would be far more

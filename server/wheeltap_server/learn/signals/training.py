@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from msgspec.structs import replace
 
+from wheeltap_edge.families.signals.spec import ExpertSpec, SignalSpec
 from wheeltap_edge.names import some_names
 from wheeltap_edge.readings import Samples
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest, Regime, Verdict
 from wheeltap_proto.model import Model
-from wheeltap_proto.signal_spec import ExpertSpec, SignalSpec
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.progress import Progress
@@ -51,7 +51,9 @@ def train(
             found.append(f"Alike, and so one regime: {some_names([s.name for s in group])}.")
         members += _learned(series, spec, found, progress, device)
         regimes.append(Regime(series.name, series.rows))
-    manifest = Manifest(spec=spec, regimes=tuple(regimes), lineage=(), findings=tuple(found))
+    manifest = Manifest(
+        kind="signals", spec=spec.stored(), regimes=tuple(regimes), findings=tuple(found)
+    )
     return _model(manifest, members, progress, device)
 
 
@@ -67,7 +69,7 @@ def learn(
     device: torch.device,
 ) -> tuple[Model, Verdict]:
     """Rows that are labelled as faulty are not learned. They judge the update."""
-    spec = survey.with_options(cast(SignalSpec, model.manifest.spec), options)
+    spec = survey.with_options(SignalSpec.of(model.manifest), options)
     for dataset in (*datasets, *checks, *faults):
         survey.spelled_as(spec.names, dataset.name, cast(Samples, dataset.readings))
     parts = [part for file in normal_samples(datasets, options.normal) for part in file]
@@ -78,7 +80,7 @@ def learn(
     sizes[regime] = sizes.get(regime, 0) + series.rows
     manifest = replace(
         model.manifest,
-        spec=survey.with_new_habits(spec, parts),
+        spec=survey.with_new_habits(spec, parts).stored(),
         regimes=tuple(Regime(*entry) for entry in sizes.items()),
         findings=tuple(found),
     )
@@ -110,7 +112,7 @@ def _learned(
 
 
 def _members(model: Model) -> list[Member]:
-    regimes = [known.regime for known in cast(SignalSpec, model.manifest.spec).experts]
+    regimes = [known.regime for known in SignalSpec.of(model.manifest).experts]
     return list(zip(regimes, Panel.of(model).experts, strict=True))
 
 
@@ -129,5 +131,5 @@ def _model(
         )
         for name, e in members
     )
-    spec = replace(cast(SignalSpec, manifest.spec), experts=units)
-    return Panel(experts, router).to_model(replace(manifest, spec=spec))
+    spec = replace(SignalSpec.of(manifest), experts=units)
+    return Panel(experts, router).to_model(replace(manifest, spec=spec.stored()))

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from wheeltap_edge.detect.record_encoding import MISSING
-from wheeltap_proto.record_spec import RecordField
+from wheeltap_edge.families.records.encoding import MISSING
+from wheeltap_edge.families.records.spec import RecordField
 from wheeltap_server.learn.fit import seeded
 from wheeltap_server.learn.records.cells import Cells
 from wheeltap_server.learn.records.prototypes import Prototypes

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 from tests.support.traffic import START, as_dataset, first, labelled_model
-from wheeltap_edge.detect.connections import COUNTS
-from wheeltap_edge.detect.loading import open_detector
+from wheeltap_edge.families.records.connections import COUNTS
+from wheeltap_edge.families.records.spec import Endpoints, RecordSpec
+from wheeltap_edge.families.registry import open_detector
 from wheeltap_edge.readings import Records
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import WheeltapError
-from wheeltap_proto.record_spec import Endpoints
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.backtest import backtest
 from wheeltap_server.demo.flows import PLANT, Conversation, Network
@@ -105,7 +105,7 @@ def test_labels_without_a_normal_class_are_refused_with_the_way_out():
 
 
 def test_addresses_are_counted_and_never_features():
-    spec = labelled_model().manifest.spec
+    spec = RecordSpec.of(labelled_model().manifest)
     assert spec.endpoints == Endpoints(source="source", destination="destination", port="port")
     assert not {"source", "destination", "source_port", "uid"} & set(spec.names)
     assert tuple(field.name for field in spec.fields if field.counted) == COUNTS

@@ -5,7 +5,8 @@ import pytest
 import safetensors.numpy
 
 from tests.support.traffic import START, as_dataset, first, labelled_model, unlabelled_model
-from wheeltap_edge.detect.record_encoding import Encoder
+from wheeltap_edge.families.records.encoding import Encoder
+from wheeltap_edge.families.records.spec import RecordSpec
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.backtest import backtest
@@ -112,7 +113,7 @@ def test_damaged_weights_are_a_clear_error():
 
 
 def test_the_model_holds_no_training_row_and_no_address(updated):
-    fields = [field for field in updated.manifest.spec.fields if field.categories is None]
+    fields = [field for field in RecordSpec.of(updated.manifest).fields if field.categories is None]
     rows = Encoder([field for field in fields if not field.counted]).encode(
         cameras(400, 1).readings
     )

@@ -17,6 +17,7 @@ from tests.support.signal_models import (
     trained,
     two_regimes,
 )
+from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.readings import Samples
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_proto.training import TrainOptions
@@ -103,7 +104,7 @@ def test_rows_at_a_slower_pace_are_refused_with_the_cause():
 
 def test_a_model_file_holds_no_training_row():
     model, rows = one_regime(), pump(1500, seed=0).values
-    spec, state = model.manifest.spec, safetensors.numpy.load(model.state)
+    spec, state = SignalSpec.of(model.manifest), safetensors.numpy.load(model.state)
     from_origin = rows - spec.origin
     scaled = (from_origin - spec.experts[0].centre) / spec.experts[0].scale
     content = model.graph + model.state

@@ -16,6 +16,7 @@ from tests.support.signal_models import (
     shifted,
     trained,
 )
+from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.readings import ABSENT, Samples
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import DAY, MINUTE
@@ -68,7 +69,7 @@ def test_a_dirty_history_trains_as_well_as_a_clean_one():
     model = trained(Samples((*NAMES, "spare"), history.times, np.c_[history.values, empty]))
     assert "Wild values" in found(model)
     assert "for bad data" in found(model)
-    assert model.manifest.spec.unused == ("spare",)
+    assert SignalSpec.of(model.manifest).unused == ("spare",)
     assert_catches_a_small_fault_and_nothing_else(model)
 
 

@@ -1,0 +1,1 @@
+"""An asset's time: readings in, ordered rows out."""

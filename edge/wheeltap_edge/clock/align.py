@@ -1,0 +1,262 @@
+"""Samples, in any order of columns and at any rates, to rows of a model's signals."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from wheeltap_edge.clock.grid import Grid
+from wheeltap_edge.clock.timeline import NEVER, QUICK_GAP, SLOW_RUN, Plan, Timeline
+from wheeltap_edge.names import match_names, with_nearest
+from wheeltap_edge.readings import ABSENT, Floats, Samples, Times
+from wheeltap_proto.times import SECOND, format_duration, to_iso
+
+_HELD_GAPS = 5  # a value holds for this many of its signal's longer gaps
+_LONGER_GAP = 0.95  # the quantile that those are
+_LEAP_PERIODS = 10
+_SLOW_GAPS = 3  # rows this many of the longer gaps apart are not at the model's rate
+_LATE_RUN = 20  # late samples on end before that is called a problem
+_BLOCK_CELLS = 1 << 20  # bounds the working memory of a large batch
+_MAX_SPARE_NAMES = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    """Times increase, except where the sender's clock was set back. Treat it as read-only."""
+
+    times: Times
+    values: Floats  # (rows, the model's signals); NaN where missing, stale or bad
+    bad: NDArray[np.bool_] | None  # which NaNs were reported as bad; None if there is no NaN
+    skipped: Counter[str]  # samples that made no row, by reason
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+
+def fit_grid(parts: Sequence[Samples], names: Sequence[str]) -> Grid:
+    """The period is the usual gap of the signal that is reported most often."""
+    usual, longer, counts = [], [], []
+    span = max((int(np.ptp(part.times)) for part in parts if len(part)), default=0)
+    for name in names:
+        gaps = np.concatenate([_gaps(part, name) for part in parts])
+        counts.append(len(gaps))
+        if not len(gaps):  # reported once, so it held for as long as the data lasted
+            gaps = np.array([span or SECOND])
+        middle, high = np.quantile(gaps, [0.5, _LONGER_GAP], method="lower")
+        usual.append(int(middle))
+        longer.append(int(high))
+    period = usual[int(np.argmax(counts))]
+    return Grid(period=period, stale_after=tuple(_HELD_GAPS * max(gap, period) for gap in longer))
+
+
+def _gaps(samples: Samples, name: str) -> Times:
+    if name not in samples.names:
+        return np.empty(0, np.int64)
+    gaps = np.diff(samples.times[~np.isnan(samples.values[:, samples.names.index(name)])])
+    return gaps[gaps > 0]
+
+
+class _Snapshot(msgspec.Struct, array_like=True):
+    names: tuple[str, ...]
+    timeline: bytes
+    waiting: str  # in hexadecimal, since it has a bit for each signal
+    held: bytes
+    held_at: bytes
+    suspect: tuple[int, bytes] | None
+
+
+class Aligner:
+    """A complete sample is a row at once. Others are joined until a later one closes the row.
+
+    How the samples are cut into batches never changes the rows.
+    """
+
+    def __init__(self, names: Sequence[str], grid: Grid) -> None:
+        self._names = tuple(names)
+        self._stale_after = np.array(grid.stale_after)
+        leap = max(_LEAP_PERIODS * grid.period, min(grid.stale_after))
+        long_gap = min(grid.stale_after) * _SLOW_GAPS // _HELD_GAPS
+        self._timeline = Timeline(grid.period, long_gap, leap, complete=(1 << len(names)) - 1)
+        self._held = np.full(len(names), ABSENT)
+        self._held_at = np.full(len(names), NEVER)
+        self._suspect: tuple[Times, Floats] | None = None
+        self._layout = self._names
+        self._sources = self._targets = np.arange(len(names))
+        self._spare: dict[str, None] = {}
+
+    def feed(self, samples: Samples) -> Rows:
+        times, values = samples.times, self._in_model_order(samples)
+        if self._is_steady(times, values):
+            self._timeline.pass_steady(int(times[-1]))
+            self._held = values[-1].copy()
+            self._held_at.fill(self._timeline.newest)
+            return Rows(times, values, None, Counter())
+        self._timeline.dated, self._timeline.held = samples.dated, samples.held
+        step = max(1, _BLOCK_CELLS // len(self._names))
+        blocks = [slice(start, start + step) for start in range(0, max(len(times), 1), step)]
+        return _joined([part for at in blocks for part in self._join(times[at], values[at])])
+
+    def finish(self) -> Rows:
+        """The stream has ended: give the rows that still wait."""
+        times, values = self._suspect or (np.empty(0, np.int64), np.empty((0, len(self._names))))
+        plan = Plan()
+        if self._suspect:
+            plan.suspect, self._suspect, time = 0, None, int(times[0])
+            self._timeline.settle(plan, time, _signal_bits(values)[0], witness=time)
+        self._timeline.close(plan)
+        return self._rows(plan, times, values)
+
+    @property
+    def problems(self) -> list[str]:
+        """Why the samples do not fit the model, a sentence each."""
+        timeline, problems = self._timeline, []
+        unseen = [name for name, at in zip(self._names, self._held_at, strict=True) if at == NEVER]
+        if unseen and self._spare:
+            problems.append(
+                f"no reading is named {with_nearest(unseen, self._spare)}: "
+                "map the live names to the model's with --rename LIVE=MODEL"
+            )
+        if timeline.slow_run > SLOW_RUN:
+            problems.append(
+                f"readings come over {format_duration(timeline.long_gap)} apart, too slowly for a "
+                f"model trained on one every {format_duration(timeline.period)}: send them more "
+                "often, train on data at this rate, or give --hold if only changes are sent"
+            )
+        if timeline.late_run >= _LATE_RUN:
+            problems.append(
+                f"readings are dated before {to_iso(timeline.newest)}, which is already scored: "
+                "check the sender's clock and time zone"
+            )
+        return problems
+
+    def snapshot(self) -> bytes:
+        timeline = msgspec.structs.replace(self._timeline, complete=0, waiting=0)
+        suspect = self._suspect and (int(self._suspect[0][0]), self._suspect[1].tobytes())
+        return msgspec.msgpack.encode(
+            _Snapshot(
+                self._names,
+                msgspec.msgpack.encode(timeline),
+                hex(self._timeline.waiting),
+                self._held.tobytes(),
+                self._held_at.tobytes(),
+                suspect,
+            )
+        )
+
+    def restore(self, snapshot: bytes) -> None:
+        """Another model's snapshot gives the place in time, and the signals that both share."""
+        saved = msgspec.msgpack.decode(snapshot, type=_Snapshot)
+        same, ours = saved.names == self._names, self._timeline
+        self._timeline = msgspec.structs.replace(
+            msgspec.msgpack.decode(saved.timeline, type=Timeline),
+            period=ours.period,
+            long_gap=ours.long_gap,
+            leap=ours.leap,
+            complete=ours.complete,
+            waiting=int(saved.waiting, 16) if same else 0,
+        )
+        sources, targets = self._match(saved.names)
+        self._held[targets] = np.frombuffer(saved.held)[sources]
+        self._held_at[targets] = np.frombuffer(saved.held_at, np.int64)[sources]
+        if same and saved.suspect:
+            self._suspect = np.array(saved.suspect[:1]), np.frombuffer(saved.suspect[1])[None]
+
+    def _match(self, names: tuple[str, ...]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The columns of `names` that the model knows, and their places among its signals."""
+        matches = match_names(self._names, names)
+        column = {name: index for index, name in enumerate(names)}
+        sources = [column.pop(name) for name in matches.values()]
+        targets = [index for index, name in enumerate(self._names) if name in matches]
+        if len(self._spare) < _MAX_SPARE_NAMES:
+            self._spare.update(dict.fromkeys(column))
+        return np.array(sources, np.intp), np.array(targets, np.intp)
+
+    def _in_model_order(self, samples: Samples) -> Floats:
+        if samples.names == self._names:
+            return samples.values
+        if samples.names != self._layout:
+            self._layout = samples.names
+            self._sources, self._targets = self._match(samples.names)
+        if len(self._sources) == len(self._names):
+            return samples.values.take(self._sources, axis=1)
+        values = np.full((len(samples), len(self._names)), ABSENT)
+        values[:, self._targets] = samples.values[:, self._sources]
+        return values
+
+    def _is_steady(self, times: Times, values: Floats) -> bool:
+        """Whether these are complete, sound samples at the model's pace, with nothing waiting."""
+        timeline = self._timeline
+        if timeline.waiting or self._suspect or not 0 < values.size <= _BLOCK_CELLS:
+            return False
+        shortest, longest = QUICK_GAP * timeline.period, timeline.long_gap
+        before = timeline.newest
+        for time in times.tolist():
+            if not shortest <= time - before <= longest:
+                return False
+            before = time
+        return bool(np.isfinite(values).all())
+
+    def _join(self, times: Times, values: Floats) -> list[Rows]:
+        if self._suspect:
+            times = np.concatenate([self._suspect[0], times])
+            values = np.concatenate([self._suspect[1], values])
+        moments, signals = times.tolist(), _signal_bits(values)
+        parts, start = [], 0
+        while True:
+            plan, start = self._timeline.plan(moments, signals, start)
+            parts.append(self._rows(plan, times, values))
+            if not plan.reset:
+                break
+            self._held.fill(ABSENT)
+            self._held_at.fill(NEVER)
+        waits = [] if plan.suspect is None else [plan.suspect]
+        self._suspect = (times[waits], values[waits]) if waits else None
+        return parts
+
+    def _rows(self, plan: Plan, times: Times, values: Floats) -> Rows:
+        """Each planned row holds the newest value of each signal among the samples before it."""
+        taken = np.array(plan.taken, np.intp)
+        values = np.concatenate([self._held[None], values[taken]])
+        dates = np.empty(values.shape, np.int64)
+        dates[0] = self._held_at
+        dates[1:] = np.where(np.isnan(values[1:]), NEVER, times[taken, None])
+        newest = np.maximum.accumulate(dates)
+        sources = np.maximum.accumulate((dates == newest) * np.arange(len(values))[:, None])
+        ends = np.array([*plan.ends, len(taken)])
+        held, held_at = values[sources[ends], np.arange(len(self._names))], newest[ends]
+        self._held, self._held_at = held[-1].copy(), held_at[-1].copy()
+
+        row_times, rows = np.array(plan.times, np.int64), held[:-1]
+        if not self._timeline.held:
+            rows[row_times[:, None] - held_at[:-1] > self._stale_after] = ABSENT
+        if np.isfinite(rows).all():
+            return Rows(row_times, rows, None, plan.skipped)
+        bad = np.isinf(rows)
+        rows[bad] = ABSENT
+        return Rows(row_times, rows, bad, plan.skipped)
+
+
+def _signal_bits(values: Floats) -> list[int]:
+    """Which signals each sample reports, as the bits of an int."""
+    packed = np.packbits(~np.isnan(values), axis=1, bitorder="little")
+    rows = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}").ravel().tolist()
+    return [int.from_bytes(row, "little") for row in rows]
+
+
+def _joined(parts: list[Rows]) -> Rows:
+    if len(parts) == 1:
+        return parts[0]
+    bad = None
+    if any(part.bad is not None for part in parts):
+        bad = np.concatenate(
+            [np.zeros(part.values.shape, bool) if part.bad is None else part.bad for part in parts]
+        )
+    return Rows(
+        np.concatenate([part.times for part in parts]),
+        np.concatenate([part.values for part in parts]),
+        bad,
+        sum((part.skipped for part in parts), Counter()),
+    )

@@ -1,1 +1,0 @@
-"""Readings in, scores and incidents out. No I/O and no clock."""

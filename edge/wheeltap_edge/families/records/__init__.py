@@ -1,0 +1,1 @@
+"""Independent rows, such as network flows."""

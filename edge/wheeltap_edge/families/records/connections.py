@@ -1,0 +1,122 @@
+"""Counts of recent connections, which show the scans and floods that no single flow does."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from msgspec import Struct, field
+
+from wheeltap_edge.families.records.encoding import texts_of
+from wheeltap_edge.families.records.spec import Endpoints
+from wheeltap_edge.readings import Records
+from wheeltap_proto.times import HOUR, MINUTE, SECOND
+
+COUNTS = (
+    "recent flows from source",
+    "recent hosts from source",
+    "recent ports from source",
+    "recent sources to service",  # not flows: one flooder would make its victim's clients look odd
+)
+
+WINDOW = MINUTE
+MAX_FLOWS = 5000  # in the window, which bounds memory however many hosts there are
+
+_FAR_BEHIND = HOUR
+_ROWS_TO_TURN_BACK = 100
+
+Connection = tuple[int, str, str, str]  # time, source, destination, port
+
+
+class EventClock(Struct):
+    """The stream's time. Logs list a flow when it ends, so their start times are out of order.
+
+    The clock shows the latest time seen. It turns back only once many rows in a row lie far
+    behind it, so that one wrong date cannot stop it for good.
+    """
+
+    now: int = 0
+    behind: int = 0
+
+    def advance(self, records: Records) -> list[int]:
+        """The time at each row. Rows that have no time count as a second each."""
+        if records.times is None:
+            first, self.now = self.now, self.now + len(records) * SECOND
+            return list(range(first, self.now, SECOND))
+        now, behind, readings = self.now, self.behind, []
+        for time in records.times.tolist():
+            behind = behind + 1 if now - time > _FAR_BEHIND else 0
+            if time > now or behind >= _ROWS_TO_TURN_BACK:
+                now, behind = time, 0
+            readings.append(now)
+        self.now, self.behind = now, behind
+        return readings
+
+
+class RecentConnections:
+    """A sliding window over the flows. Addresses are counted here, and go no further."""
+
+    def __init__(self, endpoints: Endpoints, window: Sequence[Connection] = ()) -> None:
+        self._endpoints = endpoints
+        self.window: deque[Connection] = deque()
+        self._sources: dict[str, _Source] = {}
+        self._services: dict[tuple[str, str], dict[str, int]] = {}
+        for connection in window:
+            self._add(connection)
+
+    def count(self, records: Records, clock: Sequence[int]) -> Records:
+        """The records with the COUNTS as further fields. Each row counts itself."""
+        names = (self._endpoints.source, self._endpoints.destination, self._endpoints.port)
+        sources, destinations, ports = (texts_of(records, name) for name in names)
+        window = self.window
+        counts: list[int] = []
+        for connection in zip(clock, sources, destinations, ports, strict=True):
+            now = connection[0]
+            while window and (len(window) >= MAX_FLOWS or not 0 <= now - window[0][0] < WINDOW):
+                self._drop_oldest()
+            counts += self._add(connection)
+        columns = np.array(counts, float).reshape(-1, len(COUNTS))
+        if "" in sources:
+            columns[np.array(sources, object) == ""] = np.nan
+        counted = dict(zip(COUNTS, columns.T, strict=True))
+        return replace(records, numbers=records.numbers | counted)
+
+    def _add(self, connection: Connection) -> tuple[int, int, int, int]:
+        _, address, host, port = connection
+        self.window.append(connection)
+        source = self._sources.get(address)
+        if source is None:
+            source = self._sources[address] = _Source()
+        source.flows += 1
+        source.hosts[host] = source.hosts.get(host, 0) + 1
+        source.ports[port] = source.ports.get(port, 0) + 1
+        clients = self._services.setdefault((host, port), {})
+        clients[address] = clients.get(address, 0) + 1
+        return source.flows, len(source.hosts), len(source.ports), len(clients)
+
+    def _drop_oldest(self) -> None:
+        _, address, host, port = self.window.popleft()
+        clients = self._services[host, port]
+        _count_down(clients, address)
+        if not clients:
+            del self._services[host, port]
+        source = self._sources[address]
+        source.flows -= 1
+        if source.flows:
+            _count_down(source.hosts, host)
+            _count_down(source.ports, port)
+        else:
+            del self._sources[address]
+
+
+class _Source(Struct, gc=False):
+    flows: int = 0
+    hosts: dict[str, int] = field(default_factory=dict)
+    ports: dict[str, int] = field(default_factory=dict)
+
+
+def _count_down(counts: dict[str, int], key: str) -> None:
+    if left := counts[key] - 1:
+        counts[key] = left
+    else:
+        del counts[key]

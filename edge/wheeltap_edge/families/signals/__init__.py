@@ -1,0 +1,1 @@
+"""Sensor values over time, each row judged with its recent past."""

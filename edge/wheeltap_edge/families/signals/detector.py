@@ -1,0 +1,205 @@
+"""The detector of signals: align, note data trouble, score, and raise incidents."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from typing import cast
+
+import msgspec
+import numpy as np
+
+from wheeltap_edge.clock.align import Aligner, Rows
+from wheeltap_edge.clock.timeline import NEVER
+from wheeltap_edge.families.detector import Detection, Scores
+from wheeltap_edge.families.family import Family
+from wheeltap_edge.families.signals.alarm import AlarmState, ProcessAlarm
+from wheeltap_edge.families.signals.data_quality import (
+    BAD,
+    MISSING,
+    STUCK,
+    DataTrouble,
+    TroubleState,
+)
+from wheeltap_edge.families.signals.explanation import expected_values
+from wheeltap_edge.families.signals.features import Features, FeatureState, Mask
+from wheeltap_edge.families.signals.flat_signals import FlatSignals
+from wheeltap_edge.families.signals.scorer import Scorer, ScorerState, Stretch
+from wheeltap_edge.families.signals.smoothing import Steadiness
+from wheeltap_edge.families.signals.spec import SignalSpec
+from wheeltap_edge.incidents.reports import Reporter
+from wheeltap_edge.readings import Floats, Readings, Samples, Texts, Times
+from wheeltap_proto.assets import AssetConfig
+from wheeltap_proto.incident import Incident
+from wheeltap_proto.model import Model
+from wheeltap_proto.times import to_micros
+
+
+class _Snapshot(msgspec.Struct):
+    aligner: bytes
+    features: FeatureState
+    scorer: ScorerState
+    steadiness: Steadiness
+    alarm: AlarmState
+    trouble: TroubleState
+    flat_values: bytes
+    flat_runs: bytes
+
+
+class SignalDetector:
+    def __init__(self, model: Model, asset: AssetConfig, *, explain: bool = False) -> None:
+        self._spec = spec = SignalSpec.of(model.manifest)
+        self._explain = explain
+        self._names = np.array(spec.names, object)
+        self._aligner = Aligner(spec.names, spec.grid)
+        self._features = Features(spec)
+        self._flats = FlatSignals(spec)
+        self._scorer = Scorer(spec, model.graph)
+        self._steadiness = Steadiness()
+        reporter = Reporter(asset.name, model.version)
+        self._alarm = ProcessAlarm(self._scorer, reporter)
+        self._trouble = DataTrouble(spec, reporter)
+
+    def feed(self, readings: Readings) -> Detection:
+        samples = cast(Samples, readings)
+        self._trouble.state.held = samples.held
+        return self._detect(self._aligner.feed(samples))
+
+    def finish(self) -> Detection:
+        detection = self._detect(self._aligner.finish())
+        self._alarm.finish(detection.incidents)
+        return detection
+
+    def idle(self, quiet_for: int) -> Detection:
+        detection, latest = Detection(), self._features.state.time
+        if latest != NEVER:
+            self._trouble.idle(quiet_for, latest, detection.incidents)
+        return detection
+
+    @property
+    def status(self) -> str:
+        seen = self._features.state
+        if self._trouble.state.silence:
+            return "silent"
+        if self._alarm.state.incident:
+            return "anomaly"
+        if self._aligner.problems:
+            return "degraded"
+        if seen.time == NEVER:
+            return "warming"
+        if 0 <= seen.time - seen.off_at <= self._spec.grace:
+            return "off" if seen.time == seen.off_at else "warming"
+        return "degraded" if self._trouble.is_degraded else "normal"
+
+    @property
+    def problems(self) -> Sequence[str]:
+        return [*self._aligner.problems, *self._trouble.problems]
+
+    def snapshot(self) -> bytes:
+        return msgspec.msgpack.encode(
+            _Snapshot(
+                self._aligner.snapshot(),
+                self._features.state,
+                self._scorer.snapshot(),
+                self._steadiness,
+                self._alarm.state,
+                self._trouble.state,
+                self._flats.last.tobytes(),
+                self._flats.runs.tobytes(),
+            )
+        )
+
+    def restore(self, snapshot: bytes) -> None:
+        saved = msgspec.msgpack.decode(snapshot, type=_Snapshot)
+        self._aligner.restore(saved.aligner)
+        self._scorer.restore(saved.scorer)
+        self._features.state = saved.features
+        self._steadiness = saved.steadiness
+        self._alarm.state = saved.alarm
+        self._trouble.state = saved.trouble
+        if saved.scorer.names == self._spec.names:
+            self._flats.last = np.frombuffer(saved.flat_values)
+            self._flats.runs = np.frombuffer(saved.flat_runs, np.int64).copy()
+
+    def _detect(self, rows: Rows) -> Detection:
+        if not len(rows):
+            return Detection(skipped=rows.skipped)
+        incidents: list[Incident] = []
+        times, gaps = rows.times, self._features.gaps(rows.times)
+        observed, off = self._features.advance(times, rows.values)
+        values = self._without_trouble(rows, observed, off, incidents)
+        parts = []
+        for stretch in self._scorer.follow(self._features.inputs(times, values, off), gaps):
+            at = stretch.rows
+            parts.append(
+                self._scores(
+                    stretch, times[at], observed[at], None if off is None else off[at], incidents
+                )
+            )
+        incidents.sort(key=lambda incident: incident.start)
+        return Detection(_joined(parts), incidents, rows.skipped)
+
+    def _without_trouble(
+        self, rows: Rows, values: Floats, off: Mask | None, incidents: list[Incident]
+    ) -> Floats:
+        """Report data trouble, and hide stuck signals. An asset that is off has no trouble."""
+        stuck = None
+        if not self._trouble.state.held:
+            values, stuck = self._flats.screen(rows.values, values, off)
+        missing = bad = None
+        if rows.bad is not None:
+            on = True if off is None else ~off[:, None]
+            missing, bad = np.isnan(rows.values) & ~rows.bad & on, rows.bad & on
+        self._trouble.watch(rows.times, {MISSING: missing, BAD: bad, STUCK: stuck}, incidents)
+        return values
+
+    def _scores(
+        self,
+        stretch: Stretch,
+        times: Times,
+        values: Floats,
+        off: Mask | None,
+        incidents: list[Incident],
+    ) -> Scores:
+        strength, top_signal = stretch.strength, self._names.take(stretch.top_column, mode="wrap")
+        regime = _filled(len(strength), self._spec.experts[stretch.expert].regime)
+        inputs = stretch.window[self._spec.memory :, :-1]
+        if math.isnan(sum(inputs[:, 0].tolist())):  # only then can a row hold nothing
+            blind = np.isnan(inputs).all(1)
+            strength[blind], top_signal[blind], regime[blind] = np.nan, "", ""
+        score = np.array(self._steadiness.scores(strength.tolist()))
+        was_open, reported = self._alarm.state.incident, len(incidents)
+        anomaly = self._alarm.watch(stretch, times, score, off, incidents)
+        observed = expected = None
+        if self._explain:
+            reports = filter(None, [was_open, *incidents[reported:]])
+            observed, expected = values, self._expected(stretch, times, anomaly, reports)
+        classes = _filled(len(score), "")
+        return Scores(times, score, anomaly, classes, top_signal, regime, observed, expected)
+
+    def _expected(
+        self, stretch: Stretch, times: Times, anomaly: Mask, reports: Iterable[Incident]
+    ) -> Floats:
+        """Within an incident, the values agree with those that it reports."""
+        names, window = self._spec.names, stretch.window
+        expected = expected_values(self._scorer, window, stretch.expert, [])
+        for report in reports:
+            blamed = [names.index(each.name) for each in report.signals if each.name in names]
+            rows = anomaly & (times >= to_micros(report.start))
+            expected[rows] = expected_values(self._scorer, window, stretch.expert, blamed)[rows]
+        return expected
+
+
+def _filled(rows: int, text: str) -> Texts:
+    texts = np.empty(rows, object)
+    texts.fill(text)
+    return texts
+
+
+def _joined(parts: Sequence[Scores]) -> Scores:
+    if len(parts) == 1:
+        return parts[0]
+    names = [field.name for field in fields(Scores) if getattr(parts[0], field.name) is not None]
+    return Scores(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
+
+
+FAMILY = Family(Samples, SignalSpec, SignalDetector)

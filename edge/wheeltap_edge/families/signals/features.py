@@ -1,0 +1,87 @@
+"""From aligned rows to what a graph of signals reads. Training and scoring both come this way."""
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from wheeltap_edge.clock.timeline import NEVER
+from wheeltap_edge.families.signals.off_condition import OffCondition
+from wheeltap_edge.families.signals.spec import SignalSpec
+from wheeltap_edge.readings import Floats, Times
+from wheeltap_proto.times import DAY, MINUTE
+
+# (rows, signals + 1): each signal from its origin, or NaN; then the minute of the week.
+Inputs = NDArray[np.float32]
+Mask = NDArray[np.bool_]
+
+GAP_PERIODS = 12  # rows further apart than this say nothing about each other
+_FIRST_MONDAY = 4 * DAY
+
+
+class FeatureState(Struct):
+    time: int = NEVER  # of the latest row
+    off_at: int = NEVER  # the latest time at which the asset was off
+    counts: dict[str, float] = {}  # each counter's latest reading
+
+
+class Features:
+    def __init__(self, spec: SignalSpec) -> None:
+        self._spec = spec
+        self._origin = np.array(spec.origin)
+        self._off = OffCondition(spec.off, spec.names) if spec.off else None
+        self._counters = list(spec.counters)
+        self.state = FeatureState()
+
+    def gaps(self, times: Times) -> list[int]:
+        """The rows that come after a break in time. Ask before `advance`."""
+        longest = GAP_PERIODS * self._spec.grid.period
+        if len(times) <= GAP_PERIODS**2:  # numpy's fixed cost would be the greater
+            moments = times.tolist()
+            steps = zip([self.state.time, *moments], moments, strict=False)
+            return [row for row, (was, now) in enumerate(steps) if not 0 < now - was <= longest]
+        lapses = np.diff(times, prepend=self.state.time)
+        return [int(row) for row in np.flatnonzero((lapses <= 0) | (lapses > longest))]
+
+    def advance(self, times: Times, values: Floats) -> tuple[Floats, Mask | None]:
+        """The values with rates in place of counts, and the rows that are off or starting up."""
+        off = self._is_off(self._off, times, values) if self._off else None
+        if self._counters:
+            values = self._with_rates(times, values)
+        self.state.time = int(times[-1])
+        return values, off
+
+    @np.errstate(over="ignore")  # the graph takes an infinity as a very large value
+    def inputs(self, times: Times, values: Floats, off: Mask | None) -> Inputs:
+        inputs = np.zeros((len(times), len(self._origin) + 1), np.float32)
+        inputs[:, :-1] = values - self._origin
+        if self._spec.daily:
+            inputs[:, -1] = (times - _FIRST_MONDAY) % (7 * DAY) / MINUTE
+        if off is not None:
+            inputs[off, :-1] = np.nan
+        return inputs
+
+    def _is_off(self, condition: OffCondition, times: Times, values: Floats) -> Mask:
+        rows = np.where(condition.holds(values), np.arange(len(times)), -1)
+        off_at = np.append(times, self.state.off_at)[np.maximum.accumulate(rows)]
+        self.state.off_at = int(off_at[-1])
+        off: Mask = (off_at <= times) & (times <= off_at + self._spec.grace)
+        return off
+
+    def _with_rates(self, times: Times, values: Floats) -> Floats:
+        names = [self._spec.names[column] for column in self._counters]
+        counts = values[:, self._counters]
+        rises = np.diff(counts, axis=0, prepend=[[self.state.counts.get(n, np.nan) for n in names]])
+        periods = np.diff(times, prepend=self.state.time)[:, None] / self._spec.grid.period
+        self.state.counts = dict(zip(names, counts[-1].tolist(), strict=True))
+        # A count that falls was reset, which says nothing about its rate.
+        is_known = (rises >= 0) & (periods > 0) & (periods <= GAP_PERIODS)
+        values = values.copy()
+        values[:, self._counters] = np.where(is_known, rises / np.maximum(periods, 1), np.nan)
+        return values
+
+
+def absent(rows: int, signals: int) -> Inputs:
+    """Rows that hold nothing, such as those before a stream began."""
+    inputs = np.full((rows, signals + 1), np.nan, np.float32)
+    inputs[:, -1] = 0
+    return inputs

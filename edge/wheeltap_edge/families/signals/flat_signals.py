@@ -1,0 +1,57 @@
+"""Signals that keep their value for longer than they ever did in training."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wheeltap_edge.families.signals.features import Mask
+from wheeltap_edge.families.signals.spec import SignalSpec
+from wheeltap_edge.readings import Floats
+
+Runs = NDArray[np.int64]
+
+_PLAUSIBLE = 3  # spreads from a regime's centre
+_NEVER = np.iinfo(np.int64).max
+
+
+def flat_runs(same: Mask, before: Runs) -> Runs:
+    """For each cell, how many rows on end before it had its value."""
+    rows = np.arange(len(same))[:, None]
+    runs: Runs = rows - np.maximum.accumulate(np.where(same, -1 - before, rows))
+    return runs
+
+
+class FlatSignals:
+    def __init__(self, spec: SignalSpec) -> None:
+        self._stuck_after = np.array([rows or _NEVER for rows in spec.stuck_after])
+        self._hidden_after = self._stuck_after.copy()
+        self._hidden_after[list(spec.restless)] = 1
+        self._is_watched = self._stuck_after < _NEVER
+        centres = np.array([known.centre for known in spec.experts]) + spec.origin
+        reach = _PLAUSIBLE * np.array([known.scale for known in spec.experts])
+        self._low, self._high = (centres - reach).min(0), (centres + reach).max(0)
+        self.last = np.full(len(spec.names), np.nan)
+        self.runs = np.zeros(len(spec.names), np.int64)
+
+    def screen(
+        self, readings: Floats, values: Floats, off: Mask | None
+    ) -> tuple[Floats, Mask | None]:
+        """The values to score, without those that are only repeats; and the cells that are stuck.
+
+        A frozen value would be blamed as the process moves on. One that no regime knows stays in,
+        since it may be a real fault, pressed against a stop.
+        """
+        same = (readings == np.concatenate([self.last[None], readings[:-1]])) & self._is_watched
+        self.last = readings[-1].copy()
+        if off is not None:
+            same[off] = False
+        if not same.any():
+            self.runs.fill(0)
+            return values, None
+        runs = flat_runs(same, self.runs)
+        self.runs = runs[-1].copy()
+        if not (hidden := runs >= self._hidden_after).any():
+            return values, None
+        hidden &= (self._low <= values) & (values <= self._high)
+        hidden[(hidden | np.isnan(values)).all(1)] = False
+        stuck = runs >= self._stuck_after
+        return np.where(hidden, np.nan, values), stuck if stuck.any() else None

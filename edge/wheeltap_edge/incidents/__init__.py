@@ -1,0 +1,1 @@
+"""Opening, revising and closing incidents."""

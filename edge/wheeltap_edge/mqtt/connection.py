@@ -1,0 +1,210 @@
+"""The agent's connection to its broker, driven from the agent's own loop."""
+
+import select
+import socket
+import time
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import paho.mqtt.client as mqtt
+from paho.mqtt.reasoncodes import ReasonCode
+
+from wheeltap_edge.backoff import Backoff
+from wheeltap_edge.formats.decoder import Message
+from wheeltap_edge.mqtt.broker import BrokerOptions, dial, no_answer, refusal
+from wheeltap_edge.mqtt.subscriptions import Subscriptions
+from wheeltap_proto.errors import WheeltapError
+
+# What is not read stays with the broker, so these bound the agent's memory under any load.
+_BATCH_MESSAGES = 1000
+_BATCH_BYTES = 4 << 20
+_UNSENT_MESSAGES = 20_000
+_REFUSAL_SHOWN_SECONDS = 15  # longer than the publisher waits before it tries again
+
+
+class Arrival(Message, gc=False):
+    """Far lighter than paho's message, which is dropped at once."""
+
+    id: int = 0
+    qos: int = 0
+    is_repeat: bool = False
+
+
+class MqttConnection:
+    """Each connection has a client of its own, so nothing of a lost one is acknowledged later."""
+
+    def __init__(
+        self, broker: BrokerOptions, session: str, subscriptions: Subscriptions, status_topic: str
+    ) -> None:
+        self._broker = broker
+        self._session = session
+        self._subscriptions = subscriptions
+        self._status_topic = status_topic
+        self._dialler = ThreadPoolExecutor(1, "dial")  # dialling blocks, and scoring must not
+        self._dialling: Future[mqtt.Client] | None = None
+        self._next_dial = 0.0
+        self._backoff = Backoff()
+        self._client: mqtt.Client | None = None
+        self.failure: str | None = None
+        self._now = 0
+        self._inbox: list[Arrival] = []
+        self._inbox_bytes = 0
+        self._delivered: list[int] = []
+        self._refused: set[int] = set()
+        self._refusal = "", 0.0  # the latest, and until when it is shown
+        self._was_full = False
+        self._unsent = 0
+        self.is_up = False
+        self.connections = 0
+
+    @property
+    def problems(self) -> list[str]:
+        why, shown_until = self._refusal
+        refused = [why] if time.monotonic() < shown_until else []
+        return [self.failure] if self.failure else self._subscriptions.problems + refused
+
+    @property
+    def has_more(self) -> bool:
+        """Whether input is waiting that the socket might not show, as TLS reads ahead."""
+        pending = getattr(self._client and self._client.socket(), "pending", None)
+        return self._was_full or bool(pending and pending())
+
+    @property
+    def _has_unsent(self) -> bool:
+        return self._client is not None and self._client.want_write()
+
+    @property
+    def is_dialling(self) -> bool:
+        return self._dialling is not None
+
+    def subscribe_to(self, filters: set[str], echo: str | None) -> None:
+        self._subscriptions.change(filters, echo, self._client if self.is_up else None)
+
+    def maintain(self) -> None:
+        """Keep the connection alive, or work towards a new one."""
+        if self._client:
+            self._client.loop_misc()
+        elif self._dialling is None and time.monotonic() >= self._next_dial:
+            will = (self._status_topic, "down")
+            self._dialling = self._dialler.submit(
+                dial, self._broker, session=self._session, will=will
+            )
+        elif self._dialling and self._dialling.done():
+            dialling, self._dialling = self._dialling, None
+            try:
+                self._adopt(dialling.result())
+            except WheeltapError as error:
+                self._lose(str(error))
+
+    def wait(self, seconds: float, wakeup: socket.socket | None) -> None:
+        """Return when there is input, when the wakeup rings, or after `seconds`."""
+        link: Any = self._client and self._client.socket()
+        readers = [each for each in (link, wakeup) if each]
+        writers = [link] if link and self._has_unsent else []
+        readable, writable, _ = select.select(readers, writers, [], seconds)
+        if wakeup and wakeup in readable:
+            wakeup.recv(4096)
+        if writable and self._client:
+            self._client.loop_write()
+
+    def read(self, now: int) -> list[Arrival]:
+        """The messages that have arrived, up to one batch."""
+        self._now, inbox, delivered = now, self._inbox, self._delivered
+        try:
+            while (
+                self._client and len(inbox) < _BATCH_MESSAGES and self._inbox_bytes < _BATCH_BYTES
+            ):
+                before = len(inbox) + len(delivered)
+                self._client.loop_read()
+                if len(inbox) + len(delivered) == before:
+                    break
+        except Exception as error:  # paho raises many kinds of error on what is not MQTT
+            self._lose(f"{self._broker} does not speak MQTT ({error!r}): check the URL")
+        self._was_full = len(inbox) >= _BATCH_MESSAGES or self._inbox_bytes >= _BATCH_BYTES
+        self._inbox, self._inbox_bytes = [], 0
+        return inbox
+
+    def acknowledge(self, messages: Iterable[Arrival]) -> None:
+        for message in messages:
+            if self._client:
+                self._client.ack(message.id, message.qos)
+
+    def publish(self, topic: str, payload: bytes, qos: int, *, retain: bool = False) -> int | None:
+        """The message's id, or None if the broker cannot take it now."""
+        self._unsent = self._unsent + 1 if self._has_unsent else 0
+        if not (self._client and self.is_up) or (qos == 0 and self._unsent > _UNSENT_MESSAGES):
+            return None
+        return self._client.publish(topic, payload, qos, retain).mid
+
+    def take_delivered(self) -> list[int]:
+        """The ids of the messages that have been handed over since the last call."""
+        delivered, self._delivered = self._delivered, []
+        return delivered
+
+    def take_refused(self) -> set[int]:
+        """The same for those that the broker turned down, which only MQTT 5 can say."""
+        refused, self._refused = self._refused, set()
+        return refused
+
+    def announce(self, status: str) -> int | None:
+        return self.publish(self._status_topic, status.encode(), 1, retain=True)
+
+    def close(self) -> None:
+        self._dialler.shutdown(wait=False)
+        if self._client:
+            self._client.on_disconnect = None
+            self._client.disconnect()
+
+    def _adopt(self, client: mqtt.Client) -> None:
+        client.on_connect = self._on_connect
+        client.on_disconnect = self._on_disconnect
+        client.on_message = self._on_message
+        client.on_publish = self._on_publish
+        self._client = client
+
+    def _lose(self, why: str) -> None:
+        self._client, self.is_up = None, False
+        self.failure = f"{why}; trying again"
+        self._next_dial = time.monotonic() + self._backoff.next_wait()
+
+    def _on_connect(self, client: Any, _data: Any, _flags: Any, code: ReasonCode, _: Any) -> None:
+        if code.is_failure:
+            self._lose(refusal(self._broker, code))
+            return
+        self.is_up, self.failure = True, None
+        self.connections += 1
+        self._backoff.reset()
+        self._delivered.clear()
+        self._refused.clear()
+        self._subscriptions.renew(client)
+        self.announce("up")
+
+    def _on_disconnect(
+        self, client: Any, _data: Any, _flags: Any, code: ReasonCode, _: Any
+    ) -> None:
+        if client is self._client and self.is_up:
+            self._lose(f"lost the broker {self._broker} ({code})")
+        elif client is self._client:
+            self._lose(no_answer(self._broker))
+
+    def _on_publish(self, _client: Any, _data: Any, mid: int, code: ReasonCode, _: Any) -> None:
+        if not code.is_failure:
+            self._delivered.append(mid)
+            return
+        self._refused.add(mid)
+        why = f"the broker refuses this agent's messages ({code}): let this user write its topics"
+        self._refusal = why, time.monotonic() + _REFUSAL_SHOWN_SECONDS
+
+    def _on_message(self, _client: Any, _data: Any, message: mqtt.MQTTMessage) -> None:
+        try:
+            topic = message.topic
+        except UnicodeDecodeError:  # the broker should not have passed it on
+            topic = ""
+        payload = bytes(message.payload)
+        self._inbox_bytes += len(payload)
+        self._inbox.append(
+            Arrival(
+                topic, payload, self._now, message.retain, message.mid, message.qos, message.dup
+            )
+        )

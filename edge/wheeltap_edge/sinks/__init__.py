@@ -1,0 +1,1 @@
+"""Where incidents, scores and states go."""

@@ -1,0 +1,259 @@
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.signal_models import (
+    AMPS,
+    FAST,
+    FLOW,
+    HEAD,
+    HEAT,
+    NAMES,
+    SETPOINT,
+    SLOW,
+    TOTAL,
+    VALVE,
+    blamed,
+    detector,
+    incidents,
+    one_regime,
+    pump,
+    run,
+    shifted,
+    trained,
+    two_regimes,
+)
+from wheeltap_edge.families.signals.spec import SignalSpec
+from wheeltap_edge.readings import ABSENT, BAD, Samples
+from wheeltap_proto.times import DAY, MINUTE, SECOND, to_micros
+
+FAULT = slice(100, 200)
+
+
+def daily(rows, first_row=0):
+    """Two signals that follow the time of day, every ten minutes."""
+    times = (first_row + np.arange(rows)) * 10 * MINUTE
+    angle, noise = 2 * np.pi * times / DAY, np.random.default_rng(0).normal(size=(rows, 2))
+    return Samples(("a", "b"), times, 0.1 * np.c_[np.sin(angle), np.cos(angle)] + 0.01 * noise)
+
+
+@cache
+def daily_model():
+    return trained(daily(2000))
+
+
+def row_of(moment, samples):
+    return int(np.searchsorted(samples.times, to_micros(moment)))
+
+
+def test_healthy_rows_all_get_a_score_under_the_threshold():
+    result = run(one_regime(), pump(5000))
+    assert result.incidents == []
+    assert 0 < result.scores.score.min() <= np.quantile(result.scores.score, 0.999) < 1
+
+
+@pytest.mark.parametrize(("name", "by"), [(FLOW, 1.2), (HEAD, -0.25), (AMPS, 0.7), (HEAT, 1e6)])
+def test_a_fault_is_one_prompt_incident_that_blames_its_sensor_alone(name, by):
+    samples = shifted(pump(300), name, FAULT, by)
+    [incident] = incidents(one_regime(), samples)
+    [evidence] = incident.signals
+    assert evidence.name == name
+    assert evidence.observed - evidence.expected == pytest.approx(by, rel=0.35)
+    assert 100 < row_of(incident.start, samples) < 110
+    assert 200 < row_of(incident.end, samples) < 220
+    assert incident.revision <= 3
+
+
+def test_two_faulty_sensors_are_both_named():
+    samples = shifted(shifted(pump(300), FLOW, FAULT, 30), HEAT, FAULT, -3)
+    assert blamed(*incidents(one_regime(), samples)) == [FLOW, HEAT]
+
+
+@pytest.mark.parametrize(("name", "by"), [(SETPOINT, 5), (VALVE, 1)])
+def test_a_constant_that_changes_is_reported_by_name(name, by):
+    [incident] = incidents(one_regime(), shifted(pump(2000), name, FAULT, by))
+    assert (blamed(incident), incident.state) == ([name], "closed")
+
+
+def test_a_constant_is_expected_to_be_just_that():
+    samples = shifted(shifted(pump(300), FLOW, FAULT, 30), VALVE, slice(250, None), 1)
+    expected = run(one_regime(), samples).scores.expected
+    assert (expected[:, [NAMES.index(SETPOINT), NAMES.index(VALVE)]] == [50, 0]).all()
+
+
+@pytest.mark.parametrize("wild", [65535, -1e300])
+def test_what_was_expected_owes_nothing_to_a_wild_value(wild):
+    samples = shifted(daily(200, first_row=3000), "a", slice(100, None), wild)
+    [incident] = incidents(daily_model(), samples)
+    assert abs(incident.signals[0].expected) < 0.15
+
+
+@pytest.mark.parametrize("by", [20, 1e300])
+def test_a_lone_spike_opens_nothing(by):
+    result = run(one_regime(), shifted(pump(300), FLOW, 150, by))
+    assert result.incidents == []
+    assert 1 < result.scores.score[150] < np.inf
+
+
+def test_a_lasting_fault_stays_open_with_few_reports():
+    watching = detector(one_regime())
+    reports = watching.feed(shifted(pump(20_000), HEAT, slice(100, None), 35)).incidents
+    assert {(report.id, report.state) for report in reports} == {(reports[0].id, "open")}
+    assert len(reports) <= 3
+    assert watching.status == "anomaly"
+
+
+def test_slow_wear_is_caught():
+    samples = shifted(pump(10_000), AMPS, slice(None), np.linspace(0, 1.5, 10_000))
+    result = run(one_regime(), samples)
+    assert blamed(result.incidents[0]) == [AMPS]
+    assert result.scores.anomaly[5000:].all()
+
+
+def test_a_counter_is_judged_by_its_rate_and_may_be_reset():
+    reset = shifted(pump(300), TOTAL, slice(150, None), -1e9)
+    assert run(one_regime(), reset).incidents == []
+    racing = shifted(pump(300), TOTAL, slice(100, None), 20.0 * np.arange(200))
+    assert incidents(one_regime(), racing)[0].summary.startswith("total rises by")
+
+
+def test_rounded_readings_raise_nothing():
+    samples = pump(3000)
+    samples.values[:, :4] = samples.values[:, :4].round(1)
+    assert incidents(one_regime(), samples) == []
+
+
+@pytest.mark.parametrize(("value", "cause"), [(ABSENT, "missing"), (BAD, "bad"), (7.4, "stuck")])
+def test_a_lost_signal_is_a_data_incident_and_the_rest_are_still_watched(value, cause):
+    samples = shifted(pump(900), FLOW, slice(400, 500), 3)
+    samples.values[100:800, NAMES.index(AMPS)] = value
+    result = run(one_regime(), samples)
+    data, process = result.incidents
+    assert (data.kind, blamed(data), data.state) == ("data", [AMPS], "closed")
+    assert data.summary.startswith(cause)
+    assert (blamed(process), process.state) == ([FLOW], "closed")
+    assert np.isfinite(result.scores.score).all()
+
+    watching = detector(one_regime())
+    watching.feed(samples.take(slice(300)))
+    assert watching.status == "degraded"
+    assert AMPS in watching.problems[0]
+
+
+def test_rows_that_hold_nothing_have_no_score_and_close_no_incident():
+    samples = shifted(pump(400), FLOW, slice(100, 300), 5)
+    samples.values[150:250] = BAD
+    result = run(one_regime(), samples)
+    assert np.isnan(result.scores.score[150:250]).all()
+    assert [incident.kind for incident in result.incidents] == ["process", "data"]
+
+
+def test_silence_opens_an_incident_and_resuming_raises_no_alarm():
+    watching = detector(one_regime())
+    watching.feed(pump(100))
+    assert watching.idle(5 * SECOND).incidents == []
+    [opened] = watching.idle(MINUTE).incidents
+    assert (opened.kind, watching.status) == ("data", "silent")
+    assert watching.idle(30 * MINUTE).incidents == []
+    [ended] = watching.feed(pump(100, seed=2, first_row=1900)).incidents
+    assert (ended.id, ended.state, watching.status) == (opened.id, "closed", "normal")
+
+
+def stopped_and_started():
+    speed = np.r_[np.full(100, SLOW), np.zeros(100), np.linspace(0, SLOW, 30), np.full(170, SLOW)]
+    return shifted(pump(400, speed=speed), AMPS, slice(100, 200), -3)
+
+
+def test_nothing_is_scored_while_off_or_starting_up():
+    result = run(one_regime(), stopped_and_started())
+    assert result.incidents == []
+    assert np.flatnonzero(np.isnan(result.scores.score)).tolist() == list(range(100, 240))
+    watching, statuses = detector(one_regime()), []
+    for start, stop in pairwise([0, 150, 220, 300]):
+        watching.feed(stopped_and_started().take(slice(start, stop)))
+        statuses.append(watching.status)
+    assert statuses == ["off", "warming", "normal"]
+
+
+def changing_over(rows, to=FAST):
+    speed = np.r_[np.full(100, SLOW), np.linspace(SLOW, to, rows), np.full(300, to)]
+    return pump(len(speed), speed=speed)
+
+
+@pytest.mark.parametrize("rows", [0, 5, 30])
+def test_a_changeover_within_the_grace_opens_nothing(rows):
+    result = run(two_regimes(), changing_over(rows))
+    assert result.incidents == []
+    assert result.scores.regime[[50, -1]].tolist() == ["slow", "fast"]
+
+
+def test_a_steady_state_between_two_regimes_is_an_anomaly():
+    samples = changing_over(5, to=(SLOW + FAST) / 2)
+    [incident] = incidents(two_regimes(), samples)
+    assert incident.state == "open"
+    assert row_of(incident.start, samples) < 150
+
+
+def test_a_fault_does_not_wait_for_the_changeover_grace():
+    samples = shifted(pump(300, speed=FAST), HEAD, FAULT, -1)
+    [incident] = incidents(two_regimes(), samples)
+    assert (row_of(incident.start, samples), incident.regime) == (101, "fast")
+
+
+def eventful():
+    """A fault, a changeover, a stuck signal, a missing one, a stop and a gap."""
+    samples = shifted(changing_over(20), HEAD, slice(30, 60), 0.5)
+    samples.values[150:220, 0] = samples.values[150, 0]
+    samples.values[240:270, 3] = ABSENT
+    samples.values[290:300, 2] = 0
+    samples.times[350:] += 10 * MINUTE
+    return shifted(samples, HEAT, slice(370, None), 2)
+
+
+def fed(cuts):
+    """With a restart from a snapshot at each cut."""
+    samples, watching, detections = eventful(), detector(two_regimes()), []
+    for start, stop in pairwise([0, *sorted(cuts), len(samples)]):
+        detections.append(watching.feed(samples.take(slice(start, stop))))
+        snapshot, watching = watching.snapshot(), detector(two_regimes())
+        watching.restore(snapshot)
+    detections.append(watching.finish())
+    scores = [detection.scores for detection in detections if detection.scores]
+    reports = [(i.id, i.revision, i.state, blamed(i)) for d in detections for i in d.incidents]
+    flags = np.concatenate([part.anomaly for part in scores]).tolist()
+    return np.concatenate([part.score for part in scores]), flags, sorted(reports)
+
+
+@settings(max_examples=10)
+@given(st.sets(st.integers(1, 419), max_size=20))
+def test_neither_batching_nor_restarts_change_anything(cuts):
+    (score, *rest), (whole_score, *whole_rest) = fed(cuts), fed([])
+    assert score == pytest.approx(whole_score, rel=1e-3, nan_ok=True)
+    assert rest == whole_rest
+    assert len({report[0] for report in rest[1]}) == 4
+
+
+def test_an_incident_outlives_a_model_swap_and_closes_under_its_id():
+    samples, old, new = changing_over(0), detector(one_regime()), detector(two_regimes())
+    opened = old.feed(samples.take(slice(200))).incidents[0]
+    new.restore(old.snapshot())
+    detection = new.feed(samples.take(slice(200, None)))
+    assert [(i.id, i.state) for i in detection.incidents] == [(opened.id, "closed")]
+    assert np.isfinite(detection.scores.score).all()
+
+
+def test_a_swap_to_a_model_that_reads_the_time_of_day_raises_nothing():
+    before = trained(daily(500))
+    assert (SignalSpec.of(before.manifest).daily, SignalSpec.of(daily_model().manifest).daily) == (
+        False,
+        True,
+    )
+    for row in range(3000, 3144, 12):
+        old, new = detector(before), detector(daily_model())
+        old.feed(daily(150, first_row=row))
+        new.restore(old.snapshot())
+        assert new.feed(daily(100, first_row=row + 150)).incidents == []

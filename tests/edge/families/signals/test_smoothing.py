@@ -1,0 +1,22 @@
+import math
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from wheeltap_edge.families.signals.smoothing import Steadiness
+
+STRENGTHS = st.lists(st.floats(0, 1e9, width=32) | st.just(math.nan), max_size=40)
+
+
+@settings(derandomize=True)
+@given(STRENGTHS)
+def test_a_score_is_on_its_own_rows_side_of_the_threshold(strengths):
+    for strength, score in zip(strengths, Steadiness().scores(strengths), strict=True):
+        assert (score > 1, score > 0) == (strength > 1, not math.isnan(strength))
+
+
+@pytest.mark.parametrize(("blip", "lasting"), [(0.9, 0.6), (50, 4)])
+def test_what_lasts_ranks_above_a_stronger_blip(blip, lasting):
+    scores = Steadiness().scores([0.3] * 20 + [blip] + [0.3] * 20 + [lasting] * 20)
+    assert scores[20] < scores[-1] == pytest.approx(lasting, rel=0.05)
