@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from tests.support.waiting import program
 from wheeltap_proto.credentials import key_to_pem
-from wheeltap_server.fleet.authority import Authority, Subject
+from wheeltap_server.fleet.access.authority import Authority, Subject
 
 
 def write_passwords(folder, **passwords):

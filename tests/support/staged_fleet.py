@@ -9,9 +9,9 @@ from wheeltap_proto.incident import Evidence, Incident, incident_id
 from wheeltap_proto.manifest import PIPELINE
 from wheeltap_proto.times import DAY, MINUTE, to_datetime, wall_time
 from wheeltap_proto.v1.fleet_pb2 import HistoryPage
-from wheeltap_server.fleet.assets import AssetRecord
-from wheeltap_server.fleet.lineages import Packaged
-from wheeltap_server.fleet.links import Link
+from wheeltap_server.fleet.agents.links import Link
+from wheeltap_server.fleet.assets.registry import AssetRecord
+from wheeltap_server.fleet.models.lineages import Packaged
 
 
 def connect_agent(fleet, name, rows=None, problems=()):

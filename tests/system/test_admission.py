@@ -32,7 +32,7 @@ from wheeltap_proto.transport import CLIENT_OPTIONS
 from wheeltap_proto.v1.control_pb2 import Chunk, Operation
 from wheeltap_proto.v1.control_pb2_grpc import ControlStub
 from wheeltap_server.api import operations as ops
-from wheeltap_server.fleet.authority import Authority, Subject
+from wheeltap_server.fleet.access.authority import Authority, Subject
 
 LIST_AGENTS = Operation(name=ops.ListAgents.name())
 

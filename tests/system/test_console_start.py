@@ -15,7 +15,7 @@ from tests.support.processes import WHEELTAP, Server, error_line, run
 _ON_EVERY_INTERFACE = """
 import pathlib, ssl, sys
 from tests.support.console import Address, Console, ConsoleSettings, Visitor
-from wheeltap_server.fleet.authority import Subject
+from wheeltap_server.fleet.access.authority import Subject
 with Console(pathlib.Path(sys.argv[1]), ConsoleSettings(Address("0.0.0.0", 7460))) as console:
     ca = console.fleet.authority.issue(Subject("operator", "a")).ca_pem.decode()
     visitor = Visitor("//127.0.0.1:7460", ssl.create_default_context(cadata=ca))

@@ -28,8 +28,8 @@ from wheeltap_proto.incident import Evidence
 from wheeltap_proto.transport import MAX_MESSAGE_BYTES
 from wheeltap_proto.v1.fleet_pb2 import FromAgent
 from wheeltap_server.api import operations as ops
-from wheeltap_server.fleet.allowance import MOST_CALLS
-from wheeltap_server.fleet.intake import MAX_BATCH, MAX_INCIDENT_BYTES
+from wheeltap_server.fleet.agents.rate_limiter import MOST_CALLS
+from wheeltap_server.fleet.incidents.intake import MAX_BATCH, MAX_INCIDENT_BYTES
 
 MEGABYTE = 1 << 20
 

@@ -117,7 +117,7 @@ def audit(
 
 def backup(file: Annotated[Path, Argument(metavar="FILE")], data: Data = None) -> None:
     """Copy the server's records and keys into one file, also while it runs."""
-    from wheeltap_server.fleet.backup import back_up
+    from wheeltap_server.fleet.storage.backup import back_up
 
     back_up(DataFolder.at(data), file)
     print(f"wrote {file}: it holds the server's keys, so keep it secret")
@@ -125,7 +125,7 @@ def backup(file: Annotated[Path, Argument(metavar="FILE")], data: Data = None) -
 
 def restore(file: Annotated[Path, Argument(metavar="FILE")], data: Data = None) -> None:
     """Fill an empty data folder from a backup."""
-    from wheeltap_server.fleet import backup
+    from wheeltap_server.fleet.storage import backup
 
     backup.restore(file, DataFolder.at(data))
     print(f"restored {DataFolder.at(data).root}: start it with `wheeltap serve`")

@@ -15,7 +15,7 @@ from wheeltap_proto.errors import NotFoundError, UpdateRefusedError, WheeltapErr
 from wheeltap_server.console import actions, json_api, monitoring, signin
 from wheeltap_server.console.pages import asset, fleet, incidents, jobs, timeline
 from wheeltap_server.console.visit import Site, Visit
-from wheeltap_server.fleet.uploads import MAX_UPLOAD_BYTES
+from wheeltap_server.fleet.jobs.uploads import MAX_UPLOAD_BYTES
 
 _MAX_FORM_BYTES = 64 << 10
 _MAX_OPERATION_BYTES = 8 << 20

@@ -18,11 +18,11 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.api.users import AddUser, CreateLink
 from wheeltap_server.console.app import build_app
 from wheeltap_server.console.visit import Site
-from wheeltap_server.fleet.authority import Subject
+from wheeltap_server.fleet.access.authority import Subject
+from wheeltap_server.fleet.access.users import User
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.handlers.dispatch import perform
 from wheeltap_server.fleet.settings import ConsoleSettings
-from wheeltap_server.fleet.users import User
 
 _FIRST_USER = User("admin", "operator")
 _CERTIFICATE_LIFE = timedelta(days=820)  # Apple's systems refuse more than 825 days

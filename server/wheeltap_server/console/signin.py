@@ -17,7 +17,7 @@ from wheeltap_server.console.visit import (
     page,
     require_same_origin,
 )
-from wheeltap_server.fleet.users import SHORTEST_PASSWORD
+from wheeltap_server.fleet.access.users import SHORTEST_PASSWORD
 
 
 async def sign_in_page(request: Request) -> Response:

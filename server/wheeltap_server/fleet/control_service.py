@@ -9,8 +9,8 @@ from wheeltap_proto.credentials import Credentials
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_proto.v1 import CHUNK_BYTES
 from wheeltap_proto.v1.control_pb2 import Chunk, Operation, Uploaded
-from wheeltap_server.fleet.authority import Subject
-from wheeltap_server.fleet.callers import Context, caller_of, certificate_of
+from wheeltap_server.fleet.access.authority import Subject
+from wheeltap_server.fleet.access.callers import Context, caller_of, certificate_of
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.handlers.dispatch import parse, perform
 

@@ -2,21 +2,21 @@
 
 import asyncio
 
-from wheeltap_server.fleet.agents import Agents
-from wheeltap_server.fleet.assets import Assets
-from wheeltap_server.fleet.audit import Audit
-from wheeltap_server.fleet.authority import Authority
-from wheeltap_server.fleet.excerpts import Excerpts
-from wheeltap_server.fleet.incidents import Incidents
+from wheeltap_server.fleet.access.audit import Audit
+from wheeltap_server.fleet.access.authority import Authority
+from wheeltap_server.fleet.access.users import Users
+from wheeltap_server.fleet.agents.links import Links
+from wheeltap_server.fleet.agents.registry import Agents
+from wheeltap_server.fleet.assets.registry import Assets
+from wheeltap_server.fleet.incidents.repository import Incidents
 from wheeltap_server.fleet.jobs.ledger import Ledger
 from wheeltap_server.fleet.jobs.supervisor import Supervisor
-from wheeltap_server.fleet.lineages import Lineages
-from wheeltap_server.fleet.links import Links
+from wheeltap_server.fleet.jobs.uploads import Uploads
+from wheeltap_server.fleet.models.excerpts import Excerpts
+from wheeltap_server.fleet.models.lineages import Lineages
+from wheeltap_server.fleet.notifications.webhooks import Webhook
 from wheeltap_server.fleet.settings import Settings
-from wheeltap_server.fleet.store import Store
-from wheeltap_server.fleet.uploads import Uploads
-from wheeltap_server.fleet.users import Users
-from wheeltap_server.fleet.webhooks import Webhook
+from wheeltap_server.fleet.storage.store import Store
 
 _TRACES_AT_ONCE = 2
 

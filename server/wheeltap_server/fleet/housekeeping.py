@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.incident import Incident, incident_id
 from wheeltap_proto.times import to_datetime, wall_time
-from wheeltap_server.fleet.agents import AgentRecord
+from wheeltap_server.fleet.agents.registry import AgentRecord
 from wheeltap_server.fleet.fleet import Fleet
 
 SILENT_AGENT = "silent agent"  # the class of the incident

@@ -15,8 +15,8 @@ from wheeltap_proto.transport import SERVER_OPTIONS
 from wheeltap_proto.v1.control_pb2_grpc import add_ControlServicer_to_server
 from wheeltap_proto.v1.fleet_pb2_grpc import add_FleetServicer_to_server
 from wheeltap_server.console.serving import serving_console
-from wheeltap_server.fleet.agent_service import AgentService
-from wheeltap_server.fleet.authority import Subject
+from wheeltap_server.fleet.access.authority import Subject
+from wheeltap_server.fleet.agents.service import AgentService
 from wheeltap_server.fleet.control_service import ControlService
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.housekeeping import keep_house

@@ -12,7 +12,7 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import DAY, HOUR, wall_time
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api import users
-from wheeltap_server.fleet.authority import Authority, Subject
+from wheeltap_server.fleet.access.authority import Authority, Subject
 from wheeltap_server.fleet.handlers.dispatch import FOR_ALL, HANDLERS
 from wheeltap_server.fleet.settings import ConsoleSettings
 
@@ -34,7 +34,7 @@ def sign_in(console, name="kim", password=PASSWORD, **fields):
 
 
 def move_clock(monkeypatch, micros):
-    for module in ("wheeltap_server.fleet.users", "wheeltap_server.console.visit"):
+    for module in ("wheeltap_server.fleet.access.users", "wheeltap_server.console.visit"):
         monkeypatch.setattr(f"{module}.wall_time", lambda: wall_time() + micros)
 
 

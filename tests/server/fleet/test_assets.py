@@ -13,16 +13,16 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.payloads import PayloadOptions
 from wheeltap_proto.times import wall_time
 from wheeltap_server.api import operations as ops
+from wheeltap_server.fleet.agents.health_reports import HealthReports
 from wheeltap_server.fleet.handlers.assets import apply_assets, get_asset
 from wheeltap_server.fleet.handlers.feedback import accept_incident, train
 from wheeltap_server.fleet.handlers.incidents import close_incident
 from wheeltap_server.fleet.handlers.jobs import cancel_job
 from wheeltap_server.fleet.handlers.rollout import set_shadow
-from wheeltap_server.fleet.health_reports import HealthReports
-from wheeltap_server.fleet.intake import IncidentIntake
+from wheeltap_server.fleet.incidents.intake import IncidentIntake
 from wheeltap_server.fleet.jobs.runner import Runner
 from wheeltap_server.fleet.jobs.task import Trained
-from wheeltap_server.fleet.lineages import Packaged
+from wheeltap_server.fleet.models.lineages import Packaged
 from wheeltap_server.tables.options import TableOptions
 
 

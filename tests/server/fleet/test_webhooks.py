@@ -13,14 +13,16 @@ from tests.support.waiting import free_port
 from tests.support.webhook import receiver
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import HOUR, wall_time
-from wheeltap_server.fleet.authority import Authority, Subject
+from wheeltap_server.fleet.access.authority import Authority, Subject
 from wheeltap_server.fleet.settings import WebhookSettings
 
 
 @pytest.fixture(autouse=True)
 def _short_waits(monkeypatch):
-    monkeypatch.setattr("wheeltap_server.fleet.webhooks.Backoff.next_wait", lambda _: 0.01)
-    monkeypatch.setattr("wheeltap_server.fleet.webhooks._POLL_SECONDS", 0.01)
+    monkeypatch.setattr(
+        "wheeltap_server.fleet.notifications.webhooks.Backoff.next_wait", lambda _: 0.01
+    )
+    monkeypatch.setattr("wheeltap_server.fleet.notifications.webhooks._POLL_SECONDS", 0.01)
 
 
 def fleet_for(folder, *urls, **settings):

@@ -6,7 +6,7 @@ from wheeltap_proto.manifest import PIPELINE
 from wheeltap_proto.times import parse_duration, to_datetime
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import AgentStatus, AgentView, ServerView
-from wheeltap_server.fleet.agents import AgentRecord
+from wheeltap_server.fleet.agents.registry import AgentRecord
 from wheeltap_server.fleet.fleet import Fleet
 
 

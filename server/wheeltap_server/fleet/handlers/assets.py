@@ -11,7 +11,7 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import to_datetime, wall_time
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import AssetView, JobView
-from wheeltap_server.fleet.assets import AssetRecord
+from wheeltap_server.fleet.assets.registry import AssetRecord
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.handlers.agents import problems_of
 from wheeltap_server.fleet.handlers.feedback import start_job

@@ -7,11 +7,11 @@ from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_proto.times import to_datetime, to_iso, to_micros, wall_time
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import FaultView, IncidentView, JobView
-from wheeltap_server.fleet.assets import AssetRecord
+from wheeltap_server.fleet.agents.links import EARLIEST, LATEST
+from wheeltap_server.fleet.assets.history import rows_of
+from wheeltap_server.fleet.assets.registry import AssetRecord
 from wheeltap_server.fleet.fleet import Fleet
-from wheeltap_server.fleet.history import rows_of
 from wheeltap_server.fleet.jobs.ledger import Plan
-from wheeltap_server.fleet.links import EARLIEST, LATEST
 
 _KEPT_FAULT_ROWS = 20_000  # the beginning of a fault is what must be caught
 

@@ -10,11 +10,11 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.model import Model
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import VersionView
-from wheeltap_server.fleet.faults import require_still_caught
+from wheeltap_server.fleet.assets.history import live_model
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.handlers.assets import is_deployed
-from wheeltap_server.fleet.history import live_model
-from wheeltap_server.fleet.lineages import Packaged
+from wheeltap_server.fleet.models.faults import require_still_caught
+from wheeltap_server.fleet.models.lineages import Packaged
 
 _FIRST_STAGE_SECONDS = 30
 

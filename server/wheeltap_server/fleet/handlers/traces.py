@@ -16,10 +16,10 @@ from wheeltap_proto.model import Model
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import Trace
 from wheeltap_server.charts.thinning import Buckets
-from wheeltap_server.fleet.assets import AssetRecord
+from wheeltap_server.fleet.agents.links import AgentAwayError
+from wheeltap_server.fleet.assets.history import rows_of
+from wheeltap_server.fleet.assets.registry import AssetRecord
 from wheeltap_server.fleet.fleet import Fleet
-from wheeltap_server.fleet.history import rows_of
-from wheeltap_server.fleet.links import AgentAwayError
 
 _SIGNALS = 8
 _MOST_BYTES = 64 << 20  # of rows, so that a chart never crowds out the server's other work

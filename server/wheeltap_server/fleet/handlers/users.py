@@ -6,8 +6,8 @@ from wheeltap_proto.assets import check_name
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import DAY, parse_duration, to_datetime, wall_time
 from wheeltap_server.api import users as ops
+from wheeltap_server.fleet.access.users import PassKind, User
 from wheeltap_server.fleet.fleet import Fleet
-from wheeltap_server.fleet.users import PassKind, User
 
 _LONGEST_LIFE: dict[PassKind, int] = {"link": 7 * DAY, "token": 3650 * DAY}
 

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from wheeltap_proto.times import to_datetime, wall_time
 from wheeltap_server.api.operations import Files, UploadedFile
 from wheeltap_server.api.views import JobAction, JobView
-from wheeltap_server.fleet.assets import AssetRecord
+from wheeltap_server.fleet.assets.registry import AssetRecord
 from wheeltap_server.fleet.jobs.task import News
-from wheeltap_server.fleet.store import Store
-from wheeltap_server.fleet.uploads import Uploads
+from wheeltap_server.fleet.jobs.uploads import Uploads
+from wheeltap_server.fleet.storage.store import Store
 
 _KEPT_JOBS = 5000
 _KEPT_LOSSES = 200

@@ -8,13 +8,13 @@ from functools import partial
 from wheeltap_edge.readings import pack
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_proto.times import SECOND, format_duration
+from wheeltap_server.fleet.agents.links import AgentAwayError
+from wheeltap_server.fleet.assets.history import rows_of
 from wheeltap_server.fleet.fleet import Fleet
-from wheeltap_server.fleet.history import rows_of
 from wheeltap_server.fleet.jobs.ledger import JobRecord
 from wheeltap_server.fleet.jobs.spool import Spool
 from wheeltap_server.fleet.jobs.task import Excerpt, Failed, File, Task, Trained
-from wheeltap_server.fleet.lineages import Packaged
-from wheeltap_server.fleet.links import AgentAwayError
+from wheeltap_server.fleet.models.lineages import Packaged
 from wheeltap_server.tables.options import TableOptions
 
 _RETRY_SECONDS = 1.0

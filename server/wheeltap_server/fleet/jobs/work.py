@@ -12,8 +12,8 @@ import torch
 from wheeltap_edge.readings import pack, unpack
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_proto.model import Model
-from wheeltap_server.fleet.faults import require_still_caught
 from wheeltap_server.fleet.jobs.task import Excerpt, Failed, Outcome, Task, Trained
+from wheeltap_server.fleet.models.faults import require_still_caught
 from wheeltap_server.learn import training
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.progress import Advance, Progress

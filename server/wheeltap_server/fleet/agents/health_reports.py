@@ -5,11 +5,11 @@ from msgspec.structs import replace
 from wheeltap_proto.assets import MAX_ASSETS, is_name
 from wheeltap_proto.health import AgentHealth, AssetState
 from wheeltap_proto.times import SECOND, parse_duration
-from wheeltap_server.fleet.assets import AssetRecord
+from wheeltap_server.fleet.agents.links import EARLIEST, LATEST
+from wheeltap_server.fleet.agents.validation import decoded, note_refused
+from wheeltap_server.fleet.assets.registry import AssetRecord
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.jobs.ledger import Plan
-from wheeltap_server.fleet.links import EARLIEST, LATEST
-from wheeltap_server.fleet.vetting import decoded, note_refused
 
 
 class HealthReports:

@@ -11,7 +11,7 @@ _LEAST_BYTES = 10_000  # what a message counts as, however small: at most 100 a 
 _CALL_BYTES = BYTES_A_SECOND // 2  # a call is logged, and may have models sent or a key signed
 
 
-class Allowance:
+class RateLimiter:
     def __init__(self) -> None:
         self._paid_until = 0.0
         self.calls = 0

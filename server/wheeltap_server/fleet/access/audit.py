@@ -2,7 +2,7 @@
 
 from wheeltap_proto.times import to_datetime, wall_time
 from wheeltap_server.api.views import AuditEntry
-from wheeltap_server.fleet.store import Store
+from wheeltap_server.fleet.storage.store import Store
 
 
 class Audit:

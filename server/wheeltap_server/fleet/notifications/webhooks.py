@@ -20,9 +20,9 @@ import msgspec
 from wheeltap_edge.backoff import Backoff
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.api.views import IncidentView
-from wheeltap_server.fleet.incidents import Incidents
+from wheeltap_server.fleet.incidents.repository import Incidents
 from wheeltap_server.fleet.settings import WebhookSettings
-from wheeltap_server.fleet.store import Store
+from wheeltap_server.fleet.storage.store import Store
 
 _POLL_SECONDS = 0.25
 _ANSWER_SECONDS = 10

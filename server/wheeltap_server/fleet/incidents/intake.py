@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.times import wall_time
+from wheeltap_server.fleet.agents.validation import decoded, note_refused
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.housekeeping import SILENT_AGENT
-from wheeltap_server.fleet.vetting import decoded, note_refused
 
 MAX_INCIDENT_BYTES = 16 << 10  # as stored; with --incidents-per-agent it bounds an agent's disk
 MAX_BATCH = 1000
@@ -33,7 +33,7 @@ class IncidentIntake:
         """Return once they are on disk. All agents' reports of one moment share one commit."""
         if len(contents) > MAX_BATCH:
             raise WheeltapError(f"the agent sent over {MAX_BATCH} incidents at once")
-        incidents = [each for content in contents if (each := self._vetted(agent, content))]
+        incidents = [each for content in contents if (each := self._validated(agent, content))]
         note_refused(self._fleet.links, agent, len(contents) - len(incidents))
         self._unstored += [(agent, incident) for incident in incidents]
         self._storing = self._storing or asyncio.create_task(self._store())
@@ -49,7 +49,7 @@ class IncidentIntake:
                     if incident.id not in known and incident.class_ != SILENT_AGENT:
                         fleet.incidents.close(incident, "its agent no longer has it open")
 
-    def _vetted(self, agent: str, content: bytes) -> Incident | None:
+    def _validated(self, agent: str, content: bytes) -> Incident | None:
         incident = decoded(content, Incident)
         if not (incident and _is_sound(incident)):
             return None

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
-from wheeltap_server.fleet.links import Links
+from wheeltap_server.fleet.agents.links import Links
 
 T = TypeVar("T")
 

@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from wheeltap_proto.assets import check_name
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import DAY
-from wheeltap_server.fleet.authority import (
+from wheeltap_server.fleet.access.authority import (
     Authority,
     RefusedError,
     Subject,
     fingerprint,
     requested_key,
 )
-from wheeltap_server.fleet.store import Store
+from wheeltap_server.fleet.storage.store import Store
 
 _LONGEST_TOKEN_DAYS = 365
 

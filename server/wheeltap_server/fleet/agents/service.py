@@ -17,13 +17,13 @@ from wheeltap_proto.v1.fleet_pb2 import (
     IncidentsStored,
     ToAgent,
 )
-from wheeltap_server.fleet.allowance import MOST_CALLS, Allowance
-from wheeltap_server.fleet.authority import RefusedError, Subject
-from wheeltap_server.fleet.callers import Context, caller_of, seconds_left
+from wheeltap_server.fleet.access.authority import RefusedError, Subject
+from wheeltap_server.fleet.access.callers import Context, caller_of, seconds_left
+from wheeltap_server.fleet.agents.health_reports import HealthReports
+from wheeltap_server.fleet.agents.links import Link
+from wheeltap_server.fleet.agents.rate_limiter import MOST_CALLS, RateLimiter
 from wheeltap_server.fleet.fleet import Fleet
-from wheeltap_server.fleet.health_reports import HealthReports
-from wheeltap_server.fleet.intake import IncidentIntake
-from wheeltap_server.fleet.links import Link
+from wheeltap_server.fleet.incidents.intake import IncidentIntake
 
 _HELLO_SECONDS = 30
 _DISPLACED = "another machine connected with this agent's certificate: give each its own token"
@@ -37,7 +37,7 @@ class AgentService:
         self._health = HealthReports(fleet)
         self._incidents = IncidentIntake(fleet)
         # Not by name, or a revoked certificate could use up what its successor is allowed.
-        self._allowances: defaultdict[Subject, Allowance] = defaultdict(Allowance)
+        self._limiters: defaultdict[Subject, RateLimiter] = defaultdict(RateLimiter)
 
     async def Join(self, request: CertificateRequest, context: Context) -> Certificate:
         fleet = self._fleet
@@ -62,7 +62,7 @@ class AgentService:
                 first = await asyncio.wait_for(anext(messages, FromAgent()), _HELLO_SECONDS)
             except TimeoutError as error:
                 raise WheeltapError("the agent did not say hello") from error
-            await self._allowances[caller].spend(first.ByteSize())
+            await self._limiters[caller].spend(first.ByteSize())
             self._fleet.agents.check(caller)
             link = Link(caller.name, context.write, set(first.hello.models))
             log.info("agent %s connected from %s", link.agent, context.peer())
@@ -74,14 +74,14 @@ class AgentService:
 
     @asynccontextmanager
     async def _call(self, context: Context, role: str) -> AsyncIterator[Subject]:
-        """Let a caller in within its allowance, and tell it of whatever the block refuses."""
+        """Let a caller in within its rate limit, and tell it of whatever the block refuses."""
         caller = await caller_of(context, role)
-        allowance = self._allowances[caller]
-        if allowance.calls >= MOST_CALLS:
+        limiter = self._limiters[caller]
+        if limiter.calls >= MOST_CALLS:
             await context.abort(StatusCode.RESOURCE_EXHAUSTED, "this agent has too many calls open")
-        allowance.calls += 1
+        limiter.calls += 1
         try:
-            await allowance.spend_on_call()
+            await limiter.spend_on_call()
             yield caller
         except RefusedError as error:
             log.warning("refused the agent %s at %s, as %s", caller.name, context.peer(), error)
@@ -89,7 +89,7 @@ class AgentService:
         except WheeltapError as error:
             await context.abort(StatusCode.UNAVAILABLE, str(error))
         finally:
-            allowance.calls -= 1
+            limiter.calls -= 1
 
     async def _hold(
         self, link: Link, messages: AsyncIterator[FromAgent], caller: Subject, seconds: float
@@ -119,7 +119,7 @@ class AgentService:
             self._fleet.links.note_sign_of_life(link.agent)
             if message.HasField("history") and link.take_page(message.history):
                 continue  # the server asked for it, at its own pace
-            await self._allowances[caller].spend(message.ByteSize())
+            await self._limiters[caller].spend(message.ByteSize())
             if message.HasField("incidents"):
                 await self._incidents.take(link.agent, message.incidents.incident_json)
                 await link.send(ToAgent(stored=IncidentsStored()))

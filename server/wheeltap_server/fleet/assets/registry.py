@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from wheeltap_proto.assets import AssetConfig, Assigned, Assignment
 from wheeltap_proto.times import to_micros
-from wheeltap_server.fleet.lineages import KEPT_VERSIONS, Lineages
-from wheeltap_server.fleet.store import Store
+from wheeltap_server.fleet.models.lineages import KEPT_VERSIONS, Lineages
+from wheeltap_server.fleet.storage.store import Store
 
 
 class AssetRecord(Struct, frozen=True, kw_only=True):

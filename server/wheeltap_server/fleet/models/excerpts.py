@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from wheeltap_proto.errors import NotFoundError
 from wheeltap_server.api.views import FaultView
 from wheeltap_server.fleet.jobs.task import Excerpt
-from wheeltap_server.fleet.store import Store
+from wheeltap_server.fleet.storage.store import Store
 
 _SAMPLES_PER_REGIME = 3  # a regime that is extended often keeps its latest ones
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import grpc
 from cryptography import x509
 
-from wheeltap_server.fleet.authority import Subject
+from wheeltap_server.fleet.access.authority import Subject
 
 if TYPE_CHECKING:
     Context = grpc.aio.ServicerContext[Any, Any]

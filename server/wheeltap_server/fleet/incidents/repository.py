@@ -12,7 +12,7 @@ from wheeltap_proto.incident import Incident
 from wheeltap_proto.times import to_datetime, to_micros, wall_time
 from wheeltap_server.api.operations import ListIncidents
 from wheeltap_server.api.views import IncidentView, Judgement
-from wheeltap_server.fleet.store import Store
+from wheeltap_server.fleet.storage.store import Store
 
 _VIEWED = "report, acknowledged_by, quiet_until, judgement"
 _VIEW = f"SELECT {_VIEWED} FROM incidents"

@@ -12,7 +12,7 @@ from wheeltap_proto.atomic import replacing
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.folders import claim_folder
 from wheeltap_server.api.folder import DataFolder
-from wheeltap_server.fleet.store import check_format
+from wheeltap_server.fleet.storage.store import check_format
 
 
 def back_up(folder: DataFolder, target: Path) -> None:

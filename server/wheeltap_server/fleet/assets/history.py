@@ -7,7 +7,7 @@ from wheeltap_edge.families.registry import schema_of
 from wheeltap_edge.readings import Readings, Records
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.model import Model
-from wheeltap_server.fleet.assets import AssetRecord
+from wheeltap_server.fleet.assets.registry import AssetRecord
 from wheeltap_server.fleet.fleet import Fleet
 
 _LEAD_IN_ROWS = 200  # enough for a detector to warm up, and to see what went before

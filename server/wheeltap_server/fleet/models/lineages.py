@@ -13,7 +13,7 @@ from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.model import Model
 from wheeltap_proto.times import to_datetime, wall_time
 from wheeltap_server.api.views import Version
-from wheeltap_server.fleet.store import Store
+from wheeltap_server.fleet.storage.store import Store
 
 KEPT_VERSIONS = 50  # besides those that an asset runs
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import wall_time
 from wheeltap_server.api.users import Role
-from wheeltap_server.fleet.store import Store
+from wheeltap_server.fleet.storage.store import Store
 
 PassKind = Literal["link", "session", "token"]
 

@@ -1,0 +1,1 @@
+"""Who may call the server, and the record of what they did."""

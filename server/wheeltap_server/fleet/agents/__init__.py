@@ -1,0 +1,1 @@
+"""The agents: who belongs to the fleet, their connections, and what they report."""

@@ -1,0 +1,1 @@
+"""Incidents, from an agent's report to an operator's judgement."""

@@ -1,0 +1,1 @@
+"""Model versions, and the rows that each new one is checked on."""
