@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from tests.support.stand_in import TODAY, hello
 from wheeltap_edge.readings import pack
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.health import AgentHealth, AssetState
@@ -14,7 +15,7 @@ from wheeltap_server.fleet.assets.registry import AssetRecord
 from wheeltap_server.fleet.models.lineages import Packaged
 
 
-def connect_agent(fleet, name, rows=None, problems=()):
+def connect_agent(fleet, name, rows=None, problems=(), capabilities=TODAY):
     """It answers every request for history with `rows`."""
 
     async def answer(message):
@@ -23,7 +24,7 @@ def connect_agent(fleet, name, rows=None, problems=()):
 
     expires = to_datetime(wall_time() + 300 * DAY)
     fleet.agents.records[name] = replace(fleet.agents.ensure(name), certificate_expires=expires)
-    link = Link(name, answer, set())
+    link = Link(name, answer, hello(capabilities))
     fleet.links.add(link)
     fleet.links.health[name] = AgentHealth(release="0.1.0", pipeline=PIPELINE, problems=problems)
 

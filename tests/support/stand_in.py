@@ -8,16 +8,24 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
+from wheeltap_edge.families.registry import FAMILIES
 from wheeltap_edge.uplink.identity import channel_for
 from wheeltap_proto.assets import AssetConfig, Assignment
+from wheeltap_proto.compatibility import SETTINGS, Capabilities
 from wheeltap_proto.credentials import Credentials, new_key
 from wheeltap_proto.health import AgentHealth, AssetState
 from wheeltap_proto.incident import Incident, incident_id
-from wheeltap_proto.manifest import PIPELINE
+from wheeltap_proto.manifest import FORMAT, PIPELINE
 from wheeltap_proto.times import to_datetime
 from wheeltap_proto.v1.fleet_pb2 import CertificateRequest, FromAgent, Hello, IncidentBatch
 from wheeltap_proto.v1.fleet_pb2_grpc import FleetStub
 from wheeltap_server.api.operations import ApplyAssets, AssetEntry, CreateToken, ImportModel
+
+TODAY = Capabilities(FORMAT, PIPELINE, frozenset(FAMILIES), SETTINGS)
+
+
+def hello(capabilities=TODAY):
+    return Hello(capabilities_json=msgspec.json.encode(capabilities) if capabilities else b"")
 
 
 def dial(server, credentials):
@@ -103,7 +111,7 @@ class StandIn:
         next(message for message in self.call if message.HasField("stored"))
 
     def _messages(self, first):
-        yield FromAgent(hello=Hello())
+        yield FromAgent(hello=hello())
         yield from first
         yield from iter(self._outgoing.get, None)
 

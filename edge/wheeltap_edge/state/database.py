@@ -6,12 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.migrations import Migration, migrate
 
-FORMAT = 1
-
-_SCHEMA = f"""
-BEGIN;
+_FORMAT_1 = """
 CREATE TABLE outbox (
     id INTEGER PRIMARY KEY, lane TEXT NOT NULL, asset TEXT NOT NULL, payload BLOB NOT NULL
 );
@@ -26,9 +23,8 @@ CREATE TABLE history (
     size INTEGER NOT NULL, readings BLOB NOT NULL
 );
 CREATE INDEX history_by_asset ON history (asset, id, first, last, size);
-PRAGMA user_version = {FORMAT};
-COMMIT;
 """
+_MIGRATIONS: tuple[Migration, ...] = (_FORMAT_1,)
 _MEMORY_LIMIT = 32 << 20
 # What is taken along when the disk fails. Older scores and history wait there for its return.
 _RESCUED = {
@@ -167,16 +163,9 @@ def _open(path: Path | str) -> sqlite3.Connection:
     try:
         # Exclusive locking needs no shared-memory file, so a full disk can still be read.
         connection.execute("PRAGMA locking_mode = EXCLUSIVE")
-        [(found,)] = connection.execute("PRAGMA user_version")
-        if found > FORMAT:
-            raise WheeltapError(
-                f"{path} has format {found}, and this release reads up to {FORMAT}: "
-                "upgrade wheeltap, or give another --state folder"
-            )
+        migrate(connection, _MIGRATIONS, path)
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = NORMAL")
-        if not found:
-            connection.executescript(_SCHEMA)
     except BaseException:
         connection.close()
         raise

@@ -10,6 +10,7 @@ import msgspec
 
 from wheeltap_proto.assets import Assignment, versions_in
 from wheeltap_proto.atomic import write_atomically
+from wheeltap_proto.compatibility import read_assignment
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.model import Model
 
@@ -37,7 +38,7 @@ class ModelCache:
 
     def stored_assignment(self) -> Assignment:
         try:
-            return msgspec.json.decode(self._assignment.read_bytes(), type=Assignment)
+            return read_assignment(self._assignment.read_bytes())[0]
         except FileNotFoundError:
             return []
         except (OSError, msgspec.DecodeError) as error:

@@ -7,13 +7,17 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import grpc
+import msgspec
 
 from wheeltap_edge.backoff import Backoff
+from wheeltap_edge.families.registry import FAMILIES
 from wheeltap_edge.uplink.download import Download
 from wheeltap_edge.uplink.failures import explain
 from wheeltap_edge.uplink.identity import Identity, channel_for
 from wheeltap_edge.uplink.session import Session
+from wheeltap_proto.compatibility import SETTINGS, Capabilities
 from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.manifest import FORMAT, PIPELINE
 from wheeltap_proto.model import Model
 from wheeltap_proto.v1.fleet_pb2 import FromAgent, Hello, ToAgent
 from wheeltap_proto.v1.fleet_pb2_grpc import FleetStub
@@ -32,8 +36,8 @@ class Stream:
         self._closed = threading.Event()
         self._cancel: Callable[[], object] = lambda: None
         self._thread = threading.Thread(target=self._run, name="uplink", daemon=True)
-        self.wakeup, self._button = socket.socketpair()
-        self._button.setblocking(False)
+        self.wakeup, self._waker = socket.socketpair()
+        self._waker.setblocking(False)
         self.wakeup.setblocking(False)
         self.events: deque[Event] = deque()
         self.is_up = False
@@ -64,7 +68,8 @@ class Stream:
         credentials = self._identity.current(self._server)
         length = self._identity.seconds_of_use(credentials)
         session = Session()
-        session.put(FromAgent(hello=Hello(models=self._held())))
+        can_run = msgspec.json.encode(Capabilities(FORMAT, PIPELINE, frozenset(FAMILIES), SETTINGS))
+        session.put(FromAgent(hello=Hello(models=self._held(), capabilities_json=can_run)))
         download = Download()
         with channel_for(self._server, credentials) as channel:
             call = FleetStub(channel).Connect(iter(session), timeout=length)
@@ -90,5 +95,5 @@ class Stream:
 
     def _post(self, event: Event) -> None:
         self.events.append(event)
-        with suppress(BlockingIOError):  # then it is ringing already
-            self._button.send(b"!")
+        with suppress(BlockingIOError):  # then it is readable already
+            self._waker.send(b"!")

@@ -135,6 +135,9 @@ class Hello(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     MODELS_FIELD_NUMBER: _builtins.int
+    CAPABILITIES_JSON_FIELD_NUMBER: _builtins.int
+    capabilities_json: _builtins.bytes
+    """wheeltap_proto.compatibility.Capabilities"""
     @_builtins.property
     def models(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """the versions that the agent holds already"""
@@ -143,10 +146,11 @@ class Hello(_message.Message):
         self,
         *,
         models: _abc.Iterable[_builtins.str] | None = ...,
+        capabilities_json: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["models", b"models"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["capabilities_json", b"capabilities_json", "models", b"models"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

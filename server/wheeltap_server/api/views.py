@@ -9,6 +9,7 @@ from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.health import AssetState, ShadowComparison
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.manifest import Step
+from wheeltap_proto.training import TrainOptions
 
 AgentStatus = Literal["invited", "up", "down", "revoked"]
 JobAction = Literal["train", "learn", "forget"]
@@ -34,6 +35,16 @@ class AgentView(Struct, frozen=True, kw_only=True):
     problems: tuple[str, ...]
 
 
+class TrainingView(TrainOptions, frozen=True, kw_only=True, omit_defaults=False):
+    """Training options, with their defaults spelt out."""
+
+
+class ConfigView(AssetConfig, frozen=True, kw_only=True, omit_defaults=False):
+    """An asset's settings, with their defaults spelt out."""
+
+    training: TrainingView = TrainingView()
+
+
 class AssetView(Struct, frozen=True, kw_only=True):
     name: str
     agent: str
@@ -46,7 +57,7 @@ class AssetView(Struct, frozen=True, kw_only=True):
     maintenance_until: datetime | None
     problems: tuple[str, ...]
     state: AssetState | None  # as last reported
-    config: AssetConfig
+    config: ConfigView
 
     @property
     def current_state(self) -> AssetState | None:

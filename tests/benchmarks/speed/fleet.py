@@ -8,13 +8,14 @@ import msgspec
 import numpy as np
 
 from tests.support.processes import WHEELTAP, WHEELTAP_EDGE, Server, run
+from tests.support.stand_in import hello
 from wheeltap_edge.uplink.download import Download
 from wheeltap_edge.uplink.identity import Identity
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.incident import Evidence, Incident, incident_id
 from wheeltap_proto.times import to_datetime
 from wheeltap_proto.transport import CLIENT_OPTIONS
-from wheeltap_proto.v1.fleet_pb2 import FromAgent, Hello, IncidentBatch
+from wheeltap_proto.v1.fleet_pb2 import FromAgent, IncidentBatch
 from wheeltap_proto.v1.fleet_pb2_grpc import FleetStub
 from wheeltap_server.api import operations as ops
 
@@ -34,7 +35,7 @@ class SimulatedAgent:
         credentials = grpc.ssl_channel_credentials(own.ca_pem, own.own_pem, own.own_pem)
         self.channel = grpc.aio.secure_channel(self._address, credentials, CLIENT_OPTIONS)
         self._call = FleetStub(self.channel).Connect()
-        await self._call.write(FromAgent(hello=Hello()))
+        await self._call.write(FromAgent(hello=hello()))
         await self._call.read()
 
     async def take_model(self):

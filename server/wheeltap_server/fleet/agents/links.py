@@ -12,11 +12,14 @@ import numpy as np
 
 from wheeltap_edge.readings import Readings, join, unpack
 from wheeltap_proto.assets import Assignment, versions_in
+from wheeltap_proto.compatibility import Capabilities
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.health import AgentHealth, AssetState
 from wheeltap_proto.times import wall_time
 from wheeltap_proto.v1 import CHUNK_BYTES
-from wheeltap_proto.v1.fleet_pb2 import HistoryPage, HistoryRequest, ModelChunk, ToAgent
+from wheeltap_proto.v1.fleet_pb2 import Hello, HistoryPage, HistoryRequest, ModelChunk, ToAgent
+from wheeltap_server.fleet.assets.registry import Assets
+from wheeltap_server.fleet.models.lineages import Lineages
 
 EARLIEST, LATEST = -(2**62), 2**62
 
@@ -33,11 +36,16 @@ class AgentAwayError(WheeltapError):
 class Link:
     """One agent's open stream."""
 
-    def __init__(self, agent: str, write: Callable[[ToAgent], Awaitable[None]], held: set[str]):
+    def __init__(self, agent: str, write: Callable[[ToAgent], Awaitable[None]], hello: Hello):
         self.agent = agent
+        try:
+            self.capabilities = msgspec.json.decode(hello.capabilities_json, type=Capabilities)
+        except (msgspec.DecodeError, ValueError, RecursionError):  # as when it says nothing
+            self.capabilities = Capabilities()
+        self.upgrade_notices: dict[str, list[str]] = {}  # by asset
         self._write = write
         self._writing = asyncio.Lock()
-        self._held = held
+        self._held = set(hello.models)
         self._assignment: Assignment | None = None
         self._request_ids = itertools.count(1)
         self._awaited: dict[int, asyncio.Future[HistoryPage]] = {}
@@ -49,12 +57,15 @@ class Link:
         async with self._writing:
             await self._write(message)
 
-    async def push(self, assignment: Assignment, content_of: Callable[[str], bytes]) -> None:
+    async def push(self, assets: Assets, lineages: Lineages) -> None:
         """Send the models that the agent lacks, and then the assignment that names them."""
+        fitted = [assets.fitted(each, self.capabilities) for each in assets.of_agent(self.agent)]
+        self.upgrade_notices = {each.config.name: notices for each, notices in fitted if notices}
+        assignment = [each for each, _ in fitted]
         if assignment == self._assignment:
             return
         for version in versions_in(assignment) - self._held:
-            content = content_of(version)
+            content = lineages.for_agents(version)
             digest = hashlib.sha256(content).digest()
             for offset in range(0, len(content), CHUNK_BYTES):
                 data = content[offset : offset + CHUNK_BYTES]

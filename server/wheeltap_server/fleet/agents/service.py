@@ -64,7 +64,7 @@ class AgentService:
                 raise WheeltapError("the agent did not say hello") from error
             await self._limiters[caller].spend(first.ByteSize())
             self._fleet.agents.check(caller)
-            link = Link(caller.name, context.write, set(first.hello.models))
+            link = Link(caller.name, context.write, first.hello)
             log.info("agent %s connected from %s", link.agent, context.peer())
             trouble = await self._hold(link, messages, caller, seconds_left(context))
             self._fleet.agents.check(caller)
@@ -110,9 +110,7 @@ class AgentService:
     async def _push(self, link: Link) -> None:
         while await link.is_outdated.wait():
             link.is_outdated.clear()
-            await link.push(
-                self._fleet.assets.assignment(link.agent), self._fleet.lineages.for_agents
-            )
+            await link.push(self._fleet.assets, self._fleet.lineages)
 
     async def _read(self, link: Link, messages: AsyncIterator[FromAgent], caller: Subject) -> None:
         async for message in messages:

@@ -6,17 +6,10 @@ from wheeltap_edge.families.family import Schema
 from wheeltap_edge.families.registry import schema_of
 from wheeltap_edge.readings import Readings, Records
 from wheeltap_proto.errors import WheeltapError
-from wheeltap_proto.model import Model
 from wheeltap_server.fleet.assets.registry import AssetRecord
 from wheeltap_server.fleet.fleet import Fleet
 
 _LEAD_IN_ROWS = 200  # enough for a detector to warm up, and to see what went before
-
-
-def live_model(fleet: Fleet, asset: AssetRecord) -> Model | None:
-    """The agents' copy, which can score but not learn."""
-    name = fleet.lineages.model_name(asset.lineage, asset.live)
-    return Model.from_bytes(fleet.lineages.for_agents(name)) if name else None
 
 
 async def rows_of(
@@ -30,7 +23,7 @@ async def rows_of(
     most_bytes: int = 1 << 30,
 ) -> Readings:
     """With a `source`, only its flows: what is said of one host is not said of all the others."""
-    model = live_model(fleet, asset)
+    model = fleet.lineages.scoring_model(asset.lineage, asset.live)
     schema = schema_of(model.manifest) if model else Schema(names=())
     if with_lead_in and schema.grid:
         start -= _LEAD_IN_ROWS * schema.grid.period

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from datetime import datetime
+from functools import partial
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from wheeltap_proto.assets import AssetConfig, Assigned, Assignment
+from wheeltap_proto.assets import AssetConfig, Assigned
+from wheeltap_proto.compatibility import Capabilities
 from wheeltap_proto.times import to_micros
 from wheeltap_server.fleet.models.lineages import KEPT_VERSIONS, Lineages
 from wheeltap_server.fleet.storage.store import Store
@@ -21,6 +23,9 @@ class AssetRecord(Struct, frozen=True, kw_only=True):
     live: int | None = None
     shadow: int | None = None
     earlier: tuple[int, ...] = ()  # what was live before, the latest last
+    # For gateways that cannot run the live version: the last one that was live with each set of
+    # requirements, the latest last.
+    fallbacks: tuple[int, ...] = ()
     maintenance: tuple[tuple[int, int], ...] = ()
     awaits_baseline: bool = False
 
@@ -57,11 +62,17 @@ class Assets:
     def save(self, record: AssetRecord) -> None:
         if before := self.records.get(record.name):
             self._tell(before.agent)
+            if before.live and before.live != record.live:
+                record = replace(record, fallbacks=self._fallbacks(before, before.live))
         self.records[record.name] = record
         if record.agent not in (owners := self._owners.get(record.name, frozenset())):
             self._owners[record.name] = owners | {record.agent}
             self._ever_owned[record.agent].add(record.name)
         self._tell(record.agent)
+
+    def _fallbacks(self, record: AssetRecord, replaced: int) -> tuple[int, ...]:
+        needs = partial(self._lineages.requirements, record.lineage)
+        return (*(each for each in record.fallbacks if needs(each) != needs(replaced)), replaced)
 
     def remove(self, name: str) -> None:
         self._tell(self.records.named(name).agent)
@@ -86,8 +97,22 @@ class Assets:
             maintenance=record.maintenance,
         )
 
-    def assignment(self, agent: str) -> Assignment:
-        return [self.assigned(record) for record in self.of_agent(agent)]
+    def fitted(self, record: AssetRecord, agent: Capabilities) -> tuple[Assigned, list[str]]:
+        """As much of the asset as its agent can run, and what the operator is told of the rest."""
+
+        def runnable(*numbers: int | None) -> int | None:
+            needs = partial(self._lineages.requirements, record.lineage)
+            return next((each for each in numbers if each and agent.can_run(needs(each))), None)
+
+        live, shadow = runnable(record.live, *reversed(record.fallbacks)), runnable(record.shadow)
+        assigned, missed = agent.fit(self.assigned(replace(record, live=live, shadow=shadow)))
+        gaps = [f"use the setting {name}, which has no effect until then" for name in missed]
+        if shadow != record.shadow:
+            gaps.insert(0, f"run version {record.shadow} in shadow")
+        if live != record.live:
+            meanwhile = f"it keeps version {live}" if live else "nothing scores this asset"
+            gaps.insert(0, f"run version {record.live}; until then {meanwhile}")
+        return assigned, [f"the gateway {record.agent} needs an upgrade to {gap}" for gap in gaps]
 
     def make_live(self, record: AssetRecord, number: int) -> None:
         earlier = record.earlier
@@ -113,5 +138,10 @@ class Assets:
     def versions_in_use(self) -> dict[str, set[int | None]]:
         in_use: defaultdict[str, set[int | None]] = defaultdict(set)
         for record in self.records.values():
-            in_use[record.lineage].update((record.live, record.shadow, *record.earlier))
+            in_use[record.lineage] |= {
+                record.live,
+                record.shadow,
+                *record.earlier,
+                *record.fallbacks,
+            }
         return dict(in_use)

@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from wheeltap_proto.manifest import PIPELINE
+from wheeltap_edge.names import some_names
 from wheeltap_proto.times import parse_duration, to_datetime
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import AgentStatus, AgentView, ServerView
@@ -11,7 +11,11 @@ from wheeltap_server.fleet.fleet import Fleet
 
 
 def get_server(fleet: Fleet, query: ops.GetServer, actor: str) -> ServerView:
-    problems = fleet.ray.problem, *(webhook.problem for webhook in fleet.webhooks)
+    problems = [fleet.ray.problem, *(webhook.problem for webhook in fleet.webhooks)]
+    if outdated := sorted(name for name, link in fleet.links.open.items() if link.upgrade_notices):
+        problems.append(
+            f"wheeltap needs an upgrade on {some_names(outdated)}: `wheeltap asset list` says why"
+        )
     return ServerView(
         release=version("wheeltap"),
         ray_is_up=fleet.ray.is_up,
@@ -51,8 +55,6 @@ def problems_of(fleet: Fleet, record: AgentRecord) -> tuple[str, ...]:
         case "down":
             return (f"the agent {name} is not answering: check its machine and network",)
     problems = list(health.problems if health else ())
-    if health and health.pipeline < PIPELINE:
-        problems.append(f"the agent {name} is too old to run new models: upgrade it")
     if refused := fleet.links.refused[name]:
         problems.append(f"{refused} reports of the agent {name} were malformed or not its own")
     return tuple(problems)

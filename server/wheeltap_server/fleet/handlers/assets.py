@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
+import msgspec
 from msgspec.structs import replace
 
 from wheeltap_edge.formats.opening import open_decoder
@@ -10,7 +11,7 @@ from wheeltap_proto.assets import MAX_ASSETS, PLACEHOLDER
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import to_datetime, wall_time
 from wheeltap_server.api import operations as ops
-from wheeltap_server.api.views import AssetView, JobView
+from wheeltap_server.api.views import AssetView, ConfigView, JobView
 from wheeltap_server.fleet.assets.registry import AssetRecord
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.handlers.agents import problems_of
@@ -82,7 +83,8 @@ def _apply(fleet: Fleet, entry: ops.AssetEntry) -> AssetRecord:
                 fleet.incidents.close(incident, f"the asset moved to {agent}")
     elif entry.model_of:
         other = fleet.assets.records.named(entry.model_of)
-        record = AssetRecord(config=config, agent=agent, lineage=other.lineage, live=other.live)
+        record = AssetRecord(config=config, agent=agent, lineage=other.lineage)
+        record = replace(record, live=other.live, fallbacks=other.fallbacks)
     else:
         lineage = fleet.lineages.create()
         record = AssetRecord(config=config, agent=agent, lineage=lineage, awaits_baseline=True)
@@ -109,7 +111,8 @@ def is_deployed(fleet: Fleet, record: AssetRecord) -> bool:
     if not (record.live and fleet.links.is_answering(record.agent)):
         return False
     if record.config.is_pattern:
-        return True  # it scores nothing itself
+        sent, _ = fleet.assets.fitted(record, fleet.links.open[record.agent].capabilities)
+        return (sent.model, sent.shadow) == (assigned.model, assigned.shadow)  # it has no state
     shadow = state.shadow.model if state and state.shadow else None
     return state is not None and (state.model, shadow) == (assigned.model, assigned.shadow)
 
@@ -127,6 +130,8 @@ def _views(fleet: Fleet, records: Iterable[AssetRecord]) -> list[AssetView]:
     for record in records:
         state = fleet.links.states.get(record.name)
         problems = problems_of(fleet, fleet.agents.records[record.agent])
+        if link := fleet.links.open.get(record.agent):
+            problems += tuple(link.upgrade_notices.get(record.name, ()))
         if not fleet.links.is_answering(record.agent):
             status = "offline"
         elif state:
@@ -151,7 +156,7 @@ def _views(fleet: Fleet, records: Iterable[AssetRecord]) -> list[AssetView]:
                 maintenance_until=to_datetime(until) if until else None,
                 problems=problems,
                 state=state,
-                config=record.config,
+                config=msgspec.convert(record.config, ConfigView, from_attributes=True),
             )
         )
     return views

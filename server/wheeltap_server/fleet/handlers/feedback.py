@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from wheeltap_edge.families.registry import FAMILIES
 from wheeltap_edge.readings import pack
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_proto.times import to_datetime, to_iso, to_micros, wall_time
@@ -78,6 +79,8 @@ def withdraw_fault(fleet: Fleet, command: ops.WithdrawFault, actor: str) -> None
 def start_job(fleet: Fleet, asset: AssetRecord, plan: Plan, actor: str) -> JobView:
     if plan.action != "train" and asset.live is None:
         raise WheeltapError(f"{asset.name} has no model yet: train one with `wheeltap model train`")
+    if plan.files and plan.files.options.kind:
+        FAMILIES[plan.files.options.kind]  # better refused now than when the job's turn comes
     for upload in plan.uploads:
         fleet.uploads.path(upload)
     if plan.span:

@@ -10,7 +10,6 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.model import Model
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import VersionView
-from wheeltap_server.fleet.assets.history import live_model
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.handlers.assets import is_deployed
 from wheeltap_server.fleet.models.faults import require_still_caught
@@ -44,7 +43,8 @@ def export_model(fleet: Fleet, query: ops.ExportModel, actor: str) -> bytes:
 async def import_model(fleet: Fleet, command: ops.ImportModel, actor: str) -> int:
     asset = fleet.assets.records.named(command.asset)
     path = fleet.uploads.path(command.upload)
-    live, faults = live_model(fleet, asset), fleet.excerpts.fault_rows(asset.lineage)
+    live = fleet.lineages.scoring_model(asset.lineage, asset.live)
+    faults = fleet.excerpts.fault_rows(asset.lineage)
 
     def checked() -> Packaged:
         content = path.read_bytes()

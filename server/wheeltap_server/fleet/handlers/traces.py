@@ -34,8 +34,7 @@ async def get_trace(fleet: Fleet, query: ops.GetTrace, actor: str) -> Trace:
     if not fleet.links.is_answering(asset.agent):
         raise AgentAwayError(asset.agent)
     version = _version(fleet, asset, query.model)
-    name = fleet.lineages.model_name(asset.lineage, version)
-    model = Model.from_bytes(fleet.lineages.for_agents(name)) if name else None
+    model = fleet.lineages.scoring_model(asset.lineage, version)
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS), fleet.tracing:
             rows = await rows_of(

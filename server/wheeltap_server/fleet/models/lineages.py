@@ -8,6 +8,7 @@ from typing import Self
 from msgspec import Struct
 from msgspec.structs import replace
 
+from wheeltap_proto.compatibility import Requirements
 from wheeltap_proto.errors import NotFoundError
 from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.model import Model
@@ -28,19 +29,22 @@ class Packaged(Struct, frozen=True):
 
     model: str
     manifest: Manifest
+    requirements: Requirements
     for_agents: bytes
     whole: bytes
 
     @classmethod
     def from_bytes(cls, content: bytes, name: str = "the model") -> Self:
         model = Model.from_bytes(content, name)
-        return cls(model.version, model.manifest, model.for_agent().to_bytes(), content)
+        for_agents = model.for_agent().to_bytes()
+        return cls(model.version, model.manifest, Requirements.of(model), for_agents, content)
 
 
 class Lineages:
     def __init__(self, store: Store) -> None:
         self._store = store
         self.records = store.documents("lineage", str, Lineage)
+        self._requirements = store.documents("requirements", str, Requirements)
         self.for_agents = functools.lru_cache(8)(self._for_agents)  # a rollout asks many times
 
     def create(self) -> str:
@@ -55,6 +59,14 @@ class Lineages:
 
     def model_name(self, lineage: str, number: int | None) -> str | None:
         return None if number is None else self.version(lineage, number).model
+
+    def requirements(self, lineage: str, number: int) -> Requirements:
+        return self._requirements[self.version(lineage, number).model]
+
+    def scoring_model(self, lineage: str, number: int | None) -> Model | None:
+        """The agents' copy, which can score but not learn."""
+        name = self.model_name(lineage, number)
+        return Model.from_bytes(self.for_agents(name)) if name else None
 
     def whole(self, lineage: str, number: int) -> bytes:
         query = "SELECT whole FROM models WHERE model = ?"
@@ -74,6 +86,7 @@ class Lineages:
         )
         row = packaged.model, packaged.for_agents, packaged.whole
         self._store.execute("INSERT OR IGNORE INTO models VALUES (?, ?, ?)", *row)
+        self._requirements[packaged.model] = packaged.requirements
         self.records[lineage] = Lineage(versions | {version.number: version}, version.number)
         return version.number
 
@@ -90,9 +103,9 @@ class Lineages:
                 versions = {n: version for n, version in lineage.versions.items() if n in kept}
                 self.records[name] = replace(lineage, versions=versions)
         named = {v.model for lineage in self.records.values() for v in lineage.versions.values()}
-        for (model,) in self._store.execute("SELECT model FROM models").fetchall():
-            if model not in named:
-                self._store.execute("DELETE FROM models WHERE model = ?", model)
+        for model in self._requirements.keys() - named:
+            self._store.execute("DELETE FROM models WHERE model = ?", model)
+            del self._requirements[model]
 
     def _for_agents(self, model: str) -> bytes:
         query = "SELECT for_agents FROM models WHERE model = ?"

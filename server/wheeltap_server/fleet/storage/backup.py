@@ -11,8 +11,9 @@ from pathlib import Path
 from wheeltap_proto.atomic import replacing
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.folders import claim_folder
+from wheeltap_proto.migrations import migrate
 from wheeltap_server.api.folder import DataFolder
-from wheeltap_server.fleet.storage.store import check_format
+from wheeltap_server.fleet.storage.schema import MIGRATIONS
 
 
 def back_up(folder: DataFolder, target: Path) -> None:
@@ -51,7 +52,7 @@ def restore(source: Path, folder: DataFolder) -> None:
                     with archive.open(path.name) as member, path.open("wb") as file:
                         shutil.copyfileobj(member, file)
             with closing(sqlite3.connect(unpacked.database)) as database:
-                check_format(database, source)
+                migrate(database, MIGRATIONS, source)
         except (OSError, KeyError, zipfile.BadZipFile, zlib.error, sqlite3.DatabaseError) as error:
             raise WheeltapError(
                 f"cannot restore from {source} ({error}): give a file that `wheeltap backup` made"

@@ -9,46 +9,8 @@ from typing import TypeVar
 import msgspec
 
 from wheeltap_proto.errors import NotFoundError, WheeltapError
-
-FORMAT = 1
-
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE documents (
-    kind TEXT NOT NULL, key NOT NULL, body BLOB NOT NULL, PRIMARY KEY (kind, key)
-);
-CREATE TABLE models (model TEXT PRIMARY KEY, for_agents BLOB NOT NULL, whole BLOB NOT NULL);
-CREATE TABLE faults (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, lineage TEXT NOT NULL, description BLOB NOT NULL,
-    readings BLOB NOT NULL
-);
-CREATE TABLE checks (
-    id INTEGER PRIMARY KEY, lineage TEXT NOT NULL, regime TEXT NOT NULL, readings BLOB NOT NULL
-);
-CREATE INDEX checks_by_regime ON checks (lineage, regime);
-CREATE TABLE incidents (
-    id TEXT NOT NULL UNIQUE, asset TEXT NOT NULL, agent TEXT NOT NULL, kind TEXT NOT NULL,
-    state TEXT NOT NULL, start INTEGER NOT NULL, revision INTEGER NOT NULL,
-    changed INTEGER NOT NULL, acknowledged_by TEXT, quiet_until INTEGER, judgement TEXT,
-    began_quiet INTEGER NOT NULL, report BLOB NOT NULL
-);
-CREATE INDEX incidents_by_start ON incidents (start, id);
-CREATE INDEX incidents_by_asset ON incidents (asset, start, id, kind);
-CREATE INDEX incidents_by_kind ON incidents (kind, start, id);
-CREATE INDEX incidents_by_agent ON incidents (agent, changed);
-CREATE INDEX incidents_by_change ON incidents (changed);
-CREATE INDEX incidents_open ON incidents (state, asset) WHERE state = 'open';
-CREATE INDEX incidents_unseen ON incidents (start, id, kind)
-    WHERE acknowledged_by IS NULL AND judgement IS NULL;
-CREATE INDEX incidents_quiet ON incidents (quiet_until)
-    WHERE state = 'open' AND changed < quiet_until;
-CREATE TABLE audit (
-    time INTEGER NOT NULL, actor TEXT NOT NULL, action TEXT NOT NULL, details TEXT NOT NULL,
-    refusal TEXT
-);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
+from wheeltap_proto.migrations import migrate
+from wheeltap_server.fleet.storage.schema import MIGRATIONS
 
 K = TypeVar("K", str, int)
 T = TypeVar("T")
@@ -61,13 +23,11 @@ class Store:
         path.touch(0o600)
         self._connection = sqlite3.connect(path)
         try:
-            is_new = check_format(self._connection, path) == 0
+            migrate(self._connection, MIGRATIONS, path)
             self._connection.execute("PRAGMA journal_mode = WAL")
             # An agent deletes an incident once it is stored here, so it must outlive a power cut.
             self._connection.execute("PRAGMA synchronous = FULL")
             self._connection.execute("PRAGMA secure_delete = ON")
-            if is_new:
-                self._connection.executescript(_SCHEMA)
         except sqlite3.DatabaseError as error:
             raise WheeltapError(
                 f"cannot open {path} ({error}): check the disk, or use `wheeltap restore`"
@@ -100,15 +60,6 @@ class Store:
 
     def close(self) -> None:
         self._connection.close()
-
-
-def check_format(connection: sqlite3.Connection, path: Path) -> int:
-    found: int = connection.execute("PRAGMA user_version").fetchone()[0]
-    if found > FORMAT:
-        raise WheeltapError(
-            f"{path} has format {found}, and this release reads up to {FORMAT}: upgrade wheeltap"
-        )
-    return found
 
 
 class Documents(Mapping[K, T]):
