@@ -1,4 +1,4 @@
-# Broker, server and one agent on one machine. docs/deployment.md has the steps for a first start.
+# Broker, server and one agent on one machine. docs/guides/deployment.md has the steps for a first start.
 name: wheeltap
 
 x-hardened: &hardened

@@ -1,5 +1,5 @@
 # The server and a Ray cluster with a GPU worker group, for the KubeRay operator.
-# docs/deployment.md has the steps, and the token that this needs.
+# docs/guides/deployment.md has the steps, and the token that this needs.
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:

@@ -1,4 +1,4 @@
-"""Follows docs/deployment.md word for word on three machines, and has a fault reported.
+"""Follows docs/guides/deployment.md word for word on three machines, and has a fault reported.
 
 `make bench-deployment`, as root on Debian with mosquitto, openssl and python3-venv. DATA names a
 drive whose bundles are made already.
@@ -51,7 +51,7 @@ SERVICES = "ps -eo user:20=,comm= | grep -vE ' (sh|bash|ps|grep|runuser)$'"
 
 def steps():
     """Each block of the page that says where it runs."""
-    page = (ROOT / "docs/deployment.md").read_text()
+    page = (ROOT / "docs/guides/deployment.md").read_text()
     return re.findall(r"```sh\n# On (?:the|a) (\w+).*?\n(.*?)```", page, re.DOTALL)
 
 

@@ -22,7 +22,7 @@ def model(tmp_path):
 
 
 def test_the_example_in_the_docs(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/notebooks.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guides/notebooks.md").read_text()
     monkeypatch.chdir(tmp_path)
     exec(re.search(r"(?s)```python\n(.*?)```", page)[1], names := {})
     assert names["model"].regimes == ("usual", "high flow")

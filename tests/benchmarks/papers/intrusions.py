@@ -19,7 +19,7 @@ def find(folder, name):
     for path in (folder / name, folder / f"{name}.gz"):
         if path.exists():
             return path
-    raise SystemExit(f"{folder / name} is missing: docs/papers.md says where to get it")
+    raise SystemExit(f"{folder / name} is missing: docs/method/papers.md says where to get it")
 
 
 def read_kdd(folder):

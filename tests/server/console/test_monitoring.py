@@ -41,7 +41,9 @@ def test_the_dashboard_the_rules_and_the_docs_name_only_metrics_that_exist(conso
     rules = (DEPLOY / "prometheus/rules.yml").read_text()
     for text in ((DEPLOY / "grafana/wheeltap.json").read_text(), rules):
         assert set() < set(re.findall(r"wheeltap_\w+", text)) <= existing
-    documented = re.findall(r"`(wheeltap_\w+)`", (DEPLOY / "../docs/integrations.md").read_text())
+    documented = re.findall(
+        r"`(wheeltap_\w+)`", (DEPLOY / "../docs/guides/monitoring.md").read_text()
+    )
     assert set(documented) == existing
 
 
