@@ -1,4 +1,5 @@
-# Broker, server and one agent on one machine. docs/guides/deployment.md has the steps for a first start.
+# Broker, server and one agent on one machine.
+# docs/guides/deployment.md has the steps for a first start.
 name: wheeltap
 
 x-hardened: &hardened
