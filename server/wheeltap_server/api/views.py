@@ -22,6 +22,7 @@ class ServerView(Struct, frozen=True, kw_only=True):
     ray_is_up: bool
     console: str | None  # its URL
     problems: tuple[str, ...]
+    outdated_agents: tuple[str, ...] = ()  # too old for a model or a setting of their assets
 
 
 class AgentView(Struct, frozen=True, kw_only=True):

@@ -6,14 +6,14 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from wheeltap_edge.cli.command import Config, read_secret
+from wheeltap_edge.cli.command import Config, read_secret, with_groups
 from wheeltap_edge.cli.logs import LogFormat, start_logging
 from wheeltap_proto.address import DEFAULT_PORT, Address
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import parse_duration
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.folder import DataFolder
-from wheeltap_server.cli.remote.common import Data, Json, connect, tabulate, tell
+from wheeltap_server.cli.remote.common import Data, Remote
 
 _CONSOLE_PORT = 7460
 
@@ -89,23 +89,28 @@ def serve(
     )
 
 
-def status(data: Data = None, json: Json = False) -> None:
+@with_groups(server=Remote)
+def status(server: Remote) -> None:
     """Show whether the server and its Ray are up."""
-    server = connect(data).perform(ops.GetServer())
-    ray = "Ray is up" if server.ray_is_up else "Ray is not up"
-    console = f"its console is at {server.console}" if server.console else "its console is off"
-    tell(server, json, f"wheeltap {server.release} is up, and {ray}", console, *server.problems)
+    seen = server.perform(ops.GetServer())
+    ray = "Ray is up" if seen.ray_is_up else "Ray is not up"
+    console = f"its console is at {seen.console}" if seen.console else "its console is off"
+    upgrades = (
+        f"the gateway {agent} needs an upgrade: `wheeltap asset list` says why"
+        for agent in seen.outdated_agents
+    )
+    server.tell(
+        seen, f"wheeltap {seen.release} is up, and {ray}", console, *seen.problems, *upgrades
+    )
 
 
+@with_groups(server=Remote)
 def audit(
-    limit: Annotated[int, Option(help="How many of the latest acts.")] = 100,
-    data: Data = None,
-    json: Json = False,
+    server: Remote, limit: Annotated[int, Option(help="How many of the latest acts.")] = 100
 ) -> None:
     """Show who did what."""
-    tabulate(
-        connect(data).perform(ops.ListAudit(limit)),
-        json,
+    server.tabulate(
+        server.perform(ops.ListAudit(limit)),
         {
             "TIME": lambda entry: entry.time,
             "WHO": lambda entry: entry.actor,

@@ -44,7 +44,7 @@ async def metrics(request: Request) -> Response:
     own = [
         metric("ray_up", "1 while jobs can run.", (), {(): server.ray_is_up}),
         metric(
-            "server_problems", "Ray, webhooks or outdated agents.", (), {(): len(server.problems)}
+            "server_problems", "Troubles with Ray or a webhook.", (), {(): len(server.problems)}
         ),
         _jobs(fleet),
     ]

@@ -12,6 +12,7 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import DAY, HOUR, wall_time
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api import users
+from wheeltap_server.api import users as user_ops
 from wheeltap_server.fleet.access.authority import Authority, Subject
 from wheeltap_server.fleet.handlers.dispatch import FOR_ALL, HANDLERS
 from wheeltap_server.fleet.settings import ConsoleSettings
@@ -208,3 +209,9 @@ def test_a_sites_own_certificate_is_served(tmp_path):
     assert "; Secure" in answer.headers["Set-Cookie"]
     with pytest.raises(WheeltapError, match="give a PEM certificate"):
         Console(tmp_path / "other", ConsoleSettings(LOOPBACK, tmp_path / "none.pem")).__enter__()
+
+
+def test_every_operation_has_a_handler_and_only_those_on_users_are_kept_from_http():
+    kinds = {*ops.Query.__subclasses__(), *ops.Command.__subclasses__()}
+    assert HANDLERS.keys() == kinds
+    assert FOR_ALL.keys() == {kind for kind in kinds if kind.__module__ != user_ops.__name__}

@@ -6,31 +6,29 @@ from typer import Argument, Option
 
 from wheeltap_edge.cli.command import new_app
 from wheeltap_server.api import operations as ops
-from wheeltap_server.cli.remote.common import Data, Json, connect, tabulate, tell
+from wheeltap_server.cli.remote.common import Remote, remote_command
 
 app = new_app("Invite, list and revoke agents.")
 
 Agent = Annotated[str, Argument(metavar="AGENT")]
 
 
-@app.command()
+@remote_command(app)
 def token(
+    server: Remote,
     agent: Agent,
     valid_for: Annotated[str, Option(help="How long the token can be used.")] = "24h",
-    data: Data = None,
-    json: Json = False,
 ) -> None:
     """Print a one-time join token for an agent."""
-    made = connect(data).perform(ops.CreateToken(agent, valid_for))
-    tell(made, json, made)
+    made = server.perform(ops.CreateToken(agent, valid_for))
+    server.tell(made, made)
 
 
-@app.command("list")
-def list_(data: Data = None, json: Json = False) -> None:
+@remote_command(app, "list")
+def list_(server: Remote) -> None:
     """List the agents and their health."""
-    tabulate(
-        connect(data).perform(ops.ListAgents()),
-        json,
+    server.tabulate(
+        server.perform(ops.ListAgents()),
         {
             "AGENT": lambda agent: agent.name,
             "STATUS": lambda agent: agent.status,
@@ -42,8 +40,8 @@ def list_(data: Data = None, json: Json = False) -> None:
     )
 
 
-@app.command()
-def revoke(agent: Agent, data: Data = None, json: Json = False) -> None:
+@remote_command(app)
+def revoke(server: Remote, agent: Agent) -> None:
     """Shut an agent out until it joins with a new token."""
-    connect(data).perform(ops.RevokeAgent(agent))
-    tell(None, json, f"{agent} is revoked")
+    server.perform(ops.RevokeAgent(agent))
+    server.tell(None, f"{agent} is revoked")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -15,18 +15,16 @@ from wheeltap_server.api import operations as ops
 from wheeltap_server.cli.asset_file import read_asset_file
 from wheeltap_server.cli.options import table_options, train_options
 from wheeltap_server.cli.remote import common, waiting
-from wheeltap_server.cli.remote.common import Asset, Data, Json, Wait, connect, tabulate, tell
+from wheeltap_server.cli.remote.common import Asset, Remote, Wait, remote_command
 from wheeltap_server.tables.options import TableOptions
-
-if TYPE_CHECKING:
-    from wheeltap_server.api.client import Client
 
 app = new_app("Add, list and remove the things that are watched.")
 
 
-@app.command()
+@remote_command(app)
 @with_groups(training=train_options, table=table_options)
 def add(
+    server: Remote,
     asset: Asset,
     agent: Annotated[str, Option(help="The agent that is to watch it.")],
     training: TrainOptions,
@@ -40,8 +38,6 @@ def add(
     rebirth: Rebirth = False,
     publish_scores: Annotated[bool, Option("--publish-scores", help="On MQTT.")] = False,
     wait: Wait = False,
-    data: Data = None,
-    json: Json = False,
 ) -> None:
     """Start watching an asset. Its model is trained on its history, or on a baseline."""
     config = AssetConfig(
@@ -63,40 +59,33 @@ def add(
         publish_scores=publish_scores,
     )
     config.check()
-    client = connect(data)
-    entry = ops.AssetEntry(config, agent, client.upload_all(history, table), model_of)
-    _apply(client, [entry], only_new=True, wait=wait, as_json=json)
+    entry = ops.AssetEntry(config, agent, server.client.upload_all(history, table), model_of)
+    _apply(server, [entry], only_new=True, wait=wait)
 
 
-@app.command()
+@remote_command(app)
 def apply(
+    server: Remote,
     file: Annotated[Path, Argument(metavar="FILE", help="A TOML file of [[assets]].")],
     agent: Annotated[str | None, Option(help="For the assets that name none.")] = None,
     wait: Wait = False,
-    data: Data = None,
-    json: Json = False,
 ) -> None:
     """Add or change the assets in a file. Others stay as they are."""
-    listed, client = read_asset_file(file, agent), connect(data)
-    trained = {asset.name for asset in client.perform(ops.ListAssets()) if asset.model}
-    entries = [
-        ops.AssetEntry(
-            each.config,
-            each.agent,
-            None if each.config.name in trained else client.upload_all(each.history, each.table),
-            each.model_of,
-        )
-        for each in listed
-    ]
-    _apply(client, entries, only_new=False, wait=wait, as_json=json)
+    listed = read_asset_file(file, agent)
+    trained = {asset.name for asset in server.perform(ops.ListAssets()) if asset.model}
+    entries = []
+    for each in listed:
+        wanted = None if each.config.name in trained else each.history
+        history = server.client.upload_all(wanted, each.table)
+        entries.append(ops.AssetEntry(each.config, each.agent, history, each.model_of))
+    _apply(server, entries, only_new=False, wait=wait)
 
 
-@app.command("list")
-def list_(data: Data = None, json: Json = False) -> None:
+@remote_command(app, "list")
+def list_(server: Remote) -> None:
     """List the assets and how they are doing."""
-    tabulate(
-        connect(data).perform(ops.ListAssets()),
-        json,
+    server.tabulate(
+        server.perform(ops.ListAssets()),
         {
             "ASSET": lambda asset: asset.name,
             "AGENT": lambda asset: asset.agent,
@@ -110,13 +99,13 @@ def list_(data: Data = None, json: Json = False) -> None:
     )
 
 
-@app.command()
-def show(asset: Asset, data: Data = None, json: Json = False) -> None:
+@remote_command(app)
+def show(server: Remote, asset: Asset) -> None:
     """Show an asset's inputs, counts and problems."""
-    found = connect(data).perform(ops.GetAsset(asset))
+    found = server.perform(ops.GetAsset(asset))
     lines = [
         f"{found.name} on {found.agent}: {found.status}, {found.open_incidents} open incidents",
-        f"inputs: {', '.join(found.config.topics + found.config.follow)}",
+        f"inputs: {', '.join(address for _, address in found.config.inputs)}",
         f"model version: {found.model or 'none yet'}",
     ]
     if state := found.state:
@@ -125,69 +114,61 @@ def show(asset: Asset, data: Data = None, json: Json = False) -> None:
             f"dropped {state.dropped}, lag {state.lag_seconds:.1f} s"
         )
         lines += [f"  {count} rejected: {reason}" for reason, count in state.reasons.items()]
-    tell(found, json, *lines, *found.notes)
+    server.tell(found, *lines, *found.notes)
 
 
-@app.command()
+@remote_command(app)
 @with_groups(table=table_options)
 def accept(
+    server: Remote,
     asset: Asset,
     table: TableOptions,
-    files: Annotated[list[Path] | None, Argument(metavar="[FILE]...")] = None,
+    files: common.Files = None,
     start: common.From = None,
     end: common.To = None,
     regime: common.Regime = None,
     shadow: common.Shadow = False,
     force: common.Force = False,
     wait: Wait = False,
-    data: Data = None,
-    json: Json = False,
 ) -> None:
     """This is normal now: learn a time range or files, and deploy the result."""
-    client = connect(data)
-    uploaded, span = client.upload_all(files, table), ops.Span(start, end)
-    job = client.perform(ops.AcceptRows(asset, uploaded, span, regime, shadow, force))
-    waiting.report_job(client, job, wait, json)
+    uploaded, span = server.client.upload_all(files, table), ops.Span(start, end)
+    job = server.perform(ops.AcceptRows(asset, uploaded, span, regime, shadow, force))
+    waiting.report_job(server, job, wait)
 
 
-@app.command()
+@remote_command(app)
 def maintenance(
+    server: Remote,
     asset: Asset,
     duration: Annotated[str, Option("--for", help="How long.")] = "8h",
     start: common.From = None,
     end: Annotated[bool, Option("--end", help="End it now instead.")] = False,
-    data: Data = None,
-    json: Json = False,
 ) -> None:
     """Raise no alarms for an asset for a while. Its incidents are still recorded."""
     if end:
-        connect(data).perform(ops.EndMaintenance(asset))
+        server.perform(ops.EndMaintenance(asset))
     else:
-        connect(data).perform(ops.PlanMaintenance(asset, duration, start))
-    tell(None, json, f"{asset}: maintenance " + ("has ended" if end else f"for {duration}"))
+        server.perform(ops.PlanMaintenance(asset, duration, start))
+    server.tell(None, f"{asset}: maintenance " + ("has ended" if end else f"for {duration}"))
 
 
-@app.command()
-def remove(asset: Asset, data: Data = None, json: Json = False) -> None:
+@remote_command(app)
+def remove(server: Remote, asset: Asset) -> None:
     """Stop watching an asset, and delete its models. Its incidents stay."""
-    connect(data).perform(ops.RemoveAsset(asset))
-    tell(None, json, f"{asset} is removed")
+    server.perform(ops.RemoveAsset(asset))
+    server.tell(None, f"{asset} is removed")
 
 
 def _apply(
-    client: "Client",
-    entries: Sequence[ops.AssetEntry],
-    *,
-    only_new: bool,
-    wait: bool,
-    as_json: bool,
+    server: Remote, entries: Sequence[ops.AssetEntry], *, only_new: bool, wait: bool
 ) -> None:
     names = [entry.config.name for entry in entries]
-    jobs = client.perform(ops.ApplyAssets(tuple(entries), only_new))
+    jobs = server.perform(ops.ApplyAssets(tuple(entries), only_new))
     if wait:
-        jobs = waiting.wait_for_jobs(client, jobs)
+        jobs = waiting.wait_for_jobs(server, jobs)
         failed = {job.asset for job in jobs if job.state != "done"}
-        waiting.wait_until_deployed(client, [name for name in names if name not in failed])
+        waiting.wait_until_deployed(server, [name for name in names if name not in failed])
         waiting.require_success(jobs)
     saved = f"saved {names[0]}" if len(names) == 1 else f"saved {len(names)} assets"
-    tell(jobs, as_json, saved, *map(waiting.describe_job, jobs))
+    server.tell(jobs, saved, *map(waiting.describe_job, jobs))

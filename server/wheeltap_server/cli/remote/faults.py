@@ -6,26 +6,23 @@ from typer import Argument
 
 from wheeltap_edge.cli.command import new_app
 from wheeltap_server.api import operations as ops
-from wheeltap_server.cli.remote.common import Asset, Data, From, Json, To, connect, tabulate, tell
+from wheeltap_server.cli.remote.common import Asset, From, Remote, To, remote_command
 
 app = new_app("Confirmed faults, which later models must still catch.")
 
 
-@app.command()
-def confirm(
-    asset: Asset, start: From = None, end: To = None, data: Data = None, json: Json = False
-) -> None:
+@remote_command(app)
+def confirm(server: Remote, asset: Asset, start: From = None, end: To = None) -> None:
     """Keep a time range as a fault."""
-    fault = connect(data).perform(ops.ConfirmSpan(asset, ops.Span(start, end)))
-    tell(fault, json, f"kept {fault.rows} rows as confirmed fault {fault.id}")
+    fault = server.perform(ops.ConfirmSpan(asset, ops.Span(start, end)))
+    server.tell(fault, f"kept {fault.rows} rows as confirmed fault {fault.id}")
 
 
-@app.command("list")
-def list_(asset: Asset, data: Data = None, json: Json = False) -> None:
+@remote_command(app, "list")
+def list_(server: Remote, asset: Asset) -> None:
     """List an asset's confirmed faults."""
-    tabulate(
-        connect(data).perform(ops.ListFaults(asset)),
-        json,
+    server.tabulate(
+        server.perform(ops.ListFaults(asset)),
         {
             "FAULT": lambda fault: fault.id,
             "ASSET": lambda fault: fault.asset,
@@ -36,10 +33,8 @@ def list_(asset: Asset, data: Data = None, json: Json = False) -> None:
     )
 
 
-@app.command()
-def withdraw(
-    fault: Annotated[int, Argument(metavar="FAULT")], data: Data = None, json: Json = False
-) -> None:
+@remote_command(app)
+def withdraw(server: Remote, fault: Annotated[int, Argument(metavar="FAULT")]) -> None:
     """Take back a fault that was confirmed in error."""
-    connect(data).perform(ops.WithdrawFault(fault))
-    tell(None, json, f"fault {fault} is withdrawn")
+    server.perform(ops.WithdrawFault(fault))
+    server.tell(None, f"fault {fault} is withdrawn")

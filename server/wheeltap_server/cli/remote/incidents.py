@@ -15,7 +15,7 @@ from wheeltap_server.api import operations as ops
 from wheeltap_server.api.export import EXPORTERS
 from wheeltap_server.api.views import IncidentView
 from wheeltap_server.cli.remote import common, waiting
-from wheeltap_server.cli.remote.common import Data, Json, connect, tabulate, tell
+from wheeltap_server.cli.remote.common import Remote, remote_command
 
 app = new_app("List incidents, and say what they were.")
 
@@ -29,22 +29,20 @@ InState = Annotated[
 OfKind = Annotated[IncidentKind | None, Option("--kind", help="Only those of this kind.")]
 
 
-@app.command("list")
+@remote_command(app, "list")
 def list_(
+    server: Remote,
     asset: OfAsset = None,
     state: InState = None,
     kind: OfKind = None,
     since: common.From = None,
     until: common.To = None,
     limit: Annotated[int | None, Option(min=1, help="Only so many of the latest.")] = None,
-    data: Data = None,
-    json: Json = False,
 ) -> None:
     """List incidents, the latest first."""
     query = ops.ListIncidents(asset, state, kind, since, until)
-    tabulate(
-        list(connect(data).incidents(query, limit)),
-        json,
+    server.tabulate(
+        list(server.client.incidents(query, limit)),
         {
             "INCIDENT": lambda incident: incident.id,
             "ASSET": lambda incident: incident.asset,
@@ -58,38 +56,36 @@ def list_(
     )
 
 
-@app.command()
+@remote_command(app)
 def export(
+    server: Remote,
     out: Annotated[Path, Option(metavar="FILE", help="To write; named *.csv or *.jsonl.")],
     asset: OfAsset = None,
     state: InState = None,
     kind: OfKind = None,
     since: common.From = None,
     until: common.To = None,
-    data: Data = None,
-    json: Json = False,
 ) -> None:
     """Write incidents as CSV or JSON Lines, the latest first."""
     exporter = EXPORTERS.get(out.suffix.lower().removeprefix("."))
     if exporter is None:
         raise WheeltapError(f"cannot tell a format from the name {out}: end it with .csv or .jsonl")
-    incidents = connect(data).incidents(ops.ListIncidents(asset, state, kind, since, until))
+    incidents = server.client.incidents(ops.ListIncidents(asset, state, kind, since, until))
     count = 0
     with replacing(out) as file:
         file.write(exporter.head)
         while page := list(islice(incidents, ops.MAX_PAGE)):
             file.write(exporter.lines(page))
             count += len(page)
-    tell(count, json, f"wrote {counted(count, 'incident')} to {out}")
+    server.tell(count, f"wrote {counted(count, 'incident')} to {out}")
 
 
-@app.command()
-def show(incident: Incident, data: Data = None, json: Json = False) -> None:
+@remote_command(app)
+def show(server: Remote, incident: Incident) -> None:
     """Show an incident with its signals or flows."""
-    found = connect(data).perform(ops.GetIncident(incident))
-    tell(
+    found = server.perform(ops.GetIncident(incident))
+    server.tell(
         found,
-        json,
         f"{found.id}: {found.state} {found.kind} incident on {found.asset}",
         f"from {found.start}" + (f" to {found.end}" if found.end else ""),
         found.summary,
@@ -99,53 +95,50 @@ def show(incident: Incident, data: Data = None, json: Json = False) -> None:
     )
 
 
-@app.command()
+@remote_command(app)
 def accept(
+    server: Remote,
     incident: Incident,
     regime: common.Regime = None,
     shadow: common.Shadow = False,
     force: common.Force = False,
     wait: common.Wait = False,
-    data: Data = None,
-    json: Json = False,
 ) -> None:
     """This is normal now: learn the incident's rows, and deploy the result."""
-    client = connect(data)
-    job = client.perform(ops.AcceptIncident(incident, regime, shadow, force))
-    waiting.report_job(client, job, wait, json)
+    job = server.perform(ops.AcceptIncident(incident, regime, shadow, force))
+    waiting.report_job(server, job, wait)
 
 
-@app.command()
-def confirm(incident: Incident, data: Data = None, json: Json = False) -> None:
+@remote_command(app)
+def confirm(server: Remote, incident: Incident) -> None:
     """This was a fault: keep its rows, so that later models must catch it."""
-    fault = connect(data).perform(ops.ConfirmIncident(incident))
-    tell(fault, json, f"kept {fault.rows} rows as confirmed fault {fault.id}")
+    fault = server.perform(ops.ConfirmIncident(incident))
+    server.tell(fault, f"kept {fault.rows} rows as confirmed fault {fault.id}")
 
 
-@app.command()
-def acknowledge(incident: Incident, data: Data = None, json: Json = False) -> None:
+@remote_command(app)
+def acknowledge(server: Remote, incident: Incident) -> None:
     """Say that you have seen an incident."""
-    found = connect(data).perform(ops.Acknowledge(incident))
-    tell(found, json, f"{found.id} is acknowledged")
+    found = server.perform(ops.Acknowledge(incident))
+    server.tell(found, f"{found.id} is acknowledged")
 
 
-@app.command()
+@remote_command(app)
 def shelve(
+    server: Remote,
     incident: Incident,
     duration: Annotated[str, Option("--for", help="How long.")] = "8h",
-    data: Data = None,
-    json: Json = False,
 ) -> None:
     """Set an incident aside for a while."""
-    found = connect(data).perform(ops.Shelve(incident, duration))
-    tell(found, json, f"{found.id} is shelved for {duration}")
+    found = server.perform(ops.Shelve(incident, duration))
+    server.tell(found, f"{found.id} is shelved for {duration}")
 
 
-@app.command()
-def close(incident: Incident, data: Data = None, json: Json = False) -> None:
+@remote_command(app)
+def close(server: Remote, incident: Incident) -> None:
     """Close an incident whose agent is gone."""
-    found = connect(data).perform(ops.CloseIncident(incident))
-    tell(found, json, f"{found.id} is closed")
+    found = server.perform(ops.CloseIncident(incident))
+    server.tell(found, f"{found.id} is closed")
 
 
 def _handling(incident: IncidentView) -> tuple[str, ...]:

@@ -7,24 +7,22 @@ from typer import Argument, Option
 from wheeltap_edge.cli.command import new_app
 from wheeltap_server.api import operations as ops
 from wheeltap_server.cli.remote import waiting
-from wheeltap_server.cli.remote.common import Data, Json, Wait, connect, tabulate
+from wheeltap_server.cli.remote.common import Remote, Wait, remote_command
 
 app = new_app("Follow and cancel training jobs.")
 
 Job = Annotated[int, Argument(metavar="JOB")]
 
 
-@app.command("list")
+@remote_command(app, "list")
 def list_(
+    server: Remote,
     asset: Annotated[str | None, Option(help="Only this asset's.")] = None,
     limit: Annotated[int, Option(help="How many of the latest.")] = 100,
-    data: Data = None,
-    json: Json = False,
 ) -> None:
     """List the latest jobs."""
-    tabulate(
-        connect(data).perform(ops.ListJobs(asset, limit)),
-        json,
+    server.tabulate(
+        server.perform(ops.ListJobs(asset, limit)),
         {
             "JOB": lambda job: job.id,
             "ASSET": lambda job: job.asset,
@@ -38,15 +36,13 @@ def list_(
     )
 
 
-@app.command()
-def show(job: Job, wait: Wait = False, data: Data = None, json: Json = False) -> None:
+@remote_command(app)
+def show(server: Remote, job: Job, wait: Wait = False) -> None:
     """Show one job."""
-    client = connect(data)
-    waiting.report_job(client, client.perform(ops.GetJob(job)), wait, json)
+    waiting.report_job(server, server.perform(ops.GetJob(job)), wait)
 
 
-@app.command()
-def cancel(job: Job, data: Data = None, json: Json = False) -> None:
+@remote_command(app)
+def cancel(server: Remote, job: Job) -> None:
     """Stop a job. The live model stays."""
-    client = connect(data)
-    waiting.report_job(client, client.perform(ops.CancelJob(job)), False, json)
+    waiting.report_job(server, server.perform(ops.CancelJob(job)))

@@ -11,7 +11,7 @@ from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import VersionView
 from wheeltap_server.cli.options import table_options
 from wheeltap_server.cli.remote import common, waiting
-from wheeltap_server.cli.remote.common import Asset, Data, Json, Wait, connect, tabulate, tell
+from wheeltap_server.cli.remote.common import Asset, Remote, Wait, remote_command
 from wheeltap_server.tables.options import TableOptions
 
 app = new_app("List, train, promote and roll back an asset's models.")
@@ -20,12 +20,11 @@ Version = Annotated[int | None, Argument(metavar="[VERSION]", help="As `model li
 Everywhere = Annotated[bool, Option("--everywhere", help="On all assets that share the model.")]
 
 
-@app.command("list")
-def list_(asset: Asset, data: Data = None, json: Json = False) -> None:
+@remote_command(app, "list")
+def list_(server: Remote, asset: Asset) -> None:
     """List an asset's versions, and how the one in shadow compares."""
-    tabulate(
-        connect(data).perform(ops.ListVersions(asset)),
-        json,
+    server.tabulate(
+        server.perform(ops.ListVersions(asset)),
         {
             "VERSION": lambda version: version.number,
             "FROM": lambda version: version.parent,
@@ -38,49 +37,48 @@ def list_(asset: Asset, data: Data = None, json: Json = False) -> None:
     )
 
 
-@app.command()
+@remote_command(app)
 @with_groups(table=table_options)
 def train(
+    server: Remote,
     asset: Asset,
     table: TableOptions,
-    files: Annotated[list[Path] | None, Argument(metavar="[FILE]...")] = None,
+    files: common.Files = None,
     start: common.From = None,
     end: common.To = None,
     shadow: common.Shadow = False,
     force: common.Force = False,
     wait: Wait = False,
-    data: Data = None,
-    json: Json = False,
 ) -> None:
     """Train a model from nothing: on files, or on the rows that the agent keeps."""
-    client = connect(data)
-    command = ops.Train(asset, client.upload_all(files, table), ops.Span(start, end), shadow, force)
-    waiting.report_job(client, client.perform(command), wait, json)
+    uploaded, span = server.client.upload_all(files, table), ops.Span(start, end)
+    waiting.report_job(
+        server, server.perform(ops.Train(asset, uploaded, span, shadow, force)), wait
+    )
 
 
-@app.command()
+@remote_command(app)
 def forget(
+    server: Remote,
     asset: Asset,
     regime: Annotated[str, Option(help="The regime that is no longer normal.")],
     shadow: common.Shadow = False,
     wait: Wait = False,
-    data: Data = None,
-    json: Json = False,
 ) -> None:
     """Remove a regime, and deploy the result."""
-    client = connect(data)
-    waiting.report_job(client, client.perform(ops.ForgetRegime(asset, regime, shadow)), wait, json)
+    waiting.report_job(server, server.perform(ops.ForgetRegime(asset, regime, shadow)), wait)
 
 
-@app.command()
-def shadow(asset: Asset, version: Version = None, data: Data = None, json: Json = False) -> None:
+@remote_command(app)
+def shadow(server: Remote, asset: Asset, version: Version = None) -> None:
     """Run a version beside the live one; without a version, stop."""
-    connect(data).perform(ops.SetShadow(asset, version))
-    tell(None, json, f"{asset} has {f'version {version}' if version else 'nothing'} in shadow")
+    server.perform(ops.SetShadow(asset, version))
+    server.tell(None, f"{asset} has {f'version {version}' if version else 'nothing'} in shadow")
 
 
-@app.command()
+@remote_command(app)
 def promote(
+    server: Remote,
     asset: Asset,
     version: Version = None,
     agent: Annotated[
@@ -88,62 +86,52 @@ def promote(
     ] = None,
     everywhere: Everywhere = False,
     wait: Wait = False,
-    data: Data = None,
-    json: Json = False,
 ) -> None:
     """Make a version live: by default the one in shadow. Other agents follow the first."""
-    _switch(ops.Promote(asset, version, tuple(agent or ()), everywhere), wait, data, json)
+    _switch(ops.Promote(asset, version, tuple(agent or ()), everywhere), wait, server)
 
 
-@app.command()
+@remote_command(app)
 def rollback(
-    asset: Asset,
-    everywhere: Everywhere = False,
-    wait: Wait = False,
-    data: Data = None,
-    json: Json = False,
+    server: Remote, asset: Asset, everywhere: Everywhere = False, wait: Wait = False
 ) -> None:
     """Return to the version that was live before."""
-    _switch(ops.RollBack(asset, everywhere), wait, data, json)
+    _switch(ops.RollBack(asset, everywhere), wait, server)
 
 
-@app.command()
+@remote_command(app)
 def export(
+    server: Remote,
     asset: Asset,
     out: Annotated[Path, Option(metavar="MODEL", help="The file to write.")],
     version: Version = None,
-    data: Data = None,
-    json: Json = False,
 ) -> None:
     """Write a version, by default the live one, as a model file."""
-    write_atomically(out, connect(data).perform(ops.ExportModel(asset, version)))
-    tell(str(out), json, f"wrote {out}")
+    write_atomically(out, server.perform(ops.ExportModel(asset, version)))
+    server.tell(str(out), f"wrote {out}")
 
 
-@app.command("import")
+@remote_command(app, "import")
 def import_(
+    server: Remote,
     asset: Asset,
     model: Annotated[Path, Argument(metavar="MODEL")],
     shadow: common.Shadow = False,
     wait: Wait = False,
-    data: Data = None,
-    json: Json = False,
 ) -> None:
     """Deploy a model file as the asset's next version."""
-    client = connect(data)
-    number = client.perform(ops.ImportModel(asset, client.upload(model), shadow))
+    number = server.perform(ops.ImportModel(asset, server.client.upload(model), shadow))
     if wait:
-        waiting.wait_until_deployed(client, [asset])
-    tell(number, json, f"{model} is version {number} of {asset}")
+        waiting.wait_until_deployed(server, [asset])
+    server.tell(number, f"{model} is version {number} of {asset}")
 
 
-def _switch(command: ops.Promote | ops.RollBack, wait: bool, data: Path | None, json: bool) -> None:
-    client = connect(data)
-    changed = client.perform(command)
+def _switch(command: ops.Promote | ops.RollBack, wait: bool, server: Remote) -> None:
+    changed = server.perform(command)
     if wait:
-        waiting.wait_until_deployed(client, changed)
-    live = client.perform(ops.GetAsset(command.asset)).model
-    tell(changed, json, f"version {live} is live on {', '.join(changed)}")
+        waiting.wait_until_deployed(server, changed)
+    live = server.perform(ops.GetAsset(command.asset)).model
+    server.tell(changed, f"version {live} is live on {', '.join(changed)}")
 
 
 def _use(version: VersionView) -> tuple[str, ...]:

@@ -3,16 +3,12 @@
 import sys
 import time
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from wheeltap_edge.cli.command import printable
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_server.api.operations import GetAsset
 from wheeltap_server.api.views import JobView
-from wheeltap_server.cli.remote.common import tell
-
-if TYPE_CHECKING:
-    from wheeltap_server.api.client import Client
+from wheeltap_server.cli.remote.common import Remote
 
 _DEPLOY_SECONDS = 120
 
@@ -23,15 +19,15 @@ def describe_job(job: JobView) -> str:
     return f"job {job.id} ({job.action} {job.asset}) {state}{outcome and ': '}{outcome}"
 
 
-def report_job(client: "Client", job: JobView, wait: bool, as_json: bool) -> None:
+def report_job(server: Remote, job: JobView, wait: bool = False) -> None:
     if wait:
-        [job] = wait_for_jobs(client, [job])
+        [job] = wait_for_jobs(server, [job])
         require_success([job])
-        wait_until_deployed(client, [job.asset])
-    tell(job, as_json, describe_job(job))
+        wait_until_deployed(server, [job.asset])
+    server.tell(job, describe_job(job))
 
 
-def wait_for_jobs(client: "Client", jobs: Iterable[JobView]) -> list[JobView]:
+def wait_for_jobs(server: Remote, jobs: Iterable[JobView]) -> list[JobView]:
     from wheeltap_server.cli.display import progress_bar
     from wheeltap_server.learn.progress import Advance
 
@@ -41,7 +37,7 @@ def wait_for_jobs(client: "Client", jobs: Iterable[JobView]) -> list[JobView]:
             if job.stage:
                 progress(Advance(f"{job.asset}: {job.stage}", job.done, {}))
 
-        return [client.follow(job, show) for job in jobs]
+        return [server.client.follow(job, show) for job in jobs]
 
 
 def require_success(jobs: Sequence[JobView]) -> None:
@@ -50,13 +46,13 @@ def require_success(jobs: Sequence[JobView]) -> None:
         raise kind("; ".join(map(describe_job, failed)))
 
 
-def wait_until_deployed(client: "Client", assets: Iterable[str]) -> None:
+def wait_until_deployed(server: Remote, assets: Iterable[str]) -> None:
     """Waits for a baseline as long as it takes, and for an agent only so long."""
     from wheeltap_server.api.client import POLL_SECONDS
 
     for name in assets:
         deadline, told = time.monotonic() + _DEPLOY_SECONDS, ""
-        while not (asset := client.perform(GetAsset(name))).is_deployed:
+        while not (asset := server.perform(GetAsset(name))).is_deployed:
             reasons = "; ".join(asset.problems) or asset.status
             if asset.is_training:
                 deadline = time.monotonic() + _DEPLOY_SECONDS

@@ -2,26 +2,27 @@
 
 from importlib.metadata import version
 
-from wheeltap_edge.names import some_names
 from wheeltap_proto.times import parse_duration, to_datetime
 from wheeltap_server.api import operations as ops
-from wheeltap_server.api.views import AgentStatus, AgentView, ServerView
+from wheeltap_server.api.views import AgentStatus, AgentView, AuditEntry, ServerView
 from wheeltap_server.fleet.agents.registry import AgentRecord
 from wheeltap_server.fleet.fleet import Fleet
 
 
 def get_server(fleet: Fleet, query: ops.GetServer, actor: str) -> ServerView:
-    problems = [fleet.ray.problem, *(webhook.problem for webhook in fleet.webhooks)]
-    if outdated := sorted(name for name, link in fleet.links.open.items() if link.upgrade_notices):
-        problems.append(
-            f"wheeltap needs an upgrade on {some_names(outdated)}: `wheeltap asset list` says why"
-        )
+    problems = fleet.ray.problem, *(webhook.problem for webhook in fleet.webhooks)
+    outdated = (name for name, link in fleet.links.open.items() if link.upgrade_notices)
     return ServerView(
         release=version("wheeltap"),
         ray_is_up=fleet.ray.is_up,
         console=fleet.console_url,
         problems=tuple(filter(None, problems)),
+        outdated_agents=tuple(sorted(outdated)),
     )
+
+
+def list_audit(fleet: Fleet, query: ops.ListAudit, actor: str) -> list[AuditEntry]:
+    return fleet.audit.latest(query.limit)
 
 
 def list_agents(fleet: Fleet, query: ops.ListAgents, actor: str) -> list[AgentView]:
