@@ -16,3 +16,8 @@ def test_what_could_not_be_written_is_written_once_it_can_be(tmp_path):
     assert cache.problem is None
     assert ModelCache(tmp_path).stored_assignment() == assignment
     assert ModelCache(tmp_path).get(model.version).version == model.version
+
+
+def test_an_assignment_that_a_later_release_stored_is_read(tmp_path):
+    (tmp_path / "assignment.json").write_text('[{"config": {"name": "pump", "new": 1}}]')
+    assert ModelCache(tmp_path).stored_assignment() == [Assigned(config=AssetConfig(name="pump"))]

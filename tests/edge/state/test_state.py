@@ -1,5 +1,7 @@
+import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wheeltap_edge.readings import Samples, join, unpack
+from wheeltap_edge.state import database
 from wheeltap_edge.state.folder import State
 from wheeltap_proto.errors import WheeltapError
 
@@ -82,3 +85,14 @@ def test_a_newer_format_is_refused(tmp_path):
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(WheeltapError, match=r"format 99.*upgrade"):
         State(tmp_path, 1 << 20, now=0)
+
+
+def test_the_first_releases_state_goes_through_a_new_step_whole(tmp_path, monkeypatch):
+    shutil.copy(Path(__file__).parents[2] / "formats/1/agent/state.db", tmp_path)
+    with closing(sqlite3.connect(tmp_path / "state.db")) as released:
+        undelivered = released.execute("SELECT payload, 'new' FROM outbox").fetchall()
+    step = "ALTER TABLE outbox ADD COLUMN added DEFAULT 'new'"
+    monkeypatch.setattr(database, "_MIGRATIONS", (*database._MIGRATIONS, step))
+    with closing(State(tmp_path, 1 << 20, now=0)) as state:
+        assert state.database.read("SELECT payload, added FROM outbox") == undelivered != []
+        assert not state.problems
