@@ -22,17 +22,18 @@ from wheeltap_server.fleet.handlers import (
 )
 
 R = TypeVar("R")
+Handlers = dict[type[ops.Operation[Any]], Callable[[Fleet, Any, str], Any]]
 
 _AUDITED_CHARACTERS = 20_000
 
 
-def _handlers_in(*modules: ModuleType) -> dict[type[ops.Operation[Any]], Callable[..., Any]]:
+def _handlers_in(*modules: ModuleType) -> Handlers:
     """A handler is a function of (fleet, query or command, actor), known by the type in the middle.
 
     A plain one runs in one transaction. A coroutine, which waits for an agent or a thread, makes
     its own.
     """
-    handlers = {}
+    handlers: Handlers = {}
     for module in modules:
         for name, function in inspect.getmembers(module, inspect.isfunction):
             kind = function.__annotations__.get("query") or function.__annotations__.get("command")
