@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 
 from wheeltap_edge.families.detector import Detection, Detector
+from wheeltap_edge.families.family import Schema
 from wheeltap_edge.families.registry import open_detector, schema_of
 from wheeltap_edge.families.trial import try_model
 from wheeltap_edge.readings import Readings
@@ -26,7 +27,7 @@ class ScoringModels:
         self.live: Detector | None = None
         self.version: str | None = None
         self.kind: str | None = None
-        self.names: tuple[str, ...] = ()
+        self.schema = Schema(names=())
         self.comparison: ShadowComparison | None = None
         self.refusals: list[str] = []
 
@@ -47,7 +48,7 @@ class ScoringModels:
             self.live, goes_on = self._caught_up(detector, assigned.model, assigned.config)
             self.version = assigned.model
             manifest = self._find_model(assigned.model).manifest
-            self.kind, self.names = manifest.kind, schema_of(manifest).names
+            self.kind, self.schema = manifest.kind, schema_of(manifest)
             self._shadow = self.comparison = None
         if assigned.shadow != self.shadow_version:
             self._shadow = self.comparison = None

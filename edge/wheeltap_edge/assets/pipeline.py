@@ -3,8 +3,7 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -12,18 +11,16 @@ from wheeltap_edge.assets.counts import Counts
 from wheeltap_edge.assets.drift import Drift
 from wheeltap_edge.assets.models import ScoringModels
 from wheeltap_edge.assets.open_incidents import OpenIncidents
+from wheeltap_edge.assets.outputs import Outputs
 from wheeltap_edge.assets.recorder import Recorder
 from wheeltap_edge.families.detector import Detection, Scores
-from wheeltap_edge.formats.decoder import Message
 from wheeltap_edge.formats.opening import open_decoder
 from wheeltap_edge.incidents.maintenance import Maintenance
 from wheeltap_edge.readings import Floats
-from wheeltap_edge.sinks.mqtt import MqttSink
-from wheeltap_edge.sources.logfile import FollowedLog
+from wheeltap_edge.sources.source import Batch
 from wheeltap_edge.state.folder import State
 from wheeltap_proto.assets import Assigned
 from wheeltap_proto.health import AssetState
-from wheeltap_proto.incident import Incident
 from wheeltap_proto.times import SECOND, to_datetime
 
 _NOTHING_HEARD_AFTER = 20 * SECOND
@@ -33,18 +30,10 @@ log = logging.getLogger(__name__)
 
 
 class AssetPipeline:
-    def __init__(
-        self,
-        assigned: Assigned,
-        state: State,
-        publisher: MqttSink,
-        tell_server: Callable[[Incident], None] | None,
-        now: int,
-    ) -> None:
+    def __init__(self, assigned: Assigned, state: State, outputs: Outputs, now: int) -> None:
         self.config = assigned.config
         self._outbox = state.outbox
-        self._publisher = publisher
-        self._tell_server = tell_server
+        self._outputs = outputs
         self._recorder = Recorder(self.config.name, state.history, now)
         self._bookmark = self._recorder.bookmark
         self._models = ScoringModels(state.models.get, self._recorder.resume)
@@ -53,7 +42,6 @@ class AssetPipeline:
         self._counts = Counts(self.config.name)
         self._latest: Scores | None = None
         self._scores_for_drift: list[Floats] = []
-        self._logs: dict[str, FollowedLog] = {}
         self._is_cut_off = False
         self._started_at = self._heard_at = self._ticked_at = now
         self._take_up(assigned, now)
@@ -82,7 +70,7 @@ class AssetPipeline:
 
     @property
     def _publishes_scores(self) -> bool:
-        return self.config.publish_scores or self._publisher.wants_all_scores
+        return self.config.publish_scores or self._outputs.all_scores
 
     def assign(self, assigned: Assigned, now: int) -> None:
         """Take a new configuration or model between two batches, so that no message is lost."""
@@ -92,14 +80,19 @@ class AssetPipeline:
 
     def retire(self, now: int) -> None:
         self._end_incidents("the asset left this agent", now)
-        self._close_logs()
 
-    def take(self, messages: Sequence[Message], now: int, *, durably: bool) -> int:
-        """Say how many rows were scored. With `durably`, the next commit holds their effect."""
-        scored_before = self._counts.scored
+    def position(self, address: str) -> bytes:
+        return self._bookmark.logs.get(address, b"")
+
+    def take(self, batch: Batch, now: int) -> int:
+        """Say how many rows were scored."""
+        scored_before, messages = self._counts.scored, batch.messages
+        # What has a position is read again after a kill; only published scores would then repeat.
+        durably = batch.needs_acknowledging or bool(batch.positions and self._publishes_scores)
+        self._bookmark.logs.update(batch.positions)
         self._counts.received += len(messages)
         try:
-            durably |= self._report(self._detect(messages, now), now, durably)
+            durably |= self._report(self._detect(batch, now), now, durably)
         except Exception as error:  # no message may stop the agent, even through a fault of ours
             reason = f"internal error ({type(error).__name__})"
             if reason not in self._counts.reasons:
@@ -108,25 +101,21 @@ class AssetPipeline:
         if self._recorder.is_due(now):
             self.checkpoint(now)
         elif durably:
-            self._update_bookmark()
+            self._bookmark.decoder = self._decoder.snapshot()
             self._recorder.journal()
         return self._counts.scored - scored_before
 
-    def read_logs(self, now: int) -> bool:
-        """Score what the followed logs have gained, and say whether there was anything."""
-        messages = [message for log in self._logs.values() for message in log.read(now)]
-        if messages:
-            # A log can be read again after a kill; only published scores would then repeat.
-            self.take(messages, now, durably=self._publishes_scores)
-        return bool(messages)
+    def tick(self, now: int, down: Collection[str]) -> None:
+        """Let wall time pass: for a baseline, for silence, and for the end of maintenance.
 
-    def tick(self, now: int, *, broker_is_lost: bool) -> None:
-        """Let wall time pass: for a baseline, for silence, and for the end of maintenance."""
-        self._is_cut_off = broker_is_lost and not self.config.follow
+        `down` names the sources that are out of reach.
+        """
+        lost = [source in down for source, _ in self.config.inputs]
+        self._is_cut_off = any(lost) and all(lost)
         elapsed, self._ticked_at = now - self._ticked_at, now
         if self._bookmark.collected is not None and not self._is_cut_off:
             self._bookmark.collected += min(max(elapsed, 0), _LONGEST_TICK)
-        if self._models.kind == "records" and self.config.topics and broker_is_lost:
+        if any(lost) and not self._models.schema.grid:
             self._heard_at = now  # flows that wait at the broker may yet extend an incident
         detection = self._models.idle(max(0, now - self._heard_at))
         # The journal cannot repeat what the clock brought about, so that needs a checkpoint.
@@ -137,12 +126,10 @@ class AssetPipeline:
         if self._scores_for_drift:
             self._bookmark.drift.add(np.concatenate(self._scores_for_drift))
             self._scores_for_drift.clear()
-        self._update_bookmark()
+        self._bookmark.decoder = self._decoder.snapshot()
         self._recorder.checkpoint(self._models.live, now)
 
-    def describe(
-        self, agent: str, now: int, lag_seconds: float, member_of: tuple[str, str] | None
-    ) -> AssetState:
+    def describe(self, agent: str, now: int, input_problems: Sequence[str]) -> AssetState:
         score = float(self._latest.score[-1]) if self._latest else math.nan
         latest = self._bookmark.latest
         return AssetState(
@@ -159,17 +146,17 @@ class AssetPipeline:
             rejected=self._counts.reasons.total(),
             dropped=self._outbox.dropped[self.config.name],
             reasons=dict(self._counts.reasons),
-            lag_seconds=lag_seconds,
             collected_seconds=(self._bookmark.collected or 0) / SECOND,
-            problems=tuple(self._problems(now)),
+            problems=(*input_problems, *self._problems(now)),
             drift=self._bookmark.drift.advice,
             shadow=self._models.comparison,
-            member_of=member_of,
         )
 
     def _take_up(self, assigned: Assigned, now: int) -> None:
         self.config = assigned.config
         self._maintenance.windows = assigned.maintenance
+        addresses = {address for _, address in self.config.inputs}
+        self._bookmark.logs = {a: at for a, at in self._bookmark.logs.items() if a in addresses}
         if not self._models.assign(assigned) or self._models.kind != self._bookmark.kind:
             why = "watching began afresh" if self._models.live else "no model watches it any more"
             self._end_incidents(why, now)
@@ -177,36 +164,24 @@ class AssetPipeline:
         if self._models.version not in (None, self._bookmark.model):
             self._bookmark.model, self._bookmark.drift = self._models.version, Drift()
             self._bookmark.collected = None
-        self._open_inputs()
+        self._open_decoder()
         self.checkpoint(now)
 
-    def _open_inputs(self) -> None:
-        self._decoder = open_decoder(self.config, self._models.kind, self._models.names)
+    def _open_decoder(self) -> None:
+        self._decoder = open_decoder(self.config, self._models.kind, self._models.schema.names)
         if self._bookmark.decoder:  # Sparkplug's aliases and a log's header are not sent again
             self._decoder.restore(self._bookmark.decoder)
-        self._close_logs()
-        self._logs = {
-            path: FollowedLog(Path(path), self._bookmark.logs.get(path, b""))
-            for path in self.config.follow
-        }
-
-    def _close_logs(self) -> None:
-        for followed in self._logs.values():
-            followed.close()
 
     def _end_incidents(self, why: str, now: int) -> None:
         closings = self._open_incidents.closings(self._bookmark.latest or now, why)
         self._report(Detection(incidents=closings), now, True)
 
-    def _update_bookmark(self) -> None:
-        self._bookmark.decoder = self._decoder.snapshot()
-        self._bookmark.logs = {path: log.position() for path, log in self._logs.items()}
-
-    def _detect(self, messages: Sequence[Message], now: int) -> Detection:
-        decoded = self._decoder.decode(messages)
+    def _detect(self, batch: Batch, now: int) -> Detection:
+        decoded = self._decoder.decode(batch.messages)
         self._counts.reject(decoded.rejected)
-        for topic, payload in decoded.requests:
-            self._publisher.request(topic, payload)
+        if batch.reply:
+            for topic, payload in decoded.requests:
+                batch.reply(topic, payload)
         if not decoded.readings:
             return Detection()
         self._heard_at = now
@@ -223,30 +198,29 @@ class AssetPipeline:
             self._latest = scores
             self._counts.scored += len(scores)
             self._scores_for_drift.append(scores.score)
-            if self._publishes_scores:
-                self._publisher.scores(self.config.name, scores, reliably=reliably)
+            for sink in self._outputs.sinks if self._publishes_scores else ():
+                sink.scores(self.config.name, scores, reliably=reliably)
         if not (detection.incidents or self._maintenance.held):
             return False
         if detection.incidents:
             self._open_incidents.note(detection.incidents)
         for incident in detection.incidents:
             log.info("%s: %s: %s", incident.asset, incident.state, incident.summary)
-            if self._tell_server:
-                self._tell_server(incident)
         alarms = self._maintenance.let_through(detection.incidents, now)
-        for incident in alarms:
-            self._publisher.incident(incident)
+        for sink in self._outputs.sinks:
+            for incident in alarms if sink.heeds_maintenance else detection.incidents:
+                sink.incident(incident)
         return bool(detection.incidents or alarms)
 
     def _problems(self, now: int) -> list[str]:
-        problems = [*self._models.refusals, *(log.problem for log in self._logs.values())]
+        problems = [*self._models.refusals]
         if self._models.live:
             problems += self._models.live.problems
-        elif not self._tell_server:
+        elif not self._outputs.has_server:
             problems.append("it has no model, so its messages are only read: give it one")
         if not self._counts.received and now - self._started_at > _NOTHING_HEARD_AFTER:
             problems.append(
-                f"nothing has arrived on {', '.join(self.config.topics + self.config.follow)}: "
+                f"nothing has arrived on {', '.join(a for _, a in self.config.inputs)}: "
                 "check the name, and that this user may read it"
             )
-        return [problem for problem in problems if problem]
+        return problems

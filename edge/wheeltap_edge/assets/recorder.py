@@ -21,7 +21,7 @@ class Bookmark(Struct):
     model: str | None = None
     kind: str | None = None  # of the model
     decoder: bytes = b""
-    logs: dict[str, bytes] = {}
+    logs: dict[str, bytes] = {}  # the positions that sources gave, by address
     held_incidents: dict[str, Incident] = {}
     latest: int | None = None
     collected: int | None = None  # microseconds of baseline; none until its first row

@@ -1,12 +1,15 @@
 """All the assets on an agent, and which of them each topic belongs to."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Collection, Iterable
 
 import msgspec
 
+from wheeltap_edge.assets.outputs import Outputs
 from wheeltap_edge.assets.pipeline import AssetPipeline
 from wheeltap_edge.mqtt.filters import FilterIndex
-from wheeltap_edge.state.history import AGENT, History
+from wheeltap_edge.sources.source import Input, Source
+from wheeltap_edge.state.folder import State
+from wheeltap_edge.state.history import AGENT
 from wheeltap_proto.assets import (
     MAX_ASSETS,
     PLACEHOLDER,
@@ -22,33 +25,36 @@ _REMEMBERED_TOPICS = 100_000
 
 
 class AssetRegistry:
-    def __init__(
-        self, history: History, topics: Topics, new_watch: Callable[[Assigned, int], AssetPipeline]
-    ) -> None:
-        self._history = history
+    def __init__(self, state: State, topics: Topics, outputs: Outputs) -> None:
+        self._state, self._history = state, state.history
         self._topics = topics
-        self._new_watch = new_watch
+        self.outputs = outputs
         self._patterns: dict[str, Assigned] = {}
-        self._routes: dict[str, list[AssetPipeline]] = {}
-        self._by_filter = FilterIndex[AssetPipeline]()
+        self._routes: dict[str, list[str]] = {}
+        self._by_filter = FilterIndex[str]()
         self._by_pattern = FilterIndex[tuple[Assigned, int]]()
         self.pipelines: dict[str, AssetPipeline] = {}
-        self.following: list[AssetPipeline] = []
         # The assets that patterns have found and that are not assigned by name.
         self.members = msgspec.json.decode(
-            history.load(AGENT, "members") or b"{}", type=dict[str, tuple[str, str]]
+            self._history.load(AGENT, "members") or b"{}", type=dict[str, tuple[str, str]]
         )
         self.problems: list[str] = []
 
     @property
     def running(self) -> Assignment:
-        named = (watch for name, watch in self.pipelines.items() if name not in self.members)
-        return [*self._patterns.values(), *(watch.running for watch in named)]
+        named = (pipeline for name, pipeline in self.pipelines.items() if name not in self.members)
+        return [*self._patterns.values(), *(pipeline.running for pipeline in named)]
 
     @property
-    def filters(self) -> set[str]:
-        topics = (topic for assigned in self.running for topic in assigned.config.topics)
-        return {topic.replace(PLACEHOLDER, "+") for topic in topics}
+    def inputs(self) -> dict[str, list[Input]]:
+        """By the name of their source."""
+        inputs: dict[str, list[Input]] = {}
+        for config in (assigned.config for assigned in self.running):
+            pipeline = self.pipelines.get(config.name)  # a pattern has none
+            for source, address in config.inputs:
+                position = pipeline.position(address) if pipeline else b""
+                inputs.setdefault(source, []).append(Input(config.name, address, position))
+        return inputs
 
     def assign(self, assignment: Assignment, now: int) -> list[str]:
         """Run these assets, and return the names of those that are gone."""
@@ -62,8 +68,8 @@ class AssetRegistry:
         }
         wanted |= {name: self._member(*origin) for name, origin in self.members.items()}
         for name in self._history.assets() - wanted.keys() - self.pipelines.keys():
-            # It left while the agent was down, and only a watch can end what it had open.
-            self.pipelines[name] = self._new_watch(Assigned(config=AssetConfig(name=name)), now)
+            # It left while the agent was down, and only a pipeline can end what it had open.
+            self.pipelines[name] = self._open(Assigned(config=AssetConfig(name=name)), now)
         gone = [name for name in self.pipelines if name not in wanted]
         for name in gone:
             self.pipelines.pop(name).retire(now)
@@ -72,25 +78,34 @@ class AssetRegistry:
             if name in self.pipelines:
                 self.pipelines[name].assign(assigned, now)
             else:
-                self.pipelines[name] = self._new_watch(assigned, now)
+                self.pipelines[name] = self._open(assigned, now)
         self._index()
         return gone
 
-    def describe(self, agent: str, now: int, lag_seconds: float) -> tuple[AssetState, ...]:
+    def describe(self, agent: str, now: int, sources: Collection[Source]) -> tuple[AssetState, ...]:
+        lag = round(max((source.lag_seconds for source in sources), default=0.0), 3)
         return tuple(
-            watch.describe(agent, now, lag_seconds, self.members.get(name))
-            for name, watch in self.pipelines.items()
+            msgspec.structs.replace(
+                pipeline.describe(agent, now, [p for s in sources for p in s.problems_of(name)]),
+                lag_seconds=lag,
+                member_of=self.members.get(name),
+            )
+            for name, pipeline in self.pipelines.items()
         )
 
-    def route(self, topic: str, now: int) -> list[AssetPipeline]:
-        watches = self._routes.get(topic)
-        if watches is None:
+    def route(self, topic: str, now: int) -> list[str]:
+        """The names of the assets that a topic belongs to."""
+        names = self._routes.get(topic)
+        if names is None:
             if len(self._routes) >= _REMEMBERED_TOPICS:
                 self._routes.clear()
-            watches = self._routes[topic] = self._find(topic, now)
-        return watches
+            names = self._routes[topic] = self._find(topic, now)
+        return names
 
-    def _find(self, topic: str, now: int) -> list[AssetPipeline]:
+    def _open(self, assigned: Assigned, now: int) -> AssetPipeline:
+        return AssetPipeline(assigned, self._state, self.outputs, now)
+
+    def _find(self, topic: str, now: int) -> list[str]:
         if self._topics.is_ours(topic):
             return []
         for pattern, position in self._by_pattern.matching(topic):
@@ -113,7 +128,7 @@ class AssetRegistry:
             self.problems = [f"ignoring {name!r}: an agent watches up to {MAX_ASSETS} assets"]
         else:
             self.members[name] = (pattern, level)
-            self.pipelines[name] = self._new_watch(assigned, now)
+            self.pipelines[name] = self._open(assigned, now)
             self._add_routes([self.pipelines[name]])
 
     def _member(self, pattern: str, level: str) -> Assigned:
@@ -127,11 +142,10 @@ class AssetRegistry:
             for topic in pattern.config.topics:
                 position = topic.split("/").index(PLACEHOLDER)
                 self._by_pattern.add(topic.replace(PLACEHOLDER, "+"), (pattern, position))
-        self.following = [watch for watch in self.pipelines.values() if watch.config.follow]
 
-    def _add_routes(self, watches: Iterable[AssetPipeline]) -> None:
-        for watch in watches:
-            for topic in watch.config.topics:
-                self._by_filter.add(topic, watch)
+    def _add_routes(self, pipelines: Iterable[AssetPipeline]) -> None:
+        for pipeline in pipelines:
+            for topic in pipeline.config.topics:
+                self._by_filter.add(topic, pipeline.config.name)
         self._routes.clear()
         self._history.save(AGENT, "members", msgspec.json.encode(self.members))

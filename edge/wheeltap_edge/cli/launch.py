@@ -3,18 +3,37 @@
 import signal
 import socket
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wheeltap_edge.agent import Agent, Settings
+from wheeltap_edge.agent import Agent
+from wheeltap_edge.assets.outputs import Outputs
+from wheeltap_edge.assets.registry import AssetRegistry
 from wheeltap_edge.cli.command import read_asset_tables
+from wheeltap_edge.context import SINKS, Context
 from wheeltap_edge.families.trial import try_model
+from wheeltap_edge.mqtt.broker import BrokerOptions
+from wheeltap_edge.mqtt.connection import MqttConnection
+from wheeltap_edge.mqtt.subscriptions import Subscriptions
 from wheeltap_edge.state.folder import State
 from wheeltap_proto.address import DEFAULT_PORT, Address
 from wheeltap_proto.assets import MAX_ASSETS, PLACEHOLDER, AssetConfig, Assigned, check_name
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.model import Model
 from wheeltap_proto.times import wall_time
+from wheeltap_proto.topics import Topics
+
+
+@dataclass(frozen=True)
+class Settings:
+    broker: BrokerOptions
+    folder: Path
+    limit: int  # bytes of history and outbox
+    topics: Topics
+    publish_scores: bool
+    gather: float  # seconds
+    sinks: tuple[str, ...]  # besides MQTT and the server, each as NAME:ADDRESS
 
 
 def asset_tables(config: Path) -> list[dict[str, Any]]:
@@ -57,7 +76,7 @@ def run_alone(
     with closing(State(settings.folder, settings.limit, wall_time())) as state:
         for model in models.values():
             state.models.add(model)
-        agent = Agent(name, state, settings)
+        agent, _ = _assemble(name, state, settings, has_server=False)
         agent.assign(list(assignment.values()))
         _run(agent, name, monitor)
 
@@ -71,14 +90,30 @@ def run_for_server(
 
     with closing(State(settings.folder, settings.limit, wall_time())) as state:
         identity = Identity(settings.folder, token)
-        with closing(
-            ServerClient(str(Address.parse(server, DEFAULT_PORT)), identity, state)
-        ) as client:
-            agent = Agent(identity.name, state, settings, client)
+        agent, context = _assemble(identity.name, state, settings, has_server=True)
+        address = str(Address.parse(server, DEFAULT_PORT))
+        with closing(ServerClient(context, address, identity, agent.assign)) as client:
+            agent.add_sink(client)
             if stored := state.models.stored_assignment():  # a lost file must not retire assets
                 agent.assign(stored)
             client.start()
             _run(agent, identity.name, monitor)
+
+
+def _assemble(
+    name: str, state: State, settings: Settings, *, has_server: bool
+) -> tuple[Agent, Context]:
+    topics, subscriptions = settings.topics, Subscriptions(state.history)
+    broker = MqttConnection(
+        settings.broker, state.session_name(), subscriptions, topics.agent_status(name)
+    )
+    assets = AssetRegistry(state, topics, Outputs([], settings.publish_scores, has_server))
+    context = Context(name, state, assets, broker, topics)
+    agent = Agent(context, settings.gather)
+    for sink in dict.fromkeys(("mqtt", *settings.sinks)):
+        kind, _, address = sink.partition(":")
+        agent.add_sink(SINKS[kind](context, address))
+    return agent, context
 
 
 def _run(agent: Agent, name: str, monitor: Address | None) -> None:

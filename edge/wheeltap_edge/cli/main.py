@@ -40,6 +40,10 @@ def run(
     publish_scores: Annotated[
         bool, Option("--publish-scores", help="Publish every row's score.")
     ] = False,
+    sink: Annotated[
+        list[str] | None,
+        Option(metavar="NAME:ADDRESS", help="Also send incidents to this plug-in."),
+    ] = None,
     prefix: Annotated[str, Option(help="Of the topics that the agent publishes on.")] = "wheeltap",
     state_limit: Annotated[int, Option(min=1, metavar="MB", help="For history and outbox.")] = 1000,
     gather: Annotated[
@@ -52,18 +56,18 @@ def run(
     config: Config = None,
 ) -> None:
     """Run an agent, for a server or alone from a model file."""
-    from wheeltap_edge.agent import Settings
     from wheeltap_edge.cli import launch
     from wheeltap_proto.topics import Topics
 
     start_logging(log_format)
-    settings = Settings(
+    settings = launch.Settings(
         broker=mqtt,
         folder=state,
         limit=state_limit << 20,
         topics=Topics(prefix),
         publish_scores=publish_scores,
         gather=gather / 1000,
+        sinks=tuple(sink or ()),
     )
     monitor = Address.parse(metrics, _METRICS_PORT) if metrics else None
     tables = launch.asset_tables(config) if config else []

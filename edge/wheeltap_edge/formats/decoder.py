@@ -1,13 +1,14 @@
 """What the agent expects of anything that turns messages into readings."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from msgspec import Struct
 
 from wheeltap_edge.readings import Readings
+from wheeltap_proto.assets import AssetConfig
 
 
 class Message(Struct, gc=False):
@@ -33,3 +34,11 @@ class Decoder(Protocol):
         """What earlier messages have taught it, such as aliases or a log's header."""
 
     def restore(self, snapshot: bytes) -> None: ...
+
+
+@dataclass(frozen=True)
+class Format:
+    readings: type[Readings]  # what its decoder gives
+    open: Callable[[AssetConfig, Sequence[str]], Decoder]  # given the names that the model reads
+    claims: Callable[[AssetConfig, Message], bool] | None = None  # None: whatever no other claims
+    fits: Callable[[Sequence[str]], bool] = lambda _names: True

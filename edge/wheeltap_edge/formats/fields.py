@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from wheeltap_edge.formats import limits
-from wheeltap_edge.formats.decoder import Decoded, Message
+from wheeltap_edge.formats.decoder import Decoded, Format, Message
 from wheeltap_edge.formats.documents import find, flatten, parse_json
 from wheeltap_edge.formats.limits import UnreadableError
 from wheeltap_edge.formats.roles import Role, is_doubtful, role_of
@@ -111,3 +111,6 @@ def _time_key(keys: tuple[str, ...], known: tuple[str, ...]) -> str | None:
 
 def _as_text(cell: object) -> str:
     return "" if cell is None else str(cell).strip()
+
+
+FORMAT = Format(Records, RecordDecoder)

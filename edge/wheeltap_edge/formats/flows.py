@@ -9,8 +9,11 @@ from typing import Any
 import msgspec
 
 from wheeltap_edge.formats import suricata, zeek
-from wheeltap_edge.formats.decoder import Decoded, Message
+from wheeltap_edge.formats.decoder import Decoded, Format, Message
 from wheeltap_edge.formats.flow_fields import LAST_SECOND, Flow, to_records
+from wheeltap_edge.formats.limits import MAX_PAYLOAD_BYTES
+from wheeltap_edge.readings import Records
+from wheeltap_proto.assets import AssetConfig
 
 _Entry = zeek.Conn | suricata.Event
 
@@ -23,6 +26,8 @@ _ZEEK_LINE = re.compile(
     rb"^[ \t]*(#separator |#fields\tts\t|[\d.]+\tC\w+(\t[0-9a-f.:]+\t\d+){2}\t(tcp|udp|icmp)\t)",
     re.MULTILINE,
 )
+_SNIFFED_BYTES = 4096
+_FEWEST_TABS = 8  # in a line of Zeek's, whichever columns it has
 _BAD_LINE = (msgspec.DecodeError, ValueError, RecursionError)
 
 
@@ -34,6 +39,19 @@ def is_flow_log(head: bytes) -> bool:
         is_eve = _EVE in head and any(key in head for key in _EVE_KEYS)
         return is_eve or b'"id.orig_h"' in head
     return bool(_ZEEK_LINE.search(head))
+
+
+def reads_flows(names: Sequence[str]) -> bool:
+    """Whether a model takes flow logs; one trained on a table of Zeek's columns does not."""
+    return 2 * len(set(names).intersection(Flow.__struct_fields__)) >= len(names)
+
+
+def _claims(asset: AssetConfig, message: Message) -> bool:
+    head = message.payload[:_SNIFFED_BYTES]
+    if message.retained or len(message.payload) > MAX_PAYLOAD_BYTES:
+        return False  # the general decoder refuses it, and says why
+    is_tabbed = head.count(b"\t") >= _FEWEST_TABS and not head.lstrip().startswith((b"{", b"["))
+    return bool(asset.follow) or is_tabbed or is_flow_log(head)
 
 
 class FlowDecoder:
@@ -122,3 +140,6 @@ class FlowDecoder:
             if cell not in zeek.UNSET or name in self._carried.values()
         }
         return [msgspec.convert(named, self._conn, strict=False)]
+
+
+FORMAT = Format(Records, lambda _asset, _names: FlowDecoder(), _claims, reads_flows)

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from wheeltap_edge.formats import limits
-from wheeltap_edge.formats.decoder import Decoded, Message
+from wheeltap_edge.formats.decoder import Decoded, Format, Message
 from wheeltap_edge.formats.dialects import dialects_for, matches
 from wheeltap_edge.formats.documents import as_text, parse_json
 from wheeltap_edge.formats.limits import UnreadableError
@@ -212,3 +212,6 @@ class SignalDecoder:
         for older in values[first - 1 :: -1]:
             np.copyto(values[first], older, where=np.isnan(values[first]))
         return Samples(both.names, samples.times, values[first:], samples.dated, held=True)
+
+
+FORMAT = Format(Samples, SignalDecoder)

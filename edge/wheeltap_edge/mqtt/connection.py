@@ -1,9 +1,6 @@
 """The agent's connection to its broker, driven from the agent's own loop."""
 
-import select
-import socket
 import time
-from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -12,7 +9,9 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from wheeltap_edge.backoff import Backoff
 from wheeltap_edge.formats.decoder import Message
+from wheeltap_edge.link import POLL_SECONDS, Link, Wait
 from wheeltap_edge.mqtt.broker import BrokerOptions, dial, no_answer, refusal
+from wheeltap_edge.mqtt.echo import Echo
 from wheeltap_edge.mqtt.subscriptions import Subscriptions
 from wheeltap_proto.errors import WheeltapError
 
@@ -31,7 +30,7 @@ class Arrival(Message, gc=False):
     is_repeat: bool = False
 
 
-class MqttConnection:
+class MqttConnection(Link):
     """Each connection has a client of its own, so nothing of a lost one is acknowledged later."""
 
     def __init__(
@@ -48,13 +47,16 @@ class MqttConnection:
         self._client: mqtt.Client | None = None
         self.failure: str | None = None
         self._now = 0
-        self._inbox: list[Arrival] = []
+        self.inbox: list[Arrival] = []  # what the last poll brought
+        self.unacknowledged: list[Arrival] = []
         self._inbox_bytes = 0
         self._delivered: list[int] = []
         self._refused: set[int] = set()
         self._refusal = "", 0.0  # the latest, and until when it is shown
         self._was_full = False
         self._unsent = 0
+        self._filters: set[str] = set()
+        self.echo = Echo()
         self.is_up = False
         self.connections = 0
 
@@ -62,55 +64,36 @@ class MqttConnection:
     def problems(self) -> list[str]:
         why, shown_until = self._refusal
         refused = [why] if time.monotonic() < shown_until else []
-        return [self.failure] if self.failure else self._subscriptions.problems + refused
+        own = [self.failure] if self.failure else self._subscriptions.problems + refused
+        return own + self.echo.problems(time.monotonic())
 
     @property
-    def has_more(self) -> bool:
-        """Whether input is waiting that the socket might not show, as TLS reads ahead."""
-        pending = getattr(self._client and self._client.socket(), "pending", None)
-        return self._was_full or bool(pending and pending())
+    def wait(self) -> Wait:
+        if not (socket := self._client and self._client.socket()):
+            return Wait(POLL_SECONDS) if self._dialling else Wait()
+        # TLS reads ahead, so input may be waiting that the socket does not show.
+        if self._was_full or getattr(socket, "pending", int)():
+            return Wait(0)
+        return Wait(readers=[socket], writers=[socket] * self._has_unsent)
 
     @property
     def _has_unsent(self) -> bool:
         return self._client is not None and self._client.want_write()
 
-    @property
-    def is_dialling(self) -> bool:
-        return self._dialling is not None
+    def subscribe_to(self, filters: set[str]) -> None:
+        self._filters = filters
+        self._subscriptions.change(filters, self.echo.topic, self._client if self.is_up else None)
 
-    def subscribe_to(self, filters: set[str], echo: str | None) -> None:
-        self._subscriptions.change(filters, echo, self._client if self.is_up else None)
+    def listen_for_echo(self, topic: str | None) -> None:
+        if topic != self.echo.topic:
+            self.echo = Echo(topic)
+            self.subscribe_to(self._filters)
 
-    def maintain(self) -> None:
-        """Keep the connection alive, or work towards a new one."""
-        if self._client:
-            self._client.loop_misc()
-        elif self._dialling is None and time.monotonic() >= self._next_dial:
-            will = (self._status_topic, "down")
-            self._dialling = self._dialler.submit(
-                dial, self._broker, session=self._session, will=will
-            )
-        elif self._dialling and self._dialling.done():
-            dialling, self._dialling = self._dialling, None
-            try:
-                self._adopt(dialling.result())
-            except WheeltapError as error:
-                self._lose(str(error))
-
-    def wait(self, seconds: float, wakeup: socket.socket | None) -> None:
-        """Return when there is input, when the wakeup rings, or after `seconds`."""
-        link: Any = self._client and self._client.socket()
-        readers = [each for each in (link, wakeup) if each]
-        writers = [link] if link and self._has_unsent else []
-        readable, writable, _ = select.select(readers, writers, [], seconds)
-        if wakeup and wakeup in readable:
-            wakeup.recv(4096)
-        if writable and self._client:
-            self._client.loop_write()
-
-    def read(self, now: int) -> list[Arrival]:
-        """The messages that have arrived, up to one batch."""
-        self._now, inbox, delivered = now, self._inbox, self._delivered
+    def poll(self, now: int) -> None:
+        """Fill the inbox anew, with up to one batch."""
+        self._maintain()
+        inbox, delivered = list[Arrival](), self._delivered
+        self._now, self.inbox, self._inbox_bytes = now, inbox, 0
         try:
             while (
                 self._client and len(inbox) < _BATCH_MESSAGES and self._inbox_bytes < _BATCH_BYTES
@@ -122,11 +105,10 @@ class MqttConnection:
         except Exception as error:  # paho raises many kinds of error on what is not MQTT
             self._lose(f"{self._broker} does not speak MQTT ({error!r}): check the URL")
         self._was_full = len(inbox) >= _BATCH_MESSAGES or self._inbox_bytes >= _BATCH_BYTES
-        self._inbox, self._inbox_bytes = [], 0
-        return inbox
+        self.unacknowledged = [message for message in inbox if message.qos]
 
-    def acknowledge(self, messages: Iterable[Arrival]) -> None:
-        for message in messages:
+    def acknowledge(self) -> None:
+        for message in self.unacknowledged:
             if self._client:
                 self._client.ack(message.id, message.qos)
 
@@ -156,6 +138,24 @@ class MqttConnection:
             self._client.on_disconnect = None
             self._client.disconnect()
 
+    def _maintain(self) -> None:
+        """Keep the connection alive, or work towards a new one."""
+        if client := self._client:
+            if client.want_write():
+                client.loop_write()
+            client.loop_misc()
+        elif self._dialling is None and time.monotonic() >= self._next_dial:
+            will = (self._status_topic, "down")
+            self._dialling = self._dialler.submit(
+                dial, self._broker, session=self._session, will=will
+            )
+        elif self._dialling and self._dialling.done():
+            dialling, self._dialling = self._dialling, None
+            try:
+                self._adopt(dialling.result())
+            except WheeltapError as error:
+                self._lose(str(error))
+
     def _adopt(self, client: mqtt.Client) -> None:
         client.on_connect = self._on_connect
         client.on_disconnect = self._on_disconnect
@@ -174,6 +174,7 @@ class MqttConnection:
             return
         self.is_up, self.failure = True, None
         self.connections += 1
+        self.echo = Echo(self.echo.topic)
         self._backoff.reset()
         self._delivered.clear()
         self._refused.clear()
@@ -203,7 +204,7 @@ class MqttConnection:
             topic = ""
         payload = bytes(message.payload)
         self._inbox_bytes += len(payload)
-        self._inbox.append(
+        self.inbox.append(
             Arrival(
                 topic, payload, self._now, message.retain, message.mid, message.qos, message.dup
             )

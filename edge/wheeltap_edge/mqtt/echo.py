@@ -1,6 +1,9 @@
 """Measuring how far behind the agent is, by how long its own messages take to come back."""
 
 from collections import deque
+from collections.abc import Sequence
+
+from wheeltap_edge.formats.decoder import Message
 
 _REMEMBERED = 1000
 _BEHIND_SECONDS = 5
@@ -11,7 +14,8 @@ _UNHEARD_SECONDS = 15
 class Echo:
     """A message of the agent's own queues at the broker with its input, and shares its fate."""
 
-    def __init__(self) -> None:
+    def __init__(self, topic: str | None = None) -> None:
+        self.topic = topic
         self._awaited: deque[tuple[bytes, float]] = deque(maxlen=_REMEMBERED)
         self._last_delay: float | None = None
         self._last_loss = -float("inf")
@@ -19,12 +23,12 @@ class Echo:
     def sent(self, payload: bytes, now: float) -> None:
         self._awaited.append((payload, now))
 
-    def heard(self, payload: bytes, now: float) -> None:
-        if all(payload != awaited for awaited, _ in self._awaited):
-            return
-        while (oldest := self._awaited.popleft())[0] != payload:
-            self._last_loss = now
-        self._last_delay = now - oldest[1]
+    def hear(self, topic: str, messages: Sequence[Message], now: float) -> None:
+        for message in messages if topic == self.topic else ():
+            if any(message.payload == awaited for awaited, _ in self._awaited):
+                while (oldest := self._awaited.popleft())[0] != message.payload:
+                    self._last_loss = now
+                self._last_delay = now - oldest[1]
 
     def lag(self, now: float) -> float:
         if self._last_delay is None:  # the broker may not let the agent read its own topics

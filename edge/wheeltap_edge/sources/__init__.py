@@ -1,1 +1,1 @@
-"""Where bytes come from: MQTT and followed log files."""
+"""Where messages come from."""

@@ -1,15 +1,14 @@
-"""Reports that wait for the broker or the server to take them."""
+"""Reports that wait for a sink to deliver them."""
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from wheeltap_edge.state.database import Database
 
-# Incidents for MQTT subscribers, the same for the server, and scores for MQTT subscribers.
-Queue = Literal["incidents", "server", "scores"]
+# Each sink has a queue of incidents. The server's is given up last, as it is the record.
+SCORES, SERVER = "scores", "server"
 
-_LEAST_PRECIOUS_FIRST: tuple[Queue, ...] = ("scores", "incidents", "server")
 _DROPPED_AT_ONCE = 500
 
 
@@ -22,29 +21,35 @@ class Queued(NamedTuple):
 class Outbox:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._maybe_waiting = set(_LEAST_PRECIOUS_FIRST)  # spares the agent's loop a query
+        self._drained: set[str] = set()  # spares the agent's loop a query
+        self.rewinds = 0
         self.dropped: Counter[str] = Counter()  # by asset
 
     def __len__(self) -> int:
         return int(self._database.read("SELECT count(*) FROM outbox")[0][0])
 
-    def put(self, lane: Queue, asset: str, payload: bytes) -> None:
-        row = (self._database.new_id(), lane, asset, payload)
-        self._database.write("INSERT INTO outbox VALUES (?, ?, ?, ?)", *row, sync=lane != "scores")
-        self._maybe_waiting.add(lane)
+    def put(self, queue: str, asset: str, payload: bytes) -> None:
+        row = (self._database.new_id(), queue, asset, payload)
+        self._database.write("INSERT INTO outbox VALUES (?, ?, ?, ?)", *row, sync=queue != SCORES)
+        self._drained.discard(queue)
 
-    def peek(self, lane: Queue, after: int, limit: int) -> list[Queued]:
-        """The oldest committed parcels with an id above `after`."""
-        if limit <= 0 or lane not in self._maybe_waiting:
+    def peek(self, queue: str, after: int, limit: int) -> list[Queued]:
+        """The oldest committed messages with an id above `after`."""
+        if limit <= 0 or queue in self._drained:
             return []
-        parcels = self._oldest(lane, after, limit)
-        if not parcels:
-            self._maybe_waiting.discard(lane)
-        return parcels
+        messages = self._oldest(queue, after, limit)
+        if not messages:
+            self._drained.add(queue)
+        return messages
+
+    def look_again(self) -> None:
+        """A sink will send again what was on its way."""
+        self._drained.clear()
 
     def rewind(self) -> None:
-        """Parcels that were on their way are to be sent again."""
-        self._maybe_waiting.update(_LEAST_PRECIOUS_FIRST)
+        """Messages older than those on their way have turned up."""
+        self.rewinds += 1
+        self.look_again()
 
     def remove(self, ids: Iterable[int]) -> None:
         for id_ in ids:
@@ -52,15 +57,16 @@ class Outbox:
 
     def drop_some(self) -> bool:
         """Make room at the cost of the oldest scores, and only then of incidents."""
-        for lane in _LEAST_PRECIOUS_FIRST:
-            if parcels := self._oldest(lane, 0, _DROPPED_AT_ONCE):
-                self.dropped.update(parcel.asset for parcel in parcels)
-                self.remove(parcel.id for parcel in parcels)
+        queues = [name for (name,) in self._database.read("SELECT DISTINCT lane FROM outbox")]
+        for queue in sorted(queues, key=lambda name: (name != SCORES, name == SERVER)):
+            if messages := self._oldest(queue, 0, _DROPPED_AT_ONCE):
+                self.dropped.update(message.asset for message in messages)
+                self.remove(message.id for message in messages)
                 return True
         return False
 
-    def _oldest(self, lane: Queue, after: int, limit: int) -> list[Queued]:
+    def _oldest(self, queue: str, after: int, limit: int) -> list[Queued]:
         query = (
             "SELECT id, asset, payload FROM outbox WHERE lane = ? AND id > ? ORDER BY id LIMIT ?"
         )
-        return [Queued(*row) for row in self._database.read(query, lane, after, limit)]
+        return [Queued(*row) for row in self._database.read(query, queue, after, limit)]

@@ -8,8 +8,7 @@ import polars as pl
 
 from wheeltap_edge.families.family import Schema
 from wheeltap_edge.families.registry import FAMILIES, schema_of
-from wheeltap_edge.formats.flows import is_flow_log
-from wheeltap_edge.formats.opening import reads_flows
+from wheeltap_edge.formats.flows import is_flow_log, reads_flows
 from wheeltap_edge.names import some_names
 from wheeltap_edge.readings import Readings, Records, Samples, Texts
 from wheeltap_proto.errors import WheeltapError

@@ -7,8 +7,9 @@ import pytest
 from tests.support.payloads import MILLIS, NOW, message
 from tests.support.signal_models import FLOW, NAMES, one_regime, pump, shifted, two_regimes
 from tests.support.traffic import unlabelled_model
-from wheeltap_edge.assets.pipeline import AssetPipeline
+from wheeltap_edge.assets.outputs import Outputs
 from wheeltap_edge.assets.registry import AssetRegistry
+from wheeltap_edge.sources.source import Batch
 from wheeltap_edge.state.folder import State
 from wheeltap_edge.uplink.client import ServerClient
 from wheeltap_proto.assets import AssetConfig, Assigned
@@ -25,11 +26,11 @@ class Gateway:
     def __init__(self, folder):
         self.state = State(folder, 1 << 30, NOW)
         self.reports = []
-        self._publisher = Mock(incident=self.reports.append, wants_all_scores=False)
+        self._outputs = Outputs([Mock(incident=self.reports.append)])
         self.restart()
 
     def restart(self):
-        self.assets = AssetRegistry(self.state.history, Topics("wheeltap"), self._new_watch)
+        self.assets = AssetRegistry(self.state, Topics("wheeltap"), self._outputs)
 
     def assigned(self, model=None, topic="plant/pump", name="pump"):
         if model:
@@ -42,15 +43,12 @@ class Gateway:
         self.state.database.commit()
 
     def take(self, *messages):
-        for watch in self.assets.route(messages[0].topic, NOW):
-            watch.take(messages, NOW, durably=True)
+        for name in self.assets.route(messages[0].topic, NOW):
+            self.assets.pipelines[name].take(Batch(name, messages, needs_acknowledging=True), NOW)
         self.state.database.commit()
 
     def describe(self):
-        return self.assets.describe("gateway", NOW, 0)
-
-    def _new_watch(self, assigned, now):
-        return AssetPipeline(assigned, self.state, self._publisher, None, now)
+        return self.assets.describe("gateway", NOW, ())
 
 
 @pytest.fixture
@@ -109,12 +107,12 @@ def test_an_incident_goes_on_through_a_kill_and_then_an_update(alarmed):
 
 
 def test_an_asset_that_was_added_again_unheard_starts_from_nothing(alarmed):
-    server = ServerClient(
-        "127.0.0.1:1", Mock(), alarmed.state
-    )  # never started, so it dials nothing
+    # It is never started, so it dials nothing.
+    context = Mock(state=alarmed.state, assets=alarmed.assets)
+    server = ServerClient(context, "127.0.0.1:1", Mock(), alarmed.assign)
     again = msgspec.json.encode([alarmed.assigned()])
     server._stream.events.append(ToAgent(assignment_json=again))
-    server.attend(alarmed.assets, alarmed.assign)
+    server.poll(NOW)
     assert (alarmed.describe()[0].model, alarmed.describe()[0].status) == (None, "waiting")
     assert alarmed.state.history.page("pump", 0, 2**62, 0)[0] == []
 
