@@ -131,7 +131,8 @@ def test_a_backup_under_load_restores_to_a_server_that_agents_rejoin(
         old.add_asset("pump", "gw")
         old.ask("model", "import", "pump", pump_model, "--wait")
         send(plant, with_faults(pump, faults=2))
-        before = eventually(lambda: stored(old))
+        eventually(lambda: len(stored(old)) == 2)
+        before = stored(old)
         backing_up = subprocess.Popen([*WHEELTAP, "backup", backup, "--data", old.data.root])
         while backing_up.poll() is None:
             assert_catches_a_fault(plant, pump)

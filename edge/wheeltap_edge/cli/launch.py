@@ -92,12 +92,12 @@ def run_for_server(
         identity = Identity(settings.folder, token)
         agent, context = _assemble(identity.name, state, settings, has_server=True)
         address = str(Address.parse(server, DEFAULT_PORT))
-        with closing(ServerClient(context, address, identity, agent.assign)) as client:
-            agent.add_sink(client)
-            if stored := state.models.stored_assignment():  # a lost file must not retire assets
-                agent.assign(stored)
-            client.start()
-            _run(agent, identity.name, monitor)
+        client = ServerClient(context, address, identity, agent.assign)
+        agent.add_sink(client)
+        if stored := state.models.stored_assignment():  # a lost file must not retire assets
+            agent.assign(stored)
+        client.start()
+        _run(agent, identity.name, monitor)
 
 
 def _assemble(

@@ -6,25 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from wheeltap_proto.migrations import Migration, migrate
+from wheeltap_edge.state.migrations import MIGRATIONS
+from wheeltap_proto.migrations import migrate
 
-_FORMAT_1 = """
-CREATE TABLE outbox (
-    id INTEGER PRIMARY KEY, lane TEXT NOT NULL, asset TEXT NOT NULL, payload BLOB NOT NULL
-);
-CREATE INDEX outbox_by_lane ON outbox (lane, id);
-CREATE TABLE checkpoints (
-    asset TEXT NOT NULL, part TEXT NOT NULL, content BLOB NOT NULL, PRIMARY KEY (asset, part)
-);
-CREATE TABLE journal (id INTEGER PRIMARY KEY, asset TEXT NOT NULL, readings BLOB NOT NULL);
-CREATE INDEX journal_by_asset ON journal (asset);
-CREATE TABLE history (
-    id INTEGER PRIMARY KEY, asset TEXT NOT NULL, first INTEGER NOT NULL, last INTEGER NOT NULL,
-    size INTEGER NOT NULL, readings BLOB NOT NULL
-);
-CREATE INDEX history_by_asset ON history (asset, id, first, last, size);
-"""
-_MIGRATIONS: tuple[Migration, ...] = (_FORMAT_1,)
 _MEMORY_LIMIT = 32 << 20
 # What is taken along when the disk fails. Older scores and history wait there for its return.
 _RESCUED = {
@@ -163,7 +147,7 @@ def _open(path: Path | str) -> sqlite3.Connection:
     try:
         # Exclusive locking needs no shared-memory file, so a full disk can still be read.
         connection.execute("PRAGMA locking_mode = EXCLUSIVE")
-        migrate(connection, _MIGRATIONS, path)
+        migrate(connection, MIGRATIONS, path)
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = NORMAL")
     except BaseException:

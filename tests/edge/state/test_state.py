@@ -92,7 +92,7 @@ def test_the_first_releases_state_goes_through_a_new_step_whole(tmp_path, monkey
     with closing(sqlite3.connect(tmp_path / "state.db")) as released:
         undelivered = released.execute("SELECT payload, 'new' FROM outbox").fetchall()
     step = "ALTER TABLE outbox ADD COLUMN added DEFAULT 'new'"
-    monkeypatch.setattr(database, "_MIGRATIONS", (*database._MIGRATIONS, step))
+    monkeypatch.setattr(database, "MIGRATIONS", (*database.MIGRATIONS, step))
     with closing(State(tmp_path, 1 << 20, now=0)) as state:
         assert state.database.read("SELECT payload, added FROM outbox") == undelivered != []
         assert not state.problems
