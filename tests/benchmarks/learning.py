@@ -3,7 +3,6 @@
 import argparse
 import time
 from pathlib import Path
-from unittest import mock
 
 import torch
 
@@ -14,7 +13,10 @@ from wheeltap_edge.families.registry import open_detector
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.fit import seeded
+from wheeltap_server.learn.progress import unreported
 from wheeltap_server.learn.signals import router
+from wheeltap_server.learn.signals.mixture import SignalMixture
 from wheeltap_server.learn.training import learn
 
 SKAB_RUNS = {
@@ -43,15 +45,15 @@ def updated(model, task, seed):
     return learn(model, [Dataset("more", task.history[0])], TrainOptions(seed=seed), force=True)
 
 
-def without_replay():
-    """The router is taught the newest regime's rows alone."""
-    lessons = router._lessons
-
-    def newest(experts):
-        values, wanted = lessons(experts)
-        return values[wanted == len(experts) - 1], wanted[wanted == len(experts) - 1]
-
-    return mock.patch.object(router, "_lessons", newest)
+def without_replay(model, seed):
+    """The same experts, with a router that is taught the newest one's rows alone."""
+    mixture = SignalMixture.of(model)
+    with seeded(seed):
+        mixture.router = router.SignalRouter(mixture.experts)
+        newest = router.replayed(mixture.experts[-1])
+        rows = [*[newest[:0]] * (len(mixture.experts) - 1), newest]
+        mixture.router.learn(rows, router.schedule_for(mixture.experts), unreported, "cpu")
+        return mixture.to_model()
 
 
 def result_of(model, tasks):
@@ -64,10 +66,9 @@ def compare(name, tasks, seeds):
         together = trained([task.history[0] for task in tasks], seed)
         model = trained(tasks[0].history, seed)
         for task in tasks[1:]:
-            before, model = model, updated(model, task, seed)
+            model = updated(model, task, seed)
             refused += bool(model.manifest.lineage[-1].verdict.objections)
-        with without_replay():  # each update makes its router anew, so only the last one counts
-            forgetful = updated(before, tasks[-1], seed)
+        forgetful = without_replay(model, seed)  # each update makes its router anew
         for found, each in zip(results.values(), (together, model, forgetful), strict=True):
             found.append(result_of(each, tasks))
     print(heading(name), *(row(*entry) for entry in results.items()), sep="\n")

@@ -8,9 +8,9 @@ import numpy as np
 
 from tests.benchmarks.papers import replay_data
 from tests.benchmarks.papers import replay_methods as methods
+from tests.benchmarks.papers.paper_vae import Replay
 from tests.benchmarks.papers.results import kept, parse_options, print_table, save_plot, spread
 from wheeltap_server.learn.fit import seeded
-from wheeltap_server.learn.replay import Replay
 
 SETS = {
     "kdd": ("KDD Cup 99", replay_data.kdd, methods.Plan(first_steps=3000, steps=150, batch=256)),

@@ -12,29 +12,30 @@ import torch
 from tests.benchmarks.signals import peers, sets
 from tests.benchmarks.signals.measuring import heading, pooled, row, trained, wheeltap
 from tests.support import plants
-from wheeltap_edge.families.signals import smoothing
-from wheeltap_edge.families.signals.spec import SignalSpec
+from wheeltap_edge.families.signals.spec import SignalDetection, SignalSpec
 from wheeltap_proto.times import DAY, SECOND
 from wheeltap_server.backtest import backtest
 from wheeltap_server.learn.dataset import Dataset
-from wheeltap_server.learn.signals import calibration, expert, levels, threshold, tolerances
-from wheeltap_server.learn.signals.panel import Panel
+from wheeltap_server.learn.signals import calibration, expert
+from wheeltap_server.learn.signals.config import SignalConfig
+from wheeltap_server.learn.signals.mixture import SignalMixture
+from wheeltap_server.learn.signals.training import SignalTrainer
 
+NEVER = 1e30
 ABLATIONS = {
-    "as shipped": (levels, "_WANDER", levels._WANDER),
-    "no VAE: linear relations": (
-        expert.Expert,
-        "rebuild",
-        lambda self, scaled, missing: 0 * scaled,
-    ),
-    "no averaging": (expert, "window_sums", lambda rows: [0 * rows[expert.LONG :]] * 2),
-    "no allowance for wander": (levels, "_WANDER", 0),
-    "no change view": (tolerances, "_TRUST_IN_CHANGE", 0),
-    "no support from other signals": (tolerances, "_SUPPORT", 0),
-    "no relief for calm signals": (calibration, "_HEADROOM", np.inf),
-    "no leaning on earlier rows": (smoothing, "_LEANING", 0),
-    "no daily cycle": (levels, "_FEWEST_DAYS", np.inf),
-    "no margin for short data": (threshold, "_EXTRAPOLATION", 0),
+    "as shipped": SignalTrainer(),
+    "no allowance for drift": SignalTrainer(SignalConfig(drift=0)),
+    "no change residual": SignalTrainer(SignalConfig(trust_in_change=0)),
+    "no support from other signals": SignalTrainer(SignalConfig(support=0)),
+    "no relief for calm signals": SignalTrainer(SignalConfig(headroom=NEVER)),
+    "no EWMA": SignalTrainer(detection=SignalDetection(ewma_share=0)),
+    "no daily cycle": SignalTrainer(SignalConfig(fewest_days=NEVER)),
+    "no margin for short data": SignalTrainer(SignalConfig(extrapolation=0)),
+}
+# These are parts of the method, which no config turns off.
+STAND_INS = {
+    "no VAE: linear relations": (expert.Expert, "rebuild", lambda self, scaled, _: 0 * scaled),
+    "no averaging": (expert, "window_sums", lambda rows, windows: [0 * rows[windows[-1] :]] * 2),
 }
 
 
@@ -55,15 +56,17 @@ def plain_elbo(history, seed):
     """The product's own VAE, scored row by row by its evidence lower bound."""
     model = trained([plants.samples(history)], seed)
 
-    def surprise(known, rows):
+    def nll(known, rows):
         scaled, missing = known.standardise(
             torch.tensor(rows - SignalSpec.of(model.manifest).origin).float()
         )
         posterior = known.vae.encode(torch.cat([scaled.clamp(known.low, known.high), missing], 1))
-        rebuilt = known.vae.decode(posterior.mean)
-        return known.vae.likelihood.surprise(rebuilt, scaled).sum(1) + posterior.divergence()
+        rebuilt = known.vae.decoder(posterior.mean)
+        return known.vae.likelihood.nll(rebuilt, scaled).sum(1) + posterior.divergence()
 
-    return lambda rows: np.min([surprise(each, rows) for each in Panel.of(model).experts], axis=0)
+    return lambda rows: np.min(
+        [nll(each, rows) for each in SignalMixture.of(model).experts], axis=0
+    )
 
 
 def training_each_vae_once():
@@ -75,6 +78,7 @@ def training_each_vae_once():
         known[key] = known.get(key) or fit_folds(blank, values, *rest)
         experts = copy.deepcopy(known[key])
         for each in experts:
+            each.config = blank.config
             each.cycle.copy_(blank.cycle)
         return experts
 
@@ -89,7 +93,9 @@ def ablate(every_set, options):
 
     print(f"\n| AP, caught, FAR | {' | '.join(every_set)} |\n{'|---' * (1 + len(every_set))}|")
     with training_each_vae_once():
-        for name, change in ABLATIONS.items():
+        for name, trainer in ABLATIONS.items():
+            show(name, partial(wheeltap, trainer=trainer))
+        for name, change in STAND_INS.items():
             with mock.patch.object(*change):
                 show(name, wheeltap)
         show("plain ELBO", partial(peers.outcomes, plain_elbo))

@@ -18,8 +18,8 @@ from wheeltap_server.backtest import backtest
 from wheeltap_server.figures import measure
 from wheeltap_server.learn.fit import seeded
 from wheeltap_server.learn.records.classifier import STAGE
+from wheeltap_server.learn.records.mixture import RecordMixture
 from wheeltap_server.learn.records.rows import encoded
-from wheeltap_server.learn.records.watcher import Watcher
 from wheeltap_server.learn.training import train
 
 OURS, STATED = "wheeltap", "VLSTM as stated"
@@ -44,7 +44,7 @@ def ours(training, test, seed, device):
     # LightGBM is timed here, so that both are timed in one run.
     trees = _lightgbm(training, test, seed)
     result, seconds = _timed(lambda: backtest(model, unseen))
-    classifier = Watcher.of(model).classifier
+    classifier = RecordMixture.of(model).classifier
     values = encoded([unseen], RecordSpec.of(model.manifest), "cpu")[:DRAWN_ROWS]
     return vars(result.figures) | {
         "speed": trees.pop("seconds") / seconds,
@@ -54,7 +54,7 @@ def ours(training, test, seed, device):
         | {"macro_f1": None},
         "losses": [advance.losses for advance in advances if advance.stage == STAGE],
         "pictures": _pictures(
-            classifier.vlstm, classifier.inputs(values), classifier.inputs.ranks(values)
+            classifier.vlstm, classifier.encoding(values), classifier.encoding.ranks(values)
         ),
     }
 

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from wheeltap_edge.families.graph_check import checked_outline
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.onnx import outline_pb2 as onnx
+
+Array = TypeVar("Array")  # a graph's outputs are tensors in training, and arrays in scoring
 
 _FLOAT = 1
 

@@ -4,9 +4,9 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import torch
+from msgspec import Struct
 from torch import Tensor, nn
 
 from wheeltap_server.learn.progress import Advance, Progress, unreported
@@ -15,14 +15,16 @@ from wheeltap_server.learn.step import AdamW, Loss, make_step
 _ROUNDS = 20  # how often the rate changes, progress is told and held-out rows are judged
 
 
-@dataclass(frozen=True)
-class Schedule:
+class Schedule(Struct, frozen=True):
     steps: int
     batch: int
     rate: float = 3e-3
     weight_decay: float = 0.0
-    anneal: bool = True
     patience: int = 6  # rounds without a better held-out loss before stopping
+
+    def rate_at(self, done: float) -> float:
+        """Cosine annealing, as `done` goes from 0 to 1."""
+        return self.rate * ((1 + math.cos(math.pi * done)) / 2)
 
 
 def default_device() -> torch.device:
@@ -66,9 +68,7 @@ def fit(
     step = make_step(loss, data, schedule.batch, optimiser)
     best_loss, best_round, best_state = math.inf, 0, None
     for round_ in range(_ROUNDS):
-        if schedule.anneal:
-            annealed = (1 + math.cos(math.pi * round_ / _ROUNDS)) / 2
-            optimiser.rate.fill_(schedule.rate * annealed)
+        optimiser.rate.fill_(schedule.rate_at(round_ / _ROUNDS))
         network.train()
         for _ in range(math.ceil(schedule.steps / _ROUNDS)):
             terms = step()

@@ -1,27 +1,42 @@
-"""Generative replay (Wiewel and Yang, 2019): a frozen decoder stands in for rows that are gone."""
+"""Generative replay (Wiewel and Yang, 2019): frozen decoders stand in for rows that are gone.
 
-import copy
+A router picks the one expert that scores a row, so scoring costs little more with many experts.
+It is all that they share, and each update trains it anew on rows that they generate.
+"""
+
+from collections.abc import Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 
-from wheeltap_server.learn.vae import Vae
+from wheeltap_server.learn.fit import Schedule, fit
+from wheeltap_server.learn.progress import Progress
 
 
-class Replay:
-    """Draws rows like those that a VAE knew when this was made, however it is trained later."""
+class Router(nn.Module):
+    """Maps rows to a logit for each choice."""
 
-    def __init__(self, vae: Vae, *, noise: bool = True) -> None:
-        """Without `noise` it gives the decoder's means, as in the paper.
+    def read(self, values: Tensor) -> tuple[Tensor, ...]:
+        """The part that has no weights, and so is done once before training."""
+        return (values,)
 
-        Means are tighter than real rows, so a model that learns from them raises false alarms.
-        """
-        self._vae = copy.deepcopy(vae).requires_grad_(False).eval()
-        self._noise = noise
+    def choose(self, *read: Tensor) -> Tensor:
+        raise NotImplementedError
 
-    def draw(self, count: int, condition: Tensor | None = None) -> Tensor:
-        """Works on the VAE's device and reads nothing back, so a loss may call it."""
-        device = next(self._vae.parameters()).device
-        decoded = self._vae.decode(torch.randn(count, self._vae.latent, device=device), condition)
-        likelihood = self._vae.likelihood
-        return likelihood.sample(decoded) if self._noise else likelihood.mean(decoded)
+    def forward(self, values: Tensor) -> Tensor:
+        return self.choose(*self.read(values))
+
+    def learn(
+        self, replayed: Sequence[Tensor], schedule: Schedule, progress: Progress, on: torch.device
+    ) -> None:
+        """`replayed` has rows of each choice. None is real, or that would give it away."""
+        values = torch.cat([*replayed])
+        choices = torch.cat([torch.full((len(rows),), n) for n, rows in enumerate(replayed)])
+        data = [part.to(on) for part in (choices, *self.to(values.device).read(values))]
+
+        def loss(wanted: Tensor, *read: Tensor) -> dict[str, Tensor]:
+            return {"routing": functional.cross_entropy(self.choose(*read), wanted)}
+
+        fit(self.to(on), loss, data, schedule, stage="replaying", progress=progress)
+        self.to(values.device).requires_grad_(False)

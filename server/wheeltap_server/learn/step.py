@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 
 # Takes one batch of each data tensor and returns named scalar terms, whose sum is minimised.
-# On a GPU it is recorded once and replayed, so it must keep its shapes fixed, make its tensors
+# On a GPU it is recorded as a CUDA graph, so it must keep its shapes fixed, make its tensors
 # on the device, and neither read a value back nor depend on Python state that changes.
 Loss = Callable[..., dict[str, Tensor]]
 Step = Callable[[], dict[str, Tensor]]
@@ -77,8 +77,8 @@ def _recorded(step: Step) -> Step:
         graph.capture_end()
     torch.cuda.current_stream().wait_stream(stream)
 
-    def replay() -> dict[str, Tensor]:
+    def launch() -> dict[str, Tensor]:
         graph.replay()
         return terms
 
-    return replay
+    return launch

@@ -20,7 +20,7 @@ from wheeltap_server.learn.progress import Progress, unreported
 
 
 class Trainer(Protocol):
-    """A module that makes models of one family. It runs seeded, and leaves the lineage alone."""
+    """Makes models of one family. It runs seeded, and leaves the lineage alone."""
 
     def train(
         self,
@@ -52,8 +52,8 @@ class Trainer(Protocol):
 TRAINERS = Registry[Trainer](
     "trainers",
     {
-        "signals": "wheeltap_server.learn.signals.training",
-        "records": "wheeltap_server.learn.records",
+        "signals": "wheeltap_server.learn.signals.training:TRAINER",
+        "records": "wheeltap_server.learn.records.training:TRAINER",
     },
 )
 
@@ -65,9 +65,11 @@ def train(
     device: torch.device | None = None,
     *,
     kind: str | None = None,
+    trainer: Trainer | None = None,
 ) -> Model:
-    """`kind` names the family, if not the usual one for such readings."""
-    trainer = TRAINERS[_checked_kind(datasets, kind)]
+    """`kind` names the family, if not the usual one. `trainer` may bring a config of its own."""
+    kind = _checked_kind(datasets, kind)
+    trainer = trainer or TRAINERS[kind]
     named: list[Dataset] = []
     for dataset in datasets:
         named.append(replace(dataset, name=_unused(dataset.name, {d.name for d in named})))

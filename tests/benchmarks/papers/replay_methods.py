@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import torch
 from sklearn.metrics import roc_auc_score
 
+from tests.benchmarks.papers.paper_vae import Bernoulli, PaperVae, Replay
 from wheeltap_server.learn.fit import Schedule, fit
-from wheeltap_server.learn.replay import Replay
-from wheeltap_server.learn.vae import Bernoulli, Vae
 
 HIDDEN, LATENT, RATE = (400, 300, 200, 100), 50, 1e-3
 _EWC_WEIGHT = 1.0  # the penalty is then the Laplace approximation, per row; the paper gives none
@@ -24,7 +23,7 @@ class Plan:
 
 def first_task(tasks, plan):
     rows = tasks.train[0]
-    vae = Vae(rows.shape[1], HIDDEN, LATENT, Bernoulli(rows.shape[1])).to(rows.device)
+    vae = PaperVae([rows.shape[1], *HIDDEN, LATENT], Bernoulli(rows.shape[1])).to(rows.device)
     _train(vae, rows, plan.first_steps, plan)
     return vae
 
@@ -55,7 +54,7 @@ def replay_only(vae, replay, plan, rows, real_share=0.0):
 
 
 class FrozenReplay:
-    """GR as wheeltap does it: each task is drawn, with noise, from a decoder of its real rows."""
+    """GR from frozen decoders: each task is drawn, with noise, from a decoder of its real rows."""
 
     def __init__(self):
         self._replays = []
@@ -91,8 +90,8 @@ class Ewc:
 @torch.no_grad()
 def auc(vae, tasks, task):
     normal = torch.cat(tasks.test[: task + 1])
-    surprise = vae.eval()(torch.cat([normal, tasks.anomalies])).surprise()
-    return roc_auc_score(torch.arange(len(surprise)) >= len(normal), surprise.cpu())
+    scores = vae.eval()(torch.cat([normal, tasks.anomalies])).total()
+    return roc_auc_score(torch.arange(len(scores)) >= len(normal), scores.cpu())
 
 
 def _train(vae, rows, steps, plan):
@@ -107,7 +106,7 @@ def _fisher(vae, rows):
     chosen = rows[torch.randperm(len(rows))[:_FISHER_ROWS]]
     total = 0
     for row in chosen:
-        gradients = torch.autograd.grad(vae(row[None]).surprise(), list(vae.parameters()))
+        gradients = torch.autograd.grad(vae(row[None]).total(), list(vae.parameters()))
         total = total + _flat(gradients).square()
     return total / len(chosen)
 

@@ -13,11 +13,17 @@ from torch import nn
 from torch.nn import functional
 
 from wheeltap_server.learn.fit import Schedule, fit
-from wheeltap_server.learn.vae import perceptron
-from wheeltap_server.learn.vlstm import Shape, Vlstm
+from wheeltap_server.learn.networks.vae import perceptron
+from wheeltap_server.learn.networks.vlstm import Shape, Vlstm
+
+
+class ConstantRate(Schedule, frozen=True):
+    def rate_at(self, done):
+        return self.rate
+
 
 STEPS, HIDDEN = 4, 64
-_SCHEDULE = Schedule(steps=2000, batch=256, rate=0.005, anneal=False)
+_SCHEDULE = ConstantRate(steps=2000, batch=256, rate=0.005)
 _ACTIVE_SHARE, _SPARSITY_WEIGHT = 0.1, 0.1
 
 
@@ -69,8 +75,9 @@ def stacked_sparse_autoencoder(rows, labels):
 
 def stated_vlstm(rows, labels, progress):
     """The product's network with no embedding, and the three losses weighted equally."""
-    shape = Shape(STEPS, embedding=None, hidden=HIDDEN, latent=32)
+    shape = Shape(STEPS, embedding=rows.shape[1] // STEPS, hidden=HIDDEN, latent=32)
     network = Vlstm(rows.shape[1], rows.shape[1], _count(labels), shape)
+    network.embedding = nn.Identity()  # each step reads its own part of the features
 
     def loss(batch, wanted):
         done = network.run(batch, batch)

@@ -32,9 +32,9 @@ class Result(NamedTuple):
     named: float
 
 
-def trained(histories, seed):
+def trained(histories, seed, trainer=None):
     datasets = [Dataset(f"history-{number}", samples) for number, samples in enumerate(histories)]
-    return train(datasets, TrainOptions(seed=seed))
+    return train(datasets, TrainOptions(seed=seed), trainer=trainer)
 
 
 def outcome_of(model, run):
@@ -48,8 +48,8 @@ def outcome_of(model, run):
     return Outcome(result.scores.score, result.scores.anomaly, run.faulty, tuple(named))
 
 
-def wheeltap(task, seed):
-    model = trained(task.history, seed)
+def wheeltap(task, seed, trainer=None):
+    model = trained(task.history, seed, trainer)
     return [outcome_of(model, run) for run in task.runs]
 
 

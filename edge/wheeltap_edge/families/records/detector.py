@@ -12,17 +12,17 @@ from wheeltap_edge.families.family import Family
 from wheeltap_edge.families.records.allow_list import AllowList
 from wheeltap_edge.families.records.connections import Connection, EventClock, RecentConnections
 from wheeltap_edge.families.records.encoding import Encoder, texts_of
-from wheeltap_edge.families.records.grouping import QUIET, Grouping
+from wheeltap_edge.families.records.grouping import Grouping
 from wheeltap_edge.families.records.health import RecordHealth
 from wheeltap_edge.families.records.reports import TrafficReports
 from wheeltap_edge.families.records.scorer import Judged, RecordScorer
 from wheeltap_edge.families.records.spec import RecordSpec
-from wheeltap_edge.incidents.reports import Reporter, closed
+from wheeltap_edge.incidents.reports import Reporter
+from wheeltap_edge.incidents.silence import Silence
 from wheeltap_edge.readings import Readings, Records
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.model import Model
-from wheeltap_proto.times import format_duration
 
 
 class _Snapshot(msgspec.Struct, tag="records"):
@@ -35,17 +35,17 @@ class _Snapshot(msgspec.Struct, tag="records"):
 class RecordDetector:
     def __init__(self, model: Model, asset: AssetConfig, *, explain: bool = False) -> None:
         self._spec = spec = RecordSpec.of(model.manifest)
-        self._reporter = Reporter(asset.name, model.version)
+        reporter = Reporter(asset.name, model.version)
         self._counts_connections = any(field.counted for field in spec.fields)
         self._encoder = Encoder(spec.fields)
         self._scorer = RecordScorer(model, spec)
-        self._reports = TrafficReports(self._reporter, spec, self._scorer)
+        self._reports = TrafficReports(reporter, spec, self._scorer)
         self._allowed = AllowList(asset.allow)
         self._health = RecordHealth(spec)
         self._clock = EventClock()
         self._connections = RecentConnections(spec.endpoints)
-        self._grouping = Grouping()
-        self._silence: Incident | None = None
+        self._grouping = Grouping(spec.detection)
+        self._silence = Silence(reporter, "record", spec.silence)
 
     def feed(self, readings: Readings) -> Detection:
         if not isinstance(readings, Records):
@@ -59,12 +59,12 @@ class RecordDetector:
         values = self._encoder.encode(records)
         judged = self._scorer.judge(values)
         sources = texts_of(records, self._spec.endpoints.source)
-        anomaly = judged.score >= 1
+        anomaly = judged.score > 1
         if self._allowed and anomaly.any():
             anomaly[anomaly] = self._not_allowed(records, judged, np.flatnonzero(anomaly))
         self._health.watch(values, anomaly)
 
-        incidents = self._end_silence(clock[0])
+        incidents = self._silence.end(clock[0])
         flagged = np.where(anomaly, judged.score, 0).tolist()
         for group, row in self._grouping.feed(clock, sources, judged.classes.tolist(), flagged):
             if row is None:
@@ -88,21 +88,16 @@ class RecordDetector:
 
     def idle(self, quiet_for: int) -> Detection:
         incidents = []
-        if quiet_for >= QUIET:
+        if quiet_for >= self._spec.detection.quiet:
             ended = self._grouping.expire(self._clock.now + quiet_for)
             incidents = [self._reports.report(group, "closed") for group in ended]
-        limit = self._spec.silence
-        if limit is not None and quiet_for >= limit and self._clock.now and not self._silence:
-            summary = f"no record has come for over {format_duration(limit)}"
-            self._silence = self._reporter.opened(
-                "data", self._clock.now, "silence", summary=summary
-            )
-            incidents.append(self._silence)
+        if self._clock.now:
+            incidents += self._silence.idle(quiet_for, self._clock.now)
         return Detection(incidents=incidents)
 
     @property
     def status(self) -> str:
-        if self._silence:
+        if self._silence.incident:
             return "silent"
         if self._grouping.open_groups():
             return "anomaly"
@@ -112,18 +107,19 @@ class RecordDetector:
 
     @property
     def problems(self) -> Sequence[str]:
-        return ([self._silence.summary] if self._silence else []) + self._health.problems
+        return self._silence.problems + self._health.problems
 
     def snapshot(self) -> bytes:
-        window = list(self._connections.window)
-        return msgspec.msgpack.encode(_Snapshot(self._clock, window, self._grouping, self._silence))
+        window, silence = list(self._connections.window), self._silence.incident
+        return msgspec.msgpack.encode(_Snapshot(self._clock, window, self._grouping, silence))
 
     def restore(self, snapshot: bytes) -> None:
         try:
             saved = msgspec.msgpack.decode(snapshot, type=_Snapshot)
         except msgspec.DecodeError:
             return  # a detector of signals took it, so nothing in it applies
-        self._clock, self._grouping, self._silence = saved.clock, saved.grouping, saved.silence
+        self._clock, self._silence.incident = saved.clock, saved.silence
+        self._grouping = msgspec.structs.replace(saved.grouping, config=self._spec.detection)
         self._connections = RecentConnections(self._spec.endpoints, saved.window)
 
     def _not_allowed(self, records: Records, judged: Judged, rows: NDArray[np.intp]) -> list[bool]:
@@ -133,12 +129,6 @@ class RecordDetector:
             not self._allowed.allows(*flow)
             for flow in zip(*columns, judged.classes[rows], strict=True)
         ]
-
-    def _end_silence(self, now: int) -> list[Incident]:
-        if self._silence is None:
-            return []
-        silence, self._silence = self._silence, None
-        return [closed(silence, now)]
 
 
 FAMILY = Family(Records, RecordSpec, RecordDetector)

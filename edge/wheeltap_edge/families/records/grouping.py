@@ -9,24 +9,16 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct, field
 
+from wheeltap_edge.families.records.spec import RecordDetection
 from wheeltap_proto.incident import Evidence
-from wheeltap_proto.times import MINUTE, SECOND
+from wheeltap_proto.times import SECOND
 from wheeltap_proto.traffic import UNKNOWN, Sample
 
-OPENING_LEVEL = 20.0
-QUIET = 5 * MINUTE  # a group ends once its evidence has been low for this long
 MAX_SUSPECTS = 2000  # sources with a group; the longest known make room
 MAX_OPEN = 100  # incidents of single sources; further ones are grouped as from many sources
 MANY = ""  # stands for the source where there are many, or the records name none
 
-_HALF_LIFE = 5 * MINUTE
-_DRAIN = 0.2  # for each other record; with 2% flagged, that is ten times the false evidence
-_MOST_FOR_UNKNOWN = 4.0  # of one record: every network has its harmless one-offs
-_STILL_HIGH = 0.75  # of the opening level
-_AMID = 100  # odd records next to a named attack's are part of it; more are one of their own
 _SWEEP = 10 * SECOND
-_CROWD = 3  # with this many incidents open, one record alone opens no other: it may be spoofed
-_SCATTERED_SHARE = 0.2  # of a record's evidence counts against MANY, so its source opens first
 
 
 class Group(Struct):
@@ -56,9 +48,9 @@ class Suspect(Struct):
     named: str = ""  # the class of its last record that had one
     named_at: int = 0
 
-    def attack_under_way(self) -> str | None:
+    def attack_under_way(self, amid: int) -> str | None:
         """The open incident that an odd record is part of, as it lies amid that one's records."""
-        if self.is_open(UNKNOWN) or self.records - self.named_at > _AMID:
+        if self.is_open(UNKNOWN) or self.records - self.named_at > amid:
             return None
         return self.named if self.is_open(self.named) else None
 
@@ -67,7 +59,7 @@ class Suspect(Struct):
 
 
 class Grouping(Struct):
-    opening_level: float = OPENING_LEVEL
+    config: RecordDetection = field(default_factory=RecordDetection)
     suspects: dict[str, Suspect] = field(default_factory=dict)
     everyone: Suspect = field(default_factory=Suspect)
     open_sources: int = 0
@@ -88,7 +80,7 @@ class Grouping(Struct):
             self.everyone.records += 1
             if suspect := self.suspects.get(source):
                 suspect.records += 1
-            if score >= 1 and (group := self._add(now, source, classes[row], score - 1)).open:
+            if score > 1 and (group := self._add(now, source, classes[row], score - 1)).open:
                 yield group, row
 
     def open_groups(self) -> list[Group]:
@@ -101,7 +93,7 @@ class Grouping(Struct):
             suspect.groups.pop(class_)
             for suspect in (*self.suspects.values(), self.everyone)
             for class_, group in list(suspect.groups.items())
-            if abs(now - group.last) >= QUIET
+            if abs(now - group.last) >= self.config.quiet
         ]
         self.suspects = {source: kept for source, kept in self.suspects.items() if kept.groups}
         closed = [group for group in ended if group.open]
@@ -111,28 +103,28 @@ class Grouping(Struct):
     def _add(self, now: int, source: str, class_: str, weight: float) -> Group:
         """Count a flagged record against its source or, until that has an incident, everyone."""
         if class_ == UNKNOWN:
-            weight = min(weight, _MOST_FOR_UNKNOWN)
+            weight = min(weight, self.config.most_for_unknown)
         if source != MANY:
             group = self._add_to_source(now, source, class_, weight)
             if group.open:
                 return group
-            weight = _SCATTERED_SHARE * min(weight, _MOST_FOR_UNKNOWN)
+            weight = self.config.scattered_share * min(weight, self.config.most_for_unknown)
         group = self._weigh(self.everyone, MANY, class_, now, weight)
-        group.open |= group.level >= self.opening_level
+        group.open |= group.level >= self.config.opening_level
         return group
 
     def _add_to_source(self, now: int, source: str, class_: str, weight: float) -> Group:
         suspect = self._suspect(source)
         if class_ == UNKNOWN:
-            class_ = suspect.attack_under_way() or UNKNOWN
+            class_ = suspect.attack_under_way(self.config.amid) or UNKNOWN
         else:
             suspect.named, suspect.named_at = class_, suspect.records
-        if self.open_sources >= _CROWD:
-            weight = min(weight, self.opening_level / _CROWD)
+        if self.open_sources >= self.config.crowd:
+            weight = min(weight, self.config.opening_level / self.config.crowd)
         group = self._weigh(suspect, source, class_, now, weight)
-        if group.open or group.level < self.opening_level or self.open_sources >= MAX_OPEN:
+        if group.open or group.level < self.config.opening_level or self.open_sources >= MAX_OPEN:
             return group
-        if suspect.is_open(UNKNOWN) and suspect.groups[UNKNOWN].count <= _AMID:
+        if suspect.is_open(UNKNOWN) and suspect.groups[UNKNOWN].count <= self.config.amid:
             # An attack's first flows are often merely odd. Its incident now gets its name.
             unnamed = suspect.groups[class_] = suspect.groups.pop(UNKNOWN)
             unnamed.class_, unnamed.reported_count = class_, 0
@@ -157,13 +149,14 @@ class Grouping(Struct):
         left = 0.0
         if group is not None:
             others = max(suspect.records - group.position - 1, 0)
-            left = group.level * 0.5 ** (abs(now - group.updated) / _HALF_LIFE) - _DRAIN * others
+            fading = 0.5 ** (abs(now - group.updated) / self.config.half_life)
+            left = group.level * fading - self.config.drain * others
         if group is None or (left <= 0 and not group.open):
             group = suspect.groups[class_] = Group(source, class_, now, now, now, 0)
         # The ceiling lets an incident end as soon after a long attack as after a short one.
-        group.level = min(max(left, 0.0) + weight, 2 * self.opening_level)
+        group.level = min(max(left, 0.0) + weight, 2 * self.config.opening_level)
         group.count += 1
         group.updated, group.position = now, suspect.records
-        if not group.open or group.level >= self.opening_level * _STILL_HIGH:
+        if not group.open or group.level >= self.config.opening_level * self.config.still_high:
             group.last = now
         return group

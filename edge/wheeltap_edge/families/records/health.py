@@ -7,14 +7,10 @@ from wheeltap_edge.families.records.encoding import MISSING, Values
 from wheeltap_edge.families.records.spec import RecordSpec
 from wheeltap_edge.names import some_names
 
-_ROWS_TO_MISS = 20  # in a row, before a field counts as gone
-_ROWS_TO_FIT = 200
-_MISFIT_SHARE = 0.25  # flagged; far above any false-alarm budget
-
 
 class RecordHealth:
     def __init__(self, spec: RecordSpec) -> None:
-        self._fields = spec.fields
+        self._fields, self._config = spec.fields, spec.detection
         self._missed = np.zeros(len(spec.fields), np.int64)  # the latest rows, for each field
         self._rows = 0
         self._block_rows = self._block_flagged = 0
@@ -28,13 +24,13 @@ class RecordHealth:
         # An attack flags most traffic too. A misfit is a model that has never seen it quiet.
         at = 0
         while not self._fits and at < len(flagged):
-            block = flagged[at : at + _ROWS_TO_FIT - self._block_rows]
+            block = flagged[at : at + self._config.rows_to_fit - self._block_rows]
             at += len(block)
             self._block_rows += len(block)
             self._block_flagged += int(block.sum())
-            if self._block_rows == _ROWS_TO_FIT:
-                self._flagged_share = self._block_flagged / _ROWS_TO_FIT
-                self._fits = self._flagged_share <= _MISFIT_SHARE
+            if self._block_rows == self._config.rows_to_fit:
+                self._flagged_share = self._block_flagged / self._config.rows_to_fit
+                self._fits = self._flagged_share <= self._config.misfit_share
                 self._block_rows = self._block_flagged = 0
 
     @property
@@ -43,14 +39,14 @@ class RecordHealth:
         gone = [
             field.name
             for field, missed in zip(self._fields, self._missed.tolist(), strict=True)
-            if missed >= min(_ROWS_TO_MISS, self._rows or 1) and not field.optional
+            if missed >= min(self._config.rows_to_miss, self._rows or 1) and not field.optional
         ]
         if gone:
             problems.append(
                 f"the records lack {some_names(gone)}, which the model was trained on: "
                 "send these fields, or train a model on records like these"
             )
-        if self._flagged_share > _MISFIT_SHARE:
+        if self._flagged_share > self._config.misfit_share:
             problems.append(
                 f"{self._flagged_share:.0%} of the records are flagged, and many have been from "
                 "the first: unless this is an attack, the model does not fit this site; teach it "

@@ -1,33 +1,30 @@
 """Runs a record model's graph, and says what its outputs mean."""
 
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wheeltap_edge.families.graph import Graph
+from wheeltap_edge.families.graph import Array, Graph
 from wheeltap_edge.families.records.encoding import MISSING, Values
-from wheeltap_edge.families.records.spec import RecordSpec
+from wheeltap_edge.families.records.spec import RecordDetection, RecordSpec
 from wheeltap_edge.readings import Floats, Texts
 from wheeltap_proto.model import Model
 from wheeltap_proto.traffic import NORMAL, UNKNOWN
 
 _UNKNOWN, _UNSCORED = -2, -1  # places in the list of classes
-# A flagged row is named if the known attacks together have these odds, against normal and against
-# none of them. The latter is low, because what sets a rare class apart may be one field alone.
-_OVER_NORMAL, _OVER_NONE = 0.5, 0.2
 _LEAST_LOGIT = -100.0
 _CHUNK = 128  # rows a run, so that the graph's tensors stay in the processor's cache
 
 
-class Outputs(NamedTuple):
-    """The graph's outputs, in order. Both scores alarm at 1."""
+class Outputs(NamedTuple, Generic[Array]):
+    """What the trainer exports and the scorer reads, by position. Both scores alarm over 1."""
 
-    named: NDArray[np.float32]  # the classifier's score
-    novel: NDArray[np.float32]  # the profile's score
-    logits: NDArray[np.float32]  # (rows, classes): normal, the attacks, and none of them
-    regime: NDArray[np.int64]
-    surprise: NDArray[np.float32]  # (rows, fields): how odd the profile finds each
+    named: Array  # the classifier's score
+    novel: Array  # the expert's score
+    logits: Array  # (rows, classes): normal, the attacks, and none of them
+    regime: Array  # its place among the manifest's regimes
+    by_field: Array  # (rows, fields): how odd the expert finds each
 
 
 class Judged(NamedTuple):
@@ -40,7 +37,7 @@ class Judged(NamedTuple):
 
 class RecordScorer:
     def __init__(self, model: Model, spec: RecordSpec) -> None:
-        self._graph = Graph(model.graph)
+        self._graph, self._config = Graph(model.graph), spec.detection
         self._classes = np.array([NORMAL, *spec.classes, UNKNOWN, ""], object)
         self._fields = np.array([field.name for field in spec.fields], object)
         self._regimes = np.array([regime.name for regime in model.manifest.regimes], object)
@@ -49,15 +46,15 @@ class RecordScorer:
     def judge(self, values: Values) -> Judged:
         """A row that lacks most of the fields that the model needs gets no score or class."""
         outputs = self._run(values)
-        choice, probability = _name(outputs)
-        top_field, regime = self._fields[outputs.surprise.argmax(1)], self._regimes[outputs.regime]
+        choice, probability = _name(outputs, self._config)
+        top_field, regime = self._fields[outputs.by_field.argmax(1)], self._regimes[outputs.regime]
         score = np.maximum(outputs.named, outputs.novel).astype(float)
         if (missing := values == MISSING).any():
             lacks = (missing & self._required).sum(1)
             # To the classifier, a record with a field gone is neither normal nor a known attack.
             doubted = (lacks > 0) & (choice == _UNKNOWN)
             score[doubted] = outputs.novel[doubted]
-            choice[doubted & (score < 1)] = 0
+            choice[doubted & (score <= 1)] = 0
             blind = (2 * lacks > self._required.sum()) | missing.all(1)
             score[blind] = probability[blind] = np.nan
             choice[blind], top_field[blind], regime[blind] = _UNSCORED, "", ""
@@ -67,29 +64,31 @@ class RecordScorer:
         """Each field's share in one flagged row's score."""
         hidden = np.where(np.eye(len(row), dtype=bool), np.float32(MISSING), row)
         outputs = self._run(np.vstack([row, hidden]))
-        # The profile scores field by field. The classifier is asked again with each field hidden.
+        # The expert scores field by field. The classifier is asked again with each field hidden.
         drops = outputs.named[0] - outputs.named[1:]
-        weights = drops if outputs.named[0] >= 1 and drops.max() > 0 else outputs.surprise[0]
+        weights = drops if outputs.named[0] > 1 and drops.max() > 0 else outputs.by_field[0]
         positive: Floats = weights.clip(0).astype(float)
         return positive / (positive.sum() or 1.0)
 
-    def _run(self, values: Values) -> Outputs:
+    def _run(self, values: Values) -> Outputs[NDArray[Any]]:
         if len(values) <= _CHUNK:
             return Outputs(*self._graph.run(values))
         parts = [self._graph.run(values[at : at + _CHUNK]) for at in range(0, len(values), _CHUNK)]
         return Outputs(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _name(outputs: Outputs) -> tuple[NDArray[np.intp], Floats]:
+def _name(
+    outputs: Outputs[NDArray[Any]], config: RecordDetection
+) -> tuple[NDArray[np.intp], Floats]:
     """Each row's place in the list of classes, and the classifier's probability of that class."""
-    rows, named = len(outputs.named), outputs.named >= 1
-    choice = np.where(named | (outputs.novel >= 1), _UNKNOWN, 0)
+    rows, named = len(outputs.named), outputs.named > 1
+    choice = np.where(named | (outputs.novel > 1), _UNKNOWN, 0)
     if outputs.logits.shape[1] == 1:
         return choice, np.full(rows, np.nan)
     logits = outputs.logits.astype(float)
     odds = np.exp((logits - logits.max(1, keepdims=True)).clip(_LEAST_LOGIT))
     attacks = odds[:, 1:-1]
-    named &= attacks.sum(1) >= _OVER_NORMAL * odds[:, 0] + _OVER_NONE * odds[:, -1]
+    named &= attacks.sum(1) >= config.over_normal * odds[:, 0] + config.over_none * odds[:, -1]
     choice[named] = attacks[named].argmax(1) + 1
     probability = odds[np.arange(rows), choice] / odds[:, :-1].sum(1)
     # A named score of 0 means that the classifier was overruled.

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from wheeltap_edge.families.signals.explanation import blame, is_changeover
 from wheeltap_edge.families.signals.features import Inputs, Mask
@@ -12,16 +12,7 @@ from wheeltap_edge.incidents.latch import Latch
 from wheeltap_edge.incidents.reports import Reporter, closed, revised
 from wheeltap_edge.readings import Floats, Times
 from wheeltap_proto.incident import Evidence, Incident
-from wheeltap_proto.times import MINUTE, format_duration
-
-DELAY = 2  # rows over the threshold, so that a lone spike opens nothing
-_HOLD = 4  # rows under the release close an incident
-_SLOW_PERIOD, _SLOW_HOLD = 30 * MINUTE, 2  # where four rows would be hours
-RELEASE = 0.7  # of a row's own strength, which falls sooner than its score
-_UNEASY = 0.2  # what a row between the release and the threshold counts for
-
-_FIRST_REVIEW = 12  # rows after opening; each later review waits this many times as long
-_SEVERE = 0.7  # of the peak; a row that is milder may only be the fault's fading trace
+from wheeltap_proto.times import format_duration
 
 
 class Changeover(Struct):
@@ -36,9 +27,9 @@ class AlarmState(Struct):
     latch: Latch
     incident: Incident | None = None  # as last reported
     peak: float = 0.0
-    strength: float = 0.0  # the most that was known when it was last reported
+    reported: float = field(default=0.0, name="strength")  # the highest score at the last report
     age: int = 0
-    review_at: int = _FIRST_REVIEW
+    review_at: int = 0
     changeover: Changeover | None = None
 
 
@@ -46,8 +37,9 @@ class ProcessAlarm:
     def __init__(self, scorer: Scorer, reporter: Reporter) -> None:
         self._scorer = scorer
         self._reporter = reporter
-        hold = _SLOW_HOLD if scorer.spec.grid.period >= _SLOW_PERIOD else _HOLD
-        self.state = AlarmState(Latch(DELAY, hold))
+        self._config = config = scorer.spec.detection
+        hold = config.slow_hold if scorer.spec.grid.period >= config.slow_period else config.hold
+        self.state = AlarmState(Latch(config.delay, hold))
 
     def watch(
         self, stretch: Stretch, times: Times, score: Floats, off: Mask | None, out: list[Incident]
@@ -76,17 +68,19 @@ class ProcessAlarm:
     def _step(
         self, stretch: Stretch, row: int, time: int, score: float, out: list[Incident]
     ) -> None:
-        state, strength = self.state, stretch.strength.item(row)
+        state, raw_score = self.state, stretch.raw_score.item(row)
         if score > 1:
             state.peak = max(0 if state.latch.is_at_rest else state.peak, round(score, 3))
-        if not state.latch.flips(troubled=score > 1, calm=1 if strength < RELEASE else _UNEASY):
+        calm = 1 if raw_score < self._config.release else self._config.uneasy
+        if not state.latch.flips(troubled=score > 1, calm=calm):
             state.age += 1
-            if state.incident and state.age >= state.review_at and score > _SEVERE * state.peak:
+            is_due = state.age >= state.review_at and score > self._config.severe * state.peak
+            if state.incident and is_due:
                 self._review(state.incident, self._window(stretch, row), stretch.expert, out)
         elif state.incident:
             self._close(time, out)
         else:
-            state.strength = strength
+            state.reported = raw_score
             self._open(self._window(stretch, row), stretch.expert, time, out)
 
     def _open(self, window: Inputs, expert: int, time: int, out: list[Incident]) -> None:
@@ -95,16 +89,16 @@ class ProcessAlarm:
             state.changeover, state.latch.on = Changeover(time, expert), False
             return
         state.incident = self._reporter.opened("process", time, **self._details(window, expert))
-        state.age, state.review_at = 0, _FIRST_REVIEW
+        state.age, state.review_at = 0, self._config.first_review
         out.append(state.incident)
 
     def _review(self, was: Incident, window: Inputs, expert: int, out: list[Incident]) -> None:
         """Report again only if the fault has grown much, or other signals are to blame."""
         state, now = self.state, revised(was, **self._details(window, expert))
-        state.review_at = state.age * _FIRST_REVIEW
+        state.review_at = state.age * self._config.first_review
         blamed_before, blamed_now = ({e.name for e in report.signals} for report in (was, now))
-        if blamed_now != blamed_before or state.peak > 2 * state.strength:
-            state.incident, state.strength = now, max(state.strength, state.peak)
+        if blamed_now != blamed_before or state.peak > 2 * state.reported:
+            state.incident, state.reported = now, max(state.reported, state.peak)
             out.append(now)
 
     def _close(self, time: int, out: list[Incident]) -> None:
@@ -118,7 +112,7 @@ class ProcessAlarm:
         changeover.calm_rows = changeover.calm_rows + 1 if score <= 1 else 0
         in_grace = 0 <= time - changeover.start <= self._scorer.spec.grace
         has_arrived = expert != changeover.expert
-        if changeover.calm_rows >= _FIRST_REVIEW and (has_arrived or not in_grace):
+        if changeover.calm_rows >= self._config.first_review and (has_arrived or not in_grace):
             self.state.changeover = None
         return in_grace
 

@@ -3,34 +3,29 @@
 from typing import Any
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct
 
 from wheeltap_edge.families.signals.features import Mask
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.incidents.latch import Latch
 from wheeltap_edge.incidents.reports import Reporter, closed, revised
+from wheeltap_edge.incidents.silence import Silence
 from wheeltap_edge.names import some_names
 from wheeltap_edge.readings import Times
 from wheeltap_proto.incident import Evidence, Incident
-from wheeltap_proto.times import SECOND, format_duration
 
-MISSING, BAD, STUCK = "missing", "bad quality", "stuck"
-
-_DELAY, _HOLD = 5, 10  # rows
-_MIN_SILENCE = 30 * SECOND
-_SILENT_HOLDS = 2  # times as long as the fastest signal's value holds
 _MAX_REVISIONS = 8  # signals may drop out one by one; `problems` always has the latest
 
 
 class Trouble(Struct):
-    latch: Latch = field(default_factory=lambda: Latch(_DELAY, _HOLD))
+    latch: Latch
     incident: Incident | None = None
     names: tuple[str, ...] = ()  # that had this trouble in the latest row
 
 
 class TroubleState(Struct):
     by_cause: dict[str, Trouble] = {}  # only those that are not at rest
-    silence: Incident | None = None
+    silence: Incident | None = None  # only in a snapshot
     held: bool = False  # only changes are sent, so neither silence nor a flat signal is trouble
 
 
@@ -38,7 +33,10 @@ class DataTrouble:
     def __init__(self, spec: SignalSpec, reporter: Reporter) -> None:
         self._names = np.array(spec.names, object)
         self._reporter = reporter
-        self._silent_after = max(_MIN_SILENCE, _SILENT_HOLDS * min(spec.grid.stale_after))
+        config = spec.detection
+        self._latching = config.data_delay, config.data_hold
+        limit = max(config.min_silence, config.silent_holds * min(spec.grid.stale_after))
+        self.silence = Silence(reporter, "reading", limit)
         self.state = TroubleState()
 
     @property
@@ -47,57 +45,50 @@ class DataTrouble:
 
     @property
     def problems(self) -> list[str]:
-        problems = [
+        return self.silence.problems + [
             f"{_summary(cause, trouble.names)}: check the sensor and its link"
             for cause, trouble in self.state.by_cause.items()
             if trouble.names
         ]
-        return [self.state.silence.summary, *problems] if self.state.silence else problems
 
-    def idle(self, quiet_for: int, latest: int, out: list[Incident]) -> None:
-        """A silence starts at the latest row's time, so its id owes nothing to the wall clock."""
-        state = self.state
-        is_dead = sum(len(trouble.names) for trouble in state.by_cause.values()) >= len(self._names)
-        if quiet_for >= self._silent_after and not state.silence and (is_dead or not state.held):
-            summary = f"no reading has come for over {format_duration(self._silent_after)}"
-            state.silence = self._reporter.opened("data", latest, "silence", summary=summary)
-            out.append(state.silence)
+    def idle(self, quiet_for: int, latest: int) -> list[Incident]:
+        troubled = sum(len(trouble.names) for trouble in self.state.by_cause.values())
+        may_be_quiet = self.state.held and troubled < len(self._names)
+        return [] if may_be_quiet else self.silence.idle(quiet_for, latest)
 
-    def watch(self, times: Times, cells: dict[str, Mask | None], out: list[Incident]) -> None:
-        """`cells` says, for each cause, which signals have it in which rows."""
+    def watch(self, times: Times, masks: dict[str, Mask | None], out: list[Incident]) -> None:
+        """`masks` says, for each cause, which signals have it in which rows."""
         state = self.state
-        if state.silence:
-            out.append(closed(state.silence, times[0]))
-            state.silence = None
-        for cause, troubled in cells.items():
+        out += self.silence.end(times[0])
+        for cause, troubled in masks.items():
             if troubled is not None or cause in state.by_cause:
                 if troubled is None:
                     troubled = np.zeros((len(times), len(self._names)), bool)
-                trouble = state.by_cause.setdefault(cause, Trouble())
+                trouble = state.by_cause.setdefault(cause, Trouble(Latch(*self._latching)))
                 self._follow(trouble, cause, times, troubled, out)
                 if trouble.latch.is_at_rest:
                     del state.by_cause[cause]
 
     def _follow(
-        self, trouble: Trouble, cause: str, times: Times, cells: Mask, out: list[Incident]
+        self, trouble: Trouble, cause: str, times: Times, masks: Mask, out: list[Incident]
     ) -> None:
-        is_new = np.diff(cells, axis=0, prepend=False).sum(1).tolist()
-        for row, troubled in enumerate(cells.sum(1).tolist()):
+        is_new = np.diff(masks, axis=0, prepend=False).sum(1).tolist()
+        for row, troubled in enumerate(masks.sum(1).tolist()):
             if trouble.latch.flips(troubled=troubled > 0):
                 if trouble.incident:
                     out.append(closed(trouble.incident, times[row]))
                     trouble.incident = None
                 else:
-                    details = _details(cause, tuple(self._names[cells[row]]))
+                    details = _details(cause, tuple(self._names[masks[row]]))
                     trouble.incident = self._reporter.opened("data", times[row], cause, **details)
                     out.append(trouble.incident)
             elif is_new[row] and trouble.incident and trouble.incident.revision < _MAX_REVISIONS:
                 known = [evidence.name for evidence in trouble.incident.signals]
-                names = tuple(dict.fromkeys([*known, *self._names[cells[row]]]))
+                names = tuple(dict.fromkeys([*known, *self._names[masks[row]]]))
                 if len(names) > len(known):
                     trouble.incident = revised(trouble.incident, **_details(cause, names))
                     out.append(trouble.incident)
-        trouble.names = tuple(self._names[cells[-1]])
+        trouble.names = tuple(self._names[masks[-1]])
 
 
 def _details(cause: str, names: tuple[str, ...]) -> dict[str, Any]:

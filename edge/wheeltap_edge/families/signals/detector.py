@@ -7,24 +7,19 @@ from typing import cast
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from wheeltap_edge.clock.align import Aligner, Rows
 from wheeltap_edge.clock.timeline import NEVER
 from wheeltap_edge.families.detector import Detection, Scores
 from wheeltap_edge.families.family import Family
 from wheeltap_edge.families.signals.alarm import AlarmState, ProcessAlarm
-from wheeltap_edge.families.signals.data_quality import (
-    BAD,
-    MISSING,
-    STUCK,
-    DataTrouble,
-    TroubleState,
-)
+from wheeltap_edge.families.signals.data_quality import DataTrouble, TroubleState
 from wheeltap_edge.families.signals.explanation import expected_values
 from wheeltap_edge.families.signals.features import Features, FeatureState, Mask
 from wheeltap_edge.families.signals.flat_signals import FlatSignals
 from wheeltap_edge.families.signals.scorer import Scorer, ScorerState, Stretch
-from wheeltap_edge.families.signals.smoothing import Steadiness
+from wheeltap_edge.families.signals.smoothing import Ewma
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.incidents.reports import Reporter
 from wheeltap_edge.readings import Floats, Readings, Samples, Texts, Times
@@ -38,7 +33,7 @@ class _Snapshot(msgspec.Struct):
     aligner: bytes
     features: FeatureState
     scorer: ScorerState
-    steadiness: Steadiness
+    ewma: Ewma = msgspec.field(name="steadiness")
     alarm: AlarmState
     trouble: TroubleState
     flat_values: bytes
@@ -54,7 +49,7 @@ class SignalDetector:
         self._features = Features(spec)
         self._flats = FlatSignals(spec)
         self._scorer = Scorer(spec, model.graph)
-        self._steadiness = Steadiness()
+        self._ewma = Ewma()
         reporter = Reporter(asset.name, model.version)
         self._alarm = ProcessAlarm(self._scorer, reporter)
         self._trouble = DataTrouble(spec, reporter)
@@ -70,15 +65,13 @@ class SignalDetector:
         return detection
 
     def idle(self, quiet_for: int) -> Detection:
-        detection, latest = Detection(), self._features.state.time
-        if latest != NEVER:
-            self._trouble.idle(quiet_for, latest, detection.incidents)
-        return detection
+        latest = self._features.state.time
+        return Detection(incidents=[] if latest == NEVER else self._trouble.idle(quiet_for, latest))
 
     @property
     def status(self) -> str:
         seen = self._features.state
-        if self._trouble.state.silence:
+        if self._trouble.silence.incident:
             return "silent"
         if self._alarm.state.incident:
             return "anomaly"
@@ -100,9 +93,9 @@ class SignalDetector:
                 self._aligner.snapshot(),
                 self._features.state,
                 self._scorer.snapshot(),
-                self._steadiness,
+                self._ewma,
                 self._alarm.state,
-                self._trouble.state,
+                replace(self._trouble.state, silence=self._trouble.silence.incident),
                 self._flats.last.tobytes(),
                 self._flats.runs.tobytes(),
             )
@@ -113,9 +106,11 @@ class SignalDetector:
         self._aligner.restore(saved.aligner)
         self._scorer.restore(saved.scorer)
         self._features.state = saved.features
-        self._steadiness = saved.steadiness
-        self._alarm.state = saved.alarm
-        self._trouble.state = saved.trouble
+        self._ewma = saved.ewma
+        # The delay and the hold are this model's, whichever took the snapshot.
+        latch = replace(self._alarm.state.latch, on=saved.alarm.latch.on, run=saved.alarm.latch.run)
+        self._alarm.state = replace(saved.alarm, latch=latch)
+        self._trouble.state, self._trouble.silence.incident = saved.trouble, saved.trouble.silence
         if saved.scorer.names == self._spec.names:
             self._flats.last = np.frombuffer(saved.flat_values)
             self._flats.runs = np.frombuffer(saved.flat_runs, np.int64).copy()
@@ -149,7 +144,8 @@ class SignalDetector:
         if rows.bad is not None:
             on = True if off is None else ~off[:, None]
             missing, bad = np.isnan(rows.values) & ~rows.bad & on, rows.bad & on
-        self._trouble.watch(rows.times, {MISSING: missing, BAD: bad, STUCK: stuck}, incidents)
+        causes = {"missing": missing, "bad quality": bad, "stuck": stuck}
+        self._trouble.watch(rows.times, causes, incidents)
         return values
 
     def _scores(
@@ -160,13 +156,13 @@ class SignalDetector:
         off: Mask | None,
         incidents: list[Incident],
     ) -> Scores:
-        strength, top_signal = stretch.strength, self._names.take(stretch.top_column, mode="wrap")
-        regime = _filled(len(strength), self._spec.experts[stretch.expert].regime)
+        raw_score, top_signal = stretch.raw_score, self._names.take(stretch.top_column, mode="wrap")
+        regime = _filled(len(raw_score), self._spec.experts[stretch.expert].regime)
         inputs = stretch.window[self._spec.memory :, :-1]
         if math.isnan(sum(inputs[:, 0].tolist())):  # only then can a row hold nothing
             blind = np.isnan(inputs).all(1)
-            strength[blind], top_signal[blind], regime[blind] = np.nan, "", ""
-        score = np.array(self._steadiness.scores(strength.tolist()))
+            raw_score[blind], top_signal[blind], regime[blind] = np.nan, "", ""
+        score = np.array(self._ewma.scores(raw_score.tolist(), self._spec.detection))
         was_open, reported = self._alarm.state.incident, len(incidents)
         anomaly = self._alarm.watch(stretch, times, score, off, incidents)
         observed = expected = None

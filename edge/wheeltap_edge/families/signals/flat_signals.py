@@ -9,12 +9,11 @@ from wheeltap_edge.readings import Floats
 
 Runs = NDArray[np.int64]
 
-_PLAUSIBLE = 3  # spreads from a regime's centre
 _NEVER = np.iinfo(np.int64).max
 
 
 def flat_runs(same: Mask, before: Runs) -> Runs:
-    """For each cell, how many rows on end before it had its value."""
+    """For each value, how many rows on end before it had the same."""
     rows = np.arange(len(same))[:, None]
     runs: Runs = rows - np.maximum.accumulate(np.where(same, -1 - before, rows))
     return runs
@@ -27,7 +26,7 @@ class FlatSignals:
         self._hidden_after[list(spec.restless)] = 1
         self._is_watched = self._stuck_after < _NEVER
         centres = np.array([known.centre for known in spec.experts]) + spec.origin
-        reach = _PLAUSIBLE * np.array([known.scale for known in spec.experts])
+        reach = spec.detection.plausible * np.array([known.scale for known in spec.experts])
         self._low, self._high = (centres - reach).min(0), (centres + reach).max(0)
         self.last = np.full(len(spec.names), np.nan)
         self.runs = np.zeros(len(spec.names), np.int64)
@@ -35,7 +34,7 @@ class FlatSignals:
     def screen(
         self, readings: Floats, values: Floats, off: Mask | None
     ) -> tuple[Floats, Mask | None]:
-        """The values to score, without those that are only repeats; and the cells that are stuck.
+        """The values to score, without those that are only repeats; and those that are stuck.
 
         A frozen value would be blamed as the process moves on. One that no regime knows stays in,
         since it may be a real fault, pressed against a stop.

@@ -8,31 +8,15 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from wheeltap_edge.families.graph import Graph
+from wheeltap_edge.families.signals import outputs as graph
 from wheeltap_edge.families.signals.features import Inputs, absent
+from wheeltap_edge.families.signals.outputs import CHANGE, Outputs
 from wheeltap_edge.families.signals.spec import ExpertSpec, SignalSpec
 
 Numbers = NDArray[np.float32]
 
 _BLOCK_CELLS = 1 << 15  # keeps the graph's arrays in the cache
 _MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 128, 1024  # over more rows, running sums would lose digits
-RUNNERS_UP = 3  # are offered a row that alarms
-WELCOME = 0.7  # and take it if they score it under this
-
-
-class Judgement(NamedTuple):
-    """All that the graph says of some rows. A column is one view of one signal."""
-
-    strength: Numbers  # (rows,): of the evidence over the recent rows; 1.0 is the threshold
-    top_column: NDArray[np.int64]  # (rows,)
-    by_column: Numbers  # (rows, columns): the strength of each alone
-    evidence: Numbers  # (rows, columns): of this row alone, with its sign
-    deviation: Numbers  # (rows, columns): observed less expected, in the expert's units
-    rebuilt: Numbers  # (rows, signals): what the VAE makes of the row, in those units
-
-    @property
-    def by_view(self) -> Numbers:
-        """The columns' strengths as (rows, views, signals)."""
-        return self.by_column.reshape(len(self.rebuilt), -1, self.rebuilt.shape[1])
 
 
 class Stretch(NamedTuple):
@@ -41,7 +25,7 @@ class Stretch(NamedTuple):
     rows: slice
     expert: int
     window: Inputs  # the graph's memory, then these rows
-    strength: Numbers
+    raw_score: Numbers
     top_column: NDArray[np.int64]
 
 
@@ -54,24 +38,24 @@ class ScorerState(Struct):
 
 
 class Scorer:
-    def __init__(self, spec: SignalSpec, graph: bytes) -> None:
+    def __init__(self, spec: SignalSpec, content: bytes) -> None:
         self.spec = spec
-        self._graph = Graph(graph)
+        self._graph = Graph(content)
         self._block = min(max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // len(spec.names)), _MAX_BLOCK_ROWS)
         self._nothing = self._past = absent(spec.memory, len(spec.names))
         self._has_rivals = len(spec.experts) > 1
-        self._brief = ["strength", "top_column", *["alone", "leads"] * self._has_rivals]
+        self._brief = [graph.RAW_SCORE, graph.TOP_COLUMN, *graph.ROUTING_NAMES * self._has_rivals]
         self.expert = 0
 
-    def judge(self, window: Inputs, expert: int) -> Judgement:
+    def judge(self, window: Inputs, expert: int) -> Outputs[Numbers]:
         rows = len(window) - self.spec.memory
-        outputs = self._run(window, expert, [*Judgement._fields])
-        return Judgement(*(part[len(part) - rows :] for part in outputs))
+        outputs = self._run(window, expert, [*graph.OUTPUT_NAMES])
+        return Outputs(*(part[len(part) - rows :] for part in outputs))
 
     def judge_apart(self, rows: Inputs, expert: int) -> Numbers:
-        """The evidence of rows that have no past, in the views that need none."""
-        evidence = self.judge(np.concatenate([self._nothing, rows]), expert).evidence
-        return evidence[:, : 2 * len(self.spec.names)]
+        """The normalised residuals that need no past, of rows that have none."""
+        outputs = self.judge(np.concatenate([self._nothing, rows]), expert)
+        return outputs.normalised[:, : CHANGE * len(self.spec.names)]
 
     def follow(self, inputs: Inputs, gaps: list[int]) -> Iterator[Stretch]:
         """Judge the next rows. The past is dropped at each gap, and each change of expert."""
@@ -80,18 +64,18 @@ class Scorer:
             while start < stop:
                 window = np.concatenate([self._past, inputs[start : min(stop, start + block)]])
                 expert = self.expert
-                strength, top_column, *rivalry = self._run(window, expert, self._brief)
-                rows, skip = len(strength), int(handed_over == start)
-                if turn := rivalry and self._turn(window, strength, *rivalry, skip=skip):
+                raw_score, top_column, *rivalry = self._run(window, expert, self._brief)
+                rows, skip = len(raw_score), int(handed_over == start)
+                if turn := rivalry and self._turn(window, raw_score, *rivalry, skip=skip):
                     rows, self.expert = turn
                     window = window[: self.spec.memory + rows]
-                    strength, top_column = strength[:rows], top_column[:rows]
+                    raw_score, top_column = raw_score[:rows], top_column[:rows]
                     handed_over = start + rows
                 # The rest of a block is wasted at a turn, and one turn often follows another.
                 block = _MIN_BLOCK_ROWS if turn else min(2 * block, self._block)
                 self._past = self._nothing if turn else window[rows:].copy()
                 if rows:
-                    yield Stretch(slice(start, start + rows), expert, window, strength, top_column)
+                    yield Stretch(slice(start, start + rows), expert, window, raw_score, top_column)
                 start += rows
             if stop < len(inputs):
                 self._past = self._nothing
@@ -117,28 +101,28 @@ class Scorer:
         return self._graph.run(window, *choice, only=outputs)
 
     def _turn(
-        self, window: Inputs, strength: Numbers, alone: Numbers, leads: Numbers, *, skip: int
+        self, window: Inputs, raw_score: Numbers, alone: Numbers, leads: Numbers, *, skip: int
     ) -> tuple[int, int] | None:
         """The first row, past `skip`, at which another expert takes over, and which one.
 
-        `alone` is each row's strength without its past. Where `leads`, (rows, experts), is over
+        `alone` is each row's raw score without its past. Where `leads`, (rows, experts), is over
         1.0, the router proposes that expert. But none takes a row that it finds stranger.
         """
-        if max(leads.max(), strength.max()) <= 1:
+        if max(leads.max(), raw_score.max()) <= 1:
             return None
         leads[:, self.expert] = -np.inf
         rank = np.argsort(np.argsort(-leads))
-        own = alone[:, None]
+        own, config = alone[:, None], self.spec.detection
         # What each expert must score under, to take each row.
-        bars = WELCOME * ((own > 1) & (rank < RUNNERS_UP) & np.isfinite(leads))
+        bars = config.takeover * ((own > 1) & (rank < config.runners_up) & np.isfinite(leads))
         bars = np.where((rank == 0) & (leads > 1), own, bars)
         bars[:skip] = 0
         takes = np.zeros(bars.shape, bool)
         for rival in np.flatnonzero(bars.any(0)).tolist():
             rows = np.flatnonzero(bars[:, rival])
             offered = np.concatenate([self._nothing, window[self.spec.memory + rows]])
-            [theirs] = self._run(offered, rival, ["alone"])
-            # A dull expert would hush faults that are nothing like its own rows.
+            [theirs] = self._run(offered, rival, [graph.ALONE])
+            # An inflated threshold would mask faults that are nothing like that expert's rows.
             most = self.spec.experts[rival].typical or np.inf
             takes[rows, rival] = theirs < np.minimum(bars[rows, rival], most)
         if not takes.any():

@@ -1,34 +1,34 @@
-"""From each row's strength to its score, in which what lasts ranks above a blip."""
+"""From each row's raw score to its score, in which what lasts ranks above a blip."""
 
 from math import exp, log
 
 from msgspec import Struct
 
+from wheeltap_edge.families.signals.spec import SignalDetection
+
 _FAINT = 0.01  # a score is never zero, which could be mistaken for none
-_PACE = 0.2  # at which the recent strength follows the rows
-_LEANING = 0.75  # of a score, on the recent strength
-_CLOSEST = 0.05  # of the way from the threshold to the row's own strength
+_CLOSEST = 0.05  # of the way from the threshold to the row's raw score
 
 
-class Steadiness(Struct):
-    """Works on logarithms, so that one wild row is soon forgotten and the threshold is at zero."""
+class Ewma(Struct):
+    """A moving average of logarithms: one wild row is soon forgotten, and the threshold is 0."""
 
     recent: float | None = None
 
-    def scores(self, strengths: list[float]) -> list[float]:
-        """Each is on its strength's side of the threshold, so no alarm comes later or stays."""
+    def scores(self, raw_scores: list[float], config: SignalDetection) -> list[float]:
+        """Each is on its raw score's side of the threshold, so no alarm comes later or stays."""
         recent, scores = self.recent, []
-        for strength in strengths:
-            if strength != strength:  # the row held nothing
-                scores.append(strength)
+        for raw in raw_scores:
+            if raw != raw:  # the row held nothing
+                scores.append(raw)
                 continue
-            own = log(strength if strength > _FAINT else _FAINT)
-            recent = own if recent is None else recent + _PACE * (own - recent)
-            steady, closest = own + _LEANING * (recent - own), _CLOSEST * own
+            own = log(raw if raw > _FAINT else _FAINT)
+            recent = own if recent is None else recent + config.ewma_weight * (own - recent)
+            smooth, closest = own + config.ewma_share * (recent - own), _CLOSEST * own
             if own > 0:
-                steady = min(max(steady, closest), own)
-            elif steady > closest:
-                steady = closest
-            scores.append(exp(steady))
+                smooth = min(max(smooth, closest), own)
+            elif smooth > closest:
+                smooth = closest
+            scores.append(exp(smooth))
         self.recent = recent
         return scores

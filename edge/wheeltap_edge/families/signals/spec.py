@@ -1,9 +1,40 @@
 """What an agent needs, besides the graph, to score signals."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from wheeltap_edge.clock.grid import Grid
 from wheeltap_edge.families.family import Schema, Spec
+from wheeltap_proto.times import MINUTE, SECOND
+
+
+class SignalDetection(Struct, frozen=True, kw_only=True):
+    """How scores become incidents. A model stores every value, and keeps it for life."""
+
+    delay: int = 2  # rows over the threshold open an incident, so a lone spike does not
+    hold: int = 4  # calm rows close it, so a fault that flickers stays one incident
+    slow_period: int = 30 * MINUTE  # from this period on, four rows would be hours,
+    slow_hold: int = 2  # so this many close it
+    release: float = 0.7  # a raw score under this is calm: hysteresis, against chatter
+    uneasy: float = 0.2  # of a calm row, for one nearer the threshold, so those close it slowly
+    first_review: int = 12  # rows until the blame is checked again, when averages have filled
+    severe: float = 0.7  # of the peak; a milder row may be the fault fading, and revises nothing
+
+    ewma_weight: float = 0.2  # of the newest row, so a blip fades in about five
+    ewma_share: float = 0.75  # of a score, so that what lasts ranks above a blip
+    runners_up: int = 3  # experts that are offered an alarming row, as the router can err
+    takeover: float = 0.7  # one takes the row only if it is clearly normal there: under this
+
+    suspects: int = 4  # tried for each signal that is blamed; each costs a run of the graph
+    suspicious: float = 0.3  # of the largest residual; a smaller one cannot be the cause
+    changeover_gap: float = 2.0  # spreads; between closer regimes there is no way to travel
+    changeover_rest: float = 0.6  # of a residual, at most, is left if a changeover explains it
+    changeover_level: float = 0.5  # of the alarm level; from there, levels alone may show one
+
+    data_delay: int = 5  # rows of a missing, bad or stuck signal; shorter dropouts are routine
+    data_hold: int = 10  # good rows close that incident, so a flapping link gives one
+    min_silence: int = 30 * SECOND  # a reconnection may take nearly as long
+    silent_holds: int = 2  # times as long as the fastest value holds, so one late one is no alarm
+    plausible: float = 3.0  # spreads; a value frozen further out may be a real fault
 
 
 class ExpertSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -12,7 +43,7 @@ class ExpertSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     regime: str
     centre: tuple[float, ...]  # of each signal, from its origin
     scale: tuple[float, ...]
-    # Where bursts in training made it dull, the strength that its usual rows stay under.
+    # Set where bursts in training inflated its threshold: what its usual rows score under.
     typical: float | None = None
     constant: tuple[int, ...] = ()  # the signals that never left their centre
 
@@ -34,6 +65,7 @@ class SignalSpec(Spec, frozen=True, kw_only=True):
     memory: int = 0  # earlier rows that the graph reads
     daily: bool = False  # whether it reads the time
     experts: tuple[ExpertSpec, ...] = ()
+    detection: SignalDetection = field(default_factory=SignalDetection)
 
     @property
     def schema(self) -> Schema:

@@ -12,8 +12,8 @@ from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import VersionView
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.handlers.assets import is_deployed
-from wheeltap_server.fleet.models.faults import require_still_caught
 from wheeltap_server.fleet.models.lineages import Packaged
+from wheeltap_server.learn.validation import require_still_caught
 
 _FIRST_STAGE_SECONDS = 30
 
@@ -51,7 +51,7 @@ async def import_model(fleet: Fleet, command: ops.ImportModel, actor: str) -> in
         model = Model.from_bytes(content, command.upload.name)
         open_detector(model, asset.config)
         if live:
-            require_still_caught(faults, before=live, after=model)
+            require_still_caught((fault.dataset() for fault in faults), before=live, after=model)
         return Packaged.from_bytes(content)
 
     try:

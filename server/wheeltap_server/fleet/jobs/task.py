@@ -3,8 +3,10 @@ no disk with the server."""
 
 from msgspec import Struct
 
+from wheeltap_edge.readings import unpack
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.api.views import JobAction
+from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.tables.options import TableOptions
 
 EMBEDDED = "local"  # the address at which Ray starts a cluster of its own
@@ -18,6 +20,9 @@ class File(Struct, frozen=True):
 class Excerpt(Struct, frozen=True):
     name: str
     readings: bytes  # packed
+
+    def dataset(self) -> Dataset:
+        return Dataset(self.name, unpack(self.readings))
 
 
 class Task(Struct, frozen=True, kw_only=True):

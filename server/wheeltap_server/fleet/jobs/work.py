@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from wheeltap_edge.readings import pack, unpack
+from wheeltap_edge.readings import pack
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_proto.model import Model
 from wheeltap_server.fleet.jobs.task import Excerpt, Failed, Outcome, Task, Trained
-from wheeltap_server.fleet.models.faults import require_still_caught
 from wheeltap_server.learn import training
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.progress import Advance, Progress
+from wheeltap_server.learn.validation import require_still_caught
 from wheeltap_server.tables.several import read_tables
 
 _LARGEST_CHECK_SHARE = 0.1
@@ -66,10 +66,8 @@ def _train(
             progress=progress,
             device=device,
         )
-    # The verdict of `learn` counts a fault's flagged rows. For signals that is the stricter check.
-    is_judged = task.action == "learn" and model.manifest.kind == "signals"
-    if base and not (task.force or is_judged):
-        require_still_caught(task.faults, before=base, after=model)
+    if base and not task.force:
+        require_still_caught(_datasets(task.faults), before=base, after=model)
     return model
 
 
@@ -87,7 +85,7 @@ def _read(task: Task, base: Model | None) -> list[Dataset]:
 
 
 def _datasets(excerpts: Sequence[Excerpt]) -> list[Dataset]:
-    return [Dataset(excerpt.name, unpack(excerpt.readings)) for excerpt in excerpts]
+    return [excerpt.dataset() for excerpt in excerpts]
 
 
 def _hold_back(dataset: Dataset, task: Task) -> tuple[Dataset, bytes | None]:

@@ -5,9 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-BUDGET = 0.02  # the share of normal records that may be flagged
+from wheeltap_server.learn.records.config import RecordConfig
 
-_CAUTION = 1.5  # standard errors
 _TAIL = 0.05  # the share of normal rows whose spread sets the score's unit
 _MIN_UNIT = 1.5  # nats
 _TIE = 1e-2  # raw outputs this close count as equal, so that rounding never decides an alarm
@@ -41,6 +40,6 @@ class Alarm(nn.Module):
         self.threshold.fill_(float(ranked[max(round(rank), 1) - 1]) + beyond + _TIE)
 
 
-def safe_budget(rows: int) -> float:
+def safe_budget(rows: int, config: RecordConfig) -> float:
     """The share to aim at with this many held-out rows: low enough to stay within the budget."""
-    return max(BUDGET - _CAUTION * math.sqrt(BUDGET / rows), BUDGET / 2)
+    return max(config.budget - config.caution * math.sqrt(config.budget / rows), config.budget / 2)

@@ -1,6 +1,6 @@
-"""The VLSTM with its inputs and its calibration.
+"""The VLSTM with its encoding and its calibration.
 
-Its classes are normal, the attacks, and last the blends, which stand for attacks of other kinds.
+Its classes are normal, the attacks, and last the synthetic outliers, which stand for other attacks.
 """
 
 from collections.abc import Sequence
@@ -12,26 +12,17 @@ from torch.nn import functional
 
 from wheeltap_edge.families.records.encoding import MISSING
 from wheeltap_edge.families.records.spec import RecordField
-from wheeltap_server.learn.fit import Schedule, fit
+from wheeltap_server.learn.fit import fit
+from wheeltap_server.learn.networks.vlstm import Vlstm
 from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.records.alarm import Alarm
-from wheeltap_server.learn.records.blends import Blends
-from wheeltap_server.learn.records.inputs import Inputs
+from wheeltap_server.learn.records.config import RecordConfig
+from wheeltap_server.learn.records.encoding import FieldEncoding
+from wheeltap_server.learn.records.outliers import SyntheticOutliers
 from wheeltap_server.learn.records.rows import in_chunks, schedule_for, vary_counts
-from wheeltap_server.learn.vlstm import Shape, Vlstm
 
 STAGE = "learning the attacks"
 
-_SHAPE = Shape(steps=4, embedding=48, hidden=32, latent=16, dropout=0.35)
-_SCHEDULE = Schedule(steps=3000, batch=320, rate=9e-3, weight_decay=0.05, patience=10)
-_TELLING_VALUES = 800
-# Weighted equally, as in the paper, the reconstruction and KL losses drown out the classes.
-_COMPRESSION_WEIGHT = 0.001
-_ALARM_WEIGHT = 2.5  # of telling attack from normal, beside that of naming the class
-_HIDDEN_SHARE = 0.02  # of the fields, in training, so that none is indispensable
-_BALANCE = 0.3  # a class n times rarer than the commonest is repeated n to this power times
-_CLOSE_BLENDS, _ROUGH_BLENDS = 80, 16  # added to each batch
-_BLEND_DISCOUNT = 2.0  # nats: new attacks are rarer than blends are in training
 _JUDGED_ROWS = 6000
 _TEMPERATURES = torch.logspace(-0.15, 0.6, 16).tolist()
 
@@ -40,18 +31,18 @@ class Classifier(nn.Module):
     temperature: Tensor
     prior: Tensor  # undoes the balancing of the classes, so that probabilities are true
 
-    def __init__(self, inputs: Inputs, classes: int) -> None:
-        """`classes` counts normal and the blends."""
+    def __init__(self, encoding: FieldEncoding, classes: int, config: RecordConfig) -> None:
+        """`classes` counts normal and the outliers."""
         super().__init__()
-        self.inputs = inputs
-        self.vlstm = Vlstm(inputs.width, len(inputs.log_gain), classes, _SHAPE)
+        self.encoding, self.config = encoding, config
+        self.vlstm = Vlstm(encoding.width, len(encoding.log_gain), classes, config.shape)
         self.alarm = Alarm()
         self.register_buffer("temperature", torch.ones(()))
         self.register_buffer("prior", torch.zeros(classes))
 
     def forward(self, values: Tensor) -> Tensor:
         """Calibrated logits."""
-        logits: Tensor = self.vlstm(self.inputs(values))
+        logits: Tensor = self.vlstm(self.encoding(values))
         return (logits + self.prior) / self.temperature
 
     def odds(self, values: Tensor) -> Tensor:
@@ -64,24 +55,26 @@ class Classifier(nn.Module):
         labels: Tensor,
         held: Tensor,
         fields: Sequence[RecordField],
+        config: RecordConfig,
         progress: Progress,
     ) -> Self:
         judged = held.nonzero()[:: int(held.sum()) // _JUDGED_ROWS + 1, 0]
         unseen, truth = values[judged], labels[judged]
         values, labels = values[~held], labels[~held]
         sizes = labels.bincount()
-        classifier = cls(Inputs.fit(values, labels, fields, _TELLING_VALUES), len(sizes) + 1)
-        classifier.to(values.device)
-        repeats = (sizes.max() / sizes).pow(_BALANCE).round().long()
+        encoding = FieldEncoding.fit(values, fields, config, labels)
+        classifier = cls(encoding, len(sizes) + 1, config).to(values.device)
+        repeats = (sizes.max() / sizes).pow(config.balance).round().long()
         classifier.prior[:-1] = -repeats.log()
-        classifier.prior[-1] = -_BLEND_DISCOUNT
+        classifier.prior[-1] = -config.outlier_discount
         values, labels = (part.repeat_interleave(repeats[labels], 0) for part in (values, labels))
-        blends = Blends(values, labels > 0)
+        outliers = SyntheticOutliers(values, labels > 0)
         counted = torch.tensor([field.counted for field in fields], device=values.device)
 
         def loss(batch: Tensor, wanted: Tensor) -> dict[str, Tensor]:
-            rows = torch.cat([batch, blends.close(_CLOSE_BLENDS), blends.rough(_ROUGH_BLENDS)])
-            return classifier._losses(vary_counts(rows, counted), wanted)
+            made_up = outliers.close(config.close_outliers), outliers.rough(config.rough_outliers)
+            rows = vary_counts(torch.cat([batch, *made_up]), counted, config)
+            return classifier._losses(rows, wanted)
 
         def held_out_losses() -> Tensor:
             logits = in_chunks(classifier, unseen)[:, :-1]
@@ -91,7 +84,7 @@ class Classifier(nn.Module):
             classifier,
             loss,
             [values, labels],
-            schedule_for(len(values), _SCHEDULE),
+            schedule_for(len(values), config.classifier_schedule),
             held_out=lambda: float(held_out_losses().min()),
             stage=STAGE,
             progress=progress,
@@ -100,18 +93,19 @@ class Classifier(nn.Module):
         return classifier
 
     def _losses(self, rows: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        """The paper's three. The rows beyond those with labels are blends."""
-        shown = rows.masked_fill(torch.rand_like(rows) < _HIDDEN_SHARE, MISSING)
-        done = self.vlstm.run(self.inputs(shown), self.inputs.ranks(rows))
+        """The paper's three. The rows beyond those with labels are outliers."""
+        config = self.config
+        shown = rows.masked_fill(torch.rand_like(rows) < config.classifier_masked_share, MISSING)
+        done = self.vlstm.run(self.encoding(shown), self.encoding.ranks(rows))
         wanted = functional.pad(labels, (0, len(rows) - len(labels)), value=len(self.prior) - 1)
         naming = functional.cross_entropy(done.logits, wanted)
         alarming = functional.binary_cross_entropy_with_logits(
             odds_against_normal(done.logits), (wanted > 0).float()
         )
         return {
-            "classification": naming + _ALARM_WEIGHT * alarming,
-            "reconstruction": _COMPRESSION_WEIGHT * done.reconstruction.mean(),
-            "KL": _COMPRESSION_WEIGHT * done.divergence.mean(),
+            "classification": naming + config.alarm_weight * alarming,
+            "reconstruction": config.compression_weight * done.reconstruction.mean(),
+            "KL": config.compression_weight * done.divergence.mean(),
         }
 
 

@@ -9,95 +9,93 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
-from wheeltap_server.learn.records.cells import Cells
+from wheeltap_server.learn.records.bins import Bins
+from wheeltap_server.learn.records.config import RecordConfig
 from wheeltap_server.learn.records.rows import chunks
 
-_MOST = 256
-_ROWS_EACH = 20  # on average, at least
 _FEWEST_MEMBERS = 3  # so that no prototype is a training row
 _MAX_ROWS = 60_000
 _GROWTH = 8  # seeds are drawn one for every so many that there are already
 _ITERATIONS = 5
 _CATEGORY_GAP = 2.0  # the squared distance between two one-hot vectors
-_LEAST_SPREAD = 0.025  # of a number's range, on a log scale
-_CATEGORY_WEIGHT = 20.0  # a cluster's categories are nearly always the same, so they count for much
 _LEAST_SHARE = 1e-3
 _STEP = 1 / 8  # sums of its multiples are exact, so every runtime picks the same prototype
 _TINY = 1e-9
 
 
 class Prototypes(nn.Module):
-    cost: Tensor  # (prototypes, cells): each cell's distance from each, in squared spreads
+    cost: Tensor  # (prototypes, bins): each bin's distance from each, in squared spreads
 
     def __init__(self, cost: Tensor) -> None:
         super().__init__()
         self.register_buffer("cost", cost)
 
     def forward(self, one_hot: Tensor) -> Tensor:
-        """What each row's cells cost with its nearest prototype: (rows, cells)."""
+        """What each row's bins cost with its nearest prototype: (rows, bins)."""
         return self.cost[(one_hot @ self.cost.T).argmin(1)] * one_hot
 
     @classmethod
-    def fit(cls, values: Tensor, cells: Cells, judged: Tensor) -> Self:
+    def fit(cls, values: Tensor, bins: Bins, judged: Tensor, config: RecordConfig) -> Self:
         """`judged` is 1 for each field that counts. In a cluster, each number is a Gaussian."""
-        values, judged = values[torch.randperm(len(values))[:_MAX_ROWS]], cells.spread(judged)
-        clusters = _Clusters.of(_KMeans(values, cells, judged).shares(), cells)
-        widening = 1 + clusters.variance / _LEAST_SPREAD**2
-        numbers = (clusters.gaps / _LEAST_SPREAD**2 / widening + widening.log()) * cells.ordered
-        categories = -_CATEGORY_WEIGHT * clusters.kin.clamp(min=_LEAST_SHARE).log()
-        return cls(((numbers + categories) * judged / _STEP).round() * _STEP)
+        values, judged = values[torch.randperm(len(values))[:_MAX_ROWS]], bins.spread(judged)
+        count = min(config.prototypes, len(values) // config.rows_a_prototype)
+        clusters = _Clusters.of(_KMeans(values, bins, judged).shares(count), bins)
+        widening = 1 + clusters.variance / config.least_spread**2
+        numbers = clusters.gaps / config.least_spread**2 / widening + widening.log()
+        categories = -config.category_weight * clusters.kin.clamp(min=_LEAST_SHARE).log()
+        return cls(((numbers * bins.ordered + categories) * judged / _STEP).round() * _STEP)
 
 
 class _Clusters(NamedTuple):
-    """How each cell compares with the members of each cluster: (clusters, cells)."""
+    """How each bin compares with the members of each cluster: (clusters, bins)."""
 
     gaps: Tensor  # for a number, the squared distance from their mean place
     variance: Tensor  # of their places in that field
     kin: Tensor  # the share of them that have this category, or any number
 
     @classmethod
-    def of(cls, shares: Tensor, cells: Cells) -> "_Clusters":
-        """`shares` says how often each cluster's members lie in each cell."""
+    def of(cls, shares: Tensor, bins: Bins) -> "_Clusters":
+        """`shares` says how often each cluster's members lie in each bin."""
 
-        def total(per_cell: Tensor) -> Tensor:
-            return cells.spread(cells.gather(per_cell * cells.ordered))
+        def total(per_bin: Tensor) -> Tensor:
+            return bins.spread(bins.gather(per_bin * bins.ordered))
 
-        present, places = total(shares), cells.places()
+        present, places = total(shares), bins.places()
         weights = shares / (present + _TINY)
-        gaps = (places - total(weights * places)).square() * cells.ordered * (present > 0)
-        return cls(gaps, total(weights * gaps), torch.where(cells.ordered > 0, present, shares))
+        gaps = (places - total(weights * places)).square() * bins.ordered * (present > 0)
+        return cls(gaps, total(weights * gaps), torch.where(bins.ordered > 0, present, shares))
 
 
 class _KMeans(NamedTuple):
     values: Tensor
-    cells: Cells
-    judged: Tensor  # (cells,)
+    bins: Bins
+    judged: Tensor  # (bins,)
 
-    def shares(self) -> Tensor:
-        """How often each cluster's members lie in each cell."""
-        shares = self._seeds(min(_MOST, len(self.values) // _ROWS_EACH))
+    def shares(self, count: int) -> Tensor:
+        """How often each cluster's members lie in each bin."""
+        shares = self._seeds(count)
         for _ in range(_ITERATIONS):
             chosen, sums = self._nearest(shares)[1], torch.zeros_like(shares)
             for rows, own in zip(chunks(self.values), chunks(chosen), strict=True):
-                sums.index_add_(0, own, self.cells.locate(rows)[0])
+                sums.index_add_(0, own, self.bins.locate(rows)[0])
             members = chosen.bincount(minlength=len(shares))
             shares = (sums / members[:, None])[members >= _FEWEST_MEMBERS]
         return shares
 
     def _seeds(self, count: int) -> Tensor:
         """As in k-means++, far rows are the likeliest, so rare kinds get clusters of their own."""
-        seeds = newest = self.cells.locate(self.values[:1])[0]
+        seeds = newest = self.bins.locate(self.values[:1])[0]
         far = torch.full_like(self.values[:, 0], torch.inf)
         while len(seeds) < count:
             far = far.minimum(self._nearest(newest)[0])
             drawn = (far + _TINY).multinomial(min(len(seeds) // _GROWTH + 1, count - len(seeds)))
-            newest = self.cells.locate(self.values[drawn])[0]
+            newest = self.bins.locate(self.values[drawn])[0]
             seeds = torch.cat([seeds, newest])
         return seeds
 
     def _nearest(self, shares: Tensor) -> tuple[Tensor, Tensor]:
         """Each row's squared distance from the nearest cluster, and which that is."""
-        clusters = _Clusters.of(shares, self.cells)
+        clusters = _Clusters.of(shares, self.bins)
         apart = (clusters.gaps + _CATEGORY_GAP * (1 - clusters.kin)) * self.judged
-        found = [(self.cells.locate(rows)[0] @ apart.T).min(1) for rows in chunks(self.values)]
+        found = [(self.bins.locate(rows)[0] @ apart.T).min(1) for rows in chunks(self.values)]
         return torch.cat([f.values for f in found]), torch.cat([f.indices for f in found])

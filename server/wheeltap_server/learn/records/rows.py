@@ -5,9 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import count
+from typing import cast
 
 import numpy as np
 import torch
+from msgspec import structs
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -17,9 +19,9 @@ from wheeltap_edge.families.records.spec import Endpoints, RecordSpec
 from wheeltap_edge.readings import Records, join_records
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.fit import Schedule
+from wheeltap_server.learn.records.config import RecordConfig
 
 MAX_ROWS = 500_000  # more than training has steps to learn from
-MIN_NORMAL_ROWS = 20  # to learn from, with some held out
 
 _STRETCHES = 100
 _RARE_STRETCHES = 2  # a class of up to this many stretches is not thinned
@@ -30,14 +32,6 @@ _HELD_BLOCKS = 10
 _FEWEST_TO_PART = 10
 _MAX_EPOCHS = 30
 _SHORTEST = 0.2  # of a schedule
-_COUNT_JITTER = 0.25  # of the log of a count: traffic is never quite as busy as in training
-_COUNT_SLACK = 1.5  # so that one more client does not make a service's other clients look odd
-_COLD_SHARE = 0.15  # of training rows, given counts as just after a start or a pause
-
-
-def records_of(dataset: Dataset) -> Records:
-    assert isinstance(dataset.readings, Records)
-    return dataset.readings
 
 
 def thinned(datasets: Sequence[Dataset], most: int = MAX_ROWS) -> list[Dataset]:
@@ -63,7 +57,7 @@ def _thin(dataset: Dataset, step: int, most: int) -> Dataset:
 
 def joined(datasets: Sequence[Dataset], endpoints: Endpoints | None) -> Records:
     """The datasets end to end. With `endpoints`, each has its connections counted as an agent's."""
-    parts = list(map(records_of, datasets))
+    parts = [cast(Records, dataset.readings) for dataset in datasets]
     if endpoints is not None:
         parts = [RecentConnections(endpoints).count(p, EventClock().advance(p)) for p in parts]
     return join_records(parts)
@@ -89,11 +83,11 @@ def hold_out(classes: NDArray[np.intp], *, timed: bool) -> NDArray[np.bool_]:
     return held
 
 
-def vary_counts(values: Tensor, counted: Tensor) -> Tensor:
+def vary_counts(values: Tensor, counted: Tensor, config: RecordConfig) -> Tensor:
     """Training rows with the counts of recent connections that they might as well have had."""
-    counts = (values + _COUNT_SLACK * torch.randn_like(values)).clamp(min=1)
-    counts = counts * (_COUNT_JITTER * torch.randn_like(values)).exp()
-    cold = torch.rand_like(values[:, :1]) < _COLD_SHARE
+    counts = (values + config.count_slack * torch.randn_like(values)).clamp(min=1)
+    counts = counts * (config.count_jitter * torch.randn_like(values)).exp()
+    cold = torch.rand_like(values[:, :1]) < config.cold_share
     counts = torch.where(cold, counts ** torch.rand_like(values), counts)
     return torch.where(counted & (values > 0), counts.round().clamp(min=1), values)
 
@@ -101,7 +95,7 @@ def vary_counts(values: Tensor, counted: Tensor) -> Tensor:
 def schedule_for(rows: int, longest: Schedule) -> Schedule:
     """Few rows are learned in fewer steps."""
     steps = max(_MAX_EPOCHS * rows // longest.batch, int(_SHORTEST * longest.steps))
-    return replace(longest, steps=min(steps, longest.steps))
+    return structs.replace(longest, steps=min(steps, longest.steps))
 
 
 def chunks(rows: Tensor) -> Sequence[Tensor]:

@@ -1,80 +1,128 @@
-"""`train` for records."""
+"""The trainer of records."""
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 from numpy.typing import NDArray
 from torch import Tensor
 
 from wheeltap_edge.families.records.encoding import Encoder
-from wheeltap_edge.families.records.spec import RecordField, RecordSpec
-from wheeltap_edge.names import some_names
+from wheeltap_edge.families.records.spec import RecordDetection, RecordSpec
+from wheeltap_edge.names import some_names, with_nearest
 from wheeltap_proto.errors import WheeltapError
-from wheeltap_proto.manifest import Manifest, Regime
 from wheeltap_proto.model import Model
-from wheeltap_proto.times import MINUTE
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.mixture import MixtureTrainer
 from wheeltap_server.learn.progress import Progress
+from wheeltap_server.learn.records import rows
 from wheeltap_server.learn.records.calibration import Normal, calibrate
 from wheeltap_server.learn.records.classifier import Classifier
-from wheeltap_server.learn.records.fields import choose_fields, describe_fields
-from wheeltap_server.learn.records.profile import Profile
-from wheeltap_server.learn.records.rows import (
-    MIN_NORMAL_ROWS,
-    hold_out,
-    joined,
-    records_of,
-    thinned,
-)
-from wheeltap_server.learn.records.watcher import Watcher
+from wheeltap_server.learn.records.config import RecordConfig
+from wheeltap_server.learn.records.expert import Expert
+from wheeltap_server.learn.records.fields import choose_fields, describe_fields, with_new_categories
+from wheeltap_server.learn.records.mixture import RecordMixture
+from wheeltap_server.learn.records.probes import probes_of
+from wheeltap_server.learn.validation import Probe
 
 MAX_CLASSES = 200
+MIN_NORMAL_ROWS = 20  # to learn from, with some held out
 
 _FEW_ROWS = 20
 _ATTACK_ROWS = 10_000
-_SHORTEST_SILENCE = 10 * MINUTE
-_SILENCE_FACTOR = 3  # times the longest pause in training
 
 
-def train(
-    datasets: Sequence[Dataset], options: TrainOptions, *, progress: Progress, device: torch.device
-) -> Model:
-    given, silence = sum(len(dataset.readings) for dataset in datasets), _silence(datasets)
-    datasets = thinned(datasets)
-    classes, labels = _number_labels(datasets, options.normal)
-    normal = labels == 0
-    choice = choose_fields(joined(datasets, None))
-    timed = all(records_of(dataset).times is not None for dataset in datasets)
-    ends = choice.endpoints
-    records = joined(datasets, ends if timed and ends.source and ends.destination else None)
-    fields = describe_fields(records, normal, choice)
-    values = torch.from_numpy(Encoder(fields).encode(records)).to(device)
-    held = torch.from_numpy(hold_out(labels, timed=timed)).to(device)
-    wanted = torch.from_numpy(labels).to(device)
-    quiet = wanted == 0
+@dataclass
+class RecordTrainer(MixtureTrainer[RecordMixture]):
+    config: RecordConfig = field(default_factory=RecordConfig)
+    detection: RecordDetection = field(default_factory=RecordDetection)
+    mixture_type = RecordMixture
 
-    profile = Profile.trained(values[quiet], held[quiet], fields, "learning normal", progress)
-    profile.cluster(values[quiet & ~held])
-    classifier = attacks = None
-    if classes:
-        classifier = Classifier.trained(values, wanted, held, fields, progress)
-        attacks = _attack_profile(values[~quiet], wanted[~quiet], fields, progress)
-    watcher = Watcher([profile], classifier, attacks)
-    history = Normal(records.take(normal), values[quiet], held[quiet], ends.source)
-    findings = [*choice.findings, *_about(classes, labels), *calibrate(watcher, history)]
-    if len(records) < given:
-        findings.append(f"Learned from {len(records):,} of the {given:,} records, from throughout.")
-    spec = RecordSpec(fields=fields, endpoints=ends, classes=classes, silence=silence)
-    manifest = Manifest(
-        kind="records",
-        spec=spec.stored(),
-        regimes=(Regime(datasets[0].name, int(normal.sum())),),
-        findings=tuple(findings),
-    )
-    return watcher.to_model(manifest)
+    def train(
+        self,
+        datasets: Sequence[Dataset],
+        options: TrainOptions,
+        *,
+        progress: Progress,
+        device: torch.device,
+    ) -> Model:
+        config, given = self.config, sum(len(dataset.readings) for dataset in datasets)
+        silence, datasets = _silence(datasets, config), rows.thinned(datasets)
+        classes, labels = _number_labels(datasets, options.normal)
+        choice = choose_fields(rows.joined(datasets, None))
+        timed = all(dataset.readings.times is not None for dataset in datasets)
+        ends, normal = choice.endpoints, labels == 0
+        records = rows.joined(
+            datasets, ends if timed and ends.source and ends.destination else None
+        )
+        fields = describe_fields(records, normal, choice)
+        values = torch.from_numpy(Encoder(fields).encode(records)).to(device)
+        held = torch.from_numpy(rows.hold_out(labels, timed=timed)).to(device)
+        wanted = torch.from_numpy(labels).to(device)
+        quiet = wanted == 0
+
+        spec = RecordSpec(fields=fields, endpoints=ends, classes=classes, silence=silence)
+        mixture = RecordMixture(replace(spec, detection=self.detection), config).eval()
+        history = Normal(records.take(normal), values[quiet], held[quiet])
+        _add_expert(mixture, datasets[0].name, history, "learning normal", progress)
+        if classes:
+            mixture.classifier = Classifier.trained(values, wanted, held, fields, config, progress)
+            mixture.attacks = _attack_generator(mixture, values[~quiet], wanted[~quiet], progress)
+        found = [*choice.findings, *_about(classes, labels), *calibrate(mixture, history)]
+        if len(records) < given:
+            found.append(
+                f"Learned from {len(records):,} of the {given:,} records, from throughout."
+            )
+        return mixture.to_model(found)
+
+    def usable(self, datasets: Sequence[Dataset], mixture: RecordMixture) -> Sequence[Dataset]:
+        needed = [each.name for each in mixture.spec.fields if not (each.optional or each.counted)]
+        for dataset in datasets:
+            offered = {*dataset.readings.names}
+            if lacking := [name for name in needed if name not in offered]:
+                raise WheeltapError(
+                    f"{dataset.name} lacks the model's fields "
+                    f"{with_nearest(lacking, offered - set(mixture.spec.names))}: "
+                    "give records with the same fields, or train a new model on these"
+                )
+        return rows.thinned(datasets)
+
+    def teach(
+        self,
+        mixture: RecordMixture,
+        regime: str,
+        datasets: Sequence[Dataset],
+        options: TrainOptions,
+        progress: Progress,
+        device: torch.device,
+    ) -> tuple[list[str], list[Probe]]:
+        normal = np.concatenate([dataset.is_normal(options.normal) for dataset in datasets])
+        if (count := int(normal.sum())) < MIN_NORMAL_ROWS:
+            raise WheeltapError(
+                f"{count} records are normal, and learning needs {MIN_NORMAL_ROWS}: give more"
+            )
+        records, spec = rows.joined(datasets, None).take(normal), mixture.spec
+        mixture.spec = replace(spec, fields=with_new_categories(spec.fields, records))
+        values = rows.encoded(datasets, mixture.spec, device)[torch.tensor(normal)]
+        held = rows.hold_out(np.zeros(count, np.intp), timed=records.times is not None)
+        lesson = Normal(records, values, torch.from_numpy(held).to(device))
+        probes = [*probes_of(mixture.to(device))]
+        _add_expert(mixture, regime, lesson, f"learning {regime}", progress)
+        mixture.fit_router(progress, device)
+        return [f"Learned {count:,} records as {regime!r}.", *calibrate(mixture, lesson)], probes
+
+
+def _add_expert(
+    mixture: RecordMixture, regime: str, normal: Normal, stage: str, progress: Progress
+) -> None:
+    _, values, held = normal
+    expert = Expert.trained(values, held, mixture.spec.fields, mixture.config, stage, progress)
+    expert.cluster(values[~held])
+    mixture.add(regime, len(values), [expert])
 
 
 def _number_labels(
@@ -118,17 +166,21 @@ def _about(classes: Sequence[str], labels: NDArray[np.intp]) -> list[str]:
     ]
 
 
-def _attack_profile(
-    values: Tensor, labels: Tensor, fields: Sequence[RecordField], progress: Progress
-) -> Profile:
+def _attack_generator(
+    mixture: RecordMixture, values: Tensor, labels: Tensor, progress: Progress
+) -> Expert:
     """A generator of attacks, in which rare classes are not drowned."""
     weights = labels.bincount()[labels].float().rsqrt()
     drawn = values[weights.multinomial(min(len(values), _ATTACK_ROWS) + 1, replacement=True)]
     held = torch.arange(len(drawn), device=values.device) % 10 == 1
-    return Profile.trained(drawn, held, fields, "remembering the attacks", progress)
+    stage = "remembering the attacks"
+    return Expert.trained(drawn, held, mixture.spec.fields, mixture.config, stage, progress)
 
 
-def _silence(datasets: Sequence[Dataset]) -> int:
-    times = [times for dataset in datasets if (times := records_of(dataset).times) is not None]
+def _silence(datasets: Sequence[Dataset], config: RecordConfig) -> int:
+    times = [times for dataset in datasets if (times := dataset.readings.times) is not None]
     longest = max((int(np.diff(np.sort(each)).max(initial=0)) for each in times), default=0)
-    return max(_SILENCE_FACTOR * longest, _SHORTEST_SILENCE)
+    return max(config.silence_factor * longest, config.shortest_silence)
+
+
+TRAINER = RecordTrainer()

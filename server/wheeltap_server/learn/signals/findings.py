@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from torch import Tensor
 
+from wheeltap_edge.families.signals.outputs import LEVEL, RESIDUALS
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.names import some_names
 from wheeltap_proto.times import format_duration
 from wheeltap_server.learn.signals.calibration import Fitted
-from wheeltap_server.learn.signals.expert import LEVEL, VIEWS, Expert
+from wheeltap_server.learn.signals.expert import Expert
 from wheeltap_server.learn.signals.series import Series
 
-_WANDERS = 2.0  # spreads of allowance, from which it is worth a mention
+_DRIFTS = 2.0  # spreads of allowance, from which it is worth a mention
 _MOSTLY = 0.95
 
 
@@ -33,7 +34,7 @@ def of_regime(series: Series, fits: Sequence[Fitted], spec: SignalSpec) -> Itera
     modes = f", which step between {len(fits)} modes" if len(fits) > 1 else ""
     yield f"Learned {series.name!r} from {rows:,} rows{part}{modes}."
     yield from dict.fromkeys(text for fitted in fits for text in _of_expert(fitted.expert, spec))
-    if wild := sum(fitted.wild_cells for fitted in fits):
+    if wild := sum(fitted.wild_values for fitted in fits):
         yield f"Wild values, far outside their signals' ranges, were left out: {wild:,}."
     if bad := sum(fitted.bad_stretches for fitted in fits):
         yield f"Short stretches taken for bad data, whose like will alarm: {bad}."
@@ -57,17 +58,17 @@ def _of_expert(expert: Expert, spec: SignalSpec) -> Iterator[str]:
     def named(chosen: Tensor) -> str:
         return some_names([spec.names[column] for column in np.flatnonzero(chosen.numpy())])
 
-    sharpness = expert.sharpness.reshape(len(VIEWS), -1)[LEVEL]
-    if (unwatched := sharpness == 0).any():
+    inverse_tolerance = expert.inverse_tolerance.reshape(len(RESIDUALS), -1)[LEVEL]
+    if (unwatched := inverse_tolerance == 0).any():
         yield f"Not watched in this regime, for want of readings: {named(unwatched)}."
     if (constant := expert.constant & ~unwatched).any():
         yield f"Constant, so a change is an anomaly: {named(constant)}."
     if (has_cycle := expert.cycle.any(0)).any():
         yield f"Judged by the time of day: {named(has_cycle)}."
-    if (wanders := expert.wander > _WANDERS).any():
-        reach = expert.scale / sharpness
-        first = int(wanders.nonzero()[0])
+    if (drifts := expert.drift > _DRIFTS).any():
+        reach = expert.scale / inverse_tolerance
+        first = int(drifts.nonzero()[0])
         yield (
             f"Wandering, so the level may stray far ({spec.names[first]!r} by {reach[first]:.3g}): "
-            f"{named(wanders)}. A longer history would narrow that."
+            f"{named(drifts)}. A longer history would narrow that."
         )

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from wheeltap_edge.readings import Floats
+from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.series import Series
 
 _MOST_REGIMES = 24
-_ALIKE = 2.0  # a file's rows may be this much further out, by another's measure, than its own are
 _SHRINKAGE = 0.05
 _SAMPLE_CELLS = 200_000
 
@@ -19,16 +19,17 @@ class _Cloud(NamedTuple):
     covariance: Floats
 
 
-def by_regime(files: Sequence[Series], fewest_rows: int) -> list[list[Series]]:
+def by_regime(files: Sequence[Series], config: SignalConfig) -> list[list[Series]]:
     """Files that are alike go together. One too short to stand alone joins the nearest."""
     if len(files) == 1:
         return [list(files)]
     groups: list[tuple[_Cloud, list[int]]] = []
-    for index in sorted(range(len(files)), key=lambda index: files[index].rows < fewest_rows):
+    is_short = [file.rows < config.fewest_rows for file in files]
+    for index in sorted(range(len(files)), key=is_short.__getitem__):
         cloud = _cloud(files[index])
         distances = [_distance(cloud, other) for other, _ in groups]
-        must_join = files[index].rows < fewest_rows or len(groups) == _MOST_REGIMES
-        if groups and (must_join or min(distances) < _ALIKE):
+        must_join = is_short[index] or len(groups) == _MOST_REGIMES
+        if groups and (must_join or min(distances) < config.alike):
             groups[int(np.argmin(distances))][1].append(index)
         else:
             groups.append((cloud, [index]))

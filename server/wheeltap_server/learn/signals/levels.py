@@ -1,30 +1,21 @@
-"""What can be said of each signal alone: its range, its daily cycle, and how far it wanders."""
+"""What can be said of each signal alone: its range, its daily cycle, and how far it drifts."""
 
 import torch
 from torch import Tensor
 
-from wheeltap_proto.times import DAY, HOUR
-from wheeltap_server.learn.signals.expert import CALENDAR, Expert, calendar
+from wheeltap_proto.times import DAY
+from wheeltap_server.learn.signals.config import SignalConfig
+from wheeltap_server.learn.signals.expert import Expert, calendar
 
-_WILD_SHARE, _WILD_SPANS = 0.01, 20  # a value this many usual ranges outside is no reading
-_CONSTANT_SHARE, _CONSTANT_ZERO = 0.002, 0.01  # the scale of a signal that never changed
 _JITTER = 1e-9  # of a value; less than this is rounding, not change
 _FEWEST_READINGS = 10  # of a signal, for it to be watched
-_MOST_SPREADS = 6.0
-_MARGIN = 0.1  # spreads that the VAE may be asked beyond what it saw
-
-_FEWEST_DAYS, _FEWEST_DAYS_FOR_WEEKENDS = 5, 14
-_LONGEST_PERIOD = 2 * HOUR
-_CYCLE_SHARE = 0.6  # of a signal's variance that the time must explain
-
-_BLOCKS = 12
-_WANDER, _WANDER_POWER = 60.0, 4  # how far, and how steeply, the allowance grows
+_BLOCKS = 12  # of time, between which drift is measured
 
 
-def wild_bounds(values: Tensor) -> tuple[Tensor, Tensor]:
+def wild_bounds(values: Tensor, config: SignalConfig) -> tuple[Tensor, Tensor]:
     """Outside these lie values such as -9999, which would swamp a signal's scale."""
-    low, high = values.nanquantile(torch.tensor([_WILD_SHARE, 1 - _WILD_SHARE]), dim=0)
-    reach = torch.where(high > low, _WILD_SPANS * (high - low), torch.inf)
+    low, high = values.nanquantile(torch.tensor([config.wild_share, 1 - config.wild_share]), dim=0)
+    reach = torch.where(high > low, config.wild_spans * (high - low), torch.inf)
     return low - reach, high + reach
 
 
@@ -35,39 +26,39 @@ def mean_square(values: Tensor) -> Tensor:
 
 def set_scale(expert: Expert, values: Tensor, origin: Tensor) -> Tensor:
     """Returns which signals are constant."""
-    centre = values.double().nanmean(0).nan_to_num()
+    config, centre = expert.config, values.double().nanmean(0).nan_to_num()
     spread, size = mean_square(values - centre).sqrt(), (centre + origin).abs()
     constant = spread <= _JITTER * size
-    flat_scale = torch.where(size > 0, (_CONSTANT_SHARE * size).clamp_max(1e30), _CONSTANT_ZERO)
+    flat_scale = (
+        (config.constant_share * size).clamp_max(1e30).where(size > 0, config.constant_zero)
+    )
     expert.centre.copy_(centre)
     expert.scale.copy_(torch.where(constant, flat_scale, spread))
     is_known = values.isfinite().sum(0) >= _FEWEST_READINGS
     expert.inverse_scale.copy_(torch.where(is_known, 1 / expert.scale, torch.nan))
     scaled, _ = expert.standardise(values)
-    expert.low.copy_((scaled.amin(0) - _MARGIN).clamp_min(-_MOST_SPREADS))
-    expert.high.copy_((scaled.amax(0) + _MARGIN).clamp_max(_MOST_SPREADS))
+    expert.low.copy_((scaled.amin(0) - config.range_margin).clamp_min(-config.most_spreads))
+    expert.high.copy_((scaled.amax(0) + config.range_margin).clamp_max(config.most_spreads))
     return constant
 
 
-def set_cycle(expert: Expert, inputs: Tensor, days: float, period: int) -> None:
-    if days < _FEWEST_DAYS or period > _LONGEST_PERIOD:
+def set_cycle(expert: Expert, inputs: Tensor, rows: int, period: int) -> None:
+    config, days, count = expert.config, rows * period / DAY, len(expert.cycle)
+    if days < config.fewest_days or period > config.longest_period:
         return
     scaled, missing = expert.standardise(inputs[:, :-1])
     has_value = missing.amin(1) == 0
-    waves, scaled = calendar(inputs[has_value, -1:]).double(), scaled[has_value].double()
-    if days < _FEWEST_DAYS_FOR_WEEKENDS:
-        waves[:, CALENDAR // 2 :] = 0
-    ridge = 1e-3 * len(waves) * torch.eye(CALENDAR)
+    waves = calendar(inputs[has_value, -1:], config.harmonics).double()
+    scaled = scaled[has_value].double()
+    if days < config.fewest_days_for_weekends:
+        waves[:, count // 2 :] = 0
+    ridge = 1e-3 * len(waves) * torch.eye(count)
     cycle = torch.linalg.solve(waves.T @ waves + ridge, waves.T @ scaled)
-    is_explained = mean_square(scaled - waves @ cycle) < (1 - _CYCLE_SHARE) * mean_square(scaled)
-    expert.cycle.copy_(cycle * is_explained)
+    left = mean_square(scaled - waves @ cycle)
+    expert.cycle.copy_(cycle * (left < (1 - config.cycle_share) * mean_square(scaled)))
 
 
-def days_of(rows: int, period: int) -> float:
-    return rows * period / DAY
-
-
-def wander_of(values: Tensor) -> Tensor:
+def drift_of(values: Tensor, config: SignalConfig) -> Tensor:
     """The variance to allow for where each column may yet go.
 
     A signal that differs from one long block of time to the next, more than within them, has not
@@ -76,4 +67,4 @@ def wander_of(values: Tensor) -> Tensor:
     values = values - values.nanmean(0)
     between = mean_square(torch.stack([part.nanmean(0) for part in values.tensor_split(_BLOCKS)]))
     share = (between / (mean_square(values) + 1e-12)).clamp_max(0.99)
-    return _WANDER * between * share**_WANDER_POWER / (1 - share) ** 2
+    return config.drift * between * share**config.drift_power / (1 - share) ** 2

@@ -1,7 +1,7 @@
 """Finding the few places where a history steps from one way of running to another.
 
 A mode that comes and goes often is learned like anything else. One that comes once would be held
-out whole, and the step would pass for wander, so it needs an expert of its own.
+out whole, and the step would pass for drift, so it needs an expert of its own.
 """
 
 from itertools import pairwise
@@ -10,25 +10,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wheeltap_edge.readings import Floats
+from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.series import Series
 
 _BLOCKS, _BLOCK_ROWS = 200, 12  # at most, and at least
 _MOST_STEPS = 8
 _REACH = 2  # blocks on each side of a step, which are left out as its changeover
 _FEWEST_BLOCKS = 8  # of a mode
-_STEP_SPREADS = 6.0
-_STEPPING_SHARE = 0.25  # of the signals that vary
 _SAMPLE_CELLS = 2_000_000
 
 
-def split_at_steps(series: Series) -> list[Series]:
+def split_at_steps(series: Series, config: SignalConfig) -> list[Series]:
     rows = max(_BLOCK_ROWS, len(series.inputs) // _BLOCKS)
     count = len(series.inputs) // rows
     if count < 2 * (_FEWEST_BLOCKS + _REACH):
         return [series]
     blocks = series.values[: count * rows].reshape(count, rows, -1)
     means, variances = _moments(blocks[:, :: 1 + series.values.size // _SAMPLE_CELLS])
-    steps = _steps(means, variances) if means.size else []
+    steps = _steps(means, variances, config) if means.size else []
     if not steps:
         return [series]
     edges = [0, *((step + side) * rows for step in steps for side in (-_REACH, _REACH + 1)), None]
@@ -49,7 +48,7 @@ def _moments(blocks: NDArray[np.float32]) -> tuple[Floats, Floats]:
     return means[:, varies], variances[:, varies]
 
 
-def _steps(means: Floats, variances: Floats) -> list[int]:
+def _steps(means: Floats, variances: Floats, config: SignalConfig) -> list[int]:
     """Start from the largest jumps, and drop the weakest until each dwarfs the spread beside it."""
     jumps = np.zeros_like(means)
     jumps[_REACH:-_REACH] = np.abs(means[2 * _REACH :] - means[: -2 * _REACH])
@@ -64,8 +63,8 @@ def _steps(means: Floats, variances: Floats) -> list[int]:
         spans = [slice(start + _REACH + 1, stop - _REACH) for start, stop in pairwise(steps)]
         spreads = np.sqrt([means[span].var(0) + variances[span].mean(0) for span in spans])
         ratios = jumps[steps[1:-1]] / (np.maximum(spreads[:-1], spreads[1:]) + 1e-30)
-        clarity = np.quantile(ratios, 1 - _STEPPING_SHARE, axis=1, method="higher")
-        if clarity.min() > _STEP_SPREADS:
+        clarity = np.quantile(ratios, 1 - config.stepping_share, axis=1, method="higher")
+        if clarity.min() > config.step_spreads:
             break
         del steps[1 + int(clarity.argmin())]
     return steps[1:-1]

@@ -8,23 +8,21 @@ VAE it is the leave-one-out residual of a Mahalanobis distance.
 import torch
 from torch import Tensor
 
+from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.expert import Expert
-from wheeltap_server.learn.signals.levels import wander_of
+from wheeltap_server.learn.signals.levels import drift_of
 
-NOISE_FLOOR = 1e-4  # of a signal's variance; live values are often rounded another way
-
-_SHRINKAGE = 0.1
 _NUDGE = 0.1
 _PROBE_CELLS = 1 << 20
 _MOST_PROBES = 64
 
 
-def own_wander(scaled: Tensor, missing: Tensor) -> Tensor:
-    """The wander of each signal that no linear mix of the others shares."""
+def own_drift(scaled: Tensor, missing: Tensor, config: SignalConfig) -> Tensor:
+    """The drift of each signal that no linear mix of the others shares."""
     covariance = (scaled.T @ scaled).double() / len(scaled)
     precision = torch.linalg.inv(covariance + 1e-3 * torch.eye(len(covariance)))
     alone = scaled @ (precision / precision.diagonal()).float()
-    return wander_of(torch.where(missing > 0, torch.nan, alone))
+    return drift_of(torch.where(missing > 0, torch.nan, alone), config)
 
 
 def set_relations(expert: Expert, scaled: Tensor, missing: Tensor, free: Tensor) -> None:
@@ -34,7 +32,9 @@ def set_relations(expert: Expert, scaled: Tensor, missing: Tensor, free: Tensor)
     mean = residual.mean(0)
     covariance = (residual - mean).T @ (residual - mean) / len(residual)
     patterns = _patterns(expert, *_probes(scaled, missing)).double()
-    covariance += torch.diag(NOISE_FLOOR + _SHRINKAGE * covariance.diagonal())
+    covariance += torch.diag(
+        expert.config.rounding + expert.config.shrinkage * covariance.diagonal()
+    )
     covariance += patterns.T @ (free[:, None] * patterns)
     filters = torch.linalg.solve(covariance, patterns.T)
     response = (patterns * filters.T).sum(1)

@@ -15,6 +15,7 @@ from wheeltap_edge.readings import Floats, Samples
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import DAY, HOUR, MINUTE, parse_duration
 from wheeltap_proto.training import TrainOptions
+from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.series import aligned
 
 MAX_SIGNALS = 2000
@@ -22,12 +23,6 @@ MAX_SIGNALS = 2000
 _BUDGET = re.compile(r"(\d{1,6}(?:\.\d+)?|one)\s*(?:/|\s(?:per|an?|in)\s)\s*(.+)")
 _SPANS = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "month": 30 * DAY, "year": 365 * DAY}
 _GRACE_ROWS, _LONGEST_GRACE = 60, 30 * MINUTE
-
-_FEWEST_RISES = 10  # for a signal to be a counter
-_RISES_TO_A_RESET = 100
-_RESTLESS_REPEATS = 0.02
-_STUCK_FACTOR, _STUCK_ROWS = 5, 30  # times the longest flat run in training; and at least
-_OFTEN_FLAT = 0.05  # of all rows, in one run: such a signal is never called stuck
 
 
 def with_options(spec: SignalSpec, options: TrainOptions) -> SignalSpec:
@@ -43,7 +38,9 @@ def with_options(spec: SignalSpec, options: TrainOptions) -> SignalSpec:
     )
 
 
-def first_spec(files: dict[str, list[Samples]], options: TrainOptions) -> SignalSpec:
+def first_spec(
+    files: dict[str, list[Samples]], options: TrainOptions, config: SignalConfig
+) -> SignalSpec:
     """The signals are those of the first file, and every other file must have them."""
     offered = next(iter(files.values()))[0].names
     if len(offered) > MAX_SIGNALS:
@@ -60,24 +57,26 @@ def first_spec(files: dict[str, list[Samples]], options: TrainOptions) -> Signal
     others = dict.fromkeys(name for part in parts for name in part.names if name not in names)
     spec = SignalSpec(names=names, grid=fit_grid(parts, names), unused=tuple(others))
     spec = with_options(spec, options)
-    habits = _Habits(parts, spec)
-    counters = (habits.rises >= _FEWEST_RISES) & (habits.rises >= _RISES_TO_A_RESET * habits.falls)
+    habits = _Habits(parts, spec, config)
+    counters = habits.rises >= np.maximum(
+        config.counter_rises, config.rises_to_a_reset * habits.falls
+    )
     return replace(
         spec,
         origin=tuple(np.where(counters, 0, np.nan_to_num(habits.typical)).tolist()),
         counters=tuple(np.flatnonzero(counters).tolist()),
-        restless=habits.restless(),
-        stuck_after=habits.stuck_after(),
+        restless=habits.restless,
+        stuck_after=habits.stuck_after,
     )
 
 
-def with_new_habits(spec: SignalSpec, parts: Sequence[Samples]) -> SignalSpec:
+def with_new_habits(spec: SignalSpec, parts: Sequence[Samples], config: SignalConfig) -> SignalSpec:
     """A signal may lie flat in a new regime, which then must not be called stuck."""
-    habits = _Habits(parts, spec)
-    limits = zip(spec.stuck_after, habits.stuck_after(), strict=True)
+    habits = _Habits(parts, spec, config)
+    limits = zip(spec.stuck_after, habits.stuck_after, strict=True)
     return replace(
         spec,
-        restless=tuple(sorted(set(spec.restless) & set(habits.restless()))),
+        restless=tuple(sorted(set(spec.restless) & set(habits.restless))),
         stuck_after=tuple(min(both) and max(both) for both in limits),
     )
 
@@ -109,7 +108,7 @@ def _parse_budget(text: str) -> int:
 class _Habits:
     """How each signal steps from one row to the next, while the asset runs."""
 
-    def __init__(self, parts: Sequence[Samples], spec: SignalSpec) -> None:
+    def __init__(self, parts: Sequence[Samples], spec: SignalSpec, config: SignalConfig) -> None:
         signals = len(spec.names)
         off = OffCondition(spec.off, spec.names) if spec.off else None
         self.rises, self.falls, self.repeats, self.longest, runs = np.zeros((5, signals), np.int64)
@@ -124,14 +123,11 @@ class _Habits:
                 self.repeats += (steps == 0).sum(0)
                 flat = flat_runs(steps == 0, runs)
                 self.longest, runs = np.maximum(self.longest, flat.max(0)), flat[-1]
-        self.steps = self.rises + self.falls + self.repeats
-
-    def restless(self) -> tuple[int, ...]:
-        return tuple(np.flatnonzero(self.repeats < _RESTLESS_REPEATS * self.steps).tolist())
-
-    def stuck_after(self) -> tuple[int, ...]:
-        rows = np.maximum(_STUCK_ROWS, _STUCK_FACTOR * self.longest)
-        return tuple(np.where(self.longest < _OFTEN_FLAT * self.steps, rows, 0).tolist())
+        total = self.rises + self.falls + self.repeats
+        is_restless = self.repeats < config.restless_repeats * total
+        self.restless = tuple(np.flatnonzero(is_restless).tolist())
+        rows = np.maximum(config.stuck_rows, config.stuck_factor * self.longest)
+        self.stuck_after = tuple((rows * (self.longest < config.often_flat * total)).tolist())
 
     def _note_typical(self, values: Floats) -> None:
         """Near the median, and so untouched by wild values."""

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from tests.support.traffic import START, as_records, first, labelled_model, unlabelled_model
 from wheeltap_edge.families.records.detector import RecordDetector
-from wheeltap_edge.families.records.grouping import QUIET
+from wheeltap_edge.families.records.spec import RecordDetection
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import HOUR
@@ -107,8 +107,10 @@ def test_an_incident_outlives_a_change_of_model():
 def test_silence_closes_incidents_and_is_one_itself():
     detector, records = detector_of(), attacked()
     [opened] = latest(detector.feed(records.take(slice(300))))
-    assert detector.idle(QUIET - 1).incidents == []
-    assert [(i.id, i.state) for i in detector.idle(QUIET).incidents] == [(opened.id, "closed")]
+    assert detector.idle(RecordDetection().quiet - 1).incidents == []
+    assert [(i.id, i.state) for i in detector.idle(RecordDetection().quiet).incidents] == [
+        (opened.id, "closed")
+    ]
     [silence] = detector.idle(HOUR).incidents
     assert (silence.kind, detector.status, detector.idle(2 * HOUR).incidents) == (
         "data",

@@ -1,7 +1,7 @@
 import msgspec
 import numpy as np
 
-from wheeltap_edge.families.records.grouping import MANY, MAX_OPEN, QUIET, Grouping
+from wheeltap_edge.families.records.grouping import MANY, MAX_OPEN, Grouping
 from wheeltap_proto.times import MINUTE, SECOND
 
 
@@ -57,7 +57,7 @@ def test_stray_flags_do_not_keep_an_incident_open():
     [group], _ = feed(grouping, [("h0", "unknown", 9)] * 100)
     _, closed = feed(grouping, strays(6000, sources=1), start=10 * SECOND)
     assert closed == [group]
-    assert group.last < QUIET / 5
+    assert group.last < grouping.config.quiet / 5
 
 
 def test_spoofed_sources_give_few_incidents_in_flat_memory():

@@ -4,7 +4,8 @@ import torch
 from wheeltap_edge.families.records.encoding import MISSING
 from wheeltap_edge.families.records.spec import RecordField
 from wheeltap_server.learn.fit import seeded
-from wheeltap_server.learn.records.cells import Cells
+from wheeltap_server.learn.records.bins import Bins
+from wheeltap_server.learn.records.config import RecordConfig
 from wheeltap_server.learn.records.prototypes import Prototypes
 
 FIELDS = [
@@ -23,9 +24,9 @@ def squares():
     values = torch.tensor([POLL] * 2000 + [DOWNLOAD] * 993 + [BACKUP] * 6 + [STRAY])
     with seeded(0):
         values[:, 1:3] *= 1 + 0.02 * torch.randn(len(values), 2)
-        cells = Cells.fit(values, FIELDS)
-        prototypes = Prototypes.fit(values, cells, torch.tensor([1.0, 1, 1, 0]))
-    return lambda row: cells.gather(prototypes(cells.locate(torch.tensor([row]).float())[0]))[0]
+        bins = Bins.fit(values, FIELDS, RecordConfig().bins)
+        prototypes = Prototypes.fit(values, bins, torch.tensor([1.0, 1, 1, 0]), RecordConfig())
+    return lambda row: bins.gather(prototypes(bins.locate(torch.tensor([row]).float())[0]))[0]
 
 
 @pytest.mark.parametrize("row", [POLL, DOWNLOAD, BACKUP])

@@ -116,7 +116,7 @@ def test_a_model_file_holds_no_training_row():
             assert row.astype(np.float32).tobytes() not in content
 
 
-def test_a_regime_that_bursts_made_dull_does_not_claim_the_faults_of_another():
+def test_a_regime_with_an_inflated_threshold_does_not_claim_the_faults_of_another():
     rng = np.random.default_rng(0)
     calm, bursty, later = (rng.normal(size=(rows, 3)) for rows in (600, 3000, 300))
     bursty[:, 0] += 30

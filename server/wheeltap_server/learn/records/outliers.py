@@ -1,6 +1,6 @@
-"""Blends: made-up records that are normal in part.
+"""Synthetic outliers: made-up records that are normal in part.
 
-Shown only real rows, a classifier calls normal whatever is not quite one of their attacks. Blends
+Shown only real rows, a classifier calls normal whatever is not quite one of their attacks. These
 teach it to object to each trait of an attack by itself, and to traits that do not fit together.
 """
 
@@ -12,7 +12,7 @@ _CANDIDATES = 8  # normal rows, of which the nearest to the attack is blended wi
 _RANKED_ROWS = 10_000
 
 
-class Blends:
+class SyntheticOutliers:
     def __init__(self, values: Tensor, attack: Tensor) -> None:
         self._values = values
         self._attacks, self._normal = attack.nonzero()[:, 0], (~attack).nonzero()[:, 0]
@@ -27,7 +27,7 @@ class Blends:
         return _mixed(donors, self._values[_some(self._normal, count)], torch.rand_like(donors))
 
     def close(self, count: int) -> Tensor:
-        """Blends that nothing gives away but the attack's traits.
+        """Outliers that nothing gives away but the attack's traits.
 
         The normal row is much like the attack, and fields that go together, such as bytes and
         packets, are taken together.

@@ -4,21 +4,19 @@ The LSTMs run over the parts of one record, never over neighbouring records.
 """
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
+from msgspec import Struct
 from torch import Tensor, nn
+from torch.nn import functional
 
-from wheeltap_server.learn.vae import Bernoulli, Posterior, perceptron
+from wheeltap_server.learn.networks.vae import Posterior, perceptron
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(Struct, frozen=True):
     steps: int
-    # Each step reads this many learned mixtures of the features. With None it reads its own
-    # part of them, as in the paper.
-    embedding: int | None
+    embedding: int  # learned mixtures of the features that each step reads
     hidden: int
     latent: int
     dropout: float = 0.0
@@ -35,14 +33,9 @@ class Pass(NamedTuple):
 class Vlstm(nn.Module):
     def __init__(self, features: int, targets: int, classes: int, shape: Shape) -> None:
         super().__init__()
-        self.targets = targets
-        self.steps = shape.steps
-        part = math.ceil(features / shape.steps)
-        self.width = shape.embedding or part
-        self.embedding: nn.Module = nn.ConstantPad1d((0, part * shape.steps - features), 0.0)
-        if shape.embedding:
-            mixing = nn.Linear(features, shape.steps * shape.embedding)
-            self.embedding = nn.Sequential(mixing, nn.ReLU(), nn.Dropout(shape.dropout))
+        self.targets, self.steps, self.width = targets, shape.steps, shape.embedding
+        mixing = nn.Linear(features, shape.steps * shape.embedding)
+        self.embedding = nn.Sequential(mixing, nn.ReLU(), nn.Dropout(shape.dropout))
         self.encoder = nn.LSTM(self.width, shape.hidden)
         self.reparameterisation = nn.Linear(shape.steps * shape.hidden, 2 * shape.latent)
         self.decoder = nn.LSTM(1, shape.latent)
@@ -72,8 +65,6 @@ class Vlstm(nn.Module):
         """A training pass, with Z sampled. `targets` are what X' should be, between 0 and 1."""
         posterior = self.encode(rows)
         latent = posterior.sample()
-        return Pass(
-            self.estimation(latent),
-            Bernoulli(self.targets).surprise(self.decode(latent), targets).sum(-1),
-            posterior.divergence(),
-        )
+        logits, decoded = self.estimation(latent), self.decode(latent)
+        cross_entropy = functional.softplus(decoded) - decoded * targets
+        return Pass(logits, cross_entropy.sum(-1), posterior.divergence())

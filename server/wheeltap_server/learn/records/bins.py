@@ -1,6 +1,6 @@
-"""Cutting each field's range into cells, so that no network sees a heavy tail.
+"""Cutting each field's range into bins, so that no network sees a heavy tail.
 
-A number's cells lie between its quantiles, and a category's hold one value each. The cuts are
+A number's bins lie between its quantiles, and a category's hold one value each. The cuts are
 part of each network and so of the graph: agents pass plain values.
 """
 
@@ -17,73 +17,72 @@ from wheeltap_edge.families.records.spec import RecordField
 
 _BEYOND = 2 * LARGEST  # past every value, and above MISSING
 _MAX_ROWS = 100_000
-_BINS = 8
 _LOG_BINS = 8
-_MARGIN = 0.05  # of a field's range: how far its outermost cells reach past the training values
-_OUTERMOST = 0.5  # how far those cells' places lie from the others'
+_MARGIN = 0.05  # of a field's range: how far its outermost bins reach past the training values
+_OUTERMOST = 0.5  # how far those bins' places lie from the others'
 _RESOLUTION = 1e-6  # a little coarser than float32's
-_NARROWEST = 1e-18  # a narrower cell's slope would overflow
+_NARROWEST = 1e-18  # a narrower bin's slope would overflow
 
 _Column = NDArray[np.float32]
 
 
-class Cells(nn.Module):
-    """Cell i holds the values of one field from low[i] up to, but not including, high[i]."""
+class Bins(nn.Module):
+    """Bin i holds the values of one field from low[i] up to, but not including, high[i]."""
 
-    member: Tensor  # (cells, fields): 1 where the cell belongs to the field
+    member: Tensor  # (bins, fields): 1 where the bin belongs to the field
     low: Tensor
     high: Tensor
-    least: Tensor  # the range of the training values in the cell
+    least: Tensor  # the range of the training values in the bin
     most: Tensor
-    ordered: Tensor  # 1 for the cells of numbers
+    ordered: Tensor  # 1 for the bins of numbers
 
-    def __init__(self, cells: int, fields: int) -> None:
+    def __init__(self, bins: int, fields: int) -> None:
         super().__init__()
-        self.register_buffer("member", torch.zeros(cells, fields))
+        self.register_buffer("member", torch.zeros(bins, fields))
         for name in ("low", "high", "least", "most", "ordered"):
-            self.register_buffer(name, torch.zeros(cells))
+            self.register_buffer(name, torch.zeros(bins))
 
     def __len__(self) -> int:
         return len(self.low)
 
     @classmethod
-    def fit(cls, values: Tensor, fields: Sequence[RecordField]) -> Self:
+    def fit(cls, values: Tensor, fields: Sequence[RecordField], count: int) -> Self:
         columns = np.sort(sample_of(values), axis=0).T
         table = np.array(
             [
-                (index, *cell)
+                (index, *bin_)
                 for index, (field, column) in enumerate(zip(fields, columns, strict=True))
-                for cell in _cells(field, column)
+                for bin_ in _bins(field, column, count)
             ],
             np.float32,
         )
         owner, *properties = torch.from_numpy(table.T.copy())
-        cells = cls(len(table), len(fields))
-        cells.member[torch.arange(len(table)), owner.long()] = 1
-        cells.low, cells.high, cells.least, cells.most, cells.ordered = (
+        bins = cls(len(table), len(fields))
+        bins.member[torch.arange(len(table)), owner.long()] = 1
+        bins.low, bins.high, bins.least, bins.most, bins.ordered = (
             column.clone() for column in properties
         )
-        return cells.to(values.device)
+        return bins.to(values.device)
 
     def spread(self, per_field: Tensor) -> Tensor:
-        """(rows, fields) to (rows, cells). A product is far quicker than a gather in ONNX."""
+        """(rows, fields) to (rows, bins). A product is far quicker than a gather in ONNX."""
         return per_field @ self.member.T
 
-    def gather(self, per_cell: Tensor) -> Tensor:
-        """(rows, cells) to each field's sum, (rows, fields)."""
-        return per_cell @ self.member
+    def gather(self, per_bin: Tensor) -> Tensor:
+        """(rows, bins) to each field's sum, (rows, fields)."""
+        return per_bin @ self.member
 
     def locate(self, values: Tensor) -> tuple[Tensor, Tensor]:
-        """The cell that each value lies in, and that cell with all those above it.
+        """The bin that each value lies in, and that bin with all those above it.
 
-        A missing field lies in no cell, unless it is optional.
+        A missing field lies in no bin, unless it is optional.
         """
         spread = self.spread(values)
         at_least = (spread < self.high).float()
         return at_least * (spread >= self.low).float(), at_least
 
     def places(self) -> Tensor:
-        """Where each of a number's cells lies on a log scale: 0 to 1, but for the outermost."""
+        """Where each of a number's bins lies on a log scale: 0 to 1, but for the outermost."""
         middle = ((self.least.double() + self.most) / 2).asinh()
         below, above = self.low == -_BEYOND, self.high == _BEYOND
         inner = (self.member.T * self.ordered * ~below * ~above) > 0
@@ -95,14 +94,14 @@ class Cells(nn.Module):
         return places.where(self.ordered > 0, 0)
 
     def reach(self) -> tuple[Tensor, Tensor]:
-        """Where each field's outermost cells begin. Categories are given no bounds."""
+        """Where each field's outermost bins begin. Categories are given no bounds."""
         below = self.gather((self.low == -_BEYOND) * self.ordered * self.high)
         above = self.gather((self.high == _BEYOND) * self.ordered * self.low)
         number = above > below
         return torch.where(number, below, -LARGEST), torch.where(number, above, LARGEST)
 
     def draw(self, one_hot: Tensor) -> Tensor:
-        """Values from within the given cells."""
+        """Values from within the given bins."""
         within = self.least + (self.most - self.least) * torch.rand_like(one_hot)
         return self.gather(one_hot * within)
 
@@ -112,35 +111,35 @@ def sample_of(rows: Tensor) -> NDArray[Any]:
     return rows[:: len(rows) // _MAX_ROWS + 1].cpu().numpy()
 
 
-def _cells(field: RecordField, column: _Column) -> list[tuple[float, ...]]:
-    """Low, high, least, most and ordered, for each cell of one sorted column."""
+def _bins(field: RecordField, column: _Column, count: int) -> list[tuple[float, ...]]:
+    """Low, high, least, most and ordered, for each bin of one sorted column."""
     present = column[column > MISSING]
-    cells: list[tuple[float, ...]] = []
+    bins: list[tuple[float, ...]] = []
     if field.optional or not len(present):
-        cells.append((2 * MISSING, -_BEYOND, MISSING, MISSING, 0))
+        bins.append((2 * MISSING, -_BEYOND, MISSING, MISSING, 0))
     if field.categories is not None:
         listed = len(field.categories)
-        cells += [(index - 0.5, index + 0.5, index, index, 0) for index in range(listed)]
-        return [*cells, (listed - 0.5, _BEYOND, UNSEEN, UNSEEN, 0)]
+        bins += [(index - 0.5, index + 0.5, index, index, 0) for index in range(listed)]
+        return [*bins, (listed - 0.5, _BEYOND, UNSEEN, UNSEEN, 0)]
     if not len(present):
-        return cells
-    edges = np.concatenate([[-_BEYOND], cuts(present, _BINS), [_BEYOND]], dtype=np.float32)
+        return bins
+    edges = np.concatenate([[-_BEYOND], cuts(present, count), [_BEYOND]], dtype=np.float32)
     starts = np.searchsorted(present, edges)
     for low, high, first, end in zip(edges, edges[1:], starts, starts[1:], strict=False):
         held = present[first:end] if end > first else [low if low > -_BEYOND else edges[1]]
-        cells.append((low, high, held[0], held[-1], 1))
-    return cells
+        bins.append((low, high, held[0], held[-1], 1))
+    return bins
 
 
-def cuts(values: _Column, bins: int) -> _Column:
+def cuts(values: _Column, count: int) -> _Column:
     """Cuts at quantiles, around each very common value, and evenly on a log scale.
 
-    The last kind gives the tails, and the gaps between modes, cells of their own.
+    The last kind gives the tails, and the gaps between modes, bins of their own.
     """
     distinct, counts = np.unique(values.astype(float), return_counts=True)
     between = (distinct[:-1] + distinct[1:]) / 2
-    quantile = (counts.cumsum() - counts) * bins // len(values)
-    common = counts * bins >= len(values)
+    quantile = (counts.cumsum() - counts) * count // len(values)
+    common = counts * count >= len(values)
     chosen = between[(np.diff(quantile) > 0) | common[1:]]
 
     least, most = distinct[0], distinct[-1]

@@ -1,0 +1,155 @@
+"""Continual learning by a mixture of experts, for any family that chooses it.
+
+Each lesson gets experts of its own, which are calibrated on its rows and never changed again.
+Generative replay then teaches a new router to tell all the experts apart.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+
+import msgspec
+import torch
+from safetensors import SafetensorError
+from torch import Tensor, nn
+
+from wheeltap_edge.families.family import Spec
+from wheeltap_edge.families.registry import FAMILIES
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.manifest import Manifest, Regime, Verdict
+from wheeltap_proto.model import Model
+from wheeltap_proto.training import TrainOptions
+from wheeltap_server.learn.checkpoint import Checkpoint, Migration
+from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.progress import Progress
+from wheeltap_server.learn.validation import Comparison, Probe, verdict_of
+
+E = TypeVar("E", bound=nn.Module)
+S = TypeVar("S", bound=Spec)
+C = TypeVar("C", bound=msgspec.Struct)
+
+
+class Mixture(nn.Module, ABC, Generic[E, S, C]):
+    """A family's experts and their router, with its spec and its training config."""
+
+    kind: ClassVar[str]
+    migrations: ClassVar[Sequence[Migration]]
+    config_type: type[C]
+
+    def __init__(self, spec: S, config: C) -> None:
+        super().__init__()
+        self.spec, self.config = spec, config
+        self.experts = cast(list[E], nn.ModuleList())
+        self.regimes: list[str] = []  # of each expert
+        self.sizes: dict[str, int] = {}  # the rows that each regime was learned from
+
+    @abstractmethod
+    def shape_like(self, saved: Checkpoint) -> None:
+        """Make untrained networks that these weights fit."""
+
+    @abstractmethod
+    def fit_router(self, progress: Progress, device: torch.device) -> None: ...
+
+    @abstractmethod
+    def scores(self, values: Tensor) -> Tensor:
+        """Of generated rows, each alone."""
+
+    @abstractmethod
+    def export(self) -> tuple[S, bytes]:
+        """The spec and the graph that agents get."""
+
+    def add(self, regime: str, rows: int, experts: Sequence[E]) -> None:
+        self.experts.extend(expert.requires_grad_(False).eval() for expert in experts)
+        self.regimes += [regime] * len(experts)
+        self.sizes[regime] = self.sizes.get(regime, 0) + rows
+
+    def remove(self, regime: str) -> None:
+        del self.sizes[regime]
+        while regime in self.regimes:
+            at = self.regimes.index(regime)
+            del self.experts[at], self.regimes[at]
+
+    def experts_of(self, regime: str) -> list[E]:
+        return [self.experts[at] for at, name in enumerate(self.regimes) if name == regime]
+
+    def flagged(self, values: Tensor) -> float:
+        """The share of the rows that alarm: that score over 1, as on an agent."""
+        return float((self.scores(values) > 1).float().mean())
+
+    def to_model(self, findings: Sequence[str] = ()) -> Model:
+        spec, graph = self.export()
+        known = tuple(Regime(*entry) for entry in self.sizes.items())
+        manifest = Manifest(
+            kind=self.kind, spec=spec.stored(), regimes=known, findings=(*findings,)
+        )
+        saved = Checkpoint(1 + len(self.migrations), self.config, self.regimes, self.state_dict())
+        return Model.build(manifest, graph, saved.to_bytes())
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        spec = cast(S, FAMILIES[cls.kind].spec.of(model.manifest))
+        try:
+            saved = Checkpoint.of(model, cls.migrations)
+            mixture = cls(spec, msgspec.convert(saved.config, cls.config_type))
+            mixture.shape_like(saved)
+            mixture.load_state_dict(saved.weights)
+        except (SafetensorError, msgspec.DecodeError, LookupError, RuntimeError) as error:
+            raise WheeltapError(
+                "the model's weights are damaged: copy it again, or train a new one"
+            ) from error
+        mixture.regimes = saved.regimes
+        mixture.sizes = {regime.name: regime.rows for regime in model.manifest.regimes}
+        return mixture.requires_grad_(False).eval()
+
+
+M = TypeVar("M", bound=Mixture[Any, Any, Any])
+
+
+class MixtureTrainer(ABC, Generic[M]):
+    """`learn` and `forget` of a Trainer. Both use the config that the model was made with."""
+
+    mixture_type: type[M]
+
+    @abstractmethod
+    def usable(self, datasets: Sequence[Dataset], mixture: M) -> Sequence[Dataset]:
+        """Refuse rows that lack what the model reads, and thin those that are too many."""
+
+    @abstractmethod
+    def teach(
+        self,
+        mixture: M,
+        regime: str,
+        datasets: Sequence[Dataset],
+        options: TrainOptions,
+        progress: Progress,
+        device: torch.device,
+    ) -> tuple[list[str], list[Probe]]:
+        """Add the normal rows. Gives the findings, and probes of what the mixture knew before."""
+
+    def learn(
+        self,
+        model: Model,
+        datasets: Sequence[Dataset],
+        options: TrainOptions,
+        *,
+        regime: str,
+        checks: Sequence[Dataset],
+        faults: Sequence[Dataset],
+        progress: Progress,
+        device: torch.device,
+    ) -> tuple[Model, Verdict]:
+        """Rows that are labelled as faulty are not learned. They judge the update."""
+        mixture = self.mixture_type.of(model)
+        datasets, checks, faults = (self.usable(d, mixture) for d in (datasets, checks, faults))
+        findings, probes = self.teach(mixture, regime, datasets, options, progress, device)
+        updated = mixture.to_model(findings)
+        real = Comparison(model, updated, options.normal).checks(regime, datasets, checks, faults)
+        return updated, verdict_of([*real, *(p.check(mixture.flagged(p.values)) for p in probes)])
+
+    def forget(
+        self, model: Model, regime: str, *, progress: Progress, device: torch.device
+    ) -> Model:
+        mixture = self.mixture_type.of(model)
+        mixture.remove(regime)
+        mixture.fit_router(progress, device)
+        return mixture.to_model()

@@ -1,0 +1,1 @@
+"""The two published networks, apart from how any family uses them."""

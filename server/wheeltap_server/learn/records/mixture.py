@@ -1,0 +1,137 @@
+"""The networks of one record model, joined as the graph that agents run."""
+
+import torch
+from torch import Tensor
+
+from wheeltap_edge.families.records.scorer import Outputs
+from wheeltap_edge.families.records.spec import RecordSpec
+from wheeltap_proto.manifest import Manifest
+from wheeltap_server.learn.checkpoint import Checkpoint
+from wheeltap_server.learn.export import export
+from wheeltap_server.learn.mixture import Mixture
+from wheeltap_server.learn.networks.vae import perceptron
+from wheeltap_server.learn.progress import Progress
+from wheeltap_server.learn.records.bins import Bins
+from wheeltap_server.learn.records.classifier import Classifier, odds_against_normal
+from wheeltap_server.learn.records.config import RecordConfig
+from wheeltap_server.learn.records.encoding import FieldEncoding
+from wheeltap_server.learn.records.expert import Expert
+from wheeltap_server.learn.records.rows import in_chunks, schedule_for
+from wheeltap_server.learn.replay import Router
+
+_EXAMPLE_ROWS = 64
+_ATTACK_ROWS = 20_000
+_FEWEST_ROWS = 50  # generated of a class, for it to be judged
+
+
+class RecordRouter(Router):
+    def __init__(self, encoding: FieldEncoding, choices: int, config: RecordConfig) -> None:
+        super().__init__()
+        self.encoding = encoding
+        self.network = perceptron([encoding.width, config.router_hidden, choices])
+
+    def choose(self, *read: Tensor) -> Tensor:
+        logits: Tensor = self.network(self.encoding(*read))
+        return logits
+
+
+def _use_standard_names(saved: Checkpoint, manifest: Manifest) -> None:
+    saved.weights.pop("attacks.regime", None)
+    while (name := f"normal.{len(saved.regimes)}.regime") in saved.weights:
+        saved.regimes.append(manifest.regimes[int(saved.weights.pop(name))].name)
+    saved.rename(normal="experts", cells="bins", surprise_alarm="nll_alarm")
+    saved.rename(inputs="encoding", ramp_of="piece_of")
+
+
+class RecordMixture(Mixture[Expert, RecordSpec, RecordConfig]):
+    kind, config_type, migrations = "records", RecordConfig, (_use_standard_names,)
+
+    def __init__(self, spec: RecordSpec, config: RecordConfig) -> None:
+        super().__init__(spec, config)
+        self.classifier: Classifier | None = None  # updates leave it as real rows calibrated it
+        self.attacks: Expert | None = None  # scores nothing: updates replay attacks from it
+        self.router: RecordRouter | None = None  # chooses among the experts, and last `attacks`
+
+    def forward(self, values: Tensor) -> Outputs[Tensor]:
+        if self.router is None:
+            novel, by_field = self.experts[0](values)
+            regime, overruled = torch.zeros_like(novel).long(), None
+        else:
+            novel, by_field, regime, overruled = self._route(values, self.router(values))
+        if self.classifier is None:
+            return Outputs(novel * 0, novel, torch.zeros_like(novel).unsqueeze(1), regime, by_field)
+        logits = self.classifier(values)
+        named = self.classifier.alarm(odds_against_normal(logits))
+        if overruled is not None:
+            named = named * (~overruled).float()
+        return Outputs(named, novel, logits, regime, by_field)
+
+    def _route(self, values: Tensor, routes: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        chosen = routes[:, : len(self.experts)].argmax(1)
+        order, scores, parts = [], [], []
+        for index, expert in enumerate(self.experts):
+            rows = (chosen == index).nonzero()[:, 0]
+            # One spare row, as not every onnxruntime can run an expert on none.
+            score, by_field = expert(torch.cat([values[:1], values[rows]]))
+            order.append(rows)
+            scores.append(score[1:])
+            parts.append(by_field[1:])
+        position = torch.arange(chosen.shape[0], device=chosen.device)
+        back = torch.zeros_like(chosen).scatter(0, torch.cat(order), position)
+        novel = torch.cat(scores)[back]
+        regimes = torch.tensor([*map([*self.sizes].index, self.regimes)], device=chosen.device)
+        needed = torch.stack([expert.lead for expert in self.experts])[chosen]
+        # The classifier never saw traffic that was accepted later. It leaves a row to such an
+        # expert alone where the row is enough more like that than like any attack.
+        overruled = self.lead(routes) > needed
+        return novel, torch.cat(parts)[back], regimes[chosen], overruled
+
+    def lead(self, routes: Tensor) -> Tensor:
+        """How much more each row is like its expert than like the attacks."""
+        return routes[:, : len(self.experts)].amax(1) - routes[:, -1]
+
+    def scores(self, values: Tensor) -> Tensor:
+        return in_chunks(lambda rows: torch.maximum(*self(rows)[:2]), values)
+
+    def generated_attacks(self) -> list[Tensor]:
+        """Replayed rows of each class, as the classifier names them. There may be few or none."""
+        if self.attacks is None or self.classifier is None:
+            return []
+        values = self.attacks.generate(_ATTACK_ROWS)
+        named = in_chunks(self.classifier, values)[:, :-1].argmax(1)
+        by_class = [values[named == 1 + number] for number in range(len(self.spec.classes))]
+        return [rows if len(rows) >= _FEWEST_ROWS else rows[:0] for rows in by_class]
+
+    def fit_router(self, progress: Progress, device: torch.device) -> None:
+        config, self.router = self.config, None
+        self.to(device)
+        if len(self.experts) > 1 or (self.attacks and self.experts[0].lead.isfinite()):
+            choices = [*self.experts, self.attacks] if self.attacks else self.experts
+            rows = [choice.generate(config.replayed_rows) for choice in choices]
+            encoding = FieldEncoding.fit(torch.cat(rows), self.spec.fields, config, None)
+            self.router = RecordRouter(encoding, len(choices), config)
+            schedule = schedule_for(sum(map(len, rows)), config.router_schedule)
+            self.router.learn(rows, schedule, progress, device)
+
+    def export(self) -> tuple[RecordSpec, bytes]:
+        drawn = torch.cat([expert.generate(_EXAMPLE_ROWS) for expert in self.experts])
+        example = {"values": drawn[torch.randperm(len(drawn))]}
+        return self.spec, export(self, example, Outputs._fields)
+
+    def shape_like(self, saved: Checkpoint) -> None:
+        weights, config, count = saved.weights, self.config, len(saved.regimes)
+
+        def expert(name: str) -> Expert:
+            bins = Bins(*weights[f"{name}.bins.member"].shape)
+            return Expert(bins, config, len(weights[f"{name}.prototypes.cost"]))
+
+        def encoding(name: str) -> FieldEncoding:
+            fields, pieces = weights[f"{name}.encoding.piece_of"].shape
+            return FieldEncoding(fields, pieces, len(weights[f"{name}.encoding.marked"]), config)
+
+        self.experts.extend(expert(f"experts.{index}") for index in range(count))
+        if self.spec.classes:
+            self.classifier = Classifier(encoding("classifier"), len(self.spec.classes) + 2, config)
+            self.attacks = expert("attacks")
+        if "router.encoding.slope" in weights:
+            self.router = RecordRouter(encoding("router"), count + bool(self.attacks), config)

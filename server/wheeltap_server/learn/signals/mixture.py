@@ -1,0 +1,108 @@
+"""The experts of a model of signals and their router, as the one graph that agents run."""
+
+import copy
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+from torch import Tensor, nn
+from torch.nn import functional
+
+from wheeltap_edge.families.signals.outputs import OUTPUT_NAMES, ROUTING_NAMES
+from wheeltap_edge.families.signals.spec import ExpertSpec, SignalSpec
+from wheeltap_proto.manifest import Manifest
+from wheeltap_server.learn.checkpoint import Checkpoint
+from wheeltap_server.learn.export import export
+from wheeltap_server.learn.mixture import Mixture
+from wheeltap_server.learn.progress import Progress
+from wheeltap_server.learn.signals.config import SignalConfig
+from wheeltap_server.learn.signals.expert import Expert
+from wheeltap_server.learn.signals.router import SignalRouter, replayed, schedule_for
+
+
+def _use_standard_names(saved: Checkpoint, manifest: Manifest) -> None:
+    saved.regimes = [expert["regime"] for expert in manifest.spec["experts"]]
+    saved.rename(_stored="experts", sharpness="inverse_tolerance", voices="weights", wander="drift")
+
+
+class SignalMixture(Mixture[Expert, SignalSpec, SignalConfig]):
+    kind, config_type, migrations = "signals", SignalConfig, (_use_standard_names,)
+    router: SignalRouter | None
+
+    def shape_like(self, saved: Checkpoint) -> None:
+        self.experts.extend(Expert(len(self.spec.names), self.config) for _ in saved.regimes)
+        self.router = SignalRouter(self.experts) if len(self.experts) > 1 else None
+
+    def fit_router(self, progress: Progress, device: torch.device) -> None:
+        self.router = SignalRouter(self.experts) if len(self.experts) > 1 else None
+        if self.router:
+            rows = [replayed(expert) for expert in self.experts]
+            self.router.learn(rows, schedule_for(self.experts), progress, device)
+
+    def scores(self, values: Tensor) -> Tensor:
+        """As on an agent, a row that alarms is offered to the runners-up."""
+        logits = self.router(values) if self.router else torch.zeros(len(values), 1)
+        choices = logits.argsort(1, descending=True)[:, : self.spec.detection.runners_up]
+        scores = torch.empty(choices.shape)
+        for index in choices.unique().tolist():
+            is_asked = choices == index
+            scores[is_asked] = _score_apart(self.experts[index], values[is_asked.any(1)])
+        lowest = scores.amin(1)
+        return torch.where(lowest < self.spec.detection.takeover, lowest, scores[:, 0])
+
+    def export(self) -> tuple[SignalSpec, bytes]:
+        memory, daily = self.config.memory, any(expert.is_daily for expert in self.experts)
+        values = self.experts[0].generate(2 * memory)
+        example = {"window": torch.cat([values, torch.rand(len(values), 1) * 1e4], 1)}
+        names = [*OUTPUT_NAMES]
+        if self.router:
+            example["expert"] = torch.zeros(1, dtype=torch.long)
+            names += ROUTING_NAMES
+        network = _Graph(self, daily)
+        graph = export(network, example, names, whole=["expert"], memory=memory, common=True)
+        experts = tuple(map(_spec_of, self.regimes, self.experts))
+        return replace(self.spec, experts=experts, memory=memory, daily=daily), graph
+
+
+def _spec_of(regime: str, expert: Expert) -> ExpertSpec:
+    return ExpertSpec(
+        regime=regime,
+        centre=tuple(expert.centre.tolist()),
+        scale=tuple(expert.scale.tolist()),
+        typical=float(expert.typical) or None,
+        constant=tuple(np.flatnonzero(expert.constant).tolist()),
+    )
+
+
+def _score_apart(expert: Expert, values: Tensor) -> Tensor:
+    """Of rows that have no past and no time of day."""
+    window = functional.pad(values, (0, 1, expert.config.baselines, 0))
+    residuals, _, _ = expert.residuals(window, daily=False)
+    residuals[:, : expert.signals] *= ~expert.cycle.any(0)
+    return expert.alone(residuals * expert.inverse_tolerance)
+
+
+class _Graph(nn.Module):
+    """Looks up the weights of the expert in charge, so its cost owes little to their number."""
+
+    def __init__(self, mixture: SignalMixture, daily: bool) -> None:
+        super().__init__()
+        self._daily, self._router = daily, mixture.router
+        self._expert = copy.deepcopy(mixture.experts[0])
+        states = [expert.state_dict() for expert in mixture.experts]
+        self._stacks = {name: torch.stack([state[name] for state in states]) for name in states[0]}
+
+    def forward(self, window: Tensor, expert: Tensor | None = None) -> tuple[Tensor, ...]:
+        if self._router is None or expert is None:
+            return tuple(self._expert(window, self._daily))
+        self._choose(expert[0])
+        config = self._expert.config
+        leads = self._router.leads(window[config.baselines :, :-1], expert)
+        outputs = self._expert(window, self._daily)
+        return *outputs, self._expert.alone(outputs.normalised[config.windows[-1] :]), leads
+
+    def _choose(self, index: Tensor) -> None:
+        """As torch.func.functional_call would, which cannot be traced."""
+        for path, stack in self._stacks.items():
+            owner, _, name = path.rpartition(".")
+            vars(self._expert.get_submodule(owner))[name] = stack[index]

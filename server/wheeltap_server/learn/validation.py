@@ -1,0 +1,144 @@
+"""Whether a new model may replace an old one: what it accepts, keeps and still catches.
+
+Real rows go through the detector that agents run, so the rules are the same for every family.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from wheeltap_edge.families.registry import open_detector, schema_of, takes
+from wheeltap_edge.readings import Readings, Times
+from wheeltap_proto.assets import AssetConfig
+from wheeltap_proto.errors import UpdateRefusedError
+from wheeltap_proto.manifest import Check, Verdict
+from wheeltap_proto.model import Model
+from wheeltap_server.learn.dataset import Dataset
+
+if TYPE_CHECKING:  # the server checks faults too, and loads no torch
+    from torch import Tensor
+
+FALSE_ALARMS, CAUGHT = "false alarms", "faults caught"
+
+# An update leaves the old experts alone, so a sound one hardly moves a share of flagged rows.
+# Two points are a model of records' whole false-alarm budget, and above the noise of 1,000 rows.
+MARGIN = 0.02
+_STILL_ALARMING = 0.1  # of the rows just learned, which may begin with a changeover
+_LOST_FAULT = 0.5  # of what was flagged in a stretch of time, whose edges are never exact
+_MOST_ROWS = 200_000  # of a history, to judge by
+
+
+class Probe(NamedTuple):
+    """Generated rows, whose flagged share an update may move only so far the wrong way."""
+
+    subject: str
+    measure: str
+    values: "Tensor"
+    before: float
+    margin: float = MARGIN
+
+    def check(self, after: float) -> Check:
+        return _check(self.subject, self.measure, self.before, after, self.margin, "generated")
+
+
+class Comparison(NamedTuple):
+    old: Model
+    new: Model
+    normal: str | None = None  # the label of normal rows
+
+    def checks(
+        self,
+        regime: str,
+        learned: Sequence[Dataset],
+        known: Sequence[Dataset],
+        faults: Sequence[Dataset],
+    ) -> Iterator[Check]:
+        for dataset in learned:
+            yield from self._of_rows(dataset, regime)
+        for dataset in known:
+            yield from self._of_rows(dataset)
+        yield from map(self.still_caught, faults)
+
+    def still_caught(self, fault: Dataset, may_lose: float = _LOST_FAULT) -> Check:
+        """A confirmed fault must keep its incident, and all but a share of its flagged rows."""
+        (old, had_incident), (new, has_incident) = (_run(m, fault.readings) for m in self[:2])
+        faulty = np.flatnonzero(~fault.is_normal(self.normal)[: len(old)])
+        rows = faulty if len(faulty) else slice(None)
+        before, after = (each[rows].mean() if len(each) else 0.0 for each in (old, new))
+        check = _check(fault.name, CAUGHT, before, after, max(may_lose * before, MARGIN))
+        return replace(check, after=0.0, passed=False) if had_incident > has_incident else check
+
+    def _of_rows(self, dataset: Dataset, regime: str | None = None) -> Iterator[Check]:
+        """With `regime`, the normal rows have just been learned as that."""
+        alarms = np.array([_run(model, dataset.readings)[0] for model in (self.old, self.new)])
+        normal = dataset.is_normal(self.normal)[: alarms.shape[1]]
+        if normal.any():
+            before, after = alarms[:, normal].mean(1)
+            margin = _STILL_ALARMING - before if regime else MARGIN
+            one_row = 1 / normal.sum()  # never decides
+            yield _check(regime or dataset.name, FALSE_ALARMS, before, after, margin + one_row)
+        if dataset.labels is not None:
+            labels, in_time = dataset.labels[: len(normal)], schema_of(self.old.manifest).grid
+            for label in np.unique(labels[~normal]):
+                before, after = alarms[:, labels == label].mean(1)
+                margin = _LOST_FAULT * before if in_time else MARGIN
+                yield _check(f"{label} in {dataset.name}", CAUGHT, before, after, margin)
+
+
+def require_still_caught(faults: Iterable[Dataset], *, before: Model, after: Model) -> None:
+    """For any replacement. One trained anew has other thresholds, so only the incident counts."""
+    for fault in faults:
+        if not Comparison(before, after).still_caught(fault, may_lose=1).passed:
+            raise UpdateRefusedError(
+                f"the new model would miss {fault.name}, so the old one stays: leave the faulty "
+                "rows out, or take the fault back with `wheeltap fault withdraw`"
+            )
+
+
+def verdict_of(checks: Sequence[Check]) -> Verdict:
+    objections = tuple(
+        f"{check.measure} would go from {check.before:.0%} to {check.after:.0%} on "
+        f"{check.evidence} rows of {check.subject!r}"
+        for check in checks
+        if not check.passed
+    )
+    return Verdict(tuple(checks), objections)
+
+
+def _check(
+    subject: str,
+    measure: str,
+    before: float,
+    after: float,
+    margin: float,
+    evidence: Literal["generated", "real"] = "real",
+) -> Check:
+    worse = after - before if measure == FALSE_ALARMS else before - after
+    return Check(
+        subject=subject,
+        measure=measure,
+        evidence=evidence,
+        before=round(float(before), 4),
+        after=round(float(after), 4),
+        passed=bool(worse <= margin),
+    )
+
+
+def _run(model: Model, readings: Readings) -> tuple[NDArray[np.bool_], bool]:
+    """Whether an agent would be in alarm at each reading, and whether it would report a fault."""
+    if not takes(model.manifest.kind, readings):
+        return np.zeros(len(readings), bool), False
+    if in_time := schema_of(model.manifest).grid:
+        readings = readings.take(slice(_MOST_ROWS))
+    detector = open_detector(model, AssetConfig(name="check"))
+    results = detector.feed(readings), detector.finish()
+    reported = any(report.kind != "data" for result in results for report in result.incidents)
+    parts = [result.scores for result in results if result.scores]
+    anomaly = np.concatenate([[False], *(part.anomaly for part in parts)])
+    if not in_time:
+        return anomaly[1:], reported
+    times = np.concatenate([np.zeros(0, np.int64), *(cast(Times, part.times) for part in parts)])
+    return anomaly[np.searchsorted(times, cast(Times, readings.times), "right")], reported
