@@ -5,8 +5,8 @@ Generative replay then teaches a new router to tell all the experts apart.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, cast
 
 import msgspec
 import torch
@@ -53,6 +53,10 @@ class Mixture(nn.Module, ABC, Generic[E, S, C]):
     @abstractmethod
     def scores(self, values: Tensor) -> Tensor:
         """Of generated rows, each alone."""
+
+    @abstractmethod
+    def probes(self) -> Iterator[Probe]:
+        """Generated rows of what it knows and catches now, to judge an update by."""
 
     @abstractmethod
     def export(self) -> tuple[S, bytes]:
@@ -105,6 +109,14 @@ class Mixture(nn.Module, ABC, Generic[E, S, C]):
 M = TypeVar("M", bound=Mixture[Any, Any, Any])
 
 
+class Lesson(NamedTuple):
+    regime: str
+    datasets: Sequence[Dataset]
+    options: TrainOptions
+    progress: Progress
+    device: torch.device
+
+
 class MixtureTrainer(ABC, Generic[M]):
     """`learn` and `forget` of a Trainer. Both use the config that the model was made with."""
 
@@ -115,15 +127,7 @@ class MixtureTrainer(ABC, Generic[M]):
         """Refuse rows that lack what the model reads, and thin those that are too many."""
 
     @abstractmethod
-    def teach(
-        self,
-        mixture: M,
-        regime: str,
-        datasets: Sequence[Dataset],
-        options: TrainOptions,
-        progress: Progress,
-        device: torch.device,
-    ) -> tuple[list[str], list[Probe]]:
+    def teach(self, mixture: M, lesson: Lesson) -> tuple[list[str], list[Probe]]:
         """Add the normal rows. Gives the findings, and probes of what the mixture knew before."""
 
     def learn(
@@ -141,7 +145,7 @@ class MixtureTrainer(ABC, Generic[M]):
         """Rows that are labelled as faulty are not learned. They judge the update."""
         mixture = self.mixture_type.of(model)
         datasets, checks, faults = (self.usable(d, mixture) for d in (datasets, checks, faults))
-        findings, probes = self.teach(mixture, regime, datasets, options, progress, device)
+        findings, probes = self.teach(mixture, Lesson(regime, datasets, options, progress, device))
         updated = mixture.to_model(findings)
         real = Comparison(model, updated, options.normal).checks(regime, datasets, checks, faults)
         return updated, verdict_of([*real, *(p.check(mixture.flagged(p.values)) for p in probes)])

@@ -75,18 +75,16 @@ def is_changeover(scorer: Scorer, row: Inputs, expert: int) -> bool:
     centres = np.array([(*known.centre, 0) for known in scorer.spec.experts], np.float32)
     ways = centres - centres[expert]
     # Among many regimes that overlap, any fault would point at one of them.
-    ways = ways[
-        (np.abs(ways[:, :-1]) / scorer.spec.experts[expert].scale).max(1) > config.changeover_gap
-    ]
+    gaps = (np.abs(ways[:, :-1]) / scorer.spec.experts[expert].scale).max(1)
+    ways = ways[gaps > config.changeover_gap]
     if not len(ways):
         return False
     moved_back = (row - _PROGRESS[:, None, None] * ways).reshape(-1, len(row))
     residuals = scorer.judge_apart(np.vstack([row, moved_back]), expert)
     levels = residuals[:, : len(row) - 1]
     # A machine's way there may curve, and then only its levels move straight enough to tell.
-    tests = (
-        [residuals, levels] if np.abs(levels[0]).max() > config.changeover_level else [residuals]
-    )
+    is_out_of_range = np.abs(levels[0]).max() > config.changeover_level
+    tests = [residuals, levels] if is_out_of_range else [residuals]
     distances = (np.linalg.norm(columns, axis=1) for columns in tests)
     return any(distance[1:].min() < config.changeover_rest * distance[0] for distance in distances)
 

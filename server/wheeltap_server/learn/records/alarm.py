@@ -15,13 +15,10 @@ _TIE = 1e-2  # raw outputs this close count as equal, so that rounding never dec
 class Alarm(nn.Module):
     """Past the threshold, each further point of score makes a normal row about e times rarer."""
 
-    threshold: Tensor
-    unit: Tensor
-
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("threshold", torch.zeros(()))
-        self.register_buffer("unit", torch.ones(()))
+        self.threshold = nn.Buffer(torch.zeros(()))
+        self.unit = nn.Buffer(torch.ones(()))
 
     def forward(self, raw: Tensor) -> Tensor:
         excess = (raw - self.threshold) / self.unit

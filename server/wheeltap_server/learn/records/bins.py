@@ -29,18 +29,13 @@ _Column = NDArray[np.float32]
 class Bins(nn.Module):
     """Bin i holds the values of one field from low[i] up to, but not including, high[i]."""
 
-    member: Tensor  # (bins, fields): 1 where the bin belongs to the field
-    low: Tensor
-    high: Tensor
-    least: Tensor  # the range of the training values in the bin
-    most: Tensor
-    ordered: Tensor  # 1 for the bins of numbers
-
     def __init__(self, bins: int, fields: int) -> None:
         super().__init__()
-        self.register_buffer("member", torch.zeros(bins, fields))
-        for name in ("low", "high", "least", "most", "ordered"):
-            self.register_buffer(name, torch.zeros(bins))
+        self.member = nn.Buffer(torch.zeros(bins, fields))  # 1 where the bin belongs to the field
+        self.low, self.high = nn.Buffer(torch.zeros(bins)), nn.Buffer(torch.zeros(bins))
+        self.least = nn.Buffer(torch.zeros(bins))  # the range of the training values in the bin
+        self.most = nn.Buffer(torch.zeros(bins))
+        self.ordered = nn.Buffer(torch.zeros(bins))  # 1 for the bins of numbers
 
     def __len__(self) -> int:
         return len(self.low)
@@ -48,20 +43,16 @@ class Bins(nn.Module):
     @classmethod
     def fit(cls, values: Tensor, fields: Sequence[RecordField], count: int) -> Self:
         columns = np.sort(sample_of(values), axis=0).T
-        table = np.array(
-            [
-                (index, *bin_)
-                for index, (field, column) in enumerate(zip(fields, columns, strict=True))
-                for bin_ in _bins(field, column, count)
-            ],
-            np.float32,
-        )
-        owner, *properties = torch.from_numpy(table.T.copy())
+        table = [
+            (index, *bin_)
+            for index, (field, column) in enumerate(zip(fields, columns, strict=True))
+            for bin_ in _bins(field, column, count)
+        ]
+        owner, *rest = map(torch.tensor, np.array(table, np.float32).T)
         bins = cls(len(table), len(fields))
         bins.member[torch.arange(len(table)), owner.long()] = 1
-        bins.low, bins.high, bins.least, bins.most, bins.ordered = (
-            column.clone() for column in properties
-        )
+        for name, column in zip(("low", "high", "least", "most", "ordered"), rest, strict=True):
+            bins.get_buffer(name).copy_(column)
         return bins.to(values.device)
 
     def spread(self, per_field: Tensor) -> Tensor:

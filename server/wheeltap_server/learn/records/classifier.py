@@ -28,17 +28,14 @@ _TEMPERATURES = torch.logspace(-0.15, 0.6, 16).tolist()
 
 
 class Classifier(nn.Module):
-    temperature: Tensor
-    prior: Tensor  # undoes the balancing of the classes, so that probabilities are true
-
     def __init__(self, encoding: FieldEncoding, classes: int, config: RecordConfig) -> None:
         """`classes` counts normal and the outliers."""
         super().__init__()
         self.encoding, self.config = encoding, config
         self.vlstm = Vlstm(encoding.width, len(encoding.log_gain), classes, config.shape)
         self.alarm = Alarm()
-        self.register_buffer("temperature", torch.ones(()))
-        self.register_buffer("prior", torch.zeros(classes))
+        self.temperature = nn.Buffer(torch.ones(()))
+        self.prior = nn.Buffer(torch.zeros(classes))  # undoes balancing, for true probabilities
 
     def forward(self, values: Tensor) -> Tensor:
         """Calibrated logits."""

@@ -27,30 +27,23 @@ class FieldEncoding(nn.Module):
     trees can single out and pieces cannot. Each field has a learned gain, to mute useless ones.
     """
 
-    piece_of: Tensor  # (fields, pieces): 1 where the piece belongs to the field
-    low: Tensor
-    slope: Tensor
-    mean: Tensor
-    mark_of: Tensor  # (fields, marks)
-    marked: Tensor
-
     def __init__(self, fields: int, pieces: int, marks: int, config: RecordConfig) -> None:
         super().__init__()
         self.width, self._gain_pace = pieces + marks, config.gain_pace
-        self.register_buffer("piece_of", torch.zeros(fields, pieces))
-        for name in ("low", "slope", "mean"):
-            self.register_buffer(name, torch.zeros(pieces))
-        self.register_buffer("mark_of", torch.zeros(fields, marks))
-        self.register_buffer("marked", torch.zeros(marks))
+        self.piece_of = nn.Buffer(torch.zeros(fields, pieces))  # 1 where it belongs to the field
+        self.low: Tensor = nn.Buffer(torch.zeros(pieces))
+        self.slope: Tensor = nn.Buffer(torch.zeros(pieces))
+        self.mean: Tensor = nn.Buffer(torch.zeros(pieces))
+        self.mark_of = nn.Buffer(torch.zeros(fields, marks))
+        self.marked: Tensor = nn.Buffer(torch.zeros(marks))
         self.log_gain = nn.Parameter(torch.zeros(fields))
 
     def forward(self, values: Tensor) -> Tensor:
         """Pieces are centred, so that a missing number reads as an average one."""
         pieces = self._pieces(values) - (values > MISSING).float() @ (self.piece_of * self.mean)
         marks = (values @ self.mark_of == self.marked).float()
-        gains = (self._gain_pace * self.log_gain).exp() @ torch.cat(
-            [self.piece_of, self.mark_of], 1
-        )
+        owners = torch.cat([self.piece_of, self.mark_of], 1)
+        gains = (self._gain_pace * self.log_gain).exp() @ owners
         return torch.cat([pieces, marks], 1) * gains
 
     def ranks(self, values: Tensor) -> Tensor:

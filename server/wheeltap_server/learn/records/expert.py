@@ -50,12 +50,6 @@ class OneOfEach:
 
 
 class Expert(nn.Module):
-    counted: Tensor  # 1 for each field that counts recent connections
-    floor: Tensor  # each field's range in training
-    ceiling: Tensor
-    span: Tensor
-    lead: Tensor  # over the attacks, in the router's logits, at which it overrules the classifier
-
     def __init__(self, bins: Bins, config: RecordConfig, prototypes: int = 1) -> None:
         super().__init__()
         self.bins, self.config = bins, config
@@ -63,9 +57,13 @@ class Expert(nn.Module):
         self.vae = Vae([len(bins), *config.hidden, config.latent], self.likelihood)
         self.prototypes = Prototypes(torch.zeros(prototypes, len(bins)))
         self.nll_alarm, self.distance_alarm = Alarm(), Alarm()
-        for name in ("counted", "floor", "ceiling", "span"):
-            self.register_buffer(name, torch.zeros(bins.member.shape[1]))
-        self.register_buffer("lead", torch.tensor(math.inf))
+        fields = bins.member.shape[1]
+        self.counted = nn.Buffer(torch.zeros(fields))  # 1 for counts of recent connections
+        self.floor: Tensor = nn.Buffer(torch.zeros(fields))  # each field's range in training
+        self.ceiling: Tensor = nn.Buffer(torch.zeros(fields))
+        self.span: Tensor = nn.Buffer(torch.zeros(fields))
+        # Over the attacks, in the router's logits, at which it overrules the classifier:
+        self.lead = nn.Buffer(torch.tensor(math.inf))
 
     def forward(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """Each row's score, and how odd each of its fields is."""

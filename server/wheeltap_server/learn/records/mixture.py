@@ -1,5 +1,7 @@
 """The networks of one record model, joined as the graph that agents run."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 
@@ -18,9 +20,12 @@ from wheeltap_server.learn.records.encoding import FieldEncoding
 from wheeltap_server.learn.records.expert import Expert
 from wheeltap_server.learn.records.rows import in_chunks, schedule_for
 from wheeltap_server.learn.replay import Router
+from wheeltap_server.learn.validation import CAUGHT, FALSE_ALARMS, Probe
 
 _EXAMPLE_ROWS = 64
-_ATTACK_ROWS = 20_000
+_NORMAL_ROWS, _ATTACK_ROWS = 2000, 20_000  # generated of each regime, and of all attacks
+_MIXED_SHARE = 0.3  # of the fields of a generated fault, taken from another record
+_MIXED_MARGIN = 0.1  # such records are only roughly faults, so more of them may be lost
 _FEWEST_ROWS = 50  # generated of a class, for it to be judged
 
 
@@ -92,6 +97,21 @@ class RecordMixture(Mixture[Expert, RecordSpec, RecordConfig]):
 
     def scores(self, values: Tensor) -> Tensor:
         return in_chunks(lambda rows: torch.maximum(*self(rows)[:2]), values)
+
+    def probes(self) -> Iterator[Probe]:
+        """Rows of each regime, the same with mixed-up fields, and rows of each attack."""
+        parts = []
+        for regime in self.sizes:
+            experts = self.experts_of(regime)
+            rows = torch.cat([each.generate(_NORMAL_ROWS // len(experts) + 1) for each in experts])
+            yield Probe(regime, FALSE_ALARMS, rows, self.flagged(rows))
+            others = rows[torch.randperm(len(rows))]
+            parts.append(torch.where(torch.rand_like(rows) < _MIXED_SHARE, others, rows))
+        rows = torch.cat(parts)
+        yield Probe("records with mixed-up fields", CAUGHT, rows, self.flagged(rows), _MIXED_MARGIN)
+        for name, rows in zip(self.spec.classes, self.generated_attacks(), strict=True):
+            if len(rows):
+                yield Probe(name, CAUGHT, rows, self.flagged(rows))
 
     def generated_attacks(self) -> list[Tensor]:
         """Replayed rows of each class, as the classifier names them. There may be few or none."""

@@ -24,11 +24,9 @@ _TINY = 1e-9
 
 
 class Prototypes(nn.Module):
-    cost: Tensor  # (prototypes, bins): each bin's distance from each, in squared spreads
-
     def __init__(self, cost: Tensor) -> None:
         super().__init__()
-        self.register_buffer("cost", cost)
+        self.cost = nn.Buffer(cost)  # (prototypes, bins): each bin's distance, in squared spreads
 
     def forward(self, one_hot: Tensor) -> Tensor:
         """What each row's bins cost with its nearest prototype: (rows, bins)."""

@@ -17,7 +17,7 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.model import Model
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.dataset import Dataset
-from wheeltap_server.learn.mixture import MixtureTrainer
+from wheeltap_server.learn.mixture import Lesson, MixtureTrainer
 from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.records import rows
 from wheeltap_server.learn.records.calibration import Normal, calibrate
@@ -26,7 +26,6 @@ from wheeltap_server.learn.records.config import RecordConfig
 from wheeltap_server.learn.records.expert import Expert
 from wheeltap_server.learn.records.fields import choose_fields, describe_fields, with_new_categories
 from wheeltap_server.learn.records.mixture import RecordMixture
-from wheeltap_server.learn.records.probes import probes_of
 from wheeltap_server.learn.validation import Probe
 
 MAX_CLASSES = 200
@@ -56,9 +55,8 @@ class RecordTrainer(MixtureTrainer[RecordMixture]):
         choice = choose_fields(rows.joined(datasets, None))
         timed = all(dataset.readings.times is not None for dataset in datasets)
         ends, normal = choice.endpoints, labels == 0
-        records = rows.joined(
-            datasets, ends if timed and ends.source and ends.destination else None
-        )
+        can_count = timed and ends.source and ends.destination
+        records = rows.joined(datasets, ends if can_count else None)
         fields = describe_fields(records, normal, choice)
         values = torch.from_numpy(Encoder(fields).encode(records)).to(device)
         held = torch.from_numpy(rows.hold_out(labels, timed=timed)).to(device)
@@ -91,15 +89,8 @@ class RecordTrainer(MixtureTrainer[RecordMixture]):
                 )
         return rows.thinned(datasets)
 
-    def teach(
-        self,
-        mixture: RecordMixture,
-        regime: str,
-        datasets: Sequence[Dataset],
-        options: TrainOptions,
-        progress: Progress,
-        device: torch.device,
-    ) -> tuple[list[str], list[Probe]]:
+    def teach(self, mixture: RecordMixture, lesson: Lesson) -> tuple[list[str], list[Probe]]:
+        regime, datasets, options, progress, device = lesson
         normal = np.concatenate([dataset.is_normal(options.normal) for dataset in datasets])
         if (count := int(normal.sum())) < MIN_NORMAL_ROWS:
             raise WheeltapError(
@@ -109,11 +100,11 @@ class RecordTrainer(MixtureTrainer[RecordMixture]):
         mixture.spec = replace(spec, fields=with_new_categories(spec.fields, records))
         values = rows.encoded(datasets, mixture.spec, device)[torch.tensor(normal)]
         held = rows.hold_out(np.zeros(count, np.intp), timed=records.times is not None)
-        lesson = Normal(records, values, torch.from_numpy(held).to(device))
-        probes = [*probes_of(mixture.to(device))]
-        _add_expert(mixture, regime, lesson, f"learning {regime}", progress)
+        history = Normal(records, values, torch.from_numpy(held).to(device))
+        probes = [*mixture.to(device).probes()]
+        _add_expert(mixture, regime, history, f"learning {regime}", progress)
         mixture.fit_router(progress, device)
-        return [f"Learned {count:,} records as {regime!r}.", *calibrate(mixture, lesson)], probes
+        return [f"Learned {count:,} records as {regime!r}.", *calibrate(mixture, history)], probes
 
 
 def _add_expert(

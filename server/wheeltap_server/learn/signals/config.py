@@ -67,11 +67,8 @@ class SignalConfig(Struct, frozen=True, kw_only=True):
     chance: float = 0.3  # and its relation is dropped if it leaves this much variance unexplained
     notable: float = 1.5  # tolerances; several signals this far out are no coincidence,
     support: float = 3.0  # so they add to the worst one's score, by this factor
-    weights: tuple[float, ...] = (
-        1.0,
-        0.0,
-        1.35,
-    )  # of each residual; one fault upsets all relations
+    # Of each residual in that. One large fault upsets all relations, so they get none.
+    weights: tuple[float, ...] = (1.0, 0.0, 1.35)
 
     # The threshold
     aim: float = 0.4  # of the budget, since few held-out incidents say little about their rate

@@ -131,9 +131,8 @@ class Expert(nn.Module):
         and rows whose level would alarm if it lasted join neither.
         """
         rows, both, long_rows = self.config.baseline, self.config.baselines, self.config.windows[1]
-        reach = (
-            torch.tensor(1 / long_rows) / (self.inverse_tolerance * self.gains[1])[: self.signals]
-        )
+        in_average = (self.inverse_tolerance * self.gains[1])[: self.signals]
+        reach = torch.tensor(1 / long_rows) / in_average
         is_sound = history.abs() < reach
         total = torch.cat([torch.where(is_sound, history, 0.0), is_sound.float()], 1)
         total = total.cumsum(0)

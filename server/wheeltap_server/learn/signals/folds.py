@@ -56,11 +56,10 @@ def fit_folds(
             "KL": (posterior.divergence() * counts.T).mean(),
         }
 
-    affordable = min(
-        config.steps[1], len(values), config.steps_a_row * len(values) // blank.signals
-    )
+    fewest, most = config.steps
+    affordable = min(most, len(values), config.steps_a_row * len(values) // blank.signals)
     decay = min(config.most_decay, config.decay * blank.signals / len(values))
-    schedule = Schedule(max(config.steps[0], affordable), config.batch, config.rate, decay)
+    schedule = Schedule(max(fewest, affordable), config.batch, config.rate, decay)
     batches = [part[has_value].to(device) for part in data]
     fit(vaes, loss, batches, schedule, stage=stage, progress=progress)
     experts = [copy.deepcopy(blank).requires_grad_(False).eval() for _ in range(copies)]

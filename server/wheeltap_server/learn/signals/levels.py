@@ -29,9 +29,8 @@ def set_scale(expert: Expert, values: Tensor, origin: Tensor) -> Tensor:
     config, centre = expert.config, values.double().nanmean(0).nan_to_num()
     spread, size = mean_square(values - centre).sqrt(), (centre + origin).abs()
     constant = spread <= _JITTER * size
-    flat_scale = (
-        (config.constant_share * size).clamp_max(1e30).where(size > 0, config.constant_zero)
-    )
+    flat_scale = (config.constant_share * size).clamp_max(1e30)
+    flat_scale[size == 0] = config.constant_zero
     expert.centre.copy_(centre)
     expert.scale.copy_(torch.where(constant, flat_scale, spread))
     is_known = values.isfinite().sum(0) >= _FEWEST_READINGS

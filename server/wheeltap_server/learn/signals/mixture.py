@@ -1,6 +1,7 @@
 """The experts of a model of signals and their router, as the one graph that agents run."""
 
 import copy
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wheeltap_edge.families.signals.outputs import OUTPUT_NAMES, ROUTING_NAMES
+from wheeltap_edge.families.signals.outputs import CHANGE, OUTPUT_NAMES, RESIDUALS, ROUTING_NAMES
 from wheeltap_edge.families.signals.spec import ExpertSpec, SignalSpec
 from wheeltap_proto.manifest import Manifest
 from wheeltap_server.learn.checkpoint import Checkpoint
@@ -18,6 +19,11 @@ from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.expert import Expert
 from wheeltap_server.learn.signals.router import SignalRouter, replayed, schedule_for
+from wheeltap_server.learn.validation import CAUGHT, FALSE_ALARMS, Probe
+
+_GENERATED_ROWS = 1000  # of each expert
+_SMALLEST_FAULT, _LARGEST_FAULT = 2.0, 30.0  # times the offset that just alarms
+_FAULT_MARGIN = 0.25  # a new regime rightly takes in some of the offsets around an old one
 
 
 def _use_standard_names(saved: Checkpoint, manifest: Manifest) -> None:
@@ -50,6 +56,17 @@ class SignalMixture(Mixture[Expert, SignalSpec, SignalConfig]):
         lowest = scores.amin(1)
         return torch.where(lowest < self.spec.detection.takeover, lowest, scores[:, 0])
 
+    def probes(self) -> Iterator[Probe]:
+        """Rows of each regime, as they are and with one sensor off."""
+        for regime in self.sizes:
+            experts = self.experts_of(regime)
+            healthy = torch.cat([expert.generate(_GENERATED_ROWS) for expert in experts])
+            yield Probe(regime, FALSE_ALARMS, healthy, self.flagged(healthy))
+            faulty = healthy + torch.cat([_offsets(expert) for expert in experts])
+            # It may also claim one whole direction of one signal.
+            margin = _FAULT_MARGIN + 1 / (2 * experts[0].signals)
+            yield Probe(regime, CAUGHT, faulty, self.flagged(faulty), margin)
+
     def export(self) -> tuple[SignalSpec, bytes]:
         memory, daily = self.config.memory, any(expert.is_daily for expert in self.experts)
         values = self.experts[0].generate(2 * memory)
@@ -72,6 +89,16 @@ def _spec_of(regime: str, expert: Expert) -> ExpertSpec:
         typical=float(expert.typical) or None,
         constant=tuple(np.flatnonzero(expert.constant).tolist()),
     )
+
+
+def _offsets(expert: Expert) -> Tensor:
+    inverse_tolerance = expert.inverse_tolerance.reshape(len(RESIDUALS), -1)[:CHANGE].amax(0)
+    chosen = torch.randint(expert.signals, (_GENERATED_ROWS, 1)) == torch.arange(expert.signals)
+    signs = torch.randn(_GENERATED_ROWS, 1).sign()
+    sizes = torch.from_numpy(
+        np.geomspace(_SMALLEST_FAULT, _LARGEST_FAULT, _GENERATED_ROWS, dtype=np.float32)
+    )
+    return chosen * signs * sizes[:, None] * expert.scale / inverse_tolerance.clamp_min(1e-6)
 
 
 def _score_apart(expert: Expert, values: Tensor) -> Tensor:

@@ -27,14 +27,12 @@ def own_drift(scaled: Tensor, missing: Tensor, config: SignalConfig) -> Tensor:
 
 def set_relations(expert: Expert, scaled: Tensor, missing: Tensor, free: Tensor) -> None:
     """`free` is the variance by which each signal may move by itself, beyond what these rows do."""
-    present = 1 - missing
+    config, present = expert.config, 1 - missing
     residual = ((scaled - expert.rebuild(scaled, missing)) * present).double()
     mean = residual.mean(0)
     covariance = (residual - mean).T @ (residual - mean) / len(residual)
     patterns = _patterns(expert, *_probes(scaled, missing)).double()
-    covariance += torch.diag(
-        expert.config.rounding + expert.config.shrinkage * covariance.diagonal()
-    )
+    covariance += torch.diag(config.rounding + config.shrinkage * covariance.diagonal())
     covariance += patterns.T @ (free[:, None] * patterns)
     filters = torch.linalg.solve(covariance, patterns.T)
     response = (patterns * filters.T).sum(1)

@@ -58,9 +58,8 @@ def first_spec(
     spec = SignalSpec(names=names, grid=fit_grid(parts, names), unused=tuple(others))
     spec = with_options(spec, options)
     habits = _Habits(parts, spec, config)
-    counters = habits.rises >= np.maximum(
-        config.counter_rises, config.rises_to_a_reset * habits.falls
-    )
+    needed = np.maximum(config.counter_rises, config.rises_to_a_reset * habits.falls)
+    counters = habits.rises >= needed
     return replace(
         spec,
         origin=tuple(np.where(counters, 0, np.nan_to_num(habits.typical)).tolist()),

@@ -65,15 +65,11 @@ def _trust(unseen: Tensor, tolerance: Tensor, config: SignalConfig) -> Tensor:
 def _tolerances(residual: Tensor, allowance: Tensor, config: SignalConfig) -> Tensor:
     """For a row alone and for each window: (1 + windows, residuals, signals)."""
     residual, variance = residual.flatten(1), allowance.flatten()
-    instant = _tolerance(residual, variance, config)
     padded = functional.pad(residual.nan_to_num().double(), (0, 0, config.windows[-1], 0))
-    averages = [
-        _tolerance(
-            (total.float() / rows).masked_fill(residual.isnan(), torch.nan), variance, config
-        )
-        for total, rows in zip(window_sums(padded, config.windows), config.windows, strict=True)
-    ]
-    return torch.stack([instant, *averages]).reshape(-1, *allowance.shape)
+    sums = zip(window_sums(padded, config.windows), config.windows, strict=True)
+    averages = [(total.float() / n).masked_fill(residual.isnan(), torch.nan) for total, n in sums]
+    tolerances = [_tolerance(each, variance, config) for each in (residual, *averages)]
+    return torch.stack(tolerances).reshape(-1, *allowance.shape)
 
 
 def _tolerance(residual: Tensor, allowance: Tensor, config: SignalConfig) -> Tensor:

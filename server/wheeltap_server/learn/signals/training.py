@@ -16,7 +16,7 @@ from wheeltap_proto.model import Model
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.fit import seeded
-from wheeltap_server.learn.mixture import MixtureTrainer
+from wheeltap_server.learn.mixture import Lesson, MixtureTrainer
 from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.signals import findings, survey
 from wheeltap_server.learn.signals.calibration import fit_expert
@@ -24,7 +24,6 @@ from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.grouping import by_regime
 from wheeltap_server.learn.signals.mixture import SignalMixture
 from wheeltap_server.learn.signals.modes import split_at_steps
-from wheeltap_server.learn.signals.probes import probes_of
 from wheeltap_server.learn.signals.series import Series, joined, normal_samples, series_of
 from wheeltap_server.learn.validation import Probe
 
@@ -60,17 +59,10 @@ class SignalTrainer(MixtureTrainer[SignalMixture]):
             survey.spelled_as(mixture.spec.names, dataset.name, cast(Samples, dataset.readings))
         return datasets
 
-    def teach(
-        self,
-        mixture: SignalMixture,
-        regime: str,
-        datasets: Sequence[Dataset],
-        options: TrainOptions,
-        progress: Progress,
-        device: torch.device,
-    ) -> tuple[list[str], list[Probe]]:
+    def teach(self, mixture: SignalMixture, lesson: Lesson) -> tuple[list[str], list[Probe]]:
+        regime, datasets, options, progress, device = lesson
         with seeded(options.seed):  # apart, so that how an update is judged never changes it
-            probes = [*probes_of(mixture)]
+            probes = [*mixture.probes()]
         spec = survey.with_options(mixture.spec, options)
         parts = [part for file in normal_samples(datasets, options.normal) for part in file]
         series = series_of(regime, parts, spec, sum(len(dataset.readings) for dataset in datasets))
