@@ -3,7 +3,8 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 
 _SEPARATORS = re.compile(r"[\s._/\\:\[\]-]+")
 _ENVELOPE = re.compile(r"^(data|values|fields|payload|measurements|readings|sensors) (?=\D)")
@@ -23,13 +24,23 @@ def match_names(wanted: Sequence[str], offered: Collection[str]) -> dict[str, st
     for name in offered:
         if name not in exact:
             alike.setdefault(fold(name), []).append(name)
-    matches = {}
+    found = {}
     for name in wanted:
         if name in exact:
-            matches[name] = name
+            found[name] = name
         elif len(candidates := alike.pop(fold(name), [])) == 1:
-            matches[name] = candidates[0]
-    return matches
+            found[name] = candidates[0]
+    return found
+
+
+def respell(names: Sequence[str], known: Sequence[str]) -> list[str]:
+    """The names, each spelled as the known one that it matches."""
+    spelled = {name: match for match, name in match_names(known, names).items()}
+    return [spelled.get(name, name) for name in names]
+
+
+def matches(text: str, patterns: Iterable[str]) -> bool:
+    return any(text == pattern or fnmatchcase(text, pattern) for pattern in patterns)
 
 
 class Renamer:
@@ -46,6 +57,9 @@ class Renamer:
             if name.startswith(start) and name[len(start) :].endswith(end):
                 return new.replace("*", name[len(start) : len(name) - len(end)], 1)
         return None
+
+    def all(self, names: Iterable[str]) -> list[str]:
+        return [self.get(name) or name for name in names]
 
 
 def counted(count: int, noun: str) -> str:

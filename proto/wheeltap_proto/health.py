@@ -46,3 +46,7 @@ class AgentHealth(Struct, frozen=True, kw_only=True):
     problems: tuple[str, ...] = ()
     undelivered: int = 0
     assets: tuple[AssetState, ...] = ()
+
+    def all_problems(self) -> list[str]:
+        of_assets = (f"{a.asset}: {problem}" for a in self.assets for problem in a.problems)
+        return [*self.problems, *of_assets]

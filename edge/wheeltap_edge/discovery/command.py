@@ -1,7 +1,5 @@
 """`wheeltap-edge discover`."""
 
-import time
-from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,10 +11,8 @@ from wheeltap_edge.cli import broker_options
 from wheeltap_edge.cli.command import with_groups
 from wheeltap_edge.cli.printing import say, show_table
 from wheeltap_edge.names import some_names
-from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.atomic import write_atomically
 from wheeltap_proto.errors import WheeltapError
-from wheeltap_proto.times import wall_time
 
 if TYPE_CHECKING:
     from wheeltap_edge.discovery.survey import Survey
@@ -36,9 +32,10 @@ def discover(
 ) -> None:
     """Listen to a broker, show what it carries, and write a configuration. It publishes nothing."""
     from wheeltap_edge.discovery.proposal import as_toml, propose
+    from wheeltap_edge.discovery.survey import listen
 
     say(f"Listening to {topic} on {mqtt} for {seconds:g} s.")
-    survey = _listen(mqtt, topic, seconds)
+    survey = listen(mqtt, topic, seconds)
     _show(survey, seconds)
     if not (proposals := propose(survey.topics)):
         raise WheeltapError(
@@ -51,27 +48,6 @@ def discover(
     show_table((proposal.name, ", ".join(proposal.topics)) for proposal in proposals)
     say(f"Score them with: wheeltap-edge run --config {out} --model MODEL")
     say(f"Or have a server learn them: wheeltap asset apply {out} --agent AGENT")
-
-
-def _listen(mqtt: "BrokerOptions", topic: str, seconds: float) -> "Survey":
-    from paho.mqtt.client import MQTTMessage
-
-    from wheeltap_edge.discovery.survey import Survey
-    from wheeltap_edge.formats.decoder import Message
-    from wheeltap_edge.mqtt.broker import connected
-
-    AssetConfig(name="discover", topics=(topic,)).check()
-    survey = Survey()
-
-    def on_message(_client: object, _data: object, message: MQTTMessage) -> None:
-        with suppress(UnicodeDecodeError):  # a topic that the broker should not have passed on
-            survey.add(Message(message.topic, bytes(message.payload), wall_time(), message.retain))
-
-    with connected(mqtt) as client:
-        client.on_message = on_message
-        client.subscribe(topic)
-        time.sleep(seconds)
-    return survey
 
 
 def _show(survey: "Survey", seconds: float) -> None:

@@ -28,11 +28,8 @@ class Proposal:
 def propose(topics: Mapping[str, Heard]) -> list[Proposal]:
     """An asset for each Sparkplug device, each topic of samples, and each family of lone values."""
     devices = {topic: heard for topic, heard in topics.items() if heard.shape == SPARKPLUG.name}
-    others = {
-        topic: heard
-        for topic, heard in sorted(topics.items())
-        if topic not in devices and (heard.signals or heard.shape == FLOW_LOG)
-    }
+    useful = {topic for topic, heard in topics.items() if heard.signals or heard.shape == FLOW_LOG}
+    others = {topic: topics[topic] for topic in sorted(useful - set(devices))}
     proposals = [*_sparkplug_assets(devices), *_as_patterns(list(_plain_assets(others)))]
     taken: set[str] = set()
     return [replace(proposal, name=_unused(proposal.name, taken)) for proposal in proposals]
@@ -111,10 +108,8 @@ def _name_for(levels: Sequence[str]) -> str:
     """The last level that could name a thing."""
     if levels[0] == "te":  # thin-edge.io names the device third
         levels = levels[:3]
-    telling = (level for level in reversed(levels) if level.lower() not in _PLAIN_LEVELS)
-    return next(
-        (level for level in telling if is_name(level) and PLACEHOLDER not in level), "asset"
-    )
+    names = (level for level in reversed(levels) if is_name(level) and PLACEHOLDER not in level)
+    return next((name for name in names if name.lower() not in _PLAIN_LEVELS), "asset")
 
 
 def _unused(name: str, taken: set[str]) -> str:

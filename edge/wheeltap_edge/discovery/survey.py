@@ -1,16 +1,21 @@
 """What was heard on each topic, read with the decoders that an agent would use."""
 
+import time
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
+from paho.mqtt.client import MQTTMessage
 
 from wheeltap_edge.formats.decoder import Message
 from wheeltap_edge.formats.flows import is_flow_log
 from wheeltap_edge.formats.signals import SignalDecoder
 from wheeltap_edge.formats.sparkplug import is_sparkplug
+from wheeltap_edge.mqtt.broker import BrokerOptions, connected
 from wheeltap_edge.readings import Samples
 from wheeltap_proto.assets import AssetConfig
+from wheeltap_proto.times import wall_time
 from wheeltap_proto.topics import Topics
 
 FLOW_LOG = "flow log"
@@ -65,3 +70,18 @@ class Survey:
         if key not in self._decoders:
             self._decoders[key] = SignalDecoder(AssetConfig(name="survey", topics=(key,)))
         return self._decoders[key]
+
+
+def listen(mqtt: BrokerOptions, topic: str, seconds: float) -> Survey:
+    AssetConfig(name="discover", topics=(topic,)).check()
+    survey = Survey()
+
+    def on_message(_client: object, _data: object, message: MQTTMessage) -> None:
+        with suppress(UnicodeDecodeError):  # a topic that the broker should not have passed on
+            survey.add(Message(message.topic, bytes(message.payload), wall_time(), message.retain))
+
+    with connected(mqtt) as client:
+        client.on_message = on_message
+        client.subscribe(topic)
+        time.sleep(seconds)
+    return survey

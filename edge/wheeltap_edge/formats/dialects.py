@@ -1,8 +1,6 @@
 """The JSON of well-known gateways, as declarations for the mapper."""
 
-from collections.abc import Iterable
-from fnmatch import fnmatchcase
-
+from wheeltap_edge.names import matches
 from wheeltap_proto.payloads import Dialect
 
 PLAIN = Dialect(name="JSON")
@@ -47,10 +45,6 @@ BUILT_IN = (
         ),
     ),
 )
-
-
-def matches(text: str, patterns: Iterable[str]) -> bool:
-    return any(text == pattern or fnmatchcase(text, pattern) for pattern in patterns)
 
 
 def dialects_for(topic: str, own: Dialect | None) -> tuple[Dialect, ...]:

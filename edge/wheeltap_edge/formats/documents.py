@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from wheeltap_edge.formats.limits import MAX_DEPTH, TOO_DEEP, UnreadableError
+from wheeltap_edge.formats.limits import TOO_DEEP, UnreadableError, deeper
 
 _STRICT = msgspec.json.Decoder()
 # An opening quote always matches, closed or not, which keeps the search linear.
@@ -67,14 +67,12 @@ def find(document: Any, place: str) -> Any:
 
 def flatten(node: Any, prefix: str = "", depth: int = 0) -> dict[str, Any]:
     """The values of an object or a list, by their dotted paths."""
-    if depth > MAX_DEPTH:
-        raise UnreadableError(TOO_DEEP)
     if isinstance(node, dict) and not prefix and _NESTED.isdisjoint(map(type, node.values())):
         return node
     flat = {}
     for key, value in node.items() if isinstance(node, dict) else enumerate(node):
         if type(value) in _NESTED:
-            flat.update(flatten(value, f"{prefix}{key}.", depth + 1))
+            flat.update(flatten(value, f"{prefix}{key}.", deeper(depth)))
         else:
             flat[f"{prefix}{key}"] = value
     return flat

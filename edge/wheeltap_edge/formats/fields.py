@@ -11,10 +11,10 @@ from wheeltap_edge.formats import limits
 from wheeltap_edge.formats.decoder import Decoded, Format, Message
 from wheeltap_edge.formats.documents import find, flatten, parse_json
 from wheeltap_edge.formats.limits import UnreadableError
-from wheeltap_edge.formats.roles import Role, is_doubtful, role_of
+from wheeltap_edge.formats.roles import Role, is_doubtful, with_role
 from wheeltap_edge.formats.timestamps import Clock
 from wheeltap_edge.formats.values import to_number
-from wheeltap_edge.names import Renamer, match_names
+from wheeltap_edge.names import Renamer, respell
 from wheeltap_edge.readings import ABSENT, Records
 from wheeltap_proto.assets import AssetConfig
 
@@ -40,8 +40,7 @@ class RecordDecoder:
                 records = self._records(message)
                 moments = [self._time(record, message.received) for record in records]
                 added = {name: None for record in records for name in record if name not in names}
-                if (len(rows) + len(records)) * (len(names) + len(added)) > limits.MAX_BATCH_CELLS:
-                    raise UnreadableError(limits.TOO_MANY_CELLS)
+                limits.check_cells(len(rows) + len(records), len(names) + len(added))
             except UnreadableError as reason:
                 rejected[str(reason)] += 1
                 continue
@@ -70,8 +69,7 @@ class RecordDecoder:
         ]
         if not records:
             raise UnreadableError(limits.NO_READINGS)
-        if max(map(len, records)) > limits.MAX_SIGNALS:
-            raise UnreadableError(limits.TOO_WIDE)
+        limits.check_width(max(records, key=len))
         return records
 
     def _time(self, record: Fields, received: int) -> int:
@@ -83,9 +81,7 @@ class RecordDecoder:
     def _columns(self, rows: list[Fields], times: list[int], keys: list[str]) -> Records:
         """A field is text if any of it is. The model reads it as a number if it knows it so."""
         if keys != self._keys:
-            renamed = [self._rename.get(key) or key for key in keys]
-            spelled = {new: known for known, new in match_names(self._known, renamed).items()}
-            self._keys, self._names = keys, [spelled.get(name, name) for name in renamed]
+            self._keys, self._names = keys, respell(self._rename.all(keys), self._known)
         columns = zip(*(map(row.get, keys) for row in rows), strict=True)
         numbers, texts = {}, {}
         for name, cells in zip(self._names, columns, strict=True):
@@ -98,15 +94,13 @@ class RecordDecoder:
         except OverflowError:
             table = np.array([list(map(to_number, cells)) for cells in numbers.values()])
         table[np.isinf(table)] = ABSENT
-        return Records(
-            len(rows), np.array(times, np.int64), dict(zip(numbers, table, strict=True)), texts
-        )
+        measured = dict(zip(numbers, table, strict=True))
+        return Records(len(rows), np.array(times, np.int64), measured, texts)
 
 
 @lru_cache(maxsize=16)
 def _time_key(keys: tuple[str, ...], known: tuple[str, ...]) -> str | None:
-    named = (key for key in keys if role_of(key)[0] is Role.TIME and not is_doubtful(key))
-    return min((k for k in named if k not in known), key=lambda key: role_of(key)[1], default=None)
+    return next((k for k in with_role(keys, Role.TIME) if not (is_doubtful(k) or k in known)), None)
 
 
 def _as_text(cell: object) -> str:

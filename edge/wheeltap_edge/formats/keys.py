@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from wheeltap_edge.formats.limits import MAX_SIGNALS, TOO_WIDE, UnreadableError
+from wheeltap_edge.formats.limits import check_width
 from wheeltap_edge.formats.roles import Role, is_doubtful, role_of
 from wheeltap_edge.formats.timestamps import SMALLEST_EPOCH
 from wheeltap_edge.formats.values import to_number
@@ -28,16 +28,13 @@ class Keys(NamedTuple):
         if not is_doubtful(key):
             date = node.get("date", node.get("Date")) if isinstance(stamp, str) else None
             return f"{date} {stamp}" if isinstance(date, str) and ":" in stamp[:3] else stamp
-        is_date = isinstance(stamp, list) or (
-            stamp is not None and to_number(stamp) >= SMALLEST_EPOCH
-        )
+        is_date = isinstance(stamp, list) or to_number(stamp) >= SMALLEST_EPOCH
         return stamp if is_date and (is_sample or self.is_tag or key == "t") else None
 
 
 def sort_keys(node: Object, dialect: Dialect, known: frozenset[str] = frozenset()) -> Keys:
     """A key that a model knows is a signal, even one called "type" or "t"."""
-    if len(node) > MAX_SIGNALS:
-        raise UnreadableError(TOO_WIDE)
+    check_width(node)
     sort = _sort if sum(map(len, node)) <= _CACHED_CHARACTERS else _sort.__wrapped__
     return sort(tuple(node), dialect, known)
 

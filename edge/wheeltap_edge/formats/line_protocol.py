@@ -55,9 +55,7 @@ def _sample(line: re.Match[str], tags: dict[str, str], options: PayloadOptions) 
     if list(fields) == ["value"]:
         tag = next((name for key, name in tags.items() if role_of(key)[0] is Role.TAG), None)
         fields = {tag or _plain(line[1]): fields["value"]}
-    cells: list[Cell] = [
-        (name, value if is_sound else None, stamp) for name, value in fields.items()
-    ]
+    cells: list[Cell] = [(key, value if is_sound else None, stamp) for key, value in fields.items()]
     return Found(LINE_PROTOCOL, source, stamp, cells)
 
 

@@ -8,19 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from wheeltap_edge.formats.dialects import PLAIN, matches
+from wheeltap_edge.formats.dialects import PLAIN
 from wheeltap_edge.formats.documents import find
 from wheeltap_edge.formats.keys import Keys, Object, sort_keys
-from wheeltap_edge.formats.limits import (
-    MAX_ARRAY,
-    MAX_DEPTH,
-    MAX_SAMPLES,
-    TOO_DEEP,
-    TOO_MANY_SAMPLES,
-    UnreadableError,
-)
+from wheeltap_edge.formats.limits import MAX_ARRAY, MAX_SAMPLES, UnreadableError, deeper
 from wheeltap_edge.formats.roles import Role
 from wheeltap_edge.formats.values import is_good, is_quality_word, to_number
+from wheeltap_edge.names import matches
 from wheeltap_edge.readings import BAD
 from wheeltap_proto.payloads import Dialect, PayloadOptions
 
@@ -43,8 +37,6 @@ class Found:
 
 
 class Mapper:
-    """Maps one document."""
-
     def __init__(
         self, dialects: Sequence[Dialect], options: PayloadOptions, known: frozenset[str]
     ) -> None:
@@ -55,14 +47,13 @@ class Mapper:
         self.deciding: list[object] = []  # the values that names, sources or qualities came from
 
     def map(self, document: Any) -> list[Found]:
+        self._found, self.deciding = [], []
         if isinstance(document, dict):
             self._sample(document, Found(PLAIN), depth=0)
         else:
             self._found.append(Found(PLAIN))
             self._list(document, UNNAMED, None, self._found[0], depth=0)
-        filled = [
-            sample for sample in self._found if sample.cells and sample.marks == self._options.where
-        ]
+        filled = [s for s in self._found if s.cells and s.marks == self._options.where]
         if len(filled) > 1 and filled[0] is self._found[0] and self._is_mere_envelope(filled[0]):
             return filled[1:]
         return filled
@@ -76,7 +67,7 @@ class Mapper:
     def _sample(self, node: Object, outer: Found, depth: int) -> None:
         dialect = next(d for d in self._dialects if _fits(node, d))
         if len(self._found) > MAX_SAMPLES:
-            raise UnreadableError(TOO_MANY_SAMPLES)
+            raise UnreadableError(f"more samples than the limit of {MAX_SAMPLES:,}")
         sample = Found(outer.dialect if dialect is PLAIN else dialect, outer.source)
         sample.marks = outer.marks | self._marks(node)
         self._found.append(sample)
@@ -89,7 +80,7 @@ class Mapper:
         if dialect.samples and isinstance(inner := find(node, dialect.samples), list):
             for element in inner:
                 if isinstance(element, dict):
-                    self._sample(element, sample, _deeper(depth))
+                    self._sample(element, sample, deeper(depth))
         else:
             self._body(node, dialect, sample, depth)
 
@@ -108,21 +99,14 @@ class Mapper:
 
     def _any(self, node: Any, name: str, stamp: object, sample: Found, depth: int) -> None:
         if isinstance(node, dict):
-            self._object(node, name, stamp, sample, _deeper(depth))
+            self._object(node, name, stamp, sample, deeper(depth), is_sample=False)
         elif isinstance(node, list):
-            self._list(node, name, stamp, sample, _deeper(depth))
+            self._list(node, name, stamp, sample, deeper(depth))
         else:
             sample.cells.append((name, node, stamp))
 
     def _object(
-        self,
-        node: Object,
-        name: str,
-        stamp: object,
-        sample: Found,
-        depth: int,
-        *,
-        is_sample: bool = False,
+        self, node: Object, name: str, stamp: object, sample: Found, depth: int, is_sample: bool
     ) -> None:
         keys = sort_keys(node, sample.dialect, self._known if is_sample else frozenset())
         first = len(sample.cells)
@@ -159,7 +143,7 @@ class Mapper:
             elif keys and keys.is_tag and is_dated:
                 self._any(item, name, stamp, sample, depth)
             elif keys and (is_dated or not name):
-                self._sample(item, sample, _deeper(depth))
+                self._sample(item, sample, deeper(depth))
             else:
                 self._any(item, f"{name}.{index}" if name else str(index), stamp, sample, depth)
 
@@ -200,9 +184,3 @@ def _fits(node: Object, dialect: Dialect) -> bool:
         return False
     body = dialect.samples or dialect.values
     return not (dialect.when and body) or isinstance(find(node, body), dict | list)
-
-
-def _deeper(depth: int) -> int:
-    if depth >= MAX_DEPTH:
-        raise UnreadableError(TOO_DEEP)
-    return depth + 1

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from wheeltap_edge.formats.dialects import matches
 from wheeltap_edge.formats.limits import MAX_NAME_LENGTH
 from wheeltap_edge.formats.mapper import UNNAMED
 from wheeltap_edge.formats.roles import Role, role_of
 from wheeltap_edge.formats.rows import DROPPED
-from wheeltap_edge.names import Renamer, fold
+from wheeltap_edge.names import Renamer, fold, matches
 from wheeltap_proto.payloads import PayloadOptions
 from wheeltap_proto.times import HOUR
 
@@ -103,7 +102,5 @@ class Namer:
 
 def _shared_levels(topics: Sequence[str]) -> int:
     """How many leading levels all of an asset's topics have in common."""
-    levels = zip(*(topic.split("/") for topic in topics), strict=False)
-    return len(
-        list(takewhile(lambda same: len(set(same)) == 1 and same[0] not in ("+", "#"), levels))
-    )
+    levels = map(set, zip(*(topic.split("/") for topic in topics), strict=False))
+    return sum(1 for _ in takewhile(lambda same: len(same) == 1 and not same & {"+", "#"}, levels))

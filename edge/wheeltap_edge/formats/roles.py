@@ -1,6 +1,7 @@
 """What the name of a key or a column says about its content."""
 
 import re
+from collections.abc import Iterable
 from enum import Enum, auto
 from functools import lru_cache
 
@@ -47,6 +48,11 @@ _NOT_A_LETTER = re.compile(r"[\W_]+")
 def role_of(name: str) -> tuple[Role, int]:
     """A name's role, and its rank among the names of that role."""
     return _ranked(name[:_LONGEST_NAME])
+
+
+def with_role(names: Iterable[str], role: Role) -> list[str]:
+    """The names that have a role, the surest first."""
+    return sorted((name for name in names if role_of(name)[0] is role), key=lambda n: role_of(n)[1])
 
 
 @lru_cache(maxsize=1 << 12)

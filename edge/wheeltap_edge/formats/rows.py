@@ -9,13 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wheeltap_edge.formats.limits import (
-    MAX_BATCH_CELLS,
-    MAX_SIGNALS,
-    TOO_MANY_CELLS,
-    TOO_WIDE,
-    UnreadableError,
-)
+from wheeltap_edge.formats.limits import UnreadableError, check_cells, check_width
 from wheeltap_edge.formats.mapper import Found
 from wheeltap_edge.formats.timestamps import UNREADABLE_TIME, Clock
 from wheeltap_edge.formats.values import to_number
@@ -41,8 +35,7 @@ def rows_of(sample: Found, clock: Clock, received: int) -> list[Row]:
         name: value if type(value) is float and isfinite(value) else to_number(value)
         for name, value, _ in sample.cells
     }
-    if len(values) > MAX_SIGNALS:
-        raise UnreadableError(TOO_WIDE)
+    check_width(values)
     if len(values) == len(sample.cells):
         stamps = [stamp for _, _, stamp in sample.cells]
         stamps = stamps[:1] if stamps.count(stamps[0]) == len(stamps) else stamps
@@ -93,8 +86,7 @@ class Batch:
         """`values` has a packed row for each time, end to end."""
         start, layout = len(self._times), self._layouts.get(names)
         all_names = self._names if layout else self._names | dict.fromkeys(names)
-        if (start + len(times)) * len(all_names) > MAX_BATCH_CELLS:
-            raise UnreadableError(TOO_MANY_CELLS)
+        check_cells(start + len(times), len(all_names))
         if layout is None:
             layout = self._layouts[names] = ([], [])
             self._names = all_names

@@ -11,7 +11,7 @@ import numpy as np
 
 from wheeltap_edge.formats import limits
 from wheeltap_edge.formats.decoder import Decoded, Format, Message
-from wheeltap_edge.formats.dialects import dialects_for, matches
+from wheeltap_edge.formats.dialects import dialects_for
 from wheeltap_edge.formats.documents import as_text, parse_json
 from wheeltap_edge.formats.limits import UnreadableError
 from wheeltap_edge.formats.line_protocol import is_line_protocol, parse_lines
@@ -22,6 +22,7 @@ from wheeltap_edge.formats.sparkplug import SPARKPLUG, Node, Sparkplug, is_spark
 from wheeltap_edge.formats.template import Template, learn_template
 from wheeltap_edge.formats.timestamps import Clock
 from wheeltap_edge.formats.values import to_number
+from wheeltap_edge.names import matches
 from wheeltap_edge.readings import BAD, Samples, join_samples
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.payloads import Dialect
@@ -73,10 +74,8 @@ class SignalDecoder:
                 except UnreadableError as reason:
                     decoded.rejected[str(reason)] += 1
         decoded.requests, self._sparkplug.requests = self._sparkplug.requests, []
-        samples = batch.samples()
-        decoded.readings = (
-            self._with_retained(samples) if samples and self._options.hold else samples
-        )
+        if samples := batch.samples():
+            decoded.readings = self._with_retained(samples) if self._options.hold else samples
         return decoded
 
     def shape_of(self, topic: str) -> str | None:
@@ -85,10 +84,8 @@ class SignalDecoder:
         return shape.name if shape else None
 
     def snapshot(self) -> bytes:
-        clock = self._clock
-        return msgspec.msgpack.encode(
-            _Snapshot(clock.last_local, clock.last_receipt, self._sparkplug.nodes)
-        )
+        saved = _Snapshot(self._clock.last_local, self._clock.last_receipt, self._sparkplug.nodes)
+        return msgspec.msgpack.encode(saved)
 
     def restore(self, snapshot: bytes) -> None:
         saved = msgspec.msgpack.decode(snapshot, type=_Snapshot)
@@ -185,15 +182,12 @@ class SignalDecoder:
         text = as_text(payload)
         if text.startswith(("{", "[")):
             document = parse_json(payload)
-            found = Mapper(topic.dialects, self._options, self._known).map(document)
+            found = (mapper := Mapper(topic.dialects, self._options, self._known)).map(document)
             topic.misses += 1
             is_power_of_two = topic.misses.bit_count() == 1
             is_due = is_power_of_two or topic.misses % _RELEARN_EVERY == 0
             if found and is_due and len(payload) <= _LARGEST_LEARNED:
-                learned = learn_template(
-                    document, Mapper(topic.dialects, self._options, self._known)
-                )
-                topic.template = learned or topic.template
+                topic.template = learn_template(document, mapper) or topic.template
             return found
         number = to_number(text.strip('"'))
         if number == BAD and is_line_protocol(text):

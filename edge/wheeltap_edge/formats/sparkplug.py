@@ -7,13 +7,7 @@ from google.protobuf.message import DecodeError
 from paho.mqtt.client import topic_matches_sub
 
 from wheeltap_edge.formats.decoder import Message
-from wheeltap_edge.formats.limits import (
-    MAX_REMEMBERED,
-    MAX_SIGNALS,
-    NO_READINGS,
-    TOO_WIDE,
-    UnreadableError,
-)
+from wheeltap_edge.formats.limits import MAX_REMEMBERED, NO_READINGS, UnreadableError, check_width
 from wheeltap_edge.formats.mapper import Cell, Found
 from wheeltap_edge.formats.rows import Row, rows_of
 from wheeltap_edge.formats.timestamps import Clock
@@ -29,8 +23,8 @@ AWAITING_BIRTH = (
 
 _NAMESPACE = "spBv1.0/"
 _CERTIFICATES = "$sparkplug/certificates/"  # where an aware broker retains births
-_SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
-_UNSIGNED_BITS = {5: 8, 6: 16, 7: 32, 8: 64}
+_BITS = {1: 8, 2: 16, 3: 32, 4: 64, 5: 8, 6: 16, 7: 32, 8: 64}  # by datatype
+_SIGNED = range(1, 5)
 _BOOLEAN, _STRING = 11, 12
 _WHOLE_FIELDS = ("int_value", "long_value")
 _CONTROLS = ("bdSeq", "Node Control/", "Device Control/", "Node Info/", "Properties/")
@@ -119,9 +113,7 @@ class Sparkplug:
         changes = rows_of(Found(SPARKPLUG, _source(name), sent, cells), self._clock, received)
         rows = []
         for row in sorted(changes, key=lambda row: row.time or 0):
-            values = device.values | row.values
-            if len(values) > MAX_SIGNALS:
-                raise UnreadableError(TOO_WIDE)
+            check_width(values := device.values | row.values)
             device.values, node.lag = values, received - (row.time or received)
             rows.append(row._replace(values=values))
         return rows
@@ -134,8 +126,7 @@ class Sparkplug:
         for metric in metrics:
             name = prefix + (_text(raw) if (raw := metric.name) else device.aliases[metric.alias])
             if datatype := metric.datatype:
-                if len(device.types) >= MAX_SIGNALS and name not in device.types:
-                    raise UnreadableError(TOO_WIDE)
+                check_width(device.types)
                 device.types[name] = datatype
             if metric.is_historical or name.startswith(_CONTROLS):
                 continue
@@ -147,11 +138,8 @@ class Sparkplug:
         return cells
 
     def _value(self, metric: Metric, field: str | None, device: Device, name: str) -> object:
-        if (
-            not field
-            or metric.is_null
-            or (metric.HasField("properties") and not self._is_sound(metric))
-        ):
+        is_bad = metric.HasField("properties") and not self._is_sound(metric)
+        if not field or metric.is_null or is_bad:
             return None
         if field in _WHOLE_FIELDS:
             return _whole(getattr(metric, field), device.types[name])
@@ -169,15 +157,10 @@ class Sparkplug:
         session = _session(payload)
         if not device and None not in (session, node.session) and session != node.session:
             raise UnreadableError("the death of an earlier Sparkplug session")
-        dead = {
-            name: node.devices.pop(name).values
-            for name in ([device] if device else list(node.devices))
-        }
-        time = received - node.lag + 1
         return [
-            Row(time, _source(name), dict.fromkeys(values, BAD), held=True)
-            for name, values in dead.items()
-            if values
+            Row(received - node.lag + 1, _source(name), dict.fromkeys(values, BAD), held=True)
+            for name in ([device] if device else list(node.devices))
+            if (values := node.devices.pop(name).values)
         ]
 
     def _missed_some(self, node: Node, payload: Payload, any_device: str) -> bool:
@@ -205,9 +188,9 @@ def _note_birth(node: Node, name: str, payload: Payload) -> None:
 
 def _whole(wire: int, datatype: int) -> int:
     """Senders differ on sign extension, so only the declared width counts."""
-    bits = _SIGNED_BITS.get(datatype) or _UNSIGNED_BITS.get(datatype, 64)
+    bits = _BITS.get(datatype, 64)
     value = wire & ((1 << bits) - 1)
-    return value - (1 << bits) if datatype in _SIGNED_BITS and value >> (bits - 1) else value
+    return value - (1 << bits) if datatype in _SIGNED and value >> (bits - 1) else value
 
 
 def _text(name: bytes) -> str:

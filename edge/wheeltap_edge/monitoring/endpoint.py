@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from wheeltap_edge.monitoring import metrics
+from wheeltap_edge.monitoring.metrics import MEDIA_TYPE, Metrics
 from wheeltap_proto.address import Address
 from wheeltap_proto.health import AgentHealth
 
@@ -35,25 +35,18 @@ class Monitor:
             return HTTPStatus.SERVICE_UNAVAILABLE, b"the agent's loop has stalled: restart it\n"
         if path == "/metrics":
             return HTTPStatus.OK, self._metrics(health)
-        if path == "/readyz" and (problems := _problems(health)):
+        if path == "/readyz" and (problems := health.all_problems()):
             return HTTPStatus.SERVICE_UNAVAILABLE, "".join(f"{p}\n" for p in problems).encode()
         if path in ("/healthz", "/readyz"):
             return HTTPStatus.OK, b"ok\n"
         return HTTPStatus.NOT_FOUND, b"try /metrics, /healthz or /readyz\n"
 
     def _metrics(self, health: AgentHealth) -> bytes:
-        agent = metrics.AgentFigures(self._agent, len(health.problems), health.undelivered)
-        assets = [
-            metrics.AssetFigures(each.asset, each.agent, each.status, len(each.problems), each)
-            for each in health.assets
-        ]
-        families = *metrics.agent_metrics([agent]), *metrics.asset_metrics(assets)
-        return metrics.Exposition(families).to_bytes()
-
-
-def _problems(health: AgentHealth) -> list[str]:
-    of_assets = (f"{each.asset}: {problem}" for each in health.assets for problem in each.problems)
-    return [*health.problems, *of_assets]
+        metrics = Metrics()
+        metrics.add_agent(self._agent, len(health.problems), health.undelivered)
+        for a in health.assets:
+            metrics.add_asset(a.status, len(a.problems), a, asset=a.asset, agent=a.agent)
+        return metrics.to_bytes()
 
 
 @contextmanager
@@ -64,7 +57,7 @@ def serving(address: Address, monitor: Monitor) -> Iterator[None]:
         def do_GET(self) -> None:
             status, body = monitor.answer(self.path.partition("?")[0])
             self.send_response(status)
-            self.send_header("Content-Type", metrics.MEDIA_TYPE)
+            self.send_header("Content-Type", MEDIA_TYPE)
             self.send_header("Content-Length", str(len(body)))
             self.send_header("X-Content-Type-Options", "nosniff")
             self.end_headers()

@@ -13,9 +13,8 @@ class HealthLog:
         self._models: dict[str, str | None] = {}
 
     def tell_changes(self, health: AgentHealth) -> None:
-        problems = set(health.problems)
+        problems = set(health.all_problems())
         for state in health.assets:
-            problems.update(f"{state.asset}: {problem}" for problem in state.problems)
             if state.model != self._models.get(state.asset, ""):
                 doing = f"scoring with model {state.model}" if state.model else "has no model yet"
                 log.info("%s: %s", state.asset, doing)

@@ -133,8 +133,8 @@ def score(
     """Score a file as an agent would, and give figures if it has labels."""
     from wheeltap_server.backtest import backtest
     from wheeltap_server.cli import display
+    from wheeltap_server.tables.reading import combine
     from wheeltap_server.tables.scores_file import write_scores
-    from wheeltap_server.tables.several import combine
 
     loaded = Model.load(model)
     _check_output(out, [model, *files])
@@ -195,7 +195,7 @@ def _read(
     paths: Sequence[Path], table: TableOptions, manifest: Manifest | None = None
 ) -> list["Dataset"]:
     from wheeltap_server.cli import display
-    from wheeltap_server.tables.several import read_tables
+    from wheeltap_server.tables.reading import read_tables
 
     datasets = read_tables(paths, table, manifest)
     for dataset in datasets:

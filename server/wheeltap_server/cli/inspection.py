@@ -17,6 +17,7 @@ from wheeltap_server.learn.dataset import Dataset
 _GAP = 5  # times a signal's usual step
 _FEW_LEVELS = 10
 _COMMONEST_SHOWN = 4
+_RANGE = ("min", "median", "max")
 _MODEL_START = b"manifest.json"  # a zip names its first member within its first bytes
 
 
@@ -57,18 +58,7 @@ def show_dataset(dataset: Dataset) -> None:
         span = format_duration(int(np.ptp(times)))
         say(f"From {to_iso(times.min())} to {to_iso(times.max())} ({span}).")
     if isinstance(readings, Samples):
-        heads = (
-            "signal",
-            "kind",
-            "values",
-            "every",
-            "gaps",
-            "longest",
-            "bad",
-            "min",
-            "median",
-            "max",
-        )
+        heads = ("signal", "kind", "values", "every", "gaps", "longest", "bad", *_RANGE)
         columns = zip(readings.names, readings.values.T, strict=True)
         show_table([heads, *((name, *_signal(readings.times, v)) for name, v in columns)])
     else:

@@ -1,50 +1,24 @@
-"""Dates and times as text, in the spellings of historians and spreadsheets."""
+"""Times as historians and spreadsheets write them: text, epochs, serial days, time elapsed."""
 
+import re
 from dataclasses import dataclass
-from typing import get_args
+from typing import cast, get_args
 
+import numpy as np
 import polars as pl
 
+from wheeltap_edge.formats.timestamps import SMALLEST_EPOCH, epoch_scale
 from wheeltap_proto.times import DAY, HOUR, MINUTE, SECOND
 from wheeltap_server.tables.options import DateOrder
 
 ORDERS: tuple[DateOrder, ...] = get_args(DateOrder)
 
-_MONTHS = {
-    name: number
-    for number, names in enumerate(
-        (
-            "jan",
-            "feb",
-            "mar mär mrz",
-            "apr",
-            "may mai",
-            "jun",
-            "jul",
-            "aug",
-            "sep",
-            "oct okt",
-            "nov",
-            "dec dez",
-        ),
-        1,
-    )
-    for name in names.split()
-}
+_MONTH_NAMES = "jan feb mar/mär/mrz apr may/mai jun jul aug sep oct/okt nov dec/dez"
+_MONTHS = {name: n for n, names in enumerate(_MONTH_NAMES.split(), 1) for name in names.split("/")}
 _ZONE_HOURS = {
-    **dict.fromkeys(("z", "utc", "gmt", "wet"), 0),
-    **{"west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9, "aest": 10, "aedt": 11},
-    **{
-        "mez": 1,
-        "mesz": 2,
-        "edt": -4,
-        "est": -5,
-        "cdt": -5,
-        "mdt": -6,
-        "mst": -7,
-        "pdt": -7,
-        "pst": -8,
-    },
+    **{"z": 0, "utc": 0, "gmt": 0, "jst": 9, "aest": 10, "aedt": 11},
+    **{"wet": 0, "west": 1, "cet": 1, "mez": 1, "cest": 2, "mesz": 2, "eet": 2, "eest": 3},
+    **{"edt": -4, "est": -5, "cdt": -5, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8},
 }
 _ZONE_LIKE = r"^[a-z]{2,3}t$"  # CST, IST and BST each stand for several zones
 _PREFIX = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |l?dt#)"  # a weekday, or a PLC's type
@@ -60,6 +34,16 @@ _YEAR_LAST = r"^([a-z]{3} [0-9]{1,2}) ([0-9:.]+(?: [a-z]+)?) ([0-9]{4})$"  # as 
 _COMPACT = r"^([0-9]{4})([0-9]{2})([0-9]{2})(?:[t_ -]?([0-9]{2}):?([0-9]{2}):?([0-9]{2})?(.*))?$"
 _ISO_FORMATS = [f"%Y-%m-%d{gap}%H:%M:%S%.f{zone}" for zone in ("", "Z", "%#z") for gap in " T"]
 _CENTURY_TURN = 70  # two-digit years below it are of this century
+SERIAL = "excel"
+_EPOCH_UNITS = {"ns": 0.001, "ticks": 0.1, "us": 1, "ms": 1000, "s": SECOND}  # in microseconds
+UNITS = _EPOCH_UNITS | {"min": MINUTE, "h": HOUR, "d": DAY, SERIAL: DAY}
+
+_UNIT_WORDS = {"millis": "ms", "minutes": "min", "hours": "h", "hr": "h", "days": "d", "sec": "s"}
+_NAMED_UNITS = UNITS.keys() - {"ticks"}  # a controller's own ticks may be of any length
+_SERIAL_1970 = 25569  # a spreadsheet counts days from the end of 1899
+_SERIAL_1980, _SERIAL_2100 = 29221, 73051
+_COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d[0-5]\d([0-5]\d)?)?$"
+_SAMPLED_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -85,7 +69,8 @@ def parse_as(texts: pl.Series, pattern: str) -> Stamps:
     return Stamps.plain(moments.dt.epoch("us"), is_local=is_local)
 
 
-def parse_dates(texts: pl.Series) -> Stamps:
+def parse_dates(cells: pl.Series) -> Stamps:
+    texts = cells.cast(pl.String)
     if (first := texts.first(ignore_nulls=True)) and str(first)[:4].isdecimal():
         for pattern in _ISO_FORMATS:
             if parse_as(pl.Series([first]), pattern).by_order["ymd"].has_nulls():
@@ -168,3 +153,44 @@ def _day(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:
     century = pl.when(year < _CENTURY_TURN).then(2000).when(year < 100).then(1900).otherwise(0)
     digits = (year + century) * 10_000 + month * 100 + day
     return digits.cast(pl.String).str.to_date("%Y%m%d", strict=False).cast(pl.Datetime("us"))
+
+
+def find_unit(cells: pl.Series) -> str | None:
+    """What a column counts, by its size and its name; None unless it holds numbers."""
+    sample, name = cells.drop_nulls().head(_SAMPLED_ROWS), cells.name.lower()
+    numbers = _as_numbers(sample).drop_nulls().cast(pl.Float64).to_numpy()
+    if 2 * len(numbers) <= len(sample) or sample.cast(pl.String).str.contains(_COMPACT_DATE).all():
+        return None
+    if (middle := float(np.median(numbers))) >= SMALLEST_EPOCH:
+        size = SECOND / epoch_scale(middle)[1]
+        return next(unit for unit in _EPOCH_UNITS if UNITS[unit] == size)
+    words = (_UNIT_WORDS.get(word, word) for word in re.findall(r"[a-z]+", name))
+    if named := next((word for word in words if word in _NAMED_UNITS), None):
+        return named
+    counts_days = "date" in name or np.any(np.diff(np.unique(numbers)) < 1)
+    return SERIAL if counts_days and _SERIAL_1980 < middle < _SERIAL_2100 else "s"
+
+
+def parse_numbers(cells: pl.Series, unit: str) -> Stamps:
+    numbers = _as_numbers(cells)
+    if unit == SERIAL:  # to the millisecond, since its last digits are noise
+        times = ((numbers - _SERIAL_1970) * (DAY / 1000)).round() * 1000
+    elif unit == "ticks":
+        zero, _ = epoch_scale(cast(float, numbers.median() or 0))
+        times = (numbers - zero) // 10
+    elif unit == "ns" and numbers.dtype.is_integer():
+        times = numbers // 1000
+    else:
+        times = (numbers.cast(pl.Float64) * UNITS[unit]).round()
+    return Stamps.plain(times.cast(pl.Int64, strict=False), is_local=unit == SERIAL)
+
+
+def _as_numbers(cells: pl.Series) -> pl.Series:
+    """Whole numbers stay whole, since a float cannot hold nanoseconds."""
+    if cells.dtype.is_numeric():
+        return cells
+    text = cells.cast(pl.String).str.strip_chars()
+    whole = text.cast(pl.Int64, strict=False)
+    if whole.null_count() == text.null_count():
+        return whole
+    return text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).fill_nan(None)

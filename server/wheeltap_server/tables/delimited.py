@@ -67,10 +67,8 @@ def _parse(block: str, separator: str, names: list[str]) -> pl.DataFrame:
     frame = _parse_quickly(block, separator, schema)
     if frame is None:  # Python's reader is slower, and takes stray quotes
         rows, _ = _split(io.StringIO(block).readlines(), separator)
-        cells = [
-            [cell or None for cell in (row + [""] * len(schema))[: len(schema)]] for row in rows
-        ]
-        frame = pl.DataFrame(cells, schema, orient="row")
+        padded = [(row + [""] * len(schema))[: len(schema)] for row in rows]
+        frame = pl.DataFrame(padded, schema, orient="row").select(pl.all().replace("", None))
     overfull = frame.filter(pl.col(_OVERFLOW).str.strip_chars() != "")
     if overfull.height:
         raise WheeltapError(

@@ -11,8 +11,8 @@ from wheeltap_edge.formats.flows import FlowDecoder
 from wheeltap_edge.names import counted
 from wheeltap_edge.readings import Records, Texts, join_records
 from wheeltap_proto.errors import WheeltapError
+from wheeltap_server.tables.cells import LabelColumn
 from wheeltap_server.tables.files import opened
-from wheeltap_server.tables.labels import LabelColumn
 from wheeltap_server.tables.layout import Naming
 from wheeltap_server.tables.options import TableOptions
 
@@ -35,11 +35,8 @@ def read_flow_log(
     notes += [f"Left out {counted(count, 'line')}: {reason}." for reason, count in rejected.items()]
     flows, naming = join_records(parts), Naming(options, ())
     labels = None
-    if options.label and (options.label in flows.texts or not options.label_is_optional):
-        if options.label not in flows.texts:
-            raise WheeltapError(f"it has no column {options.label!r}: check --label")
-        column = LabelColumn(options.label)
-        column.add(pl.DataFrame({options.label: flows.texts.pop(options.label).tolist()}))
+    if column := LabelColumn.find(flows.texts, options):
+        column.add(pl.DataFrame({column.name: flows.texts.pop(column.name).tolist()}))
         labels = column.settle(notes)
     numbers = {name: cells for name, cells in flows.numbers.items() if not naming.is_ignored(name)}
     texts = {name: cells for name, cells in flows.texts.items() if not naming.is_ignored(name)}

@@ -34,11 +34,7 @@ def find_header(head: list[Row]) -> Header:
         raise WheeltapError(f"it has more columns than the limit of {2 * MAX_SIGNALS}: split it")
     rows = [[cell.strip() for cell in row[:width]] + [""] * (width - len(row)) for row in head]
     first = _first_data_row(rows)
-    at = (
-        _header_row(rows[:first], _filled(rows[first]))
-        if first is not None
-        else _fullest(rows, range(len(rows)))
-    )
+    at = _fullest(rows, range(len(rows))) if first is None else _header_row(rows, first)
     if at is None:
         names = [UNNAMED.format(number) for number in range(1, width + 1)]
         return Header(names, first or 0, ("It has no header, so its columns are numbered.",))
@@ -100,17 +96,14 @@ def _names_time(cell: str) -> bool:
     return role_of(cell)[0] is Role.TIME and cell not in ("T", "t")
 
 
-def _header_row(above: list[Row], data_width: int) -> int | None:
+def _header_row(rows: list[Row], first: int) -> int | None:
+    above = rows[:first]
     used = [index for index, row in enumerate(above) if any(row)]
     if not used or (len(above[0]) > 2 and max(map(_filled, above)) < 2):
         return None
     fullest = max(map(_filled, above))
-    timed = [
-        i
-        for i in used
-        if any(map(_names_time, above[i])) and 2 * _filled(above[i]) > min(fullest, data_width)
-    ]
-    if timed:
+    wide = [i for i in used if 2 * _filled(above[i]) > min(fullest, _filled(rows[first]))]
+    if timed := [i for i in wide if any(map(_names_time, above[i]))]:
         return _fullest(above, timed)
     # A blank row parts the export's details from the table.
     blanks = [index for index in range(used[-1]) if not any(above[index])]

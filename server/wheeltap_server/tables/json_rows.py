@@ -38,11 +38,8 @@ def read_json(first: str, rest: Iterator[str], notes: list[str]) -> Iterator[pl.
 
 def _rows_of(document: Any) -> list[dict[str, Any]]:
     if isinstance(document, dict):
-        if list not in map(type, document.values()):
-            return [flatten(document)]
-        lists = [part for part in document.values() if part and isinstance(part, list)]
-        is_envelope = len(lists) == 1 and isinstance(lists[0][0], dict)
-        if not is_envelope:
+        lists = [part for part in document.values() if type(part) is list and part]
+        if len(lists) != 1 or not isinstance(lists[0][0], dict):  # it is no envelope of rows
             return [flatten(document)]
         outer = flatten({key: part for key, part in document.items() if part is not lists[0]})
         return [outer | row for row in _rows_of(lists[0])]

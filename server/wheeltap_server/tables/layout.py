@@ -6,12 +6,13 @@ from difflib import get_close_matches
 
 import polars as pl
 
-from wheeltap_edge.formats.dialects import matches
-from wheeltap_edge.names import Renamer, fold, match_names, some_names
+from wheeltap_edge.names import Renamer, fold, match_names, matches, respell, some_names
 from wheeltap_proto.errors import WheeltapError
-from wheeltap_server.tables.cells import find_column
+from wheeltap_server.tables.cells import LabelColumn
 from wheeltap_server.tables.columns import find_times, looks_like_label, looks_like_row_id
+from wheeltap_server.tables.numbers import NumberReader
 from wheeltap_server.tables.options import TableOptions
+from wheeltap_server.tables.times import TimeColumn
 
 _MISSPELLED = 0.85  # how alike two names are, from 0 to 1
 
@@ -42,12 +43,10 @@ class Naming:
 
     def final(self, names: Sequence[str]) -> dict[str, str]:
         """Each name after --rename, and spelled as the model spells it."""
-        rename = Renamer(self.options.rename)
-        renamed = {name: rename.get(name) or name for name in names}
-        if len(set(renamed.values())) < len(renamed):
+        renamed = Renamer(self.options.rename).all(names)
+        if len(set(renamed)) < len(set(names)):
             raise WheeltapError("--rename gives two of its columns one name: --ignore one of them")
-        spelled = {new: known for known, new in match_names(self.known, renamed.values()).items()}
-        return {name: spelled.get(new, new) for name, new in renamed.items()}
+        return dict(zip(names, respell(renamed, self.known), strict=True))
 
     def wanted(self, names: Sequence[str]) -> set[str]:
         """The names that the user or the model asks for, whatever they look like."""
@@ -61,19 +60,28 @@ def _is_named(name: str, pattern: str) -> bool:
 
 @dataclass(frozen=True)
 class Layout:
-    times: list[tuple[str, ...]]  # the likeliest first
-    label: str | None
+    """With the readers that tables of signals and of records share."""
+
+    naming: Naming
+    time: TimeColumn | None
+    label: LabelColumn | None
+    numbers: NumberReader
     data: list[str]
+
+    def add(self, frame: pl.DataFrame) -> None:
+        self.numbers.survey(frame)
+        if self.time:
+            self.time.add(frame)
+        if self.label:
+            self.label.add(frame)
 
 
 def find_layout(frame: pl.DataFrame, naming: Naming, notes: list[str]) -> Layout:
     options = naming.options
-    label = None
-    if options.label and (
-        not options.label_is_optional or match_names([options.label], frame.columns)
-    ):
-        label = find_column(options.label, frame.columns, "--label")
-    names = [name for name in frame.columns if not naming.is_ignored(name) and name != label]
+    label = LabelColumn.find(frame.columns, options)
+    names = [
+        n for n in frame.columns if not naming.is_ignored(n) and not (label and n == label.name)
+    ]
     wanted = naming.wanted(names)
     times = find_times(frame.select(pl.selectors.by_name(names)), options, wanted)
     names = [name for name in names if not any(name in columns for columns in times)]
@@ -87,4 +95,6 @@ def find_layout(frame: pl.DataFrame, naming: Naming, notes: list[str]) -> Layout
         notes.append(f"Left out what looks like labels, {some_names(labels)}; {remedy}.")
     if ids and not naming.known:
         notes.append(f"Left out what looks like row ids, {some_names(ids)}; --keep uses them.")
-    return Layout(times, label, [name for name in names if name not in labels + ids])
+    time = TimeColumn(times[0], options) if times else None
+    data = [name for name in names if name not in labels + ids]
+    return Layout(naming, time, label, NumberReader(options.decimal), data)

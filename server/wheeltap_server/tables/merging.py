@@ -23,6 +23,17 @@ class Merged:
     values: Floats
     places: NDArray[np.intp] | None  # the sample that each row went to, unless it is its own
 
+    def labels(self, of_rows: Texts | None) -> Texts | None:
+        """A time is normal only if all of its rows are."""
+        if of_rows is None or self.places is None:
+            return of_rows
+        labels = np.empty(len(self.times), object)
+        labels[self.places] = of_rows
+        faults = {label for label in set(of_rows) if label.casefold() not in NORMAL_LABELS}
+        is_fault = np.fromiter(map(faults.__contains__, of_rows), bool, len(of_rows))
+        labels[self.places[is_fault]] = of_rows[is_fault]
+        return labels
+
 
 def merge(
     times: Times, values: Floats, series: NDArray[np.int32] | None, notes: list[str]
@@ -76,6 +87,8 @@ def only(
     values: Floats, rows: NDArray[np.bool_] | None = None, columns: list[int] | None = None
 ) -> Floats:
     """Some rows or columns of a table, moved to its front in place of a copy."""
+    if columns == list(range(values.shape[1])):
+        return values
     flat, filled = values.reshape(-1), 0
     for start in range(0, len(values), _BLOCK_ROWS):
         block = values[start : start + _BLOCK_ROWS]
@@ -84,18 +97,6 @@ def only(
         flat[filled : filled + block.size] = block.ravel()
         filled += block.size
     return flat[:filled].reshape(-1, values.shape[1] if columns is None else len(columns))
-
-
-def merge_labels(labels: Texts, merged: Merged) -> Texts:
-    """A time is normal only if all of its rows are."""
-    if merged.places is None:
-        return labels
-    result = np.empty(len(merged.times), object)
-    result[merged.places] = labels
-    faults = {label for label in set(labels) if label.casefold() not in NORMAL_LABELS}
-    is_fault = np.fromiter(map(faults.__contains__, labels), bool, len(labels))
-    result[merged.places[is_fault]] = labels[is_fault]
-    return result
 
 
 def _on_grid(

@@ -78,8 +78,8 @@ class NumberReader:
 
     def _both_ways(self, texts: pl.Series) -> tuple[pl.Series, pl.Series]:
         """The numbers with a decimal point and with a comma. Notes which the texts need."""
-        point = _where_like(texts, _WITH_POINT).str.replace_all(",", "", literal=True)
-        comma = _where_like(texts, _WITH_COMMA).str.replace_many([".", ","], ["", "."])
+        point = texts.str.extract(_WITH_POINT, 0).str.replace_all(",", "", literal=True)
+        comma = texts.str.extract(_WITH_COMMA, 0).str.replace_many([".", ","], ["", "."])
         point, comma = (way.cast(pl.Float64, strict=False) for way in (point, comma))
         marks = self._marks.setdefault(texts.name, set())
         if (point.is_not_null() & comma.is_null()).any():
@@ -119,10 +119,6 @@ def _ambiguous(texts: pl.Series, mark: DecimalMark) -> WheeltapError:
 
 def _states(texts: pl.Series) -> pl.Series:
     return texts.str.to_lowercase().replace_strict(STATES, default=None, return_dtype=pl.Float64)
-
-
-def _where_like(texts: pl.Series, pattern: str) -> pl.Series:
-    return texts.set(~texts.str.contains(pattern).fill_null(False), None)
 
 
 def _tidied(texts: pl.Series, *, mostly_odd: bool) -> pl.Series:

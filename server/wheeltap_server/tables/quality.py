@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -52,23 +53,18 @@ class Quality:
     def is_bad(self, frame: pl.DataFrame) -> NDArray[np.bool_]:
         cells = frame[self.name].cast(pl.String)
         codes = cells.unique().drop_nulls()
-        bad = [
-            code
-            for code, text in zip(codes, as_text(codes), strict=True)
-            if not is_good(text, self._good, is_status=self._is_status)
-        ]
-        return cells.is_in(bad).fill_null(False).to_numpy()
+        is_bad = [not is_good(c, self._good, is_status=self._is_status) for c in as_text(codes)]
+        return cells.is_in(list(compress(codes, is_bad))).fill_null(False).to_numpy()
 
 
 def find_qualities(frame: pl.DataFrame, *, is_long: bool) -> dict[str, list[str]]:
     """Each quality column and the columns that it speaks for, which are none if another does."""
-    roles = {name: role_of(_NUMBERED.sub("", name)) for name in frame.columns}
+    plain = {name: _NUMBERED.sub("", name) for name in frame.columns}
     lone = [
         name
-        for name, (role, _) in sorted(
-            roles.items(), key=lambda entry: (entry[1][0].value, entry[1][1])
-        )
-        if role in (Role.QUALITY, Role.STATUS)
+        for role in (Role.QUALITY, Role.STATUS)
+        for name in sorted(plain, key=lambda name: role_of(plain[name])[1])
+        if role_of(plain[name])[0] is role
         and _holds_codes(frame[name], is_sure=is_long and role is Role.QUALITY)
     ]
     found: dict[str, list[str]] = {name: [] for name in lone}
@@ -93,8 +89,5 @@ def _holds_codes(cells: pl.Series, *, is_sure: bool) -> bool:
     if "status" in fold(cells.name):
         words = [code.lower().startswith(("good", "bad", "uncertain")) for code in codes]
         return any(words) or (_OPC_GOOD in codes) or "code" in fold(cells.name)
-    return (
-        is_sure
-        or (_OPC_GOOD in codes and not is_doubtful(cells.name))
-        or any(map(is_quality_word, codes))
-    )
+    is_opc = _OPC_GOOD in codes and not is_doubtful(cells.name)
+    return is_sure or is_opc or any(map(is_quality_word, codes))

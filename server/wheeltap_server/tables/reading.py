@@ -1,29 +1,30 @@
-"""From a file to a dataset."""
+"""From files to datasets."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from wheeltap_edge.families.family import Schema
 from wheeltap_edge.families.registry import FAMILIES, schema_of
 from wheeltap_edge.formats.flows import is_flow_log, reads_flows
-from wheeltap_edge.names import some_names
-from wheeltap_edge.readings import Readings, Records, Samples, Texts
+from wheeltap_edge.names import respell, some_names
+from wheeltap_edge.readings import Readings, Records, Samples, Texts, join
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
-from wheeltap_proto.times import SECOND
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.tables.cells import as_text, find_column
 from wheeltap_server.tables.columns import find_times, looks_like_flows
-from wheeltap_server.tables.files import opened
+from wheeltap_server.tables.files import opened, read_frames, tidied
 from wheeltap_server.tables.flow_logs import read_flow_log
-from wheeltap_server.tables.frames import read_frames, tidied
 from wheeltap_server.tables.layout import Layout, Naming, find_layout
+from wheeltap_server.tables.merging import merge
 from wheeltap_server.tables.options import TableOptions
-from wheeltap_server.tables.pairs import as_long, find_pairs
 from wheeltap_server.tables.record_table import RecordTable
+from wheeltap_server.tables.shapes import as_long, find_pairs
 from wheeltap_server.tables.signal_table import SignalTable
 
 _START_BYTES = 1 << 16
@@ -61,33 +62,24 @@ def read_frame(
 
 
 def _gather(
-    frames: Iterable[pl.DataFrame],
-    options: TableOptions,
-    manifest: Manifest | None,
-    notes: list[str],
+    frames: Iterable[pl.DataFrame], options: TableOptions, model: Manifest | None, notes: list[str]
 ) -> tuple[Readings, Texts | None]:
     frames = _chosen_rows(tidied(frames, notes), options)
     if (first := next(frames, None)) is None:
-        raise WheeltapError(
-            f"it has no rows of data: check the file{' and --where' * bool(options.where)}"
-        )
-    schema = _schema(manifest)
+        suspects = "the file and --where" if options.where else "the file"
+        raise WheeltapError(f"it has no rows of data: check {suspects}")
+    schema = _schema(model)
     naming = Naming(options, schema.names)
     if pairs := find_pairs(first.columns, find_times(first, options, ())):
         first, frames = as_long(first, pairs), (as_long(frame, pairs) for frame in frames)
     layout = find_layout(first, naming, notes)
-    kind = manifest.kind if manifest else options.kind
+    kind = model.kind if model else options.kind
     form = FAMILIES[kind].readings if kind else _likely_form(first, layout, notes)
-    table: SignalTable | RecordTable
-    if form is Samples:
-        period = schema.grid.period if schema.grid else SECOND
-        table = SignalTable(first, layout, naming, period, notes)
-    else:
-        is_text = {name: name in schema.texts for name in schema.names}
-        table = RecordTable(first, layout, naming, is_text, notes)
+    table = (SignalTable if form is Samples else RecordTable)(first, layout, schema, notes)
     for frame in chain([first], frames):
         absent = [pl.lit(None, pl.String).alias(n) for n in first.columns if n not in frame.columns]
-        table.add(frame.with_columns(absent))
+        layout.add(frame := frame.with_columns(absent))
+        table.add(frame)
         if late := [name for name in frame.columns if name not in first.columns]:
             notes.append(f"Left out {some_names(late)}, which the file's first rows lack.")
     result = table.finish()
@@ -102,7 +94,7 @@ def _schema(manifest: Manifest | None) -> Schema:
 def _likely_form(first: pl.DataFrame, layout: Layout, notes: list[str]) -> type[Readings]:
     if layout.label:
         cause = "It is labelled"
-    elif not layout.times:
+    elif not layout.time:
         cause = "It has no column of times"
     elif looks_like_flows(first):
         cause = "It has source and destination addresses"
@@ -115,8 +107,42 @@ def _likely_form(first: pl.DataFrame, layout: Layout, notes: list[str]) -> type[
 def _chosen_rows(frames: Iterable[pl.DataFrame], options: TableOptions) -> Iterator[pl.DataFrame]:
     for frame in frames:
         for name, value in options.where.items():
-            frame = frame.filter(
-                as_text(frame[find_column(name, frame.columns, "--where")]) == value
-            )
+            column = find_column(name, frame.columns, "--where")
+            frame = frame.filter(as_text(frame[column]) == value)
         if frame.height:
             yield frame
+
+
+def read_tables(
+    paths: Sequence[Path], options: TableOptions, manifest: Manifest | None = None
+) -> list[Dataset]:
+    """A dataset for each file, spelled alike; but one in all where each has other signals."""
+    datasets, names = [], dict[str, None]()
+    signals = 0
+    for path in paths:
+        dataset = read_table(path, options, manifest)
+        if isinstance(samples := dataset.readings, Samples):
+            samples = replace(samples, names=tuple(respell(samples.names, list(names))))
+            dataset = replace(dataset, readings=samples)
+            names |= dict.fromkeys(samples.names)
+            signals += len(samples.names)
+        datasets.append(dataset)
+    are_apart = signals == len(names) and all(isinstance(d.readings, Samples) for d in datasets)
+    return [combine(datasets)] if are_apart and datasets else datasets
+
+
+def combine(datasets: Sequence[Dataset]) -> Dataset:
+    """Records end to end, and signals by time."""
+    if len(datasets) == 1:
+        return datasets[0]
+    if len({type(dataset.readings) for dataset in datasets}) > 1:
+        raise WheeltapError("some of the files hold signals and some records: choose with --kind")
+    notes = [f"{dataset.name}: {note}" for dataset in datasets for note in dataset.notes]
+    readings = join([dataset.readings for dataset in datasets])
+    parts = [dataset.labels for dataset in datasets if dataset.labels is not None]
+    labels = np.concatenate(parts) if len(parts) == len(datasets) else None
+    if isinstance(readings, Samples):
+        merged = merge(readings.times, readings.values, None, notes)
+        readings = Samples(readings.names, merged.times, merged.values)
+        labels = merged.labels(labels)
+    return Dataset(datasets[0].name, readings, labels, tuple(notes))

@@ -1,19 +1,16 @@
 """A table of independent rows, with numeric and text fields."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from wheeltap_edge.families.family import Schema
 from wheeltap_edge.names import some_names
 from wheeltap_edge.readings import ABSENT, BAD, Floats, Records, Texts, Times
 from wheeltap_server.tables.cells import Vocabulary, as_text
-from wheeltap_server.tables.labels import LabelColumn
-from wheeltap_server.tables.layout import Layout, Naming
-from wheeltap_server.tables.numbers import NumberReader
-from wheeltap_server.tables.times import TimeColumn
+from wheeltap_server.tables.layout import Layout
 
 _NO_VALUE = ("", "-", "?", "na", "n/a", "nan", "null", "none", "inf", "infinity", "-inf")
 _NUMERIC_SHARE = 0.8  # of a column's values, for the rest to count as bad numbers
@@ -22,40 +19,24 @@ _SAMPLED_ROWS = 5000
 
 class RecordTable:
     def __init__(
-        self,
-        first: pl.DataFrame,
-        layout: Layout,
-        naming: Naming,
-        is_text: Mapping[str, bool],
-        notes: list[str],
+        self, first: pl.DataFrame, layout: Layout, schema: Schema, notes: list[str]
     ) -> None:
-        """`is_text` is what a model says of its fields."""
-        self._notes = notes
-        self._names = naming.final(layout.data)
-        self._reader = NumberReader(naming.options.decimal)
+        self._layout, self._notes, self._reader = layout, notes, layout.numbers
+        self._names = layout.naming.final(layout.data)
         self._reader.survey(first)
-        self._time = TimeColumn(layout.times[0], naming.options) if layout.times else None
-        self._label = LabelColumn(layout.label) if layout.label else None
         self._vocabularies = {
             name: Vocabulary()
             for name, final in self._names.items()
-            if (is_text[final] if final in is_text else self._holds_text(first[name]))
+            if (final in schema.texts if final in schema.names else self._holds_text(first[name]))
         }
         self._parts: dict[str, list[NDArray[Any]]] = {name: [] for name in self._names}
         self._rows = 0
 
     def add(self, frame: pl.DataFrame) -> None:
         self._rows += frame.height
-        self._reader.survey(frame)
-        if self._time:
-            self._time.add(frame)
-        if self._label:
-            self._label.add(frame)
         for name, parts in self._parts.items():
-            vocabulary = self._vocabularies.get(name)
-            parts.append(
-                vocabulary.encode(frame[name]) if vocabulary else self._reader.read(frame[name])
-            )
+            words = self._vocabularies.get(name)
+            parts.append(words.encode(frame[name]) if words else self._reader.read(frame[name]))
 
     def finish(self) -> tuple[Records, Texts | None]:
         numbers: dict[str, Floats] = {}
@@ -74,7 +55,7 @@ class RecordTable:
             self._notes.append(
                 f"Cells that are no numbers count as missing in {some_names(spoiled)}."
             )
-        labels = self._label.settle(self._notes) if self._label else None
+        labels = self._layout.label.settle(self._notes) if self._layout.label else None
         return Records(self._rows, self._times(), numbers, texts), labels
 
     def _holds_text(self, cells: pl.Series) -> bool:
@@ -90,8 +71,8 @@ class RecordTable:
 
     def _times(self) -> Times | None:
         """A record without a readable time keeps its row, at the time of the one before."""
-        if not self._time:
+        if not self._layout.time:
             return None
-        dated = self._time.settle(self._notes, None, may_repeat=True)
+        dated = self._layout.time.settle(self._notes, None, may_repeat=True)
         sources = np.where(dated.is_readable, np.arange(self._rows), dated.is_readable.argmax())
         return dated.times[np.maximum.accumulate(sources)]

@@ -17,26 +17,21 @@ def write_scores(path: Path, scores: Scores, labels: Texts | None = None) -> Non
     texts = {"class": scores.classes, "top_signal": scores.top_signal, "regime": scores.regime}
     if labels is not None:
         texts["label"] = labels
-    time_format = _time_format(scores.times)
+    style = _time_format(scores.times)
     with replacing(path) as file:
         for start in range(0, len(scores), _BLOCK_ROWS):
             rows = slice(start, start + _BLOCK_ROWS)
-            frame = pl.DataFrame(
-                {
-                    "time": None
-                    if scores.times is None
-                    else scores.times[rows].view("datetime64[us]"),
-                    "score": pl.Series(scores.score[rows], nan_to_null=True).cast(pl.Float32),
-                    "anomaly": scores.anomaly[rows].astype("int8"),
-                    **{name: _inert(column[rows]) for name, column in texts.items()},
-                }
-            )
-            if scores.probability is not None:
-                chance = pl.Series("probability", scores.probability[rows], nan_to_null=True)
-                frame = frame.with_columns(chance.round(4))
-            file.write(
-                frame.write_csv(include_header=not start, datetime_format=time_format).encode()
-            )
+            times = None if scores.times is None else scores.times[rows].view("datetime64[us]")
+            columns = {
+                "time": times,
+                "score": pl.Series(scores.score[rows], nan_to_null=True).cast(pl.Float32),
+                "anomaly": scores.anomaly[rows].astype("int8"),
+                **{name: _inert(column[rows]) for name, column in texts.items()},
+            }
+            if (chance := scores.probability) is not None:
+                columns["probability"] = pl.Series(chance[rows], nan_to_null=True).round(4)
+            text = pl.DataFrame(columns).write_csv(include_header=not start, datetime_format=style)
+            file.write(text.encode())
 
 
 def _time_format(times: Times | None) -> str:

@@ -1,5 +1,7 @@
-"""Whether a table of signals is wide or long, and which columns name its tags and devices."""
+"""Whether a table of signals is wide, long or in pairs, and which columns name its series."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from wheeltap_edge.formats.limits import MAX_SIGNALS
-from wheeltap_edge.formats.roles import Role, is_doubtful, role_of
+from wheeltap_edge.formats.roles import Role, is_doubtful, role_of, with_role
 from wheeltap_edge.formats.values import STATES
 from wheeltap_edge.readings import Times
 from wheeltap_server.tables.cells import as_text
@@ -16,6 +18,8 @@ from wheeltap_server.tables.cells import as_text
 _QUANTITY = r"^[-+]?([\d.,]+([eE][-+]?\d+)?( \S+|[%°].?)?|\d+[.,]\d+[^\d\s.,]\S{0,4})$"
 _REPEATING = 0.7  # with no more than this share of rows distinct, times repeat by design
 _ALTERNATING = 0.3  # of rows that differ from the one before
+_VALUE_WORD = re.compile(r"[ ._/-]*value ?y?$", re.IGNORECASE)
+_PART_NAMES = ("time", "value", "quality")
 
 
 @dataclass(frozen=True)
@@ -31,28 +35,26 @@ class Shape:
 
 
 def find_shape(frame: pl.DataFrame, time: tuple[str, ...], columns: list[str]) -> Shape:
-    def with_role(role: Role) -> list[str]:
-        return sorted((n for n in columns if role_of(n)[0] is role), key=lambda n: role_of(n)[1])
-
     def repeats(*keys: str) -> bool:
-        return frame.select(pl.selectors.by_name(*time, *keys)).n_unique() <= _REPEATING * len(
-            frame
-        )
+        return frame[[*time, *keys]].n_unique() <= _REPEATING * len(frame)
 
     if not time:
         return Shape([])
     texts = [name for name in columns if _is_text(frame[name])]
-    numeric = [
+    measured = [*with_role(columns, Role.SIGNAL), *with_role(columns, Role.VALUE)]
+    numeric = [name for name in measured if name not in texts and frame[name].count()]
+    values = [
         name
-        for name in columns
-        if name not in texts
-        and role_of(name)[0] in (Role.SIGNAL, Role.VALUE)
-        and frame[name].count()
+        for name in with_role(columns, Role.VALUE)
+        if not is_doubtful(name) or numeric == [name]
     ]
-    values = [name for name in with_role(Role.VALUE) if not is_doubtful(name) or numeric == [name]]
     values = values or (numeric if len(numeric) == 1 else [])
-    tags = [n for n in with_role(Role.TAG) if n in texts or n.lower().endswith("id") or repeats()]
-    devices = with_role(Role.DEVICE)[:1]
+    tags = [
+        n
+        for n in with_role(columns, Role.TAG)
+        if n in texts or n.lower().endswith("id") or repeats()
+    ]
+    devices = with_role(columns, Role.DEVICE)[:1]
     if not values:  # a column such as "sensor" then names a device with several signals
         devices, tags = devices or [name for name in tags[:1] if _may_name(frame[name])], []
     others = [n for n in [*texts, *tags[1:]] if n not in [*devices, *tags[:1], *values]]
@@ -81,14 +83,11 @@ def are_side_by_side(times: Times, series: NDArray[np.int32]) -> bool:
 
 def _may_name(cells: pl.Series) -> bool:
     """Whether a column is constant so far, or keeps returning to a few names."""
-    if cells.has_nulls() or _is_state(cells) or 2 * cells.n_unique() > len(cells):
+    is_state = as_text(cells.unique()).str.to_lowercase().is_in(list(STATES)).any()
+    if cells.has_nulls() or is_state or 2 * cells.n_unique() > len(cells):
         return False
     turns = (cells != cells.shift()).sum()
     return turns == cells.n_unique() - 1 or turns > _ALTERNATING * len(cells)
-
-
-def _is_state(cells: pl.Series) -> bool:
-    return bool(as_text(cells.unique()).str.to_lowercase().is_in(list(STATES)).any())
 
 
 def _is_text(cells: pl.Series) -> bool:
@@ -96,3 +95,28 @@ def _is_text(cells: pl.Series) -> bool:
         return False
     text = as_text(cells.drop_nulls().head(1000).unique())  # so that many a NULL counts once
     return 2 * text.str.contains(_QUANTITY).sum() < len(text)
+
+
+def find_pairs(columns: Sequence[str], times: Sequence[tuple[str, ...]]) -> list[Sequence[str]]:
+    """Each signal's own time, value and perhaps quality columns, as WinCC writes; else none."""
+    starts = sorted(columns.index(time[0]) for time in times)
+    for size in (2, 3):
+        if len(starts) > 1 and starts == list(range(0, len(columns), size)):
+            groups = [columns[start : start + size] for start in starts]
+            thirds = (
+                re.split(r"[\W_]+", name.strip("0123456789() "))[-1] for name in columns[2::3]
+            )
+            has_qualities = all(role_of(word)[0] in (Role.QUALITY, Role.STATUS) for word in thirds)
+            if len(groups[-1]) == size and (size == 2 or has_qualities):
+                return groups
+    return []
+
+
+def as_long(frame: pl.DataFrame, pairs: Sequence[Sequence[str]]) -> pl.DataFrame:
+    parts = [
+        pl.DataFrame({part: frame[name] for part, name in zip(_PART_NAMES, group, strict=False)})
+        .with_columns(tag=pl.lit(_VALUE_WORD.sub("", group[1]) or group[1]))
+        .drop_nulls("time")
+        for group in pairs
+    ]
+    return pl.concat(parts, how="vertical_relaxed")

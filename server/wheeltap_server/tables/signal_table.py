@@ -7,20 +7,20 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from wheeltap_edge.families.family import Schema
 from wheeltap_edge.formats.limits import MAX_SIGNALS, TOO_WIDE
 from wheeltap_edge.names import some_names
 from wheeltap_edge.readings import BAD, Floats, Samples, Texts
 from wheeltap_proto.errors import WheeltapError
-from wheeltap_proto.times import format_duration
+from wheeltap_proto.times import SECOND, format_duration
 from wheeltap_server.tables.cells import Vocabulary, as_text
 from wheeltap_server.tables.header import UNNAMED
-from wheeltap_server.tables.labels import LabelColumn
-from wheeltap_server.tables.layout import Layout, Naming
-from wheeltap_server.tables.merging import Merged, merge, merge_labels, only
-from wheeltap_server.tables.numbers import NumberReader, read_tag_states
+from wheeltap_server.tables.layout import Layout
+from wheeltap_server.tables.merging import Merged, merge, only
+from wheeltap_server.tables.numbers import read_tag_states
 from wheeltap_server.tables.quality import Quality, find_qualities
 from wheeltap_server.tables.shapes import are_side_by_side, find_shape
-from wheeltap_server.tables.times import Dated, TimeColumn
+from wheeltap_server.tables.times import Dated
 
 _KEY_MARK = "\x1f"
 _NO_NUMBERS = "it has no columns of numbers: check the file, and --ignore"
@@ -30,39 +30,31 @@ _VALUE_SUFFIX = re.compile(r"[ ._/]value$", re.IGNORECASE)
 
 class SignalTable:
     def __init__(
-        self, first: pl.DataFrame, layout: Layout, naming: Naming, period: int, notes: list[str]
+        self, first: pl.DataFrame, layout: Layout, schema: Schema, notes: list[str]
     ) -> None:
-        """`period` parts the rows of a table that has no times."""
-        self._naming, self._period, self._notes = naming, period, notes
-        time = layout.times[0] if layout.times else ()
-        wanted = naming.wanted(layout.data)
+        self._layout, self._naming, self._notes = layout, layout.naming, notes
+        self._period = schema.grid.period if schema.grid else SECOND  # where there are no times
+        time = layout.time.columns if layout.time else ()
+        wanted = layout.naming.wanted(layout.data)
         self._shape = shape = find_shape(first, time, [n for n in layout.data if n not in wanted])
-        rest = first.select(pl.selectors.by_name([n for n in layout.data if n not in shape.keys]))
+        rest = first[[name for name in layout.data if name not in shape.keys]]
         speaks_for = find_qualities(rest, is_long=shape.tag is not None)
         speaks_for = {name: columns for name, columns in speaks_for.items() if name not in wanted}
         self._columns = [name for name in rest.columns if name not in speaks_for]
+        if not self._columns:
+            raise WheeltapError(_NO_NUMBERS)
         if shape.tag and (spare := [name for name in self._columns if name not in shape.values]):
             notes.append(f"It has a row for each tag and time; left out {some_names(spare)}.")
         self._qualities = [
-            (Quality(first[name], naming.options.good_quality, notes), columns)
+            (Quality(first[name], self._naming.options.good_quality, notes), columns)
             for name, columns in speaks_for.items()
             if columns
         ]
-        self._time = TimeColumn(time, naming.options) if time else None
-        self._label = LabelColumn(layout.label) if layout.label else None
-        self._reader = NumberReader(naming.options.decimal)
         self._series = Vocabulary()
         self._codes: list[NDArray[np.int32]] = []
         self._values = bytearray()  # grows in place, where a list of parts would be copied
 
     def add(self, frame: pl.DataFrame) -> None:
-        if not self._columns:
-            return
-        self._reader.survey(frame)
-        if self._time:
-            self._time.add(frame)
-        if self._label:
-            self._label.add(frame)
         if keys := self._shape.keys:
             parts = pl.DataFrame([as_text(frame[key]) for key in keys])
             joined = parts.select(pl.concat_str(pl.all(), separator=_KEY_MARK)).to_series()
@@ -72,11 +64,8 @@ class SignalTable:
         self._values += self._read(frame).data
 
     def finish(self) -> tuple[Samples, Texts | None]:
-        if not self._columns:
-            raise WheeltapError(_NO_NUMBERS)
-        values = np.frombuffer(self._values).reshape(
-            -1, 1 if self._shape.tag else len(self._columns)
-        )
+        width = 1 if self._shape.tag else len(self._columns)
+        values = np.frombuffer(self._values).reshape(-1, width)
         self._values = bytearray()
         series = np.concatenate(self._codes) if self._codes else None
         times, is_readable = self._dates(len(values), series)
@@ -89,17 +78,13 @@ class SignalTable:
         if series is not None and self._shape.is_guess:
             self._notes.append(f"Took {self._shape.tag!r} for names of tags; or else --ignore it.")
         merged = merge(times, values, series, self._notes)
-        labels = (
-            merge_labels(self._label.settle(self._notes, is_readable), merged)
-            if self._label
-            else None
-        )
+        labels = self._layout.label.settle(self._notes, is_readable) if self._layout.label else None
         names = self._names(has_series=series is not None)[: merged.values.shape[1]]
-        return self._signals(merged, names), labels
+        return self._signals(merged, names), merged.labels(labels)
 
     def _read(self, frame: pl.DataFrame) -> Floats:
         names = list(self._shape.values) or self._columns
-        values = np.column_stack([self._reader.read(frame[name]) for name in names])
+        values = np.column_stack([self._layout.numbers.read(frame[name]) for name in names])
         if self._shape.tag:  # Ignition has a column for each type of value
             best = np.isfinite(values) * 2 + np.isinf(values)  # a number, else BAD, else ABSENT
             values, names = np.take_along_axis(values, best.argmax(1)[:, None], 1), names[:1]
@@ -109,8 +94,8 @@ class SignalTable:
         return values
 
     def _dates(self, rows: int, series: NDArray[np.int32] | None) -> Dated:
-        if self._time:
-            return self._time.settle(self._notes, series)
+        if self._layout.time:
+            return self._layout.time.settle(self._notes, series)
         apart = format_duration(self._period)
         self._notes.append(f"It has no column of times, so its rows are taken as {apart} apart.")
         return Dated(np.arange(rows) * self._period, np.ones(rows, bool))
@@ -132,9 +117,7 @@ class SignalTable:
 
     def _signals(self, merged: Merged, names: list[str]) -> Samples:
         """Without the columns that are ignored, empty or text, unless they are asked for."""
-        named = [
-            name for name in dict.fromkeys(names) if name and not self._naming.is_ignored(name)
-        ]
+        named = [n for n in dict.fromkeys(names) if n and not self._naming.is_ignored(n)]
         wanted, kept, unusable = self._naming.wanted(named), {}, []
         numbers, given = np.isfinite(merged.values).sum(0), (~np.isnan(merged.values)).sum(0)
         for name in named:
@@ -147,9 +130,5 @@ class SignalTable:
             raise WheeltapError(_NO_NUMBERS)
         if unusable and not self._naming.known:
             self._notes.append(f"Left out {some_names(unusable)}, for lack of numbers.")
-        values = (
-            merged.values
-            if len(kept) == len(names)
-            else only(merged.values, columns=list(kept.values()))
-        )
+        values = only(merged.values, columns=list(kept.values()))
         return Samples(tuple(self._naming.final(list(kept)).values()), merged.times, values)

@@ -1,7 +1,6 @@
 """A table's column of times: gathered frame by frame, and settled once all of it is known."""
 
 import re
-from functools import reduce
 from operator import add
 from typing import NamedTuple
 
@@ -15,8 +14,16 @@ from wheeltap_edge.readings import Times
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import DAY, HOUR, MINUTE, SECOND
 from wheeltap_server.tables.cells import as_text
-from wheeltap_server.tables.dates import ORDERS, Stamps, parse_as, parse_dates
-from wheeltap_server.tables.numeric_times import SERIAL, UNITS, find_unit, parse_numbers
+from wheeltap_server.tables.dates import (
+    ORDERS,
+    SERIAL,
+    UNITS,
+    Stamps,
+    find_unit,
+    parse_as,
+    parse_dates,
+    parse_numbers,
+)
 from wheeltap_server.tables.options import TableOptions
 from wheeltap_server.tables.zones import refuse_repeated_hour, to_utc
 
@@ -60,9 +67,7 @@ class TimeColumn:
                     f"or give one of {', '.join(UNITS)}"
                 ) from error
         self._unit = self._unit or find_unit(cells)
-        return (
-            parse_numbers(cells, self._unit) if self._unit else parse_dates(cells.cast(pl.String))
-        )
+        return parse_numbers(cells, self._unit) if self._unit else parse_dates(cells)
 
     def add(self, frame: pl.DataFrame) -> None:
         self._parts.append(stamps := self.parse(frame))
@@ -112,9 +117,7 @@ class TimeColumn:
         cells = frame[self._name]
         if len(self.columns) > 2:
             parts = [as_text(frame[name]).str.zfill(2) for name in self.columns]
-            return reduce(
-                add, (mark + part for mark, part in zip(_PART_MARKS, parts, strict=False))
-            )
+            return pl.select(pl.concat_str(map(add, _PART_MARKS, parts))).to_series()
         if len(self.columns) == 1:
             return cells.cast(pl.String) if cells.dtype in (pl.Time, pl.Null) else cells
         # A spreadsheet stores a day as its midnight, and a time of day on a day of 1899.
@@ -132,16 +135,14 @@ class TimeColumn:
             return best[0]
         if "dmy" in read and read["dmy"].equals(read["ymd"]):  # dotted dates put the day first
             return read["dmy"]
-        spans = sorted(
-            (int(np.ptp(times.drop_nulls().to_numpy())), at) for at, times in enumerate(best)
-        )
+        best.sort(key=_span)
         days = (best[0] // DAY).n_unique()
-        if best[0].n_unique() > days and spans[0][0] + _MISSING_MONTH < spans[1][0]:
+        if best[0].n_unique() > days and _span(best[0]) + _MISSING_MONTH < _span(best[1]):
             notes.append(
                 f"Read dates like {self._first!r} so that the days run on; "
                 "--date-order overrides that."
             )
-            return best[spans[0][1]]
+            return best[0]
         raise WheeltapError(
             f"{self._first!r} in the column {self._name!r} may have its day or its month first: "
             "give --date-order dmy or --date-order mdy"
@@ -157,3 +158,7 @@ class TimeColumn:
             )
         if unreadable:
             notes.append(f"No readable time in {counted(unreadable, 'row')}{example}.")
+
+
+def _span(times: pl.Series) -> int:
+    return int(np.ptp(times.drop_nulls().to_numpy()))

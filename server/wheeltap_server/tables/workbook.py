@@ -19,11 +19,10 @@ def read_workbook(content: bytes, sheet: str | None, notes: list[str]) -> pl.Dat
     try:
         book = fastexcel.read_excel(content)
         name = _choose_sheet(book, sheet, notes)
-        head = book.load_sheet(
-            name, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string"
-        )
+        load = partial(book.load_sheet, name, header_row=None)
+        head = load(skip_rows=0, n_rows=HEAD_ROWS, dtypes="string")
         header = find_header([list(row) for row in head.to_polars().fill_null("").rows()])
-        load = partial(book.load_sheet, name, header_row=None, skip_rows=header.data_starts)
+        load = partial(load, skip_rows=header.data_starts)
         columns = load(schema_sample_rows=None).to_polars().get_columns()
         if any(map(_mixes_numbers_with_text, columns)):
             exact = load(dtypes="float").to_polars().get_columns()

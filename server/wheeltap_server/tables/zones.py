@@ -1,5 +1,7 @@
 """Local times to UTC, through the hour that daylight saving repeats."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -18,40 +20,31 @@ _SUNDAY = 3  # days after 1 January 1970
 def to_utc(local: Times, tags: Tags, zone: str, may_repeat: bool) -> Times:
     """With `may_repeat`, equal times are no sign of the second pass."""
     moments = pl.Series(local).cast(pl.Datetime("us")).dt
-    first, second = (
-        moments.replace_time_zone(
-            find_zone(zone).key, ambiguous=choice, non_existent="null"
-        ).dt.epoch("us")
-        for choice in ("earliest", "latest")
-    )
+    placed = partial(moments.replace_time_zone, find_zone(zone).key, non_existent="null")
+    first, second = (placed(ambiguous=choice).dt.epoch("us") for choice in ("earliest", "latest"))
     if len(skipped := local[first.is_null().to_numpy()]):
         raise WheeltapError(
             f"{_shown(skipped[0])} does not exist in {zone}, whose clocks skipped that hour: "
             "check --timezone; a logger may stay on winter time, like Etc/GMT-1"
         )
     times, later = first.to_numpy(writable=True), second.to_numpy()
-    twice = np.flatnonzero(times != later)
-    if _is_newest_first(local):
-        twice = twice[::-1]
+    twice = np.flatnonzero(times != later)[_in_order(local)]
     for run in np.split(twice, np.flatnonzero(np.abs(np.diff(twice)) > 1) + 1):
         back = np.flatnonzero(np.diff(local[run]) < -_DISORDER)
-        again = (
-            run[back[0] + 1 :] if len(back) else run[_repeats(local, tags, run) & (not may_repeat)]
-        )
+        repeated = run[_repeats(local, tags, run) & (not may_repeat)]
+        again = run[back[0] + 1 :] if len(back) else repeated
         times[again] = later[again]
     return times
 
 
 def refuse_repeated_hour(local: Times, tags: Tags) -> None:
     """Local times that were taken for UTC would fold two hours into one."""
-    steps = np.diff(local[::-1] if _is_newest_first(local) else local)
-    if (steps > 0).all():
+    forwards = _in_order(local)
+    if (np.diff(local[forwards]) > 0).all():
         return
     nights = np.flatnonzero((local // DAY % 7 == _SUNDAY) & (local % DAY < 4 * HOUR))
     months = local[nights].astype("datetime64[us]").astype("datetime64[M]").astype(int) % 12 + 1
-    nights = nights[np.isin(months, _AUTUMN_MONTHS)]
-    if _is_newest_first(local):
-        nights = nights[::-1]
+    nights = nights[np.isin(months, _AUTUMN_MONTHS)][forwards]
     steps = np.diff(local[nights])
     is_back = (steps >= -HOUR) & (steps <= -HOUR // 2) & (np.abs(np.diff(nights)) == 1)
     repeated = nights[_repeats(local, tags, nights)]
@@ -74,8 +67,9 @@ def _fills_one_hour(repeated: Times, night: Times) -> bool:
     return whole and len(hours) == len(np.unique(repeated // DAY))
 
 
-def _is_newest_first(times: Times) -> bool:
-    return bool(np.sum(times[1:] < times[:-1]) > np.sum(times[1:] > times[:-1]))
+def _in_order(times: Times) -> slice:
+    """What turns the rows round, if the newest come first."""
+    return slice(None, None, -1 if np.sign(np.diff(times)).sum() < 0 else 1)
 
 
 def _repeats(times: Times, tags: Tags, rows: NDArray[np.intp]) -> NDArray[np.bool_]:

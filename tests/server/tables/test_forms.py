@@ -15,7 +15,7 @@ from wheeltap_server.backtest import backtest
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.tables import files
 from wheeltap_server.tables.options import TableOptions
-from wheeltap_server.tables.several import read_tables
+from wheeltap_server.tables.reading import read_tables
 
 RUN = pump(120, seed=1, fault=slice(60, 90))
 FORMS = file_forms(RUN)

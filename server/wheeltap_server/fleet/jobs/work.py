@@ -17,7 +17,7 @@ from wheeltap_server.learn import training
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.progress import Advance, Progress
 from wheeltap_server.learn.validation import require_still_caught
-from wheeltap_server.tables.several import read_tables
+from wheeltap_server.tables.reading import read_tables
 
 _LARGEST_CHECK_SHARE = 0.1
 _FEWEST_CHECK_ROWS = 40  # fewer could judge nothing
