@@ -27,7 +27,7 @@ ABLATIONS = {
     "no allowance for drift": SignalTrainer(SignalConfig(drift=0)),
     "no change residual": SignalTrainer(SignalConfig(trust_in_change=0)),
     "no support from other signals": SignalTrainer(SignalConfig(support=0)),
-    "no relief for calm signals": SignalTrainer(SignalConfig(headroom=NEVER)),
+    "bursts raise every signal's threshold": SignalTrainer(SignalConfig(headroom=NEVER)),
     "no EWMA": SignalTrainer(detection=SignalDetection(ewma_share=0)),
     "no daily cycle": SignalTrainer(SignalConfig(fewest_days=NEVER)),
     "no margin for short data": SignalTrainer(SignalConfig(extrapolation=0)),

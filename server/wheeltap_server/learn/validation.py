@@ -26,7 +26,8 @@ FALSE_ALARMS, CAUGHT = "false alarms", "faults caught"
 # An update leaves the old experts alone, so a sound one hardly moves a share of flagged rows.
 # Two points are a model of records' whole false-alarm budget, and above the noise of 1,000 rows.
 MARGIN = 0.02
-_STILL_ALARMING = 0.1  # of the rows just learned, which may begin with a changeover
+_STILL_ALARMING = 2 * MARGIN  # of the rows just learned
+_WITH_A_CHANGEOVER = 0.1  # the same for a stretch of time, which may begin with one
 _LOST_FAULT = 0.5  # of what was flagged in a stretch of time, whose edges are never exact
 _MOST_ROWS = 200_000  # of a history, to judge by
 
@@ -75,13 +76,15 @@ class Comparison(NamedTuple):
         """With `regime`, the normal rows have just been learned as that."""
         alarms = np.array([_run(model, dataset.readings)[0] for model in (self.old, self.new)])
         normal = dataset.is_normal(self.normal)[: alarms.shape[1]]
+        in_time = schema_of(self.old.manifest).grid
         if normal.any():
             before, after = alarms[:, normal].mean(1)
-            margin = _STILL_ALARMING - before if regime else MARGIN
+            most = _WITH_A_CHANGEOVER if in_time else _STILL_ALARMING
+            margin = most - before if regime else MARGIN
             one_row = 1 / normal.sum()  # never decides
             yield _check(regime or dataset.name, FALSE_ALARMS, before, after, margin + one_row)
         if dataset.labels is not None:
-            labels, in_time = dataset.labels[: len(normal)], schema_of(self.old.manifest).grid
+            labels = dataset.labels[: len(normal)]
             for label in np.unique(labels[~normal]):
                 before, after = alarms[:, labels == label].mean(1)
                 margin = _LOST_FAULT * before if in_time else MARGIN
