@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import msgspec
 from msgspec import Struct
 
 from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.options import Argument, Option
 from wheeltap_proto.payloads import PayloadOptions
 from wheeltap_proto.times import parse_duration
 from wheeltap_proto.traffic import AllowRule
@@ -15,6 +16,10 @@ from wheeltap_proto.training import TrainOptions
 
 PLACEHOLDER = "{asset}"  # as a topic level, it stands for many like assets
 MAX_ASSETS = 5000  # on one agent
+
+Kind = Annotated[
+    str | None, Option("Signals over time, or independent records.", "signals|records")
+]
 
 _NAME = re.compile(r"[^/+#\x00-\x1f\x7f-\x9f]{1,100}")
 _TOPIC = re.compile(r"((\+|[^/+#\x00]*)/)*(\+|#|[^/+#\x00]*)")
@@ -35,16 +40,16 @@ def check_name(what: str, name: str) -> None:
 class AssetConfig(
     Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
 ):
-    name: str
-    topics: tuple[str, ...] = ()
-    follow: tuple[str, ...] = ()  # flow logs on the agent's machine
+    name: Annotated[str, Argument(metavar="ASSET")]
+    topics: Annotated[tuple[str, ...], Option("A topic filter of its readings.", flag="topic")] = ()
+    follow: Annotated[tuple[str, ...], Option("A flow log on the agent's machine.")] = ()
     sources: tuple[str, ...] = ()  # inputs that other packages bring, each as SOURCE:ADDRESS
-    kind: str | None = None  # the family of model; only needed until the asset has one
+    kind: Kind = None  # only needed until the asset has one
     payload: PayloadOptions = PayloadOptions()
     training: TrainOptions = TrainOptions()
     allow: tuple[AllowRule, ...] = ()
-    baseline: str = "24h"  # how long to collect before the first training, where there is no model
-    publish_scores: bool = False
+    baseline: Annotated[str, Option("Without history, how long to collect first.")] = "24h"
+    publish_scores: Annotated[bool, Option("Publish every row's score on MQTT.")] = False
 
     @classmethod
     def from_table(cls, table: Mapping[str, Any], source: str) -> Self:

@@ -1,6 +1,20 @@
 """How an asset's payloads are to be read."""
 
+from typing import Annotated
+
 from msgspec import Struct
+
+from wheeltap_proto.options import Option
+
+# These apply to files too.
+TIMEZONE = Option("Of times without a zone, like Europe/Berlin.", "ZONE")
+Rename = Annotated[
+    dict[str, str], Option("A name in the data, and the model's; * is any text.", "NAME=MODEL")
+]
+Ignore = Annotated[tuple[str, ...], Option("Leave out a column or a tag; * is any text.", "COLUMN")]
+Where = Annotated[dict[str, str], Option("Read only what has this value there.", "FIELD=VALUE")]
+GoodQuality = Annotated[tuple[str, ...], Option("A quality code that means good.", "CODE")]
+Hold = Annotated[bool, Option("Only changes are sent, so values never go stale.")]
 
 
 class Dialect(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -31,12 +45,13 @@ class Dialect(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omi
 class PayloadOptions(
     Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
 ):
-    timezone: str = "UTC"  # of times that name no zone
+    timezone: Annotated[str, TIMEZONE] = "UTC"
     time_format: str | None = None  # as for strptime, where times are not ISO 8601 or epochs
-    rename: dict[str, str] = {}  # from a live name to the model's; one * in each stands for any
-    ignore: tuple[str, ...] = ()  # patterns of names that are no signals
-    where: dict[str, str] = {}  # on a shared topic, the fields that mark this asset's messages
-    good_quality: tuple[str, ...] = ()  # the codes that mean good, if not the usual ones
-    hold: bool = False  # only changes are sent, so a value holds until the next one
-    rebirth: bool = False  # may ask a Sparkplug node for its births, which is a write to the plant
+    rename: Rename = {}
+    ignore: Ignore = ()
+    where: Where = {}
+    good_quality: GoodQuality = ()
+    hold: Hold = False
+    # Off by default, as it is a write to the plant.
+    rebirth: Annotated[bool, Option("Allow asking Sparkplug nodes for their births.")] = False
     dialect: Dialect | None = None  # tried before the built-in ones

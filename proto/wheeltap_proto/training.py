@@ -1,6 +1,14 @@
 """What a user can say about how a model is trained."""
 
+from typing import Annotated
+
 from msgspec import Struct
+
+from wheeltap_proto.options import Option
+
+Normal = Annotated[
+    str | None, Option("The normal rows' label, if not normal, benign or 0.", "VALUE")
+]
 
 
 class TrainOptions(
@@ -8,8 +16,12 @@ class TrainOptions(
 ):
     """Of the options for signals, `learn` keeps the model's own where none is given."""
 
-    seed: int = 0
-    normal: str | None = None  # the label of normal rows, if not "normal", "benign" or "0"
-    budget: str | None = None  # false incidents to allow, such as "1/week" or "2/30d"
-    off: str | None = None  # when the asset is off, such as "amps < 1"
-    grace: str | None = None  # how long a start-up or a changeover may take, such as "5m"
+    seed: Annotated[
+        int, Option("The same seed gives the same model.", "N", min=0, max=2**32 - 1)
+    ] = 0
+    normal: Normal = None
+    budget: Annotated[str | None, Option("False incidents to allow, like 1/week.", "RATE")] = None
+    off: Annotated[str | None, Option("When the asset is off, like amps < 1.", "CONDITION")] = None
+    grace: Annotated[
+        str | None, Option("How long a start-up or changeover may take, like 5m.", "DURATION")
+    ] = None

@@ -12,7 +12,6 @@ from wheeltap._frames import Frame, FrameT, scores_like, to_polars
 from wheeltap_edge.families.registry import schema_of
 from wheeltap_proto import model as stored
 from wheeltap_proto.incident import Incident
-from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.backtest import backtest
 from wheeltap_server.figures import Figures
@@ -86,7 +85,13 @@ def learn(
     """
     from wheeltap_server.learn import training
 
-    lenient = replace(table, label_is_optional=True)
+    def numbered(what: str, frames: Sequence[Frame]) -> list[Dataset]:
+        lenient = replace(table, label_is_optional=True)
+        return [
+            read_frame(to_polars(frame), f"{what} {number}", lenient, model.manifest)
+            for number, frame in enumerate(frames, 1)
+        ]
+
     dataset = read_frame(to_polars(data), regime or "learned", table, model.manifest)
     dataset.refuse_other_signals(model.manifest)
     updated = training.learn(
@@ -94,8 +99,8 @@ def learn(
         [dataset],
         options,
         regime=regime,
-        checks=_numbered("check", checks, lenient, model.manifest),
-        faults=_numbered("fault", faults, lenient, model.manifest),
+        checks=numbered("check", checks),
+        faults=numbered("fault", faults),
         force=force,
     )
     return Model._of(updated)
@@ -123,12 +128,3 @@ def score(
         result.figures,
         (*dataset.notes, *skipped, *result.problems),
     )
-
-
-def _numbered(
-    what: str, frames: Sequence[Frame], table: TableOptions, manifest: Manifest
-) -> list[Dataset]:
-    return [
-        read_frame(to_polars(frame), f"{what} {number}", table, manifest)
-        for number, frame in enumerate(frames, 1)
-    ]

@@ -53,7 +53,7 @@ class Console:
     def __enter__(self):
         async def start():
             self.fleet = open_fleet(self.folder)
-            self._serving = serving_console(self.fleet, self._settings)
+            self._serving = serving_console(self.fleet, self._settings.listen, self._settings)
             await self._serving.__aenter__()
 
         self._thread.start()

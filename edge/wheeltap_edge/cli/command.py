@@ -1,66 +1,48 @@
 """What the `wheeltap` and `wheeltap-edge` commands share."""
 
-import inspect
 import sys
 import tomllib
 from collections.abc import Callable
-from functools import wraps
+from inspect import Parameter, Signature, getdoc
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import typer
-from typer.core import TyperCommand, TyperOption
 
+from wheeltap_edge.cli.parameters import expand
 from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.options import read_text
 
-Command = Callable[..., None]
-
-
-class _Command(TyperCommand):
-    """Reads each option from WHEELTAP_<OPTION> too, whichever group the command is in."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        for parameter in self.params:
-            if isinstance(parameter, TyperOption):
-                parameter.envvar = parameter.envvar or f"WHEELTAP_{_key(parameter.opts[0]).upper()}"
-                parameter.show_envvar = False
+Command = TypeVar("Command", bound=Callable[..., None])
 
 
 class App(typer.Typer):
-    def command(self, name: str | None = None, **settings: Any) -> Callable[[Any], Any]:
-        return super().command(name, cls=_Command, **settings)
+    """Commands mark their parameters with wheeltap_proto.options, or take structs that do."""
 
+    def __init__(self, summary: str) -> None:
+        super().__init__(
+            help=summary,
+            no_args_is_help=True,
+            add_completion=False,
+            pretty_exceptions_enable=False,
+            rich_markup_mode=None,
+        )
 
-def new_app(summary: str) -> App:
-    return App(
-        help=summary,
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-    )
+    def add(
+        self, command: Command, name: str | None = None, *, configurable: bool = False
+    ) -> Command:
+        shown: dict[str, Parameter] = {}
+        call = expand(command, shown)
+        if configurable:
+            shown["config"] = _CONFIG
 
-
-def with_groups(**groups: Callable[..., Any]) -> Callable[[Command], Command]:
-    """Show a function's parameters as options, and hand its result to the parameter so named."""
-
-    def decorate(command: Command) -> Command:
-        members = {name: inspect.signature(make).parameters for name, make in groups.items()}
-
-        @wraps(command)
         def run(**given: Any) -> None:
-            for name, make in groups.items():
-                given[name] = make(**{member: given.pop(member) for member in members[name]})
-            command(**given)
+            call(given)
 
-        own = [p for p in inspect.signature(command).parameters.values() if p.name not in groups]
-        shown = [*own, *(member for group in members.values() for member in group.values())]
-        run.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in shown])  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
-        return run
-
-    return decorate
+        run.__signature__ = Signature(list(shown.values()))  # type: ignore[attr-defined]
+        run.__annotations__ = {key: parameter.annotation for key, parameter in shown.items()}
+        self.command(name or command.__name__.rstrip("_"), help=getdoc(command))(run)
+        return command
 
 
 def run_app(app: typer.Typer) -> None:
@@ -86,10 +68,6 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def read_secret(path: Path | None) -> str | None:
-    return None if path is None else _read_text(path).strip("\r\n")
-
-
 def read_asset_tables(path: Path) -> list[dict[str, Any]]:
     tables = _read_toml(path).get("assets", [])
     if not (isinstance(tables, list) and all(isinstance(table, dict) for table in tables)):
@@ -99,18 +77,9 @@ def read_asset_tables(path: Path) -> list[dict[str, Any]]:
 
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(_read_text(path))
+        return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise WheeltapError(f"{path} is not valid TOML: {error}") from error
-
-
-def _read_text(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except OSError as error:
-        raise WheeltapError(f"cannot read {path}: {error.strerror}; check the path") from error
-    except UnicodeDecodeError as error:
-        raise WheeltapError(f"{path} is not UTF-8 text: save it as UTF-8") from error
 
 
 def _key(option: str) -> str:
@@ -131,9 +100,16 @@ def _take_defaults(context: typer.Context, path: Path | None) -> Path | None:
     return path
 
 
-Config = Annotated[
-    Path | None,
-    typer.Option(
-        "--config", is_eager=True, callback=_take_defaults, help="A TOML file of these options."
+_CONFIG = Parameter(
+    "config",
+    Parameter.KEYWORD_ONLY,
+    default=typer.Option(
+        None,
+        envvar="WHEELTAP_CONFIG",
+        show_envvar=False,
+        is_eager=True,
+        callback=_take_defaults,
+        help="A TOML file of these options.",
     ),
-]
+    annotation=Path | None,
+)

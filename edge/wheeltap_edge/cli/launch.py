@@ -3,7 +3,6 @@
 import signal
 import socket
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,9 @@ from wheeltap_edge.agent import Agent
 from wheeltap_edge.assets.outputs import Outputs
 from wheeltap_edge.assets.registry import AssetRegistry
 from wheeltap_edge.cli.command import read_asset_tables
+from wheeltap_edge.cli.settings import Settings
 from wheeltap_edge.context import SINKS, Context
 from wheeltap_edge.families.trial import try_model
-from wheeltap_edge.mqtt.broker import BrokerOptions
 from wheeltap_edge.mqtt.connection import MqttConnection
 from wheeltap_edge.mqtt.subscriptions import Subscriptions
 from wheeltap_edge.state.folder import State
@@ -25,17 +24,6 @@ from wheeltap_proto.times import wall_time
 from wheeltap_proto.topics import Topics
 
 
-@dataclass(frozen=True)
-class Settings:
-    broker: BrokerOptions
-    folder: Path
-    limit: int  # bytes of history and outbox
-    topics: Topics
-    publish_scores: bool
-    gather: float  # seconds
-    sinks: tuple[str, ...]  # besides MQTT and the server, each as NAME:ADDRESS
-
-
 def asset_tables(config: Path) -> list[dict[str, Any]]:
     """The [[assets]] of a configuration file, whose models lie relative to it."""
     return [
@@ -44,16 +32,12 @@ def asset_tables(config: Path) -> list[dict[str, Any]]:
     ]
 
 
-def default_name(topics: list[str], model: Path | None) -> str:
+def default_name(topics: tuple[str, ...], model: Path | None) -> str:
     return model.stem if model and not any(PLACEHOLDER in t for t in topics) else PLACEHOLDER
 
 
 def run_alone(
-    settings: Settings,
-    name: str | None,
-    tables: list[dict[str, Any]],
-    default_model: Path | None,
-    monitor: Address | None,
+    settings: Settings, name: str | None, tables: list[dict[str, Any]], default_model: Path | None
 ) -> None:
     if not 0 < len(tables) <= MAX_ASSETS:
         raise WheeltapError(
@@ -73,23 +57,21 @@ def run_alone(
         assignment[config.name] = Assigned(config=config, model=path and models[path].version)
     name = name or socket.gethostname()
     check_name("an agent", name)
-    with closing(State(settings.folder, settings.limit, wall_time())) as state:
+    with closing(State(settings.state, settings.state_limit << 20, wall_time())) as state:
         for model in models.values():
             state.models.add(model)
         agent, _ = _assemble(name, state, settings, has_server=False)
         agent.assign(list(assignment.values()))
-        _run(agent, name, monitor)
+        _run(agent, name, settings.metrics)
 
 
-def run_for_server(
-    settings: Settings, server: str, token: str | None, monitor: Address | None
-) -> None:
+def run_for_server(settings: Settings, server: str, token: str | None) -> None:
     # An agent that runs alone is spared gRPC's memory and start-up time.
     from wheeltap_edge.uplink.client import ServerClient
     from wheeltap_edge.uplink.identity import Identity
 
-    with closing(State(settings.folder, settings.limit, wall_time())) as state:
-        identity = Identity(settings.folder, token)
+    with closing(State(settings.state, settings.state_limit << 20, wall_time())) as state:
+        identity = Identity(settings.state, token)
         agent, context = _assemble(identity.name, state, settings, has_server=True)
         address = str(Address.parse(server, DEFAULT_PORT))
         client = ServerClient(context, address, identity, agent.assign)
@@ -97,19 +79,19 @@ def run_for_server(
         if stored := state.models.stored_assignment():  # a lost file must not retire assets
             agent.assign(stored)
         client.start()
-        _run(agent, identity.name, monitor)
+        _run(agent, identity.name, settings.metrics)
 
 
 def _assemble(
     name: str, state: State, settings: Settings, *, has_server: bool
 ) -> tuple[Agent, Context]:
-    topics, subscriptions = settings.topics, Subscriptions(state.history)
+    topics, subscriptions = Topics(settings.prefix), Subscriptions(state.history)
     broker = MqttConnection(
         settings.broker, state.session_name(), subscriptions, topics.agent_status(name)
     )
     assets = AssetRegistry(state, topics, Outputs([], settings.publish_scores, has_server))
     context = Context(name, state, assets, broker, topics)
-    agent = Agent(context, settings.gather)
+    agent = Agent(context, settings.gather / 1000)
     for sink in dict.fromkeys(("mqtt", *settings.sinks)):
         kind, _, address = sink.partition(":")
         agent.add_sink(SINKS[kind](context, address))

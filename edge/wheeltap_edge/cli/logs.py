@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 import msgspec
-import typer
 
 from wheeltap_edge.cli.command import printable
+from wheeltap_proto.options import Option
 
-LogFormat = Annotated[Literal["text", "json"], typer.Option("--log-format", help="Of log lines.")]
+LogFormat = Annotated[Literal["text", "json"], Option("Of log lines.")]
 
 
 class _Formatter(logging.Formatter):

@@ -5,25 +5,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import unquote
 
-from typer import Option
-
-from wheeltap_edge.cli import broker_options
-from wheeltap_edge.cli.command import with_groups
 from wheeltap_edge.cli.printing import say, show_table
+from wheeltap_edge.mqtt.broker import BrokerOptions
 from wheeltap_edge.names import some_names
 from wheeltap_proto.atomic import write_atomically
 from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.options import Option
 
 if TYPE_CHECKING:
     from wheeltap_edge.discovery.survey import Survey
-    from wheeltap_edge.mqtt.broker import BrokerOptions
 
 _TOPICS_SHOWN = 100
 
 
-@with_groups(mqtt=broker_options.gather)
 def discover(
-    mqtt: "BrokerOptions",
+    mqtt: BrokerOptions,
     topic: Annotated[str, Option(metavar="FILTER", help="The topics to listen to.")] = "#",
     seconds: Annotated[float, Option(min=0.1, metavar="N", help="How long to listen.")] = 10,
     out: Annotated[
@@ -64,7 +60,7 @@ def _show(survey: "Survey", seconds: float) -> None:
         say(f"{survey.unlisted:,} messages came on topics past the first {len(survey.topics):,}.")
 
 
-def _settings(mqtt: "BrokerOptions") -> dict[str, str]:
+def _settings(mqtt: BrokerOptions) -> dict[str, str]:
     """The options that reach this broker again, but never its password."""
     files = {"broker_ca": mqtt.ca, "broker_cert": mqtt.certificate, "broker_key": mqtt.key}
     settings = {

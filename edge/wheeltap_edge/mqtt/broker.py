@@ -1,5 +1,6 @@
 """Reaching an MQTT broker: its URL, credentials and TLS."""
 
+import os
 import socket
 import ssl
 import threading
@@ -7,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NoReturn
+from typing import Annotated, Literal, NoReturn
 from urllib.parse import SplitResult, unquote, urlsplit
 
 import paho.mqtt.client as mqtt
@@ -18,6 +19,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from wheeltap_proto.address import Address
 from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.options import Option, read_secret
 
 KEEPALIVE_SECONDS = 15  # a frozen link is noticed within twice this
 
@@ -27,15 +29,28 @@ _SESSION_SECONDS = 30 * 24 * 3600
 _UNACKNOWLEDGED_MESSAGES = 250  # MQTT 5 lets the client choose; under 3.1.1 the broker does
 
 
+def _password(path: str | None) -> str | None:
+    return read_secret(path) or os.environ.get("WHEELTAP_BROKER_PASSWORD")
+
+
+_URL = Option("mqtt://, mqtts://, ws:// or wss://.", "URL", flag="broker")
+_PASSWORD = Option(
+    "Holds the password; or WHEELTAP_BROKER_PASSWORD.",
+    "PATH",
+    flag="broker-password-file",
+    parse=_password,
+)
+
+
 @dataclass(frozen=True)
 class BrokerOptions:
-    url: str = field(repr=False)  # it may hold a password
-    username: str | None = None
-    password: str | None = field(default=None, repr=False)
-    ca: Path | None = None
-    certificate: Path | None = None
-    key: Path | None = None
-    version: Literal["3.1.1", "5"] = "3.1.1"
+    url: Annotated[str, _URL] = field(repr=False)  # it may hold a password
+    username: Annotated[str | None, Option("User name at the broker.", flag="broker-user")] = None
+    password: Annotated[str | None, _PASSWORD] = field(default=None, repr=False)
+    ca: Annotated[Path | None, Option("The CA of its certificate.", flag="broker-ca")] = None
+    certificate: Annotated[Path | None, Option("A client certificate.", flag="broker-cert")] = None
+    key: Annotated[Path | None, Option("The client certificate's key.", flag="broker-key")] = None
+    version: Annotated[Literal["3.1.1", "5"], Option("Of MQTT.", flag="mqtt-version")] = "3.1.1"
 
     def __post_init__(self) -> None:
         try:

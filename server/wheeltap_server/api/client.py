@@ -92,10 +92,8 @@ class Client:
         except grpc.RpcError as error:
             if error.code() == grpc.StatusCode.UNAVAILABLE:
                 raise self._no_server() from error
-            explained = WheeltapError(error.details())
-            if error.code() == grpc.StatusCode.ABORTED:
-                explained = UpdateRefusedError(error.details())
-            raise explained from error
+            was_refused = error.code() == grpc.StatusCode.ABORTED
+            raise (UpdateRefusedError if was_refused else WheeltapError)(error.details()) from error
 
     def _no_server(self) -> WheeltapError:
         return WheeltapError(

@@ -12,25 +12,10 @@ from wheeltap_proto.times import to_iso, to_micros
 from wheeltap_server.api.views import IncidentView
 from wheeltap_server.spreadsheets import inert
 
-_COLUMNS: dict[str, Callable[[IncidentView], object]] = {
-    "id": lambda incident: incident.id,
-    "asset": lambda incident: incident.asset,
-    "kind": lambda incident: incident.kind,
-    "state": lambda incident: incident.state,
-    "start": lambda incident: incident.start,
-    "end": lambda incident: incident.end,
-    "peak_score": lambda incident: incident.peak_score,
-    "class": lambda incident: incident.class_,
-    "summary": lambda incident: incident.summary,
-    "signals": lambda incident: ", ".join(each.name for each in incident.signals),
-    "source": lambda incident: incident.traffic and incident.traffic.source,
-    "flows": lambda incident: incident.traffic and incident.traffic.count,
-    "model": lambda incident: incident.model,
-    "regime": lambda incident: incident.regime,
-    "acknowledged_by": lambda incident: incident.acknowledged_by,
-    "quiet_until": lambda incident: incident.quiet_until,
-    "judgement": lambda incident: incident.judgement,
-}
+_COLUMNS = (
+    *("id", "asset", "kind", "state", "start", "end", "peak_score", "class", "summary", "signals"),
+    *("source", "flows", "model", "regime", "acknowledged_by", "quiet_until", "judgement"),
+)
 
 
 class Exporter(NamedTuple):
@@ -46,6 +31,14 @@ def _csv(rows: Iterable[Iterable[object]]) -> bytes:
     return text.getvalue().encode()
 
 
+def _row(incident: IncidentView) -> list[object]:
+    cells = msgspec.structs.asdict(incident) | {"class": incident.class_}
+    cells["signals"] = ", ".join(each.name for each in incident.signals)
+    if traffic := incident.traffic:
+        cells |= {"source": traffic.source, "flows": traffic.count}
+    return [cells.get(column) for column in _COLUMNS]
+
+
 def _cell(value: object) -> object:
     if isinstance(value, datetime):
         return to_iso(to_micros(value))
@@ -53,10 +46,6 @@ def _cell(value: object) -> object:
 
 
 EXPORTERS: dict[str, Exporter] = {
-    "csv": Exporter(
-        "text/csv",
-        _csv([_COLUMNS]),
-        lambda page: _csv((read(each) for read in _COLUMNS.values()) for each in page),
-    ),
+    "csv": Exporter("text/csv", _csv([_COLUMNS]), lambda page: _csv(map(_row, page))),
     "jsonl": Exporter("application/jsonl", b"", msgspec.json.Encoder().encode_lines),
 }

@@ -2,7 +2,9 @@
 
 import os
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
+
+from wheeltap_proto.options import Option
 
 
 class DataFolder:
@@ -17,6 +19,14 @@ class DataFolder:
         self.ray = root / "ray"
 
     @classmethod
-    def at(cls, given: Path | None) -> Self:
+    def at(cls, given: Path | str | None) -> Self:
         home = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
-        return cls((given or home / "wheeltap").absolute())
+        return cls(Path(given or home / "wheeltap").absolute())
+
+
+Data = Annotated[
+    DataFolder,
+    Option(
+        "The server's folder, or ~/.local/share/wheeltap.", "DIR", flag="data", parse=DataFolder.at
+    ),
+]

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.incident import IncidentKind, IncidentState
+from wheeltap_proto.options import Argument, Option
 from wheeltap_server.api.views import (
     AgentView,
     AssetView,
@@ -28,6 +29,21 @@ MAX_PAGE = 5000  # of incidents
 
 R = TypeVar("R")
 Id = Annotated[int, Meta(ge=1, le=2**62)]
+AgentName = Annotated[str, Argument(metavar="AGENT")]
+AssetName = Annotated[str, Argument(metavar="ASSET")]
+IncidentId = Annotated[str, Argument("Its id, or the beginning of it.", "INCIDENT")]
+JobId = Annotated[Id, Argument(metavar="JOB")]
+VersionNumber = Annotated[Id | None, Argument("As `model list` numbers it.", "[VERSION]")]
+From = Annotated[datetime | None, Option("Start.", "TIME", flag="from")]
+To = Annotated[datetime | None, Option("End, or now.", "TIME", flag="to")]
+For = Annotated[str, Option("How long.", flag="for", default="8h")]
+ValidFor = Annotated[str, Option("How long it can be used.")]
+OfAsset = Annotated[str | None, Option("Only this asset's.")]
+Limit = Annotated[Id, Option("How many of the latest.")]
+Regime = Annotated[str | None, Option("The regime to add or extend.")]
+Shadow = Annotated[bool, Option("Run the result beside the live model.")]
+Force = Annotated[bool, Option("Deploy it whatever its verdict.")]
+Everywhere = Annotated[bool, Option("On all assets that share the model.")]
 
 
 class Operation(Struct, Generic[R], frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -61,8 +77,8 @@ class Files(Struct, frozen=True):
 class Span(Struct, frozen=True):
     """A stretch of the history that the asset's agent keeps. Without an end, it reaches to now."""
 
-    start: datetime | None = None
-    end: datetime | None = None
+    start: From = None
+    end: To = None
 
 
 class GetServer(Query[ServerView], frozen=True):
@@ -76,14 +92,14 @@ class ListAgents(Query[list[AgentView]], frozen=True):
 class CreateToken(Command[str], frozen=True):
     """Make a one-time join token. It replaces any earlier one for this agent."""
 
-    agent: str
-    valid_for: str = "24h"
+    agent: AgentName
+    valid_for: ValidFor = "24h"
 
 
 class RevokeAgent(Command[None], frozen=True):
     """Shut an agent out until it joins with a new token."""
 
-    agent: str
+    agent: AgentName
 
 
 class ListAssets(Query[list[AssetView]], frozen=True):
@@ -93,7 +109,7 @@ class ListAssets(Query[list[AssetView]], frozen=True):
 class GetAsset(Query[AssetView], frozen=True):
     """Show one asset."""
 
-    asset: str
+    asset: AssetName
 
 
 class GetTrace(Query[Trace], frozen=True):
@@ -102,7 +118,7 @@ class GetTrace(Query[Trace], frozen=True):
     By default the live model scores them, and the signals are those most to blame.
     """
 
-    asset: str
+    asset: AssetName
     start: datetime
     end: datetime
     signals: tuple[str, ...] = ()
@@ -126,105 +142,105 @@ class ApplyAssets(Command[list[JobView]], frozen=True):
 class RemoveAsset(Command[None], frozen=True):
     """Stop watching an asset and delete its models. Its incidents stay."""
 
-    asset: str
+    asset: AssetName
 
 
 class Train(Command[JobView], frozen=True):
     """Train a model from nothing, on files or else on a span."""
 
-    asset: str
+    asset: AssetName
     files: Files | None = None
     span: Span = Span()
-    shadow: bool = False
-    force: bool = False
+    shadow: Shadow = False
+    force: Force = False
 
 
 class AcceptRows(Command[JobView], frozen=True):
     """Learn files, or else a span, as normal."""
 
-    asset: str
+    asset: AssetName
     files: Files | None = None
     span: Span = Span()
-    regime: str | None = None
-    shadow: bool = False
-    force: bool = False
+    regime: Regime = None
+    shadow: Shadow = False
+    force: Force = False
 
 
 class AcceptIncident(Command[JobView], frozen=True):
     """Learn an incident's rows as normal."""
 
-    incident: str
-    regime: str | None = None
-    shadow: bool = False
-    force: bool = False
+    incident: IncidentId
+    regime: Regime = None
+    shadow: Shadow = False
+    force: Force = False
 
 
 class ForgetRegime(Command[JobView], frozen=True):
     """Make a regime abnormal again."""
 
-    asset: str
-    regime: str
-    shadow: bool = False
+    asset: AssetName
+    regime: Annotated[str, Option("The regime that is no longer normal.")]
+    shadow: Shadow = False
 
 
 class ConfirmSpan(Command[FaultView], frozen=True):
     """Keep a span as a fault that later models must catch."""
 
-    asset: str
+    asset: AssetName
     span: Span
 
 
 class ConfirmIncident(Command[FaultView], frozen=True):
     """Keep an incident as a fault that later models must catch."""
 
-    incident: str
+    incident: IncidentId
 
 
 class ListFaults(Query[list[FaultView]], frozen=True):
     """List the confirmed faults that bind an asset's models."""
 
-    asset: str
+    asset: AssetName
 
 
 class WithdrawFault(Command[None], frozen=True):
     """Take back a fault that was confirmed in error."""
 
-    fault: Id
+    fault: Annotated[Id, Argument(metavar="FAULT")]
 
 
 class PlanMaintenance(Command[None], frozen=True):
     """Raise no alarms for an asset for a while."""
 
-    asset: str
-    duration: str
-    start: datetime | None = None
+    asset: AssetName
+    duration: For
+    start: From = None
 
 
 class EndMaintenance(Command[None], frozen=True):
     """Cancel an asset's present and planned maintenance."""
 
-    asset: str
+    asset: AssetName
 
 
 class ListVersions(Query[list[VersionView]], frozen=True):
     """List an asset's model versions, oldest first."""
 
-    asset: str
+    asset: AssetName
 
 
 class ExportModel(Query[bytes], frozen=True):
     """Get a model file: the live one, unless a version is named."""
 
-    asset: str
-    version: Id | None = None
+    asset: AssetName
+    version: VersionNumber = None
 
 
 class ImportModel(Command[int], frozen=True):
     """Deploy a model file as the asset's next version."""
 
-    asset: str
+    asset: AssetName
     upload: UploadedFile
-    shadow: bool = False
+    shadow: Shadow = False
 
 
 class Promote(Command[list[str]], frozen=True):
@@ -234,53 +250,55 @@ class Promote(Command[list[str]], frozen=True):
     once the first agent runs it, and not if that agent refuses it.
     """
 
-    asset: str
-    version: Id | None = None
-    agents: tuple[str, ...] = ()
-    everywhere: bool = False
+    asset: AssetName
+    version: VersionNumber = None
+    agents: Annotated[tuple[str, ...], Option("Also on this agent's assets.", flag="agent")] = ()
+    everywhere: Everywhere = False
 
 
 class RollBack(Command[list[str]], frozen=True):
     """Return to the version that was live before, and name the assets that changed."""
 
-    asset: str
-    everywhere: bool = False
+    asset: AssetName
+    everywhere: Everywhere = False
 
 
 class SetShadow(Command[None], frozen=True):
     """Run a version beside the live one; without a version, stop doing so."""
 
-    asset: str
-    version: Id | None = None
+    asset: AssetName
+    version: VersionNumber = None
 
 
 class ListJobs(Query[list[JobView]], frozen=True):
     """List the latest jobs, newest first, without their loss curves."""
 
-    asset: str | None = None
-    limit: Id = 100
+    asset: OfAsset = None
+    limit: Limit = 100
 
 
 class GetJob(Query[JobView], frozen=True):
     """Show one job."""
 
-    job: Id
+    job: JobId
 
 
 class CancelJob(Command[JobView], frozen=True):
     """Stop a job."""
 
-    job: Id
+    job: JobId
 
 
 class ListIncidents(Query[list[IncidentView]], frozen=True):
     """List incidents, the latest start first. To get more, name the last one as `before`."""
 
-    asset: str | None = None
-    state: IncidentState | None = None
-    kind: IncidentKind | None = None
-    since: datetime | None = None
-    until: datetime | None = None
+    asset: OfAsset = None
+    state: Annotated[
+        IncidentState | None, Option("Only those in this state.", envvar="WHEELTAP_INCIDENT_STATE")
+    ] = None
+    kind: Annotated[IncidentKind | None, Option("Only those of this kind.")] = None
+    since: From = None
+    until: To = None
     before: str | None = None
     limit: Annotated[int, Meta(ge=1, le=MAX_PAGE)] = 100
     unseen: bool = False  # only those that nobody has acknowledged or judged
@@ -290,29 +308,29 @@ class ListIncidents(Query[list[IncidentView]], frozen=True):
 class GetIncident(Query[IncidentView], frozen=True):
     """Show one incident, by its id or a unique beginning of it."""
 
-    incident: str
+    incident: IncidentId
 
 
 class Acknowledge(Command[IncidentView], frozen=True):
     """Say that someone has seen an incident."""
 
-    incident: str
+    incident: IncidentId
 
 
 class Shelve(Command[IncidentView], frozen=True):
     """Set an incident aside for a while."""
 
-    incident: str
-    duration: str = "8h"
+    incident: IncidentId
+    duration: For = "8h"
 
 
 class CloseIncident(Command[IncidentView], frozen=True):
     """Close an incident whose agent is gone. An agent that is up ends its own."""
 
-    incident: str
+    incident: IncidentId
 
 
 class ListAudit(Query[list[AuditEntry]], frozen=True):
     """List who did what, newest first."""
 
-    limit: Id = 100
+    limit: Limit = 100

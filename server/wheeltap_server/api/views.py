@@ -156,7 +156,7 @@ class FaultView(Struct, frozen=True, kw_only=True):
     rows: int
 
 
-class AuditEntry(Struct, frozen=True, kw_only=True):
+class AuditEntry(Struct, frozen=True):
     time: datetime
     actor: str
     action: str

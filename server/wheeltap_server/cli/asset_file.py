@@ -12,21 +12,15 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.tables.options import TableOptions
 
 
-class _ServerKeys(Struct):
-    """The keys of an asset's table that its agent has no use for."""
-
+class ListedAsset(Struct, frozen=True):
+    config: AssetConfig  # the keys of its table that its agent has a use for
     agent: str
-    history: tuple[str, ...] = ()
+    history: tuple[str, ...] = ()  # relative to the file
     table: TableOptions = TableOptions()
     model_of: str | None = None
 
 
-class ListedAsset(Struct, frozen=True):
-    config: AssetConfig
-    agent: str
-    history: list[Path]
-    table: TableOptions
-    model_of: str | None
+_SERVER_KEYS = ListedAsset.__struct_fields__[1:]
 
 
 def read_asset_file(path: Path, default_agent: str | None) -> list[ListedAsset]:
@@ -38,13 +32,11 @@ def read_asset_file(path: Path, default_agent: str | None) -> list[ListedAsset]:
 
 
 def _listed(table: dict[str, Any], path: Path) -> ListedAsset:
-    rest = {key: value for key, value in table.items() if key not in _ServerKeys.__struct_fields__}
+    rest = {key: value for key, value in table.items() if key not in _SERVER_KEYS}
     config = AssetConfig.from_table(rest, str(path))
     if "agent" not in table:
         raise WheeltapError(f"{path} names no agent for {config.name!r}: add one, or give --agent")
     try:
-        keys = msgspec.convert(table, _ServerKeys)
+        return msgspec.convert(table | {"config": config}, ListedAsset)
     except msgspec.ValidationError as error:
         raise WheeltapError(f"{path}, asset {config.name!r}: {error}") from error
-    history = [path.parent / file for file in keys.history]
-    return ListedAsset(config, keys.agent, history, keys.table, keys.model_of)

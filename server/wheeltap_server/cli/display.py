@@ -13,7 +13,7 @@ from wheeltap_edge.cli.printing import say, show_table
 from wheeltap_edge.names import counted, some_names
 from wheeltap_edge.readings import Samples
 from wheeltap_proto.incident import Incident
-from wheeltap_proto.manifest import Verdict
+from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.model import Model
 from wheeltap_proto.times import format_duration, to_micros
 from wheeltap_server.learn.dataset import Dataset
@@ -67,17 +67,17 @@ def show_read(dataset: Dataset) -> None:
 
 
 def show_saved(model: Model, path: Path) -> None:
-    manifest = model.manifest
-    if manifest.findings:
-        say("Findings:")
-        show_sentences(manifest.findings)
-    if verdict := manifest.lineage[-1].verdict:
-        show_verdict(verdict)
-    regimes = [regime.name for regime in manifest.regimes]
+    show_findings(model.manifest)
+    regimes = [regime.name for regime in model.manifest.regimes]
     say(f"Wrote {path}: version {model.version}, which knows {some_names(regimes)} as normal.")
 
 
-def show_verdict(verdict: Verdict) -> None:
+def show_findings(manifest: Manifest) -> None:
+    if manifest.findings:
+        say("Findings:")
+        show_sentences(manifest.findings)
+    if not (manifest.lineage and (verdict := manifest.lineage[-1].verdict)):
+        return
     say(f"Verdict: {'forced, despite its objections' if verdict.objections else 'sound'}.")
     rows = [
         (

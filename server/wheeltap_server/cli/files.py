@@ -5,40 +5,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import msgspec
-from typer import Argument, Option, Typer
 
-from wheeltap_edge.cli import broker_options
-from wheeltap_edge.cli.command import Config, with_groups
-from wheeltap_edge.cli.payload_options import Hold
 from wheeltap_edge.cli.printing import say
+from wheeltap_edge.mqtt.broker import BrokerOptions
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.model import Model
-from wheeltap_proto.training import TrainOptions
-from wheeltap_server.cli.options import Normal, table_options, train_options
+from wheeltap_proto.options import Argument, Option
+from wheeltap_proto.payloads import Hold
+from wheeltap_proto.training import Normal, TrainOptions
 from wheeltap_server.tables.options import TableOptions
 
 if TYPE_CHECKING:
-    from wheeltap_edge.mqtt.broker import BrokerOptions
     from wheeltap_server.learn.dataset import Dataset
 
-Files = Annotated[
-    list[Path],
-    Argument(metavar="FILE", help="CSV, TSV, Parquet, JSON Lines, xlsx or flow logs."),
-]
+Files = Annotated[list[Path], Argument("CSV, TSV, Parquet, JSON Lines, xlsx or flow logs.", "FILE")]
 ModelPath = Annotated[Path, Argument(metavar="MODEL")]
-ModelOut = Annotated[Path, Option("--out", metavar="MODEL", help="The model file to write.")]
+ModelOut = Annotated[Path, Option("The model file to write.", "MODEL")]
 
 
-def register(app: Typer) -> None:
-    for command in (train, learn, forget, score, inspect, replay):
-        app.command()(command)
-
-
-@with_groups(training=train_options, table=table_options)
-def train(
-    files: Files, out: ModelOut, training: TrainOptions, table: TableOptions, config: Config = None
-) -> None:
+def train(files: Files, out: ModelOut, training: TrainOptions, table: TableOptions) -> None:
     """Learn what is normal from files, and write a model."""
     from wheeltap_server.cli import display
 
@@ -52,7 +38,6 @@ def train(
     display.show_saved(model, out)
 
 
-@with_groups(training=train_options, table=table_options)
 def learn(
     model: ModelPath,
     files: Files,
@@ -60,25 +45,20 @@ def learn(
     training: TrainOptions,
     table: TableOptions,
     regime: Annotated[
-        str | None, Option(metavar="NAME", help="The regime to add or extend; else a new one.")
+        str | None, Option("The regime to add or extend; else a new one.", "NAME")
     ] = None,
-    check: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="Real rows to judge the update by.")
-    ] = None,
+    check: Annotated[tuple[Path, ...], Option("Real rows to judge the update by.", "FILE")] = (),
     fault: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="A confirmed fault, which must stay caught.")
-    ] = None,
-    force: Annotated[bool, Option("--force", help="Keep an update that fails its checks.")] = False,
-    config: Config = None,
+        tuple[Path, ...], Option("A confirmed fault, which must stay caught.", "FILE")
+    ] = (),
+    force: Annotated[bool, Option("Keep an update that fails its checks.")] = False,
 ) -> None:
     """Teach a model that these files are normal too, without its old data."""
     from wheeltap_server.cli import display
 
     old = Model.load(model)
-    _check_output(out, [*files, *(check or ()), *(fault or ())])
-    datasets, checks, faults = _read_for_update(
-        [files, check or [], fault or []], table, old.manifest
-    )
+    _check_output(out, [*files, *check, *fault])
+    datasets, checks, faults = _read_for_update([files, check, fault], table, old.manifest)
     for dataset in datasets:
         dataset.refuse_other_signals(old.manifest)
     with display.progress_bar() as progress:
@@ -100,9 +80,8 @@ def learn(
 
 def forget(
     model: ModelPath,
-    regime: Annotated[str, Option(metavar="NAME", help="The regime that is no longer normal.")],
+    regime: Annotated[str, Option("The regime that is no longer normal.", "NAME")],
     out: ModelOut,
-    config: Config = None,
 ) -> None:
     """Remove one regime from a model."""
     from wheeltap_server.cli import display
@@ -117,18 +96,14 @@ def forget(
     display.show_saved(new, out)
 
 
-@with_groups(table=table_options)
 def score(
     model: ModelPath,
     files: Files,
-    out: Annotated[Path, Option(metavar="SCORES.csv", help="The scores to write.")],
+    out: Annotated[Path, Option("The scores to write.", "SCORES.csv")],
     table: TableOptions,
-    report: Annotated[
-        Path | None, Option(metavar="REPORT.html", help="Also write a page with charts.")
-    ] = None,
+    report: Annotated[Path | None, Option("Also write a page with charts.", "REPORT.html")] = None,
     normal: Normal = None,
     hold: Hold = False,
-    config: Config = None,
 ) -> None:
     """Score a file as an agent would, and give figures if it has labels."""
     from wheeltap_server.backtest import backtest
@@ -155,12 +130,7 @@ def score(
     display.show_backtest(result, out)
 
 
-@with_groups(table=table_options)
-def inspect(
-    path: Annotated[Path, Argument(metavar="FILE|MODEL")],
-    table: TableOptions,
-    config: Config = None,
-) -> None:
+def inspect(path: Annotated[Path, Argument(metavar="FILE|MODEL")], table: TableOptions) -> None:
     """Show what a model knows, or how a file is understood."""
     from wheeltap_server.cli import inspection
 
@@ -170,16 +140,12 @@ def inspect(
         inspection.show_dataset(_read([path], table)[0])
 
 
-@with_groups(mqtt=broker_options.gather, table=table_options)
 def replay(
     file: Annotated[Path, Argument(metavar="FILE")],
-    mqtt: "BrokerOptions",
-    topic: Annotated[str, Option("--topic", metavar="TOPIC", help="Where to publish.")],
+    mqtt: BrokerOptions,
+    topic: Annotated[str, Option("Where to publish.", "TOPIC")],
     table: TableOptions,
-    rate: Annotated[
-        float, Option(min=0, metavar="N", help="Rows a second; 0 for no limit.")
-    ] = 1000,
-    config: Config = None,
+    rate: Annotated[float, Option("Rows a second; 0 for no limit.", "N", min=0)] = 1000,
 ) -> None:
     """Publish a file's rows over MQTT, each with its own time."""
     from wheeltap_server.cli import display

@@ -11,7 +11,7 @@ from wheeltap_edge.names import counted
 from wheeltap_edge.readings import BAD, Floats, Records, Samples, Times
 from wheeltap_proto.model import Model
 from wheeltap_proto.times import format_duration, to_iso
-from wheeltap_server.cli.display import show_sentences, show_verdict
+from wheeltap_server.cli.display import show_findings
 from wheeltap_server.learn.dataset import Dataset
 
 _GAP = 5  # times a signal's usual step
@@ -45,11 +45,7 @@ def show_model(model: Model) -> None:
         (step.action, ", ".join(step.regimes), f"from {step.parent}" if step.parent else "")
         for step in manifest.lineage
     )
-    if manifest.findings:
-        say("Findings:")
-        show_sentences(manifest.findings)
-    if manifest.lineage and (verdict := manifest.lineage[-1].verdict):
-        show_verdict(verdict)
+    show_findings(manifest)
 
 
 def show_dataset(dataset: Dataset) -> None:
@@ -58,9 +54,9 @@ def show_dataset(dataset: Dataset) -> None:
         span = format_duration(int(np.ptp(times)))
         say(f"From {to_iso(times.min())} to {to_iso(times.max())} ({span}).")
     if isinstance(readings, Samples):
-        heads = ("signal", "kind", "values", "every", "gaps", "longest", "bad", *_RANGE)
         columns = zip(readings.names, readings.values.T, strict=True)
-        show_table([heads, *((name, *_signal(readings.times, v)) for name, v in columns)])
+        rows = [{"signal": name} | _signal(readings.times, values) for name, values in columns]
+        show_table([*map(list, rows[:1]), *(list(row.values()) for row in rows)])
     else:
         _show_fields(readings)
     if dataset.labels is not None:
@@ -68,20 +64,20 @@ def show_dataset(dataset: Dataset) -> None:
         show_table((label, f"{rows:,}") for label, rows in Counter(dataset.labels).most_common())
 
 
-def _signal(times: Times, values: Floats) -> tuple[str, ...]:
+def _signal(times: Times, values: Floats) -> dict[str, str]:
     good = values[np.isfinite(values)]
     steps = np.diff(times[~np.isnan(values)])
     usual = float(np.median(steps)) if len(steps) else 0
     gaps = steps[steps > _GAP * usual]
-    return (
-        _kind(good),
-        f"{len(good):,}",
-        format_duration(usual) if usual else "-",
-        f"{len(gaps):,}",
-        format_duration(int(gaps.max())) if len(gaps) else "-",
-        f"{np.sum(values == BAD):,}",
-        *_range(good),
-    )
+    return {
+        "kind": _kind(good),
+        "values": f"{len(good):,}",
+        "every": format_duration(usual) if usual else "-",
+        "gaps": f"{len(gaps):,}",
+        "longest": format_duration(int(gaps.max())) if len(gaps) else "-",
+        "bad": f"{np.sum(values == BAD):,}",
+        **dict(zip(_RANGE, _range(good), strict=True)),
+    }
 
 
 def _kind(values: Floats) -> str:

@@ -13,9 +13,9 @@ from wheeltap_proto.v1 import CHUNK_BYTES
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import FaultView, JobView
 from wheeltap_server.console.fields import read_fields
-from wheeltap_server.console.json_api import operation_named
 from wheeltap_server.console.rendering import asset_url
 from wheeltap_server.console.visit import Notice, Visit, action
+from wheeltap_server.fleet.handlers.dispatch import operation_named
 from wheeltap_server.tables.options import TableOptions
 
 _MOST_FILES = 100

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from wheeltap_proto.errors import NotFoundError, UpdateRefusedError, WheeltapError
 from wheeltap_server.console import actions, json_api, monitoring, signin
 from wheeltap_server.console.pages import asset, fleet, incidents, jobs, timeline
-from wheeltap_server.console.visit import Site, Visit
+from wheeltap_server.console.visit import Site, Visit, page
 from wheeltap_server.fleet.jobs.uploads import MAX_UPLOAD_BYTES
 
 _MAX_FORM_BYTES = 64 << 10
@@ -40,7 +40,7 @@ def build_app(site: Site) -> ASGIApp:
     post = ["POST"]
     routes = [
         Route("/", fleet.fleet_page),
-        Route("/setup", fleet.setup_page),
+        Route("/setup", page(fleet.setup_page)),
         Route("/assets/{asset}", asset.asset_page),
         Route("/assets/{asset}/chart", asset.asset_chart),
         Route("/incidents", incidents.list_page),

@@ -18,16 +18,9 @@ from wheeltap_server.api import operations as ops
 from wheeltap_server.api.export import EXPORTERS
 from wheeltap_server.console.fields import read_fields
 from wheeltap_server.fleet.fleet import Fleet
-from wheeltap_server.fleet.handlers.dispatch import FOR_ALL, parse, perform
+from wheeltap_server.fleet.handlers.dispatch import FOR_ALL, operation_named, parse, perform
 
 _EXPORTED_AT_ONCE = 500  # so that the event loop is never held for long
-
-
-def operation_named(name: str) -> type[ops.Operation[Any]]:
-    for kind in FOR_ALL:
-        if kind.name() == name:
-            return kind
-    raise NotFoundError(f"there is no operation {name!r}: /api/v1/openapi.json lists them")
 
 
 def admit(request: Request, *, to_change: bool = False) -> tuple[Fleet, str]:

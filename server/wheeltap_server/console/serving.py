@@ -38,12 +38,14 @@ class _Server(uvicorn.Server):
 
 
 @asynccontextmanager
-async def serving_console(fleet: Fleet, settings: ConsoleSettings) -> AsyncIterator[None]:
-    with settings.listen.listen("--console") as listener:
+async def serving_console(
+    fleet: Fleet, address: Address, settings: ConsoleSettings
+) -> AsyncIterator[None]:
+    with address.listen("--console") as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         bound, port = listener.getsockname()[:2]
         interface = ipaddress.ip_address(bound)
-        host = socket.gethostname() if interface.is_unspecified else settings.listen.host
+        host = socket.gethostname() if interface.is_unspecified else address.host
         hosts = [host] if interface.is_loopback else [*fleet.settings.public_names, host]
         tls = (
             _tls(fleet, settings, hosts)

@@ -42,8 +42,10 @@ async def _serve(settings: Settings) -> None:
         hosts = settings.listen.from_this_machine().host, "localhost", *settings.public_names
         own = fleet.authority.issue(Subject("server", "server"), hosts=hosts)
         async with AsyncExitStack() as services:
-            if settings.console:
-                await services.enter_async_context(serving_console(fleet, settings.console))
+            if address := settings.console.listen:
+                await services.enter_async_context(
+                    serving_console(fleet, address, settings.console)
+                )
             server = await _start_grpc(fleet, own)
             services.push_async_callback(server.stop, grace=None)
             services.callback(settings.folder.address.unlink, missing_ok=True)

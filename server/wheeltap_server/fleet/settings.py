@@ -1,40 +1,75 @@
-"""How a server is set up."""
+"""How a server is set up. Durations are in microseconds."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Annotated
 
-from wheeltap_proto.address import Address
-from wheeltap_server.api.folder import DataFolder
+from wheeltap_proto.address import DEFAULT_PORT, Address
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.options import Option, read_secret
+from wheeltap_proto.times import parse_duration
+from wheeltap_server.api.folder import Data
+
+_duration = partial(Option, metavar="DURATION", parse=parse_duration)
+_secret = partial(Option, metavar="PATH", parse=read_secret)
+
+
+def _console_address(text: str) -> Address | None:
+    return None if text == "off" else Address.parse(text, 7460)
+
+
+_LISTEN = Option(
+    "For agents.",
+    "HOST:PORT",
+    default=f"127.0.0.1:{DEFAULT_PORT}",
+    parse=partial(Address.parse, default_port=DEFAULT_PORT),
+)
+_CONSOLE = Option(
+    "For browsers; over TLS unless on loopback.",
+    "HOST:PORT|off",
+    flag="console",
+    default="127.0.0.1:7460",
+    parse=_console_address,
+)
 
 
 @dataclass(frozen=True)
 class ConsoleSettings:
-    listen: Address
-    certificate: Path | None = None
-    key: Path | None = None  # unless it is in the certificate's file
+    listen: Annotated[Address | None, _CONSOLE] = None
+    certificate: Annotated[
+        Path | None, Option("In place of one from the server's own CA.", flag="console-certificate")
+    ] = None
+    key: Annotated[Path | None, Option("That certificate's key.", flag="console-key")] = None
+
+    def __post_init__(self) -> None:
+        if self.key and not self.certificate:
+            raise WheeltapError("--console-key is of no use alone: give --console-certificate too")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)  # they are secret
 class WebhookSettings:
-    urls: tuple[str, ...] = field(default=(), repr=False)
-    secret: str | None = field(default=None, repr=False)
-    ca: Path | None = None
+    urls: Annotated[tuple[str, ...], Option("Post each incident here.", "URL", flag="webhook")] = ()
+    secret: Annotated[str | None, _secret("A key to sign with.", flag="webhook-secret-file")] = None
+    ca: Annotated[Path | None, Option("Trust this CA for webhooks.", flag="webhook-ca")] = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Durations are in microseconds. `wheeltap serve --help` explains each, with its default."""
-
-    folder: DataFolder
-    listen: Address
-    public_names: tuple[str, ...]
-    ray: str | None
-    gpu_share: float
-    job_timeout: int
-    check_rows: int
-    certificate_life: int
-    silent_after: int
-    keep_for: int
-    incidents_per_agent: int
-    console: ConsoleSettings | None = None
+    folder: Data
+    listen: Annotated[Address, _LISTEN]
+    console: ConsoleSettings = field(default_factory=ConsoleSettings)
+    public_names: Annotated[
+        tuple[str, ...], Option("Another name or address for the certificate.", flag="public-name")
+    ] = ()
+    ray: Annotated[str | None, Option("Join this Ray cluster, not its own.", "ADDRESS")] = None
+    gpu_share: Annotated[float, Option("Of a GPU for each job, if any.", min=0.01, max=1)] = 0.25
+    job_timeout: Annotated[int, _duration("After which a job fails.", default="6h")]
+    check_rows: Annotated[int, Option("Kept of each regime to judge updates; or 0.", min=0)] = 500
+    certificate_life: Annotated[int, _duration("Of an agent's certificate.", default="365d")]
+    silent_after: Annotated[int, _duration("When a silent agent is an incident.", default="60s")]
+    keep_for: Annotated[int, _duration("How long closed incidents are kept.", default="730d")]
+    incidents_per_agent: Annotated[
+        int, Option("Past this many, an agent's oldest are deleted.", min=100)
+    ] = 100_000
     webhooks: WebhookSettings = field(default_factory=WebhookSettings)

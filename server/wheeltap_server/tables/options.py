@@ -1,32 +1,38 @@
 """What a user can say about how a file is read."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from wheeltap_proto.assets import AssetConfig
+from wheeltap_proto.assets import AssetConfig, Kind
+from wheeltap_proto.options import Option
+from wheeltap_proto.payloads import TIMEZONE, GoodQuality, Ignore, Rename, Where
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
 
 
 class TableOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    label: str | None = None
+    label: Annotated[str | None, Option("The column of labels.", "COLUMN")] = None
     label_is_optional: bool = False  # a file without that column then has no labels
-    ignore: tuple[str, ...] = ()  # names of columns or tags, or patterns with *
-    keep: tuple[str, ...] = ()  # columns to use although they look like labels or row ids
-    kind: str | None = None
-    rename: dict[str, str] = {}  # from the file's name to the model's; one * in each stands for any
-    where: dict[str, str] = {}  # read only the rows with these values in these columns
-    time: str | None = None  # the column of times
-    time_format: str | None = None  # as for strptime, or the unit of numbers
-    date_order: DateOrder | None = None
-    timezone: str | None = None  # of times that name no zone; UTC if not given
-    decimal: DecimalMark | None = None
-    good_quality: tuple[str, ...] = ()
-    encoding: str = "utf-8"
-    sheet: str | None = None
+    ignore: Ignore = ()
+    keep: Annotated[
+        tuple[str, ...], Option("Use one that looks like a label or id.", "COLUMN")
+    ] = ()
+    kind: Kind = None
+    rename: Rename = {}
+    where: Where = {}
+    time: Annotated[str | None, Option("The column of times.", "COLUMN")] = None
+    time_format: Annotated[
+        str | None, Option("Like '%d/%m/%Y %H:%M'; or s, ms, min, h, excel.", "FORMAT")
+    ] = None
+    date_order: Annotated[DateOrder | None, Option("How to read a date like 01/02/2026.")] = None
+    timezone: Annotated[str | None, TIMEZONE] = None  # UTC if not given
+    decimal: Annotated[DecimalMark | None, Option("How to read a number like 1,234.")] = None
+    good_quality: GoodQuality = ()
+    encoding: Annotated[str, Option("Of text files.", "NAME")] = "utf-8"
+    sheet: Annotated[str | None, Option("The sheet of a workbook.", "NAME")] = None
 
     def for_asset(self, asset: AssetConfig) -> Self:
         """A model must learn from files the times and names that its agent will give it."""

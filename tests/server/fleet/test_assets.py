@@ -13,7 +13,7 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.payloads import PayloadOptions
 from wheeltap_proto.times import wall_time
 from wheeltap_server.api import operations as ops
-from wheeltap_server.fleet.agents.health_reports import HealthReports
+from wheeltap_server.fleet.agents.health_reports import take_health
 from wheeltap_server.fleet.handlers.assets import apply_assets, get_asset
 from wheeltap_server.fleet.handlers.feedback import accept_incident, train
 from wheeltap_server.fleet.handlers.incidents import close_incident
@@ -74,7 +74,7 @@ def test_a_refused_change_gives_an_agent_no_right_to_an_asset(fleet):
 def test_matches_follow_their_pattern_unless_changed_by_name(fleet):
     apply(fleet, "fan-{asset}", "fans/{asset}/#")
     found = [state_of(f"fan-{level}", member_of=("fan-{asset}", level)) for level in "12"]
-    HealthReports(fleet).take("gateway", health_of(*found).health_json)
+    take_health(fleet, "gateway", health_of(*found).health_json)
     apply(fleet, "fan-2", "fans/2/#", baseline="1h")
     apply(fleet, "fan-{asset}", "hall/fans/{asset}/#", agent="other")
     moved, kept = view(fleet, "fan-1"), view(fleet, "fan-2")

@@ -17,7 +17,7 @@ from wheeltap_proto.compatibility import read_assignment
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.model import Model
 from wheeltap_server.api import operations as ops
-from wheeltap_server.fleet.agents.health_reports import HealthReports
+from wheeltap_server.fleet.agents.health_reports import take_health
 from wheeltap_server.fleet.handlers.dispatch import perform
 from wheeltap_server.fleet.housekeeping import prune
 from wheeltap_server.fleet.incidents.intake import IncidentIntake
@@ -90,7 +90,7 @@ def test_assets_that_share_a_model_share_its_fallback(fleet):
     add_asset(fleet, "fans", "gateway", OLD, topic="fans/{asset}")
     deploy(fleet, "fans", NEW)
     found = health_of(state_of("f1", member_of=("fans", "f1")))
-    HealthReports(fleet).take("gateway", found.health_json)
+    take_health(fleet, "gateway", found.health_json)
     entry = ops.AssetEntry(AssetConfig(name="spare", topics=("t",)), "gateway", model_of="fans")
     ask(fleet, ops.ApplyAssets((entry,)))
     assert sent(fleet) == dict.fromkeys(("fans", "f1", "spare"), (OLD.version, None))
@@ -109,7 +109,7 @@ def test_reports_of_a_newer_agent_are_taken(fleet):
     apply(fleet, "pump", "t")
     health = json.loads(health_of(state_of("pump", scored=7)).health_json) | {"new": 1}
     health["assets"][0]["new"] = [1]
-    HealthReports(fleet).take("gateway", json.dumps(health).encode())
+    take_health(fleet, "gateway", json.dumps(health).encode())
     report = msgspec.to_builtins(incident("pump")) | {"new": {"a": 1}}
     asyncio.run(IncidentIntake(fleet).take("gateway", [json.dumps(report).encode()]))
     assert (view(fleet, "pump").state.scored, view(fleet, "pump").open_incidents) == (7, 1)

@@ -4,66 +4,37 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from msgspec.structs import replace
 
-from wheeltap_edge.cli.command import new_app, with_groups
-from wheeltap_edge.cli.payload_options import Hold, Rebirth
+from wheeltap_edge.cli.command import App
 from wheeltap_proto.assets import AssetConfig
-from wheeltap_proto.payloads import PayloadOptions
-from wheeltap_proto.training import TrainOptions
+from wheeltap_proto.options import Argument, Option
 from wheeltap_server.api import operations as ops
 from wheeltap_server.cli.asset_file import read_asset_file
-from wheeltap_server.cli.options import table_options, train_options
-from wheeltap_server.cli.remote import common, waiting
-from wheeltap_server.cli.remote.common import Asset, Remote, Wait, remote_command
+from wheeltap_server.cli.remote import waiting
+from wheeltap_server.cli.remote.common import Files, Remote, Wait, relay
 from wheeltap_server.tables.options import TableOptions
 
-app = new_app("Add, list and remove the things that are watched.")
+app = App("Add, list and remove the things that are watched.")
 
 
-@remote_command(app)
-@with_groups(training=train_options, table=table_options)
+@app.add
 def add(
     server: Remote,
-    asset: Asset,
-    agent: Annotated[str, Option(help="The agent that is to watch it.")],
-    training: TrainOptions,
     table: TableOptions,
-    topic: Annotated[list[str] | None, Option(help="A topic filter of its readings.")] = None,
-    follow: Annotated[list[str] | None, Option(help="A flow log on the agent's machine.")] = None,
-    history: Annotated[list[Path] | None, Option(help="A file to train on now.")] = None,
-    baseline: Annotated[str, Option(help="Without history, how long to collect first.")] = "24h",
-    model_of: Annotated[str | None, Option(help="Share this other asset's models.")] = None,
-    hold: Hold = False,
-    rebirth: Rebirth = False,
-    publish_scores: Annotated[bool, Option("--publish-scores", help="On MQTT.")] = False,
+    config: AssetConfig,
+    agent: Annotated[str, Option("The agent that is to watch it.")],
+    history: Annotated[tuple[Path, ...], Option("A file to train on now.")] = (),
+    model_of: Annotated[str | None, Option("Share this other asset's models.")] = None,
     wait: Wait = False,
 ) -> None:
     """Start watching an asset. Its model is trained on its history, or on a baseline."""
-    config = AssetConfig(
-        name=asset,
-        topics=tuple(topic or ()),
-        follow=tuple(follow or ()),
-        kind=table.kind,
-        payload=PayloadOptions(
-            timezone=table.timezone or "UTC",
-            rename=table.rename,
-            ignore=table.ignore,
-            where=table.where,
-            good_quality=table.good_quality,
-            hold=hold,
-            rebirth=rebirth,
-        ),
-        training=training,
-        baseline=baseline,
-        publish_scores=publish_scores,
-    )
     config.check()
     entry = ops.AssetEntry(config, agent, server.client.upload_all(history, table), model_of)
     _apply(server, [entry], only_new=True, wait=wait)
 
 
-@remote_command(app)
+@app.add
 def apply(
     server: Remote,
     file: Annotated[Path, Argument(metavar="FILE", help="A TOML file of [[assets]].")],
@@ -75,34 +46,34 @@ def apply(
     trained = {asset.name for asset in server.perform(ops.ListAssets()) if asset.model}
     entries = []
     for each in listed:
-        wanted = None if each.config.name in trained else each.history
-        history = server.client.upload_all(wanted, each.table)
+        wanted = () if each.config.name in trained else each.history
+        history = server.client.upload_all([file.parent / name for name in wanted], each.table)
         entries.append(ops.AssetEntry(each.config, each.agent, history, each.model_of))
     _apply(server, entries, only_new=False, wait=wait)
 
 
-@remote_command(app, "list")
-def list_(server: Remote) -> None:
-    """List the assets and how they are doing."""
-    server.tabulate(
-        server.perform(ops.ListAssets()),
-        {
-            "ASSET": lambda asset: asset.name,
-            "AGENT": lambda asset: asset.agent,
-            "STATUS": lambda asset: asset.status,
-            "MODEL": lambda asset: asset.model,
-            "SCORE": lambda asset: asset.current_state and asset.current_state.score,
-            "REGIME": lambda asset: asset.current_state and asset.current_state.regime,
-            "OPEN": lambda asset: asset.open_incidents,
-            "NOTES": lambda asset: asset.notes,
-        },
-    )
+relay(
+    app,
+    "list",
+    ops.ListAssets,
+    {
+        "ASSET": lambda asset: asset.name,
+        "AGENT": lambda asset: asset.agent,
+        "STATUS": lambda asset: asset.status,
+        "MODEL": lambda asset: asset.model,
+        "SCORE": lambda asset: asset.current_state and asset.current_state.score,
+        "REGIME": lambda asset: asset.current_state and asset.current_state.regime,
+        "OPEN": lambda asset: asset.open_incidents,
+        "NOTES": lambda asset: asset.notes,
+    },
+)
+relay(app, "remove", ops.RemoveAsset, "{asset} is removed")
 
 
-@remote_command(app)
-def show(server: Remote, asset: Asset) -> None:
+@app.add
+def show(server: Remote, query: ops.GetAsset) -> None:
     """Show an asset's inputs, counts and problems."""
-    found = server.perform(ops.GetAsset(asset))
+    found = server.perform(query)
     lines = [
         f"{found.name} on {found.agent}: {found.status}, {found.open_incidents} open incidents",
         f"inputs: {', '.join(address for _, address in found.config.inputs)}",
@@ -117,47 +88,25 @@ def show(server: Remote, asset: Asset) -> None:
     server.tell(found, *lines, *found.notes)
 
 
-@remote_command(app)
-@with_groups(table=table_options)
+@app.add
 def accept(
     server: Remote,
-    asset: Asset,
+    command: ops.AcceptRows,
     table: TableOptions,
-    files: common.Files = None,
-    start: common.From = None,
-    end: common.To = None,
-    regime: common.Regime = None,
-    shadow: common.Shadow = False,
-    force: common.Force = False,
+    files: Files = (),
     wait: Wait = False,
 ) -> None:
     """This is normal now: learn a time range or files, and deploy the result."""
-    uploaded, span = server.client.upload_all(files, table), ops.Span(start, end)
-    job = server.perform(ops.AcceptRows(asset, uploaded, span, regime, shadow, force))
-    waiting.report_job(server, job, wait)
+    waiting.report_job(server, replace(command, files=server.client.upload_all(files, table)), wait)
 
 
-@remote_command(app)
+@app.add
 def maintenance(
-    server: Remote,
-    asset: Asset,
-    duration: Annotated[str, Option("--for", help="How long.")] = "8h",
-    start: common.From = None,
-    end: Annotated[bool, Option("--end", help="End it now instead.")] = False,
+    server: Remote, plan: ops.PlanMaintenance, end: Annotated[bool, Option("End it now.")] = False
 ) -> None:
     """Raise no alarms for an asset for a while. Its incidents are still recorded."""
-    if end:
-        server.perform(ops.EndMaintenance(asset))
-    else:
-        server.perform(ops.PlanMaintenance(asset, duration, start))
-    server.tell(None, f"{asset}: maintenance " + ("has ended" if end else f"for {duration}"))
-
-
-@remote_command(app)
-def remove(server: Remote, asset: Asset) -> None:
-    """Stop watching an asset, and delete its models. Its incidents stay."""
-    server.perform(ops.RemoveAsset(asset))
-    server.tell(None, f"{asset} is removed")
+    server.perform(ops.EndMaintenance(plan.asset) if end else plan)
+    server.tell(None, f"{plan.asset}: maintenance {'has ended' if end else f'for {plan.duration}'}")
 
 
 def _apply(

@@ -1,46 +1,32 @@
-"""`wheeltap incident`."""
+"""`wheeltap incident` and `wheeltap fault`."""
 
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
-from wheeltap_edge.cli.command import new_app
+from wheeltap_edge.cli.command import App
 from wheeltap_edge.names import counted
 from wheeltap_proto.atomic import replacing
 from wheeltap_proto.errors import WheeltapError
-from wheeltap_proto.incident import IncidentKind, IncidentState
+from wheeltap_proto.options import Option
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.export import EXPORTERS
 from wheeltap_server.api.views import IncidentView
-from wheeltap_server.cli.remote import common, waiting
-from wheeltap_server.cli.remote.common import Remote, remote_command
+from wheeltap_server.cli.remote import waiting
+from wheeltap_server.cli.remote.common import Remote, Wait, relay
 
-app = new_app("List incidents, and say what they were.")
+_KEPT = "kept {0.rows} rows as confirmed fault {0.id}"
 
-Incident = Annotated[str, Argument(metavar="INCIDENT", help="Its id, or the beginning of it.")]
-
-OfAsset = Annotated[str | None, Option("--asset", help="Only this asset's.")]
-InState = Annotated[
-    IncidentState | None,
-    Option("--state", envvar="WHEELTAP_INCIDENT_STATE", help="Only those in this state."),
-]
-OfKind = Annotated[IncidentKind | None, Option("--kind", help="Only those of this kind.")]
+app = App("List incidents, and say what they were.")
 
 
-@remote_command(app, "list")
+@app.add
 def list_(
     server: Remote,
-    asset: OfAsset = None,
-    state: InState = None,
-    kind: OfKind = None,
-    since: common.From = None,
-    until: common.To = None,
-    limit: Annotated[int | None, Option(min=1, help="Only so many of the latest.")] = None,
+    query: ops.ListIncidents,
+    limit: Annotated[int | None, Option("Only so many of the latest.", min=1)] = None,
 ) -> None:
     """List incidents, the latest first."""
-    query = ops.ListIncidents(asset, state, kind, since, until)
     server.tabulate(
         list(server.client.incidents(query, limit)),
         {
@@ -56,21 +42,17 @@ def list_(
     )
 
 
-@remote_command(app)
+@app.add
 def export(
     server: Remote,
-    out: Annotated[Path, Option(metavar="FILE", help="To write; named *.csv or *.jsonl.")],
-    asset: OfAsset = None,
-    state: InState = None,
-    kind: OfKind = None,
-    since: common.From = None,
-    until: common.To = None,
+    query: ops.ListIncidents,
+    out: Annotated[Path, Option("To write; named *.csv or *.jsonl.", "FILE")],
 ) -> None:
     """Write incidents as CSV or JSON Lines, the latest first."""
     exporter = EXPORTERS.get(out.suffix.lower().removeprefix("."))
     if exporter is None:
         raise WheeltapError(f"cannot tell a format from the name {out}: end it with .csv or .jsonl")
-    incidents = server.client.incidents(ops.ListIncidents(asset, state, kind, since, until))
+    incidents = server.client.incidents(query)
     count = 0
     with replacing(out) as file:
         file.write(exporter.head)
@@ -80,10 +62,10 @@ def export(
     server.tell(count, f"wrote {counted(count, 'incident')} to {out}")
 
 
-@remote_command(app)
-def show(server: Remote, incident: Incident) -> None:
+@app.add
+def show(server: Remote, query: ops.GetIncident) -> None:
     """Show an incident with its signals or flows."""
-    found = server.perform(ops.GetIncident(incident))
+    found = server.perform(query)
     server.tell(
         found,
         f"{found.id}: {found.state} {found.kind} incident on {found.asset}",
@@ -95,50 +77,32 @@ def show(server: Remote, incident: Incident) -> None:
     )
 
 
-@remote_command(app)
-def accept(
-    server: Remote,
-    incident: Incident,
-    regime: common.Regime = None,
-    shadow: common.Shadow = False,
-    force: common.Force = False,
-    wait: common.Wait = False,
-) -> None:
+@app.add
+def accept(server: Remote, command: ops.AcceptIncident, wait: Wait = False) -> None:
     """This is normal now: learn the incident's rows, and deploy the result."""
-    job = server.perform(ops.AcceptIncident(incident, regime, shadow, force))
-    waiting.report_job(server, job, wait)
+    waiting.report_job(server, command, wait)
 
 
-@remote_command(app)
-def confirm(server: Remote, incident: Incident) -> None:
-    """This was a fault: keep its rows, so that later models must catch it."""
-    fault = server.perform(ops.ConfirmIncident(incident))
-    server.tell(fault, f"kept {fault.rows} rows as confirmed fault {fault.id}")
+relay(app, "confirm", ops.ConfirmIncident, _KEPT)
+relay(app, "acknowledge", ops.Acknowledge, "{0.id} is acknowledged")
+relay(app, "shelve", ops.Shelve, "{0.id} is shelved for {duration}")
+relay(app, "close", ops.CloseIncident, "{0.id} is closed")
 
-
-@remote_command(app)
-def acknowledge(server: Remote, incident: Incident) -> None:
-    """Say that you have seen an incident."""
-    found = server.perform(ops.Acknowledge(incident))
-    server.tell(found, f"{found.id} is acknowledged")
-
-
-@remote_command(app)
-def shelve(
-    server: Remote,
-    incident: Incident,
-    duration: Annotated[str, Option("--for", help="How long.")] = "8h",
-) -> None:
-    """Set an incident aside for a while."""
-    found = server.perform(ops.Shelve(incident, duration))
-    server.tell(found, f"{found.id} is shelved for {duration}")
-
-
-@remote_command(app)
-def close(server: Remote, incident: Incident) -> None:
-    """Close an incident whose agent is gone."""
-    found = server.perform(ops.CloseIncident(incident))
-    server.tell(found, f"{found.id} is closed")
+faults = App("Confirmed faults, which later models must still catch.")
+relay(faults, "confirm", ops.ConfirmSpan, _KEPT)
+relay(
+    faults,
+    "list",
+    ops.ListFaults,
+    {
+        "FAULT": lambda fault: fault.id,
+        "ASSET": lambda fault: fault.asset,
+        "START": lambda fault: fault.start,
+        "END": lambda fault: fault.end,
+        "ROWS": lambda fault: fault.rows,
+    },
+)
+relay(faults, "withdraw", ops.WithdrawFault, "fault {fault} is withdrawn")
 
 
 def _handling(incident: IncidentView) -> tuple[str, ...]:

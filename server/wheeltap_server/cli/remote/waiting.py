@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from wheeltap_edge.cli.command import printable
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
-from wheeltap_server.api.operations import GetAsset
+from wheeltap_server.api.operations import GetAsset, Operation
 from wheeltap_server.api.views import JobView
 from wheeltap_server.cli.remote.common import Remote
 
@@ -19,7 +19,8 @@ def describe_job(job: JobView) -> str:
     return f"job {job.id} ({job.action} {job.asset}) {state}{outcome and ': '}{outcome}"
 
 
-def report_job(server: Remote, job: JobView, wait: bool = False) -> None:
+def report_job(server: Remote, operation: Operation[JobView], wait: bool = False) -> None:
+    job = server.perform(operation)
     if wait:
         [job] = wait_for_jobs(server, [job])
         require_success([job])

@@ -29,7 +29,7 @@ class _Choice(Struct):
 async def fleet_page(visit: Visit) -> Response:
     assets, choice = await visit.ask(ops.ListAssets()), visit.query(_Choice)
     if not assets:
-        return await _show_setup(visit)
+        return await setup_page(visit)
     kinds = {asset.name: condition_of(asset).kind for asset in assets}
     chosen = [
         asset
@@ -54,12 +54,7 @@ async def fleet_page(visit: Visit) -> Response:
     )
 
 
-@page
 async def setup_page(visit: Visit) -> Response:
-    return await _show_setup(visit)
-
-
-async def _show_setup(visit: Visit) -> Response:
     listening = visit.fleet.listening
     is_everywhere = listening != listening.from_this_machine()
     hosts = (

@@ -15,9 +15,4 @@ class Audit:
 
     def latest(self, limit: int) -> list[AuditEntry]:
         rows = self._store.execute("SELECT * FROM audit ORDER BY rowid DESC LIMIT ?", limit)
-        return [
-            AuditEntry(
-                time=to_datetime(time), actor=actor, action=action, details=details, refusal=refusal
-            )
-            for time, actor, action, details, refusal in rows
-        ]
+        return [AuditEntry(to_datetime(time), *rest) for time, *rest in rows]

@@ -5,56 +5,52 @@ from msgspec.structs import replace
 from wheeltap_proto.assets import MAX_ASSETS, is_name
 from wheeltap_proto.health import AgentHealth, AssetState
 from wheeltap_proto.times import SECOND, parse_duration
-from wheeltap_server.fleet.agents.links import EARLIEST, LATEST
-from wheeltap_server.fleet.agents.validation import decoded, note_refused
+from wheeltap_server.fleet.agents.links import EARLIEST, LATEST, decoded
 from wheeltap_server.fleet.assets.registry import AssetRecord
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.jobs.ledger import Plan
 
 
-class HealthReports:
-    def __init__(self, fleet: Fleet) -> None:
-        self._fleet = fleet
+def take_health(fleet: Fleet, agent: str, content: bytes) -> None:
+    """Each report replaces all of the one before, so an agent costs one message of memory."""
+    health = decoded(content, AgentHealth)
+    if health is None:
+        fleet.links.note_refused(agent)
+        return
+    fleet.links.health[agent] = replace(health, assets=())
+    states = {state.asset: state for state in health.assets[:MAX_ASSETS]}
+    with fleet.store.transaction():
+        for state in states.values():
+            if state.member_of and state.asset not in fleet.assets.records:
+                _adopt(fleet, agent, *state.member_of)
+        for asset in fleet.assets.of_agent(agent):
+            if asset.name in states:
+                fleet.links.states[asset.name] = replace(states[asset.name], agent=agent)
+                _train_if_baseline_is_full(fleet, asset, states[asset.name])
+            else:
+                fleet.links.states.pop(asset.name, None)
 
-    def take(self, agent: str, content: bytes) -> None:
-        """Each report replaces all of the one before, so an agent costs one message of memory."""
-        fleet, health = self._fleet, decoded(content, AgentHealth)
-        if health is None:
-            note_refused(fleet.links, agent)
-            return
-        fleet.links.health[agent] = replace(health, assets=())
-        states = {state.asset: state for state in health.assets[:MAX_ASSETS]}
-        with fleet.store.transaction():
-            for state in states.values():
-                if state.member_of and state.asset not in fleet.assets.records:
-                    self._adopt(agent, *state.member_of)
-            for asset in fleet.assets.of_agent(agent):
-                if asset.name in states:
-                    fleet.links.states[asset.name] = replace(states[asset.name], agent=agent)
-                    self._train_if_baseline_is_full(asset, states[asset.name])
-                else:
-                    fleet.links.states.pop(asset.name, None)
 
-    def _adopt(self, agent: str, pattern_name: str, level: str) -> None:
-        """Make an asset of what a pattern found. It shares the pattern's model, if it has one."""
-        fleet = self._fleet
-        pattern = fleet.assets.records.get(pattern_name)
-        if not (pattern and pattern.agent == agent and pattern.config.is_pattern):
-            return
-        config = pattern.config.member(level)
-        if config.name in fleet.assets.records or len(fleet.assets.ever_on(agent)) >= MAX_ASSETS:
-            return
-        if not is_name(config.name) or config.is_pattern:
-            return
-        member = replace(pattern, config=config, earlier=())
-        if pattern.live is None and not fleet.jobs.is_busy_with(pattern.lineage):
-            member = replace(member, lineage=fleet.lineages.create(), awaits_baseline=True)
-        fleet.assets.save(member)
-        fleet.audit.note(f"agent {agent}", "found-asset", f"{config.name}, by {pattern.name}")
+def _adopt(fleet: Fleet, agent: str, pattern_name: str, level: str) -> None:
+    """Make an asset of what a pattern found. It shares the pattern's model, if it has one."""
+    pattern = fleet.assets.records.get(pattern_name)
+    if not (pattern and pattern.agent == agent and pattern.config.is_pattern):
+        return
+    config = pattern.config.member(level)
+    if config.name in fleet.assets.records or len(fleet.assets.ever_on(agent)) >= MAX_ASSETS:
+        return
+    if not is_name(config.name) or config.is_pattern:
+        return
+    member = replace(pattern, config=config, earlier=())
+    if pattern.live is None and not fleet.jobs.is_busy_with(pattern.lineage):
+        member = replace(member, lineage=fleet.lineages.create(), awaits_baseline=True)
+    fleet.assets.save(member)
+    fleet.audit.note(f"agent {agent}", "found-asset", f"{config.name}, by {pattern.name}")
 
-    def _train_if_baseline_is_full(self, asset: AssetRecord, state: AssetState) -> None:
-        if asset.awaits_baseline and state.collected_seconds * SECOND >= max(
-            1, parse_duration(asset.config.baseline)
-        ):
-            self._fleet.assets.save(replace(asset, awaits_baseline=False))
-            self._fleet.jobs.add(asset, Plan(action="train", span=(EARLIEST, LATEST)), "baseline")
+
+def _train_if_baseline_is_full(fleet: Fleet, asset: AssetRecord, state: AssetState) -> None:
+    if asset.awaits_baseline and state.collected_seconds * SECOND >= max(
+        1, parse_duration(asset.config.baseline)
+    ):
+        fleet.assets.save(replace(asset, awaits_baseline=False))
+        fleet.jobs.add(asset, Plan(action="train", span=(EARLIEST, LATEST)), "baseline")

@@ -3,9 +3,11 @@
 import asyncio
 import hashlib
 import itertools
+import logging
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -25,6 +27,21 @@ EARLIEST, LATEST = -(2**62), 2**62
 
 _ANSWER_SECONDS = 60
 
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+
+def decoded(content: bytes, kind: type[T]) -> T | None:
+    """Nothing that an agent sends is taken on trust."""
+    try:
+        report = msgspec.json.decode(content, type=kind)
+        # This refuses integers past 64 bits, which JSON allows and SQLite and metrics do not.
+        msgspec.msgpack.encode(report)
+    except (msgspec.DecodeError, ValueError, OverflowError, RecursionError):
+        return None
+    return report
+
 
 class AgentAwayError(WheeltapError):
     def __init__(self, agent: str) -> None:
@@ -38,10 +55,7 @@ class Link:
 
     def __init__(self, agent: str, write: Callable[[ToAgent], Awaitable[None]], hello: Hello):
         self.agent = agent
-        try:
-            self.capabilities = msgspec.json.decode(hello.capabilities_json, type=Capabilities)
-        except (msgspec.DecodeError, ValueError, RecursionError):  # as when it says nothing
-            self.capabilities = Capabilities()
+        self.capabilities = decoded(hello.capabilities_json, Capabilities) or Capabilities()
         self.upgrade_notices: dict[str, list[str]] = {}  # by asset
         self._write = write
         self._writing = asyncio.Lock()
@@ -143,6 +157,12 @@ class Links:
     def refresh(self, agent: str) -> None:
         if link := self.open.get(agent):
             link.is_outdated.set()
+
+    def note_refused(self, agent: str, count: int = 1) -> None:
+        """The agent's problems show the count. The log hears of it once, so that it cannot fill."""
+        if count and not self.refused[agent]:
+            log.warning("refusing reports from %s that are malformed or not of its assets", agent)
+        self.refused[agent] += count
 
     def note_sign_of_life(self, agent: str) -> None:
         self._heard[agent] = time.monotonic()

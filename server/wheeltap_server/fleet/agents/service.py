@@ -19,7 +19,7 @@ from wheeltap_proto.v1.fleet_pb2 import (
 )
 from wheeltap_server.fleet.access.authority import RefusedError, Subject
 from wheeltap_server.fleet.access.callers import Context, caller_of, seconds_left
-from wheeltap_server.fleet.agents.health_reports import HealthReports
+from wheeltap_server.fleet.agents.health_reports import take_health
 from wheeltap_server.fleet.agents.links import Link
 from wheeltap_server.fleet.agents.rate_limiter import MOST_CALLS, RateLimiter
 from wheeltap_server.fleet.fleet import Fleet
@@ -34,7 +34,6 @@ log = logging.getLogger(__name__)
 class AgentService:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
-        self._health = HealthReports(fleet)
         self._incidents = IncidentIntake(fleet)
         # Not by name, or a revoked certificate could use up what its successor is allowed.
         self._limiters: defaultdict[Subject, RateLimiter] = defaultdict(RateLimiter)
@@ -124,4 +123,4 @@ class AgentService:
             elif message.HasField("still_open"):
                 self._incidents.close_others(link.agent, message.still_open.asset_by_id)
             elif message.HasField("health_json"):
-                self._health.take(link.agent, message.health_json)
+                take_health(self._fleet, link.agent, message.health_json)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from wheeltap_proto.assets import AssetConfig, Assigned
 from wheeltap_proto.compatibility import Capabilities
+from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import to_micros
 from wheeltap_server.fleet.models.lineages import KEPT_VERSIONS, Lineages
 from wheeltap_server.fleet.storage.store import Store
@@ -32,6 +33,13 @@ class AssetRecord(Struct, frozen=True, kw_only=True):
     @property
     def name(self) -> str:
         return self.config.name
+
+    def require_live(self) -> int:
+        if self.live is None:
+            raise WheeltapError(
+                f"{self.name} has no model yet: train one with `wheeltap model train`"
+            )
+        return self.live
 
     def maintenance_until(self, now: int) -> int | None:
         return max((end for start, end in self.maintenance if start <= now < end), default=None)
@@ -138,10 +146,7 @@ class Assets:
     def versions_in_use(self) -> dict[str, set[int | None]]:
         in_use: defaultdict[str, set[int | None]] = defaultdict(set)
         for record in self.records.values():
-            in_use[record.lineage] |= {
-                record.live,
-                record.shadow,
-                *record.earlier,
-                *record.fallbacks,
-            }
+            in_use[record.lineage].update(
+                (record.live, record.shadow), record.earlier, record.fallbacks
+            )
         return dict(in_use)

@@ -47,10 +47,15 @@ FOR_ALL = _handlers_in(agents, assets, traces, feedback, rollout, jobs, incident
 HANDLERS = FOR_ALL | _handlers_in(users)
 
 
+def operation_named(name: str, among: Handlers = FOR_ALL) -> type[ops.Operation[Any]]:
+    for kind in among:
+        if kind.name() == name:
+            return kind
+    raise NotFoundError(f"there is no operation {name!r}: /api/v1/openapi.json lists them")
+
+
 def parse(name: str, arguments_json: bytes) -> ops.Operation[Any]:
-    kind = next((kind for kind in HANDLERS if kind.name() == name), None)
-    if kind is None:
-        raise NotFoundError(f"this server has no operation {name!r}: use the same release as it")
+    kind = operation_named(name, HANDLERS)
     try:
         operation: ops.Operation[Any] = msgspec.json.decode(arguments_json or b"{}", type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -77,8 +77,8 @@ def withdraw_fault(fleet: Fleet, command: ops.WithdrawFault, actor: str) -> None
 
 
 def start_job(fleet: Fleet, asset: AssetRecord, plan: Plan, actor: str) -> JobView:
-    if plan.action != "train" and asset.live is None:
-        raise WheeltapError(f"{asset.name} has no model yet: train one with `wheeltap model train`")
+    if plan.action != "train":
+        asset.require_live()
     if plan.files and plan.files.options.kind:
         FAMILIES[plan.files.options.kind]  # better refused now than when the job's turn comes
     for upload in plan.uploads:
@@ -130,7 +130,7 @@ async def _confirm(
     )
     with fleet.store.transaction():
         if incident:
-            fleet.incidents.judge(incident.id, "fault")
+            fleet.incidents.mark(incident.id, judgement="fault")
         return fleet.excerpts.add_fault(asset.lineage, fault, pack(kept))
 
 

@@ -20,14 +20,12 @@ def get_incident(fleet: Fleet, query: ops.GetIncident, actor: str) -> IncidentVi
 
 
 def acknowledge(fleet: Fleet, command: ops.Acknowledge, actor: str) -> IncidentView:
-    fleet.incidents.acknowledge(fleet.incidents.get(command.incident).id, actor)
-    return fleet.incidents.get(command.incident)
+    return fleet.incidents.mark(command.incident, acknowledged_by=actor)
 
 
 def shelve(fleet: Fleet, command: ops.Shelve, actor: str) -> IncidentView:
     until = wall_time() + _quiet_time(command.duration)
-    fleet.incidents.shelve(fleet.incidents.get(command.incident).id, until)
-    return fleet.incidents.get(command.incident)
+    return fleet.incidents.mark(command.incident, quiet_until=until)
 
 
 def close_incident(fleet: Fleet, command: ops.CloseIncident, actor: str) -> IncidentView:

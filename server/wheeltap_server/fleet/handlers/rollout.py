@@ -35,9 +35,7 @@ def list_versions(fleet: Fleet, query: ops.ListVersions, actor: str) -> list[Ver
 
 def export_model(fleet: Fleet, query: ops.ExportModel, actor: str) -> bytes:
     asset = fleet.assets.records.named(query.asset)
-    if (number := query.version or asset.live) is None:
-        raise WheeltapError(f"{asset.name} has no model yet: see `wheeltap job list`")
-    return fleet.lineages.whole(asset.lineage, number)
+    return fleet.lineages.whole(asset.lineage, query.version or asset.require_live())
 
 
 async def import_model(fleet: Fleet, command: ops.ImportModel, actor: str) -> int:
@@ -67,9 +65,7 @@ async def import_model(fleet: Fleet, command: ops.ImportModel, actor: str) -> in
 
 async def promote(fleet: Fleet, command: ops.Promote, actor: str) -> list[str]:
     asset = fleet.assets.records.named(command.asset)
-    number = command.version or asset.shadow or asset.live
-    if number is None:
-        raise WheeltapError(f"{asset.name} has no model yet: see `wheeltap job list`")
+    number = command.version or asset.shadow or asset.require_live()
     fleet.lineages.version(asset.lineage, number)
     agents = {fleet.agents.records.named(agent).name for agent in command.agents}
     chosen = [

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.times import wall_time
-from wheeltap_server.fleet.agents.validation import decoded, note_refused
+from wheeltap_server.fleet.agents.links import decoded
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.housekeeping import SILENT_AGENT
 
@@ -34,7 +34,7 @@ class IncidentIntake:
         if len(contents) > MAX_BATCH:
             raise WheeltapError(f"the agent sent over {MAX_BATCH} incidents at once")
         incidents = [each for content in contents if (each := self._validated(agent, content))]
-        note_refused(self._fleet.links, agent, len(contents) - len(incidents))
+        self._fleet.links.note_refused(agent, len(contents) - len(incidents))
         self._unstored += [(agent, incident) for incident in incidents]
         self._storing = self._storing or asyncio.create_task(self._store())
         await asyncio.shield(self._storing)

@@ -11,7 +11,7 @@ from wheeltap_proto.errors import NotFoundError
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.times import to_datetime, to_micros, wall_time
 from wheeltap_server.api.operations import ListIncidents
-from wheeltap_server.api.views import IncidentView, Judgement
+from wheeltap_server.api.views import IncidentView
 from wheeltap_server.fleet.storage.store import Store
 
 _VIEWED = "report, acknowledged_by, quiet_until, judgement"
@@ -126,20 +126,16 @@ class Incidents:
         report = msgspec.convert(incident, Incident, from_attributes=True)
         self.record(self.agent_of(incident.id), cut_short(report, wall_time(), why))
 
-    def acknowledge(self, incident: str, actor: str) -> None:
-        self._store.execute(
-            "UPDATE incidents SET acknowledged_by = ? WHERE id = ?", actor, incident
-        )
-
-    def shelve(self, incident: str, until: int) -> None:
-        self._store.execute("UPDATE incidents SET quiet_until = ? WHERE id = ?", until, incident)
+    def mark(self, incident: str, **columns: object) -> IncidentView:
+        """Note what an operator said of it."""
+        changes = ", ".join(f"{column} = ?" for column in columns)
+        statement = f"UPDATE incidents SET {changes} WHERE id = ?"
+        self._store.execute(statement, *columns.values(), self.get(incident).id)
+        return self.get(incident)
 
     def end_quiet(self, asset: str, planned_end: int, now: int) -> None:
         statement = "UPDATE incidents SET quiet_until = ? WHERE asset = ? AND quiet_until = ?"
         self._store.execute(statement, now, asset, planned_end)
-
-    def judge(self, incident: str, judgement: Judgement) -> None:
-        self._store.execute("UPDATE incidents SET judgement = ? WHERE id = ?", judgement, incident)
 
     def _next_change(self) -> int:
         self.last_change = max(wall_time(), self.last_change + 1)

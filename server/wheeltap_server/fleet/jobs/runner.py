@@ -107,7 +107,7 @@ class Runner:
         for sample in outcome.checks:
             fleet.excerpts.add_check(asset.lineage, sample)
         if plan.incident:
-            fleet.incidents.judge(plan.incident, "normal")
+            fleet.incidents.mark(plan.incident, judgement="normal")
         is_on_candidate = plan.action != "train" and fleet.assets.is_candidate(asset, parent)
         fleet.assets.deploy(asset, number, shadow=plan.shadow or is_on_candidate)
         fleet.jobs.finish(
