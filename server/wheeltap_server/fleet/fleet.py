@@ -14,6 +14,7 @@ from wheeltap_server.fleet.jobs.supervisor import Supervisor
 from wheeltap_server.fleet.jobs.uploads import Uploads
 from wheeltap_server.fleet.models.excerpts import Excerpts
 from wheeltap_server.fleet.models.lineages import Lineages
+from wheeltap_server.fleet.notifications.delivery import Delivery, Receiver
 from wheeltap_server.fleet.notifications.webhooks import Webhook
 from wheeltap_server.fleet.settings import Settings
 from wheeltap_server.fleet.storage.store import Store
@@ -37,11 +38,14 @@ class Fleet:
         self.jobs = Ledger(self.store, self.uploads)
         self.audit = Audit(self.store)
         self.users = Users(self.store)
-        self.webhooks = [
-            Webhook(url, settings.webhooks, self.store, self.incidents)
-            for url in dict.fromkeys(settings.webhooks.urls)
+        self.deliveries = [
+            Delivery(each, self.store, self.incidents) for each in _receivers(settings)
         ]
         self.tracing = asyncio.Semaphore(_TRACES_AT_ONCE)
         # Where a port of 0 was asked for, these are known only once the server listens.
         self.listening = settings.listen
         self.console_url: str | None = None
+
+
+def _receivers(settings: Settings) -> list[Receiver]:
+    return [Webhook(url, settings.webhooks) for url in dict.fromkeys(settings.webhooks.urls)]

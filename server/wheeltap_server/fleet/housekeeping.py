@@ -26,6 +26,7 @@ async def keep_house(fleet: Fleet) -> None:
             with fleet.store.transaction():
                 for agent in list(fleet.agents.records.values()):
                     _check_on(fleet, agent)
+                fleet.incidents.wake()
                 fleet.incidents.expire(wall_time() - fleet.settings.keep_for)
                 if round_ % _ROUNDS_BETWEEN_PRUNING == 0:
                     prune(fleet)

@@ -51,7 +51,7 @@ async def _serve(settings: Settings) -> None:
             services.callback(settings.folder.address.unlink, missing_ok=True)
             async with asyncio.TaskGroup() as group:
                 duties = fleet.ray.keep_running(), Runner(fleet).keep_running(), keep_house(fleet)
-                deliveries = (webhook.keep_delivering() for webhook in fleet.webhooks)
+                deliveries = (each.keep_delivering() for each in fleet.deliveries)
                 tasks = [group.create_task(duty) for duty in (*duties, *deliveries)]
                 await stopping.wait()
                 for task in tasks:

@@ -20,9 +20,9 @@ from wheeltap_server.fleet.settings import WebhookSettings
 @pytest.fixture(autouse=True)
 def _short_waits(monkeypatch):
     monkeypatch.setattr(
-        "wheeltap_server.fleet.notifications.webhooks.Backoff.next_wait", lambda _: 0.01
+        "wheeltap_server.fleet.notifications.delivery.Backoff.next_wait", lambda _: 0.01
     )
-    monkeypatch.setattr("wheeltap_server.fleet.notifications.webhooks._POLL_SECONDS", 0.01)
+    monkeypatch.setattr("wheeltap_server.fleet.notifications.delivery.POLL_SECONDS", 0.01)
 
 
 def fleet_for(folder, *urls, **settings):
@@ -31,7 +31,7 @@ def fleet_for(folder, *urls, **settings):
 
 def deliver_until(fleet, is_done):
     async def deliver():
-        tasks = [asyncio.create_task(hook.keep_delivering()) for hook in fleet.webhooks]
+        tasks = [asyncio.create_task(hook.keep_delivering()) for hook in fleet.deliveries]
         async with asyncio.timeout(30):
             while not is_done():
                 await asyncio.sleep(0.01)
@@ -69,7 +69,7 @@ def test_incidents_are_signed_retried_and_sent_nowhere_else(tmp_path, monkeypatc
     assert headers["Authorization"] == "Basic a2ltOnBAc3M="
     assert "status 307" in caplog.text
     assert not any(secret in caplog.text for secret in ("hush", "p%40ss", "/hook"))
-    assert fleet.webhooks[0].problem is None
+    assert fleet.deliveries[0].outage.problem is None
 
 
 def test_delivery_goes_on_where_it_stopped_after_both_ends_were_down(tmp_path):
@@ -83,8 +83,8 @@ def test_delivery_goes_on_where_it_stopped_after_both_ends_were_down(tmp_path):
             deliver_until(fleet, lambda: hook.accepted)
         assert heard(hook) == [("first", "open")]
         report(fleet, *(incident(f"pump-{n}") for n in range(250)))
-        deliver_until(fleet, lambda: fleet.webhooks[0].problem)
-        assert "cannot be reached" in fleet.webhooks[0].problem
+        deliver_until(fleet, lambda: fleet.deliveries[0].outage.problem)
+        assert "cannot be reached" in fleet.deliveries[0].outage.problem
     with receiver(port=port) as hook:
         deliver_until(fleet_for(tmp_path, url), lambda: len(hook.accepted) >= 250)
     assert heard(hook) == [(f"pump-{n}", "open") for n in range(250)]
@@ -115,6 +115,7 @@ def test_quiet_times_are_kept(tmp_path):
         time.sleep(0.001)
         for asset in ("brief", "lasting"):
             fleet.incidents.end_quiet(asset, until, wall_time())
+        fleet.incidents.wake()
         deliver_until(fleet, lambda: len(hook.accepted) >= 3)
     assert heard(hook)[2:] == [("lasting", "open")]
 
@@ -129,12 +130,12 @@ def test_a_receivers_certificate_must_be_trusted(tmp_path):
     tls.load_cert_chain(tmp_path / "own.pem")
     with receiver(tls=tls) as hook:
         report(wary := fleet_for(tmp_path / "wary", hook.url), incident("secret"))
-        deliver_until(wary, lambda: wary.webhooks[0].problem)
+        deliver_until(wary, lambda: wary.deliveries[0].outage.problem)
         report(
             told := fleet_for(tmp_path / "told", hook.url, ca=tmp_path / "ca.pem"), incident("fan")
         )
         deliver_until(told, lambda: hook.accepted)
-    assert "certificate verify failed" in wary.webhooks[0].problem
+    assert "certificate verify failed" in wary.deliveries[0].outage.problem
     assert heard(hook) == [("fan", "open")]
 
 

@@ -10,7 +10,7 @@ from wheeltap_server.fleet.fleet import Fleet
 
 
 def get_server(fleet: Fleet, query: ops.GetServer, actor: str) -> ServerView:
-    problems = fleet.ray.problem, *(webhook.problem for webhook in fleet.webhooks)
+    problems = fleet.ray.problem, *(each.outage.problem for each in fleet.deliveries)
     outdated = (name for name, link in fleet.links.open.items() if link.upgrade_notices)
     return ServerView(
         release=version("wheeltap"),
