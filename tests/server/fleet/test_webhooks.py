@@ -41,6 +41,8 @@ def deliver_until(fleet, is_done):
             with suppress(asyncio.CancelledError):
                 await task
 
+    with fleet.store.transaction():  # as housekeeping does
+        fleet.incidents.wake()
     asyncio.run(deliver())
 
 
@@ -115,7 +117,6 @@ def test_quiet_times_are_kept(tmp_path):
         time.sleep(0.001)
         for asset in ("brief", "lasting"):
             fleet.incidents.end_quiet(asset, until, wall_time())
-        fleet.incidents.wake()
         deliver_until(fleet, lambda: len(hook.accepted) >= 3)
     assert heard(hook)[2:] == [("lasting", "open")]
 
