@@ -2,14 +2,19 @@
 
 import hashlib
 from datetime import datetime
-from typing import Literal
+from typing import Literal, cast
 
 from msgspec import Struct, field
+from msgspec.structs import force_setattr
 
 from wheeltap_proto.traffic import Traffic
 
 IncidentKind = Literal["process", "traffic", "data"]
 IncidentState = Literal["open", "closed"]
+Severity = Literal["low", "medium", "high"]  # low is for review, and is worth nobody's night
+
+SEVERITIES: tuple[Severity, ...] = ("low", "medium", "high")
+GROSS_SCORE = 5.0  # times the alarm threshold, which no drift or noise reaches
 
 
 class Evidence(Struct, frozen=True):
@@ -29,6 +34,7 @@ class Incident(Struct, frozen=True, kw_only=True):
     asset: str
     state: IncidentState
     kind: IncidentKind
+    severity: Severity = cast(Severity, "")  # if not given, as by the first release, see below
     start: datetime
     end: datetime | None = None
     peak_score: float | None = None
@@ -38,6 +44,16 @@ class Incident(Struct, frozen=True, kw_only=True):
     summary: str = ""
     signals: tuple[Evidence, ...] = ()
     traffic: Traffic | None = None
+
+    def __post_init__(self) -> None:
+        """It is medium unless its detector says otherwise. A gross process fault is always high."""
+        is_gross = self.kind == "process" and (self.peak_score or 0) >= GROSS_SCORE
+        force_setattr(self, "severity", "high" if is_gross else self.severity or "medium")
+
+
+def gravity(incident: Incident) -> tuple[int, float]:
+    """To sort by. An incident without a score, such as a blind asset, leads its severity."""
+    return SEVERITIES.index(incident.severity), incident.peak_score or float("inf")
 
 
 def incident_id(asset: str, kind: IncidentKind, start: int, key: str = "") -> str:

@@ -8,20 +8,21 @@ from typing import NamedTuple
 
 import msgspec
 
+from wheeltap_proto.incident import Incident
 from wheeltap_proto.times import to_iso, to_micros
-from wheeltap_server.api.views import IncidentView
 from wheeltap_server.spreadsheets import inert
 
 _COLUMNS = (
     *("id", "asset", "kind", "state", "start", "end", "peak_score", "class", "summary", "signals"),
     *("source", "flows", "model", "regime", "acknowledged_by", "quiet_until", "judgement"),
+    "severity",
 )
 
 
 class Exporter(NamedTuple):
     media_type: str
     head: bytes
-    lines: Callable[[Sequence[IncidentView]], bytes]
+    lines: Callable[[Sequence[Incident]], bytes]
 
 
 def _csv(rows: Iterable[Iterable[object]]) -> bytes:
@@ -31,7 +32,7 @@ def _csv(rows: Iterable[Iterable[object]]) -> bytes:
     return text.getvalue().encode()
 
 
-def _row(incident: IncidentView) -> list[object]:
+def _row(incident: Incident) -> list[object]:
     cells = msgspec.structs.asdict(incident) | {"class": incident.class_}
     cells["signals"] = ", ".join(each.name for each in incident.signals)
     if traffic := incident.traffic:

@@ -12,7 +12,7 @@ from wheeltap_edge.cli.command import printable
 from wheeltap_edge.cli.printing import say, show_table
 from wheeltap_edge.names import counted, some_names
 from wheeltap_edge.readings import Samples
-from wheeltap_proto.incident import Incident
+from wheeltap_proto.incident import Incident, gravity
 from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.model import Model
 from wheeltap_proto.times import format_duration, to_micros
@@ -104,14 +104,15 @@ def show_backtest(result: "Backtest", path: Path) -> None:
     show_sentences(f"{counted(n, 'row')} not scored: {why}." for why, n in result.skipped.items())
     show_sentences(result.problems)
     if incidents:
-        strongest = sorted(incidents, key=lambda incident: -(incident.peak_score or 0))
+        strongest = sorted(incidents, key=gravity, reverse=True)
         shown = sorted(strongest[:_INCIDENTS_SHOWN], key=lambda incident: incident.start)
         say(
             "Incidents:"
             if len(shown) == len(incidents)
             else f"The {len(shown)} strongest incidents:"
         )
-        show_table([("start (UTC)", "lasted", "kind", "peak", ""), *map(_incident_row, shown)])
+        heads = "start (UTC)", "lasted", "kind", "severity", "peak", ""
+        show_table([heads, *map(_incident_row, shown)])
     if result.figures:
         say("Against the labels:")
         show_table(result.figures.as_text().items())
@@ -123,6 +124,7 @@ def _incident_row(incident: Incident) -> tuple[str, ...]:
         f"{start:%Y-%m-%d %H:%M:%S}",
         format_duration(to_micros(end) - to_micros(start)) if end else "open",
         incident.kind,
+        incident.severity,
         "-" if incident.peak_score is None else f"{incident.peak_score:.3g}",
         incident.summary,
     )

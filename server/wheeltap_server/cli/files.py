@@ -8,6 +8,7 @@ import msgspec
 
 from wheeltap_edge.cli.printing import say
 from wheeltap_edge.mqtt.broker import BrokerOptions
+from wheeltap_proto.atomic import write_atomically
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.model import Model
@@ -102,27 +103,35 @@ def score(
     out: Annotated[Path, Option("The scores to write.", "SCORES.csv")],
     table: TableOptions,
     report: Annotated[Path | None, Option("Also write a page with charts.", "REPORT.html")] = None,
+    incidents: Annotated[
+        Path | None,
+        Option("Also write the incidents, as JSON Lines or, to a .csv, as CSV.", "FILE"),
+    ] = None,
     normal: Normal = None,
     hold: Hold = False,
 ) -> None:
     """Score a file as an agent would, and give figures if it has labels."""
+    from wheeltap_server.api.export import EXPORTERS
     from wheeltap_server.backtest import backtest
     from wheeltap_server.cli import display
     from wheeltap_server.tables.reading import combine
     from wheeltap_server.tables.scores_file import write_scores
 
     loaded = Model.load(model)
-    _check_output(out, [model, *files])
-    if report:
-        _check_output(report, [model, *files])
-        if report.resolve() == out.resolve():
-            raise WheeltapError(f"{out} cannot hold the scores and the report: name two files")
+    outputs = [path for path in (out, report, incidents) if path]
+    for path in outputs:
+        _check_output(path, [model, *files])
+        if [other.resolve() for other in outputs].count(path.resolve()) > 1:
+            raise WheeltapError(f"{path} cannot hold two of the outputs: name a file for each")
     dataset = combine(_read(files, table, loaded.manifest))
     with display.progress_bar() as progress:
         result = backtest(
             loaded, dataset, normal=normal, hold=hold, explain=bool(report), progress=progress
         )
     write_scores(out, result.scores, dataset.labels)
+    if incidents:
+        exporter = EXPORTERS["csv" if incidents.suffix.lower() == ".csv" else "jsonl"]
+        write_atomically(incidents, exporter.head + exporter.lines(result.incidents))
     if report:
         from wheeltap_server.report.page import write_report
 

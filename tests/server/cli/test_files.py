@@ -1,4 +1,5 @@
 import csv
+import json
 import subprocess
 import sys
 from dataclasses import replace
@@ -55,6 +56,17 @@ def test_score_writes_a_row_for_each_time_and_gives_figures(wheeltap, tmp_path):
     assert (rows[230]["anomaly"], rows[230]["top_signal"], rows[230]["label"]) == ("1", "amps", "1")
     assert "Faults caught" in said
     assert "amps" in said
+
+
+def test_score_writes_each_incident_once_in_its_last_revision(wheeltap, tmp_path):
+    for name in ("incidents.jsonl", "incidents.csv"):
+        wheeltap(f"score pump.wt later.csv --out scores.csv --ignore anomaly --incidents {name}")
+    [incident] = map(json.loads, (tmp_path / "incidents.jsonl").read_text().splitlines())
+    [row] = read_rows(tmp_path / "incidents.csv")
+    assert (incident["state"], incident["severity"]) == ("closed", "high")
+    assert all(row[field] == incident[field] for field in ("id", "severity", "summary"))
+    code, said = wheeltap("score pump.wt later.csv --out scores.csv --incidents scores.csv")
+    assert (code, "a file for each" in said) == (1, True)
 
 
 def test_learn_inspect_and_forget(wheeltap, tmp_path):
