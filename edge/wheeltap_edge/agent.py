@@ -21,11 +21,12 @@ from wheeltap_proto.assets import Assignment
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.health import AgentHealth
 from wheeltap_proto.manifest import PIPELINE
-from wheeltap_proto.times import wall_time
+from wheeltap_proto.times import SECOND, wall_time
 
 _TICK_SECONDS = 1.0
 _REPORT_SECONDS = 5.0
 _DRAIN_SECONDS = 3.0
+_CLOCK_STEP = SECOND  # less may be a pause between the readings of two clocks
 
 
 class Agent:
@@ -42,6 +43,7 @@ class Agent:
         self._next_tick = self._next_report = 0.0
         self._reported_audience: object = None
         self._reported_condition: object = None
+        self._boot = _boot_time(wall_time())
         self._is_stopping = False
         self.health = AgentHealth(release=version("wheeltap"), pipeline=PIPELINE)
 
@@ -92,6 +94,7 @@ class Agent:
 
     def _turn(self, now: int) -> None:
         started = time.monotonic()
+        self._note_clock_step(now)
         self._poll(now)
         if batches := [batch for source in self._sources.values() for batch in source.read(now)]:
             self._score(batches, now, started)
@@ -108,6 +111,13 @@ class Agent:
             source.acknowledge()
         self._deliver()
 
+    def _note_clock_step(self, now: int) -> None:
+        boot = _boot_time(now)
+        if abs(step := boot - self._boot) > _CLOCK_STEP:
+            for pipeline in self._assets.pipelines.values():
+                pipeline.note_clock_step(step)
+        self._boot = boot
+
     def _poll(self, now: int) -> None:
         for link in self._links:
             link.poll(now)
@@ -123,9 +133,9 @@ class Agent:
 
     def _tick(self, now: int) -> None:
         pipelines = self._assets.pipelines.values()
-        down = {name for name, source in self._sources.items() if source.is_down}
+        outages = {name: each.outage for name, each in self._sources.items() if each.outage}
         for pipeline in pipelines:
-            pipeline.tick(now, down)
+            pipeline.tick(now, outages)
         self._on_edge &= self._assets.pipelines.keys()
         self._state.tidy()
         condition = self._problems(), [pipeline.status for pipeline in pipelines]
@@ -178,3 +188,8 @@ class Agent:
             self._deliver()
         for link in self._links:
             link.close()
+
+
+def _boot_time(now: int) -> int:
+    """It changes only when the wall clock is set. Unlike the monotonic clock, this counts sleep."""
+    return now - time.clock_gettime_ns(time.CLOCK_BOOTTIME) // 1000

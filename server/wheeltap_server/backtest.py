@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wheeltap_edge.clock.grid import Grid
-from wheeltap_edge.clock.timeline import TOO_SLOW
 from wheeltap_edge.families.detector import Detection, Scores
 from wheeltap_edge.families.family import Schema
 from wheeltap_edge.families.registry import open_detector, schema_of
+from wheeltap_edge.incidents.reports import Reporter
+from wheeltap_edge.incidents.silence import Silence
 from wheeltap_edge.names import match_names, with_nearest
 from wheeltap_edge.readings import Readings, Samples, Times
 from wheeltap_proto.assets import AssetConfig
@@ -29,7 +30,7 @@ _EMPTY: dict[str, Any] = {"f": np.nan, "b": False, "O": ""}  # by the kind of a 
 @dataclass(frozen=True)
 class Backtest:
     scores: Scores  # one for each row of the dataset
-    incidents: list[Incident]  # as each last stood, in the order that they opened
+    incidents: list[Incident]  # as each last stood, in the order that they began
     skipped: Counter[str]  # rows that got no score of their own, by reason
     problems: list[str]
     faulty: NDArray[np.bool_] | None  # by the labels
@@ -53,25 +54,23 @@ def backtest(
     schema = schema_of(model.manifest)
     dataset.require_kind(model.manifest.kind)
     _check_names(schema, dataset)
-    detector = open_detector(model, asset or AssetConfig(name=dataset.name), explain=explain)
-    outcome = _Outcome(readings, schema.grid)
+    asset = asset or AssetConfig(name=dataset.name)
+    detector = open_detector(model, asset, explain=explain)
+    outcome = _Outcome(
+        readings, schema.grid, Silence.of(schema, Reporter(asset.name, model.version))
+    )
     for start in range(0, len(readings), _BLOCK_ROWS):
         outcome.add(detector.feed(readings.take(slice(start, start + _BLOCK_ROWS))))
         progress(Advance("scoring", min(1, (start + _BLOCK_ROWS) / len(readings)), {}))
     problems = list(detector.problems)
     outcome.add(detector.finish())
-    if outcome.skipped[TOO_SLOW] > outcome.scored:
-        raise WheeltapError(
-            f"{dataset.name} has its rows much further apart than the model's training data: "
-            "export it at that rate, train a model on data at this one, "
-            "or give --hold if it has only changes"
-        )
+    outcome.add(Detection(incidents=outcome.silence.finish()))
     scores, faulty, figures = outcome.scores(), None, None
     if dataset.labels is not None:
         faulty = ~dataset.is_normal(normal)
         names_classes = set(schema.classes) & set(dataset.labels)
         figures = measure(scores, faulty, dataset.labels if names_classes else None)
-    incidents = list(outcome.incidents.values())
+    incidents = sorted(outcome.incidents.values(), key=lambda incident: incident.start)
     return Backtest(scores, incidents, outcome.skipped, problems, faulty, figures)
 
 
@@ -88,7 +87,8 @@ def _check_names(schema: Schema, dataset: Dataset) -> None:
 class _Outcome:
     """Gathers detections into one score for each row of the readings."""
 
-    def __init__(self, readings: Readings, grid: Grid | None) -> None:
+    def __init__(self, readings: Readings, grid: Grid | None, silence: Silence) -> None:
+        self.silence = silence
         self._readings = readings
         self._grid = grid
         self._columns: dict[str, NDArray[Any]] = {}
@@ -98,7 +98,11 @@ class _Outcome:
         self.skipped = Counter[str]()
 
     def add(self, detection: Detection) -> None:
-        self.incidents |= {incident.id: incident for incident in detection.incidents}
+        reports = detection.incidents
+        if (times := detection.times) is not None:
+            is_held = isinstance(self._readings, Samples) and self._readings.held
+            reports = self.silence.scored(times, is_held=is_held) + reports
+        self.incidents |= {incident.id: incident for incident in reports}
         self.skipped += detection.skipped
         if not (scores := detection.scores):
             return

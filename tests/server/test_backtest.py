@@ -9,7 +9,7 @@ from tests.support import signal_models
 from tests.support.history import NAMES, pump, pump_model
 from wheeltap_edge.families.detector import Scores
 from wheeltap_edge.readings import ABSENT, Samples
-from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.times import to_micros
 from wheeltap_server.backtest import backtest
 from wheeltap_server.figures import measure
 from wheeltap_server.learn.dataset import Dataset
@@ -32,9 +32,18 @@ def test_tags_at_their_own_times_get_a_row_each_from_the_past_alone():
     assert_array_equal(joined.score[3::3], joined.score[2:-1:3])
 
 
-def test_a_file_at_a_much_slower_rate_is_refused_with_the_reason():
-    with pytest.raises(WheeltapError, match="much further apart"):
-        backtest(pump_model(), Dataset("run", pump(1000).take(slice(None, None, 10))))
+def test_a_file_at_a_much_slower_rate_is_scored_and_says_what_is_not_watched():
+    result = backtest(pump_model(), Dataset("run", pump(1000).take(slice(None, None, 10))))
+    assert np.isfinite(result.scores.score).all()
+    [incident] = result.incidents
+    assert (incident.kind, "too slowly" in incident.summary) == ("data", True)
+
+
+def test_a_hole_in_a_file_is_a_data_incident_with_its_span():
+    samples = pump(1000).take(np.r_[:300, 700:1000])
+    [hole] = backtest(pump_model(), Dataset("run", samples)).incidents
+    assert (hole.kind, hole.state) == ("data", "closed")
+    assert [to_micros(hole.start), to_micros(hole.end)] == samples.times[299:301].tolist()
 
 
 def test_with_hold_an_export_of_changes_scores_as_the_full_one_does():

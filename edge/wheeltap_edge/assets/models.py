@@ -69,6 +69,12 @@ class ScoringModels:
                 self._shadow = self.comparison = None
         return detection
 
+    def spare(self) -> Detector:
+        """Another detector of the live model, with no past."""
+        assert self.version
+        assert self._config
+        return open_detector(self._find_model(self.version), self._config)
+
     def idle(self, quiet_for: int) -> Detection:
         if self._shadow:
             self._shadow.idle(quiet_for)

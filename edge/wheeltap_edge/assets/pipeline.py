@@ -3,28 +3,34 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from wheeltap_edge.assets.backfill import Backfill, BackfillState
 from wheeltap_edge.assets.counts import Counts
+from wheeltap_edge.assets.coverage import Coverage, CoverageState
 from wheeltap_edge.assets.drift import Drift
 from wheeltap_edge.assets.models import ScoringModels
-from wheeltap_edge.assets.open_incidents import OpenIncidents
+from wheeltap_edge.assets.outlet import Outlet
 from wheeltap_edge.assets.outputs import Outputs
 from wheeltap_edge.assets.recorder import Recorder
+from wheeltap_edge.clock.asset_clock import Timed
 from wheeltap_edge.families.detector import Detection, Scores
 from wheeltap_edge.formats.opening import open_decoder
 from wheeltap_edge.incidents.maintenance import Maintenance
-from wheeltap_edge.readings import Floats
+from wheeltap_edge.incidents.reports import Reporter
+from wheeltap_edge.readings import Floats, Readings, Records, Samples
 from wheeltap_edge.sources.source import Batch
 from wheeltap_edge.state.folder import State
 from wheeltap_proto.assets import Assigned
 from wheeltap_proto.health import AssetState
+from wheeltap_proto.incident import Incident
 from wheeltap_proto.times import SECOND, to_datetime
 
 _NOTHING_HEARD_AFTER = 20 * SECOND
-_LONGEST_TICK = 5 * SECOND  # more than this was the clock being set, or the machine asleep
+_LONGEST_TICK = 5 * SECOND  # more than this was the machine asleep, or the agent held up
+_ONLY_BACKFILL = "only old readings arrive: check the sender's clock, and its live connection"
 
 log = logging.getLogger(__name__)
 
@@ -38,12 +44,13 @@ class AssetPipeline:
         self._bookmark = self._recorder.bookmark
         self._models = ScoringModels(state.models.get, self._recorder.resume)
         self._maintenance = Maintenance(self._bookmark.held_incidents)
-        self._open_incidents = OpenIncidents(self.config.name, state.history)
+        self._outlet = Outlet(self.config.name, state.history, self._maintenance, outputs.sinks)
         self._counts = Counts(self.config.name)
         self._latest: Scores | None = None
         self._scores_for_drift: list[Floats] = []
         self._is_cut_off = False
-        self._started_at = self._heard_at = self._ticked_at = now
+        self._started_at = self._ticked_at = now
+        self._quiet_for = 0
         self._take_up(assigned, now)
 
     @property
@@ -58,9 +65,12 @@ class AssetPipeline:
 
     @property
     def status(self) -> str:
-        if self._models.live:
-            return "silent" if self._is_cut_off else self._models.live.status
-        return "waiting" if self._bookmark.collected is None else "collecting"
+        if not self._models.live:
+            return "waiting" if self._bookmark.collected is None else "collecting"
+        if self._is_cut_off or self._coverage.is_blind:
+            return "silent"
+        status = self._models.live.status
+        return "degraded" if status == "normal" and self._coverage.is_impaired else status
 
     @property
     def is_on_edge(self) -> bool:
@@ -91,13 +101,15 @@ class AssetPipeline:
         durably = batch.needs_acknowledging or bool(batch.positions and self._publishes_scores)
         self._bookmark.logs.update(batch.positions)
         self._counts.received += len(messages)
+        if batch.loss is not None:
+            self._coverage.silence.warn(batch.loss)
         try:
-            durably |= self._report(self._detect(batch, now), now, durably)
+            durably |= self._score(self._decode(batch, now), now, durably)
         except Exception as error:  # no message may stop the agent, even through a fault of ours
             reason = f"internal error ({type(error).__name__})"
             if reason not in self._counts.reasons:
                 log.exception("%s: a batch could not be scored", self.config.name)
-            self._counts.reject(Counter({reason: len(messages)}))
+            self._reject(Counter({reason: len(messages)}))
         if self._recorder.is_due(now):
             self.checkpoint(now)
         elif durably:
@@ -105,21 +117,32 @@ class AssetPipeline:
             self._recorder.journal()
         return self._counts.scored - scored_before
 
-    def tick(self, now: int, down: Collection[str]) -> None:
+    def note_clock_step(self, step: int) -> None:
+        """The gateway's clock has been set."""
+        self._bookmark.clock.gateway_steps += step
+        self._ticked_at += step
+
+    def tick(self, now: int, outages: Mapping[str, str]) -> None:
         """Let wall time pass: for a baseline, for silence, and for the end of maintenance.
 
-        `down` names the sources that are out of reach.
+        `outages` says what is wrong with each source that is out of reach.
         """
-        lost = [source in down for source, _ in self.config.inputs]
-        self._is_cut_off = any(lost) and all(lost)
-        elapsed, self._ticked_at = now - self._ticked_at, now
+        lost = [outages[source] for source, _ in self.config.inputs if source in outages]
+        self._is_cut_off = 0 < len(lost) == len(self.config.inputs)
+        elapsed, self._ticked_at = min(max(now - self._ticked_at, 0), _LONGEST_TICK), now
         if self._bookmark.collected is not None and not self._is_cut_off:
-            self._bookmark.collected += min(max(elapsed, 0), _LONGEST_TICK)
-        if any(lost) and not self._models.schema.grid:
-            self._heard_at = now  # flows that wait at the broker may yet extend an incident
-        detection = self._models.idle(max(0, now - self._heard_at))
-        # The journal cannot repeat what the clock brought about, so that needs a checkpoint.
-        if self._report(detection, now, True) or detection.scores or self._recorder.is_due(now):
+            self._bookmark.collected += elapsed
+        # What waits at a source that is out of reach may yet extend an incident.
+        self._quiet_for = 0 if lost else self._quiet_for + elapsed
+        if self._bookmark.clock.doubted:  # samples that wait for others, which may never come
+            self.take(Batch(self.config.name, (), needs_acknowledging=True), now)
+        reports = []
+        if live := self._models.live:
+            reports = self._models.idle(self._quiet_for).incidents + self._backfill.tick(elapsed)
+            advice = (*lost, *live.problems)
+            reports += self._coverage.tick(elapsed, now, advice, self._bookmark.clock)
+        # The journal cannot repeat what wall time brought about, so that needs a checkpoint.
+        if self._outlet.report(reports, now) or self._recorder.is_due(now):
             self.checkpoint(now)
 
     def checkpoint(self, now: int) -> None:
@@ -130,7 +153,8 @@ class AssetPipeline:
         self._recorder.checkpoint(self._models.live, now)
 
     def describe(self, agent: str, now: int, input_problems: Sequence[str]) -> AssetState:
-        score = float(self._latest.score[-1]) if self._latest else math.nan
+        last = None if self.status == "silent" else self._latest
+        score = last.score.item(-1) if last else math.nan
         latest = self._bookmark.latest
         return AssetState(
             asset=self.config.name,
@@ -140,7 +164,7 @@ class AssetPipeline:
             model=self._models.version,
             latest=None if latest is None else to_datetime(latest),
             score=score if math.isfinite(score) else None,
-            regime=self._latest.regime[-1] or None if self._latest else None,
+            regime=last.regime[-1] or None if last else None,
             received=self._counts.received,
             scored=self._counts.scored,
             rejected=self._counts.reasons.total(),
@@ -164,6 +188,9 @@ class AssetPipeline:
         if self._models.version not in (None, self._bookmark.model):
             self._bookmark.model, self._bookmark.drift = self._models.version, Drift()
             self._bookmark.collected = None
+        reporter = Reporter(self.config.name, self._models.version or "")
+        self._coverage = Coverage(self._bookmark.coverage, reporter, self._models.schema)
+        self._backfill = Backfill(self._bookmark.backfill, self._models.spare)
         self._open_decoder()
         self.checkpoint(now)
 
@@ -173,49 +200,66 @@ class AssetPipeline:
             self._decoder.restore(self._bookmark.decoder)
 
     def _end_incidents(self, why: str, now: int) -> None:
-        closings = self._open_incidents.closings(self._bookmark.latest or now, why)
-        self._report(Detection(incidents=closings), now, True)
+        self._outlet.close_all(self._bookmark.latest or now, why, now)
+        self._bookmark.coverage, self._bookmark.backfill = CoverageState(), BackfillState()
 
-    def _detect(self, batch: Batch, now: int) -> Detection:
+    def _decode(self, batch: Batch, now: int) -> Readings | None:
         decoded = self._decoder.decode(batch.messages)
-        self._counts.reject(decoded.rejected)
+        self._reject(decoded.rejected)
         if batch.reply:
             for topic, payload in decoded.requests:
                 batch.reply(topic, payload)
-        if not decoded.readings:
-            return Detection()
-        self._heard_at = now
-        if self._models.live is None and self._bookmark.collected is None:
-            self._bookmark.collected = 0
-        detection = self._models.feed(decoded.readings)
-        self._recorder.add(decoded.readings)
-        return detection
+        if decoded.keep_alives and not decoded.readings:
+            self._outlet.report(self._coverage.keep_alive(), now)
+        return decoded.readings
 
-    def _report(self, detection: Detection, now: int, reliably: bool) -> bool:
-        """Pass on what was detected, and say whether it held an incident."""
+    def _score(self, readings: Readings | None, now: int, reliably: bool) -> bool:
+        """Say whether anything was reported, or else must be stored at once."""
+        timed = Timed()
+        if not isinstance(readings, Records):
+            timed = self._bookmark.clock.feed(readings, now, self._models.schema.grid)
+            readings = timed.live
+            self._reject(timed.skipped)
+        reports = self._score_backfill(timed.backfill, reliably) if timed.backfill else []
+        if readings:
+            self._quiet_for = 0
+            if self._models.live is None and self._bookmark.collected is None:
+                self._bookmark.collected = 0
+            detection = self._models.feed(readings)
+            self._recorder.add(readings)
+            self._count(detection, reliably)
+            if scores := detection.scores:
+                self._latest = scores
+                self._scores_for_drift.append(scores.score)
+            if live := self._models.live:
+                reports += self._coverage.note(detection, live, timed) + detection.incidents
+        return self._outlet.report(reports, now) or bool(timed.backfill)
+
+    def _score_backfill(self, samples: Samples, reliably: bool) -> list[Incident]:
+        self._recorder.add_backfill(samples)
+        if not self._models.live:
+            return []
+        self._coverage.silence.unscored(Counter({_ONLY_BACKFILL: len(samples)}))
+        detection = self._backfill.feed(samples, self._outlet.open)
+        self._count(detection, reliably)
+        return detection.incidents
+
+    def _count(self, detection: Detection, reliably: bool) -> None:
         self._counts.reject(detection.skipped)
         if scores := detection.scores:
-            self._latest = scores
             self._counts.scored += len(scores)
-            self._scores_for_drift.append(scores.score)
             for sink in self._outputs.sinks if self._publishes_scores else ():
                 sink.scores(self.config.name, scores, reliably=reliably)
-        if not (detection.incidents or self._maintenance.held):
-            return False
-        if detection.incidents:
-            self._open_incidents.note(detection.incidents)
-        for incident in detection.incidents:
-            log.info("%s: %s: %s", incident.asset, incident.state, incident.summary)
-        alarms = self._maintenance.let_through(detection.incidents, now)
-        for sink in self._outputs.sinks:
-            for incident in alarms if sink.heeds_maintenance else detection.incidents:
-                sink.incident(incident)
-        return bool(detection.incidents or alarms)
+
+    def _reject(self, reasons: Counter[str]) -> None:
+        if reasons:
+            self._counts.reject(reasons)
+            self._coverage.silence.unscored(reasons)
 
     def _problems(self, now: int) -> list[str]:
         problems = [*self._models.refusals]
         if self._models.live:
-            problems += self._models.live.problems
+            problems += (*self._coverage.problems, *self._models.live.problems)
         elif not self._outputs.has_server:
             problems.append("it has no model, so its messages are only read: give it one")
         if not self._counts.received and now - self._started_at > _NOTHING_HEARD_AFTER:

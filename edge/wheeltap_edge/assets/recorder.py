@@ -3,7 +3,10 @@
 import msgspec
 from msgspec import Struct, field
 
+from wheeltap_edge.assets.backfill import BackfillState
+from wheeltap_edge.assets.coverage import CoverageState
 from wheeltap_edge.assets.drift import Drift
+from wheeltap_edge.clock.asset_clock import AssetClock
 from wheeltap_edge.families.detector import Detector
 from wheeltap_edge.readings import Readings
 from wheeltap_edge.state.history import History
@@ -26,6 +29,9 @@ class Bookmark(Struct):
     latest: int | None = None
     collected: int | None = None  # microseconds of baseline; none until its first row
     drift: Drift = field(default_factory=Drift)
+    clock: AssetClock = field(default_factory=AssetClock)
+    coverage: CoverageState = field(default_factory=CoverageState)
+    backfill: BackfillState = field(default_factory=BackfillState)
 
 
 class Recorder:
@@ -53,6 +59,10 @@ class Recorder:
         self._rows += len(readings)
         if readings.times is not None:
             self.bookmark.latest = readings.times.item(-1)
+
+    def add_backfill(self, readings: Readings) -> None:
+        """It goes past the journal, which a restart feeds to the live detector."""
+        self._history.keep(self._asset, [readings])
 
     def is_due(self, now: int) -> bool:
         is_old = abs(now - self._checkpoint_at) >= _CHECKPOINT_EVERY

@@ -8,29 +8,29 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from wheeltap_edge.clock.grid import Grid
-from wheeltap_edge.clock.timeline import NEVER, QUICK_GAP, SLOW_RUN, Plan, Timeline
+from wheeltap_edge.clock.grid import NEVER, Grid
+from wheeltap_edge.clock.timeline import QUICK_GAP, Plan, Timeline
 from wheeltap_edge.names import match_names, with_nearest
 from wheeltap_edge.readings import ABSENT, Floats, Samples, Times
-from wheeltap_proto.times import SECOND, format_duration, to_iso
+from wheeltap_proto.times import SECOND, format_duration
 
 _HELD_GAPS = 5  # a value holds for this many of its signal's longer gaps
 _LONGER_GAP = 0.95  # the quantile that those are
-_LEAP_PERIODS = 10
 _SLOW_GAPS = 3  # rows this many of the longer gaps apart are not at the model's rate
-_LATE_RUN = 20  # late samples on end before that is called a problem
+_SLOW_PROBLEM = 6  # long gaps on end before that is called a problem
 _BLOCK_CELLS = 1 << 20  # bounds the working memory of a large batch
 _MAX_SPARE_NAMES = 1000
 
 
 @dataclass(frozen=True, slots=True)
 class Rows:
-    """Times increase, except where the sender's clock was set back. Treat it as read-only."""
+    """Times increase, except where a wrong clock was corrected. Treat it as read-only."""
 
     times: Times
     values: Floats  # (rows, the model's signals); NaN where missing, stale or bad
     bad: NDArray[np.bool_] | None  # which NaNs were reported as bad; None if there is no NaN
     skipped: Counter[str]  # samples that made no row, by reason
+    slow: NDArray[np.bool_] | None = None  # the rows that come too slowly to have a past
 
     def __len__(self) -> int:
         return len(self.times)
@@ -65,7 +65,6 @@ class _Snapshot(msgspec.Struct, array_like=True):
     waiting: str  # in hexadecimal, since it has a bit for each signal
     held: bytes
     held_at: bytes
-    suspect: tuple[int, bytes] | None
 
 
 class Aligner:
@@ -77,12 +76,10 @@ class Aligner:
     def __init__(self, names: Sequence[str], grid: Grid) -> None:
         self._names = tuple(names)
         self._stale_after = np.array(grid.stale_after)
-        leap = max(_LEAP_PERIODS * grid.period, min(grid.stale_after))
         long_gap = min(grid.stale_after) * _SLOW_GAPS // _HELD_GAPS
-        self._timeline = Timeline(grid.period, long_gap, leap, complete=(1 << len(names)) - 1)
+        self._timeline = Timeline(grid.period, long_gap, complete=(1 << len(names)) - 1)
         self._held = np.full(len(names), ABSENT)
         self._held_at = np.full(len(names), NEVER)
-        self._suspect: tuple[Times, Floats] | None = None
         self._layout = self._names
         self._sources = self._targets = np.arange(len(names))
         self._spare: dict[str, None] = {}
@@ -101,13 +98,9 @@ class Aligner:
 
     def finish(self) -> Rows:
         """The stream has ended: give the rows that still wait."""
-        times, values = self._suspect or (np.empty(0, np.int64), np.empty((0, len(self._names))))
         plan = Plan()
-        if self._suspect:
-            plan.suspect, self._suspect, time = 0, None, int(times[0])
-            self._timeline.settle(plan, time, _signal_bits(values)[0], witness=time)
         self._timeline.close(plan)
-        return self._rows(plan, times, values)
+        return self._rows(plan, np.empty(0, np.int64), np.empty((0, len(self._names))))
 
     @property
     def problems(self) -> list[str]:
@@ -119,22 +112,16 @@ class Aligner:
                 f"no reading is named {with_nearest(unseen, self._spare)}: "
                 "map the live names to the model's with --rename LIVE=MODEL"
             )
-        if timeline.slow_run > SLOW_RUN:
+        if timeline.slow_run >= _SLOW_PROBLEM:
             problems.append(
                 f"readings come over {format_duration(timeline.long_gap)} apart, too slowly for a "
                 f"model trained on one every {format_duration(timeline.period)}: send them more "
                 "often, train on data at this rate, or give --hold if only changes are sent"
             )
-        if timeline.late_run >= _LATE_RUN:
-            problems.append(
-                f"readings are dated before {to_iso(timeline.newest)}, which is already scored: "
-                "check the sender's clock and time zone"
-            )
         return problems
 
     def snapshot(self) -> bytes:
         timeline = msgspec.structs.replace(self._timeline, complete=0, waiting=0)
-        suspect = self._suspect and (int(self._suspect[0][0]), self._suspect[1].tobytes())
         return msgspec.msgpack.encode(
             _Snapshot(
                 self._names,
@@ -142,7 +129,6 @@ class Aligner:
                 hex(self._timeline.waiting),
                 self._held.tobytes(),
                 self._held_at.tobytes(),
-                suspect,
             )
         )
 
@@ -154,15 +140,12 @@ class Aligner:
             msgspec.msgpack.decode(saved.timeline, type=Timeline),
             period=ours.period,
             long_gap=ours.long_gap,
-            leap=ours.leap,
             complete=ours.complete,
             waiting=int(saved.waiting, 16) if same else 0,
         )
         sources, targets = self._match(saved.names)
         self._held[targets] = np.frombuffer(saved.held)[sources]
         self._held_at[targets] = np.frombuffer(saved.held_at, np.int64)[sources]
-        if same and saved.suspect:
-            self._suspect = np.array(saved.suspect[:1]), np.frombuffer(saved.suspect[1])[None]
 
     def _match(self, names: tuple[str, ...]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """The columns of `names` that the model knows, and their places among its signals."""
@@ -189,7 +172,7 @@ class Aligner:
     def _is_steady(self, times: Times, values: Floats) -> bool:
         """Whether these are complete, sound samples at the model's pace, with nothing waiting."""
         timeline = self._timeline
-        if timeline.waiting or self._suspect or not 0 < values.size <= _BLOCK_CELLS:
+        if timeline.waiting or not 0 < values.size <= _BLOCK_CELLS:
             return False
         shortest, longest = QUICK_GAP * timeline.period, timeline.long_gap
         before = timeline.newest
@@ -200,21 +183,15 @@ class Aligner:
         return bool(np.isfinite(values).all())
 
     def _join(self, times: Times, values: Floats) -> list[Rows]:
-        if self._suspect:
-            times = np.concatenate([self._suspect[0], times])
-            values = np.concatenate([self._suspect[1], values])
         moments, signals = times.tolist(), _signal_bits(values)
         parts, start = [], 0
         while True:
             plan, start = self._timeline.plan(moments, signals, start)
             parts.append(self._rows(plan, times, values))
-            if not plan.reset:
-                break
+            if start == len(moments):
+                return parts
             self._held.fill(ABSENT)
             self._held_at.fill(NEVER)
-        waits = [] if plan.suspect is None else [plan.suspect]
-        self._suspect = (times[waits], values[waits]) if waits else None
-        return parts
 
     def _rows(self, plan: Plan, times: Times, values: Floats) -> Rows:
         """Each planned row holds the newest value of each signal among the samples before it."""
@@ -232,11 +209,12 @@ class Aligner:
         row_times, rows = np.array(plan.times, np.int64), held[:-1]
         if not self._timeline.held:
             rows[row_times[:, None] - held_at[:-1] > self._stale_after] = ABSENT
+        slow = np.isin(np.arange(len(rows)), plan.slow) if plan.slow else None
         if np.isfinite(rows).all():
-            return Rows(row_times, rows, None, plan.skipped)
+            return Rows(row_times, rows, None, plan.skipped, slow)
         bad = np.isinf(rows)
         rows[bad] = ABSENT
-        return Rows(row_times, rows, bad, plan.skipped)
+        return Rows(row_times, rows, bad, plan.skipped, slow)
 
 
 def _signal_bits(values: Floats) -> list[int]:
@@ -249,7 +227,9 @@ def _signal_bits(values: Floats) -> list[int]:
 def _joined(parts: list[Rows]) -> Rows:
     if len(parts) == 1:
         return parts[0]
-    bad = None
+    bad = slow = None
+    if any(part.slow is not None for part in parts):
+        slow = np.concatenate([np.zeros(len(p), bool) if p.slow is None else p.slow for p in parts])
     if any(part.bad is not None for part in parts):
         bad = np.concatenate(
             [np.zeros(part.values.shape, bool) if part.bad is None else part.bad for part in parts]
@@ -259,4 +239,5 @@ def _joined(parts: list[Rows]) -> Rows:
         np.concatenate([part.values for part in parts]),
         bad,
         sum((part.skipped for part in parts), Counter()),
+        slow,
     )

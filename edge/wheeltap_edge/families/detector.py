@@ -38,6 +38,11 @@ class Detection:
     scores: Scores | None = None
     incidents: list[Incident] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)  # rows not used, by a short reason
+    clock: Times | None = None  # the time at each row, where the rows' own are out of order
+
+    @property
+    def times(self) -> Times | None:
+        return self.scores.times if self.clock is None and self.scores else self.clock
 
 
 class Detector(Protocol):
@@ -51,12 +56,12 @@ class Detector(Protocol):
     def idle(self, quiet_for: int) -> Detection:
         """No reading has come for this many microseconds of wall time. Asked about each second.
 
-        It may open a silence incident or close others, and never changes a score.
+        It may close incidents, and never changes a score.
         """
 
     @property
     def status(self) -> str:
-        """One of: warming, normal, anomaly, off, degraded, silent."""
+        """One of: warming, normal, anomaly, off, degraded."""
 
     @property
     def problems(self) -> Sequence[str]:

@@ -13,6 +13,7 @@ from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.model import Model
+from wheeltap_proto.times import HOUR
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +25,7 @@ class Schema:
     texts: tuple[str, ...] = ()  # and those that are categories
     unused: tuple[str, ...] | None = None  # what training left out; None if it takes any extras
     grid: Grid | None = None  # None where each row stands alone
+    silence: int = HOUR  # microseconds without a scored row, before that is an incident
     source: str | None = None  # the field that says whose row it is
     classes: tuple[str, ...] = ()  # the faults that it can name
 

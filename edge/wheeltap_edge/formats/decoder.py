@@ -22,6 +22,7 @@ class Message(Struct, gc=False):
 class Decoded:
     readings: Readings | None = None
     rejected: Counter[str] = field(default_factory=Counter)  # messages, by a short reason
+    keep_alives: int = 0  # messages that say only that nothing has changed
     requests: list[tuple[str, bytes]] = field(default_factory=list)  # topic and payload to publish
 
 

@@ -49,6 +49,7 @@ class _Switch:
         for name, run in groupby(messages, self._format_of):
             part = self._decoders[name].decode(list(run))
             decoded.rejected += part.rejected
+            decoded.keep_alives += part.keep_alives
             decoded.requests += part.requests
             parts += [part.readings] if part.readings else []
         # Until there is a model to say, flows outweigh whatever else shares their topic.

@@ -46,7 +46,6 @@ class _Topic:
 
 class _Snapshot(msgspec.Struct):
     last_local: int
-    last_receipt: int
     nodes: dict[str, Node]
 
 
@@ -84,12 +83,12 @@ class SignalDecoder:
         return shape.name if shape else None
 
     def snapshot(self) -> bytes:
-        saved = _Snapshot(self._clock.last_local, self._clock.last_receipt, self._sparkplug.nodes)
+        saved = _Snapshot(self._clock.last_local, self._sparkplug.nodes)
         return msgspec.msgpack.encode(saved)
 
     def restore(self, snapshot: bytes) -> None:
         saved = msgspec.msgpack.decode(snapshot, type=_Snapshot)
-        self._clock.last_local, self._clock.last_receipt = saved.last_local, saved.last_receipt
+        self._clock.last_local = saved.last_local
         self._sparkplug.nodes = saved.nodes
 
     def _meet(self, name: str) -> _Topic:
@@ -137,7 +136,7 @@ class SignalDecoder:
                 time = newest(set(stamp[1:]), stamp[0], clock, message.received)
             if time is None and template.stamps:
                 return None
-            times.append(clock.receipt(message.received) if time is None else time)
+            times.append(message.received if time is None else time)
         return times
 
     def _read(self, topic: _Topic, message: Message, batch: Batch) -> None:
@@ -175,7 +174,7 @@ class SignalDecoder:
             names = self._namer.name(topic, source, tuple(values), message.received)
             batch.dated |= time is not None
             batch.held |= held or self._options.hold
-            moment = self._clock.receipt(message.received) if time is None else time
+            moment = message.received if time is None else time
             batch.add(names, [moment], packer(len(names))(*values.values()))
 
     def _find(self, topic: _Topic, payload: bytes) -> list[Found]:

@@ -51,12 +51,6 @@ class Clock:
         self._format = time_format
         self._local_formats = _LOCAL_FORMATS
         self.last_local = EARLIEST  # tells the two passes of a daylight-saving hour apart
-        self.last_receipt = 0
-
-    def receipt(self, received: int) -> int:
-        """A time for an undated message. No two are the same, since none is a repeat."""
-        self.last_receipt = max(received, self.last_receipt + 1)
-        return self.last_receipt
 
     def read(self, stamp: object, received: int) -> int | None:
         """The time that a stamp gives, or None if it is not a date at all."""

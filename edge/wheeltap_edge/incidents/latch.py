@@ -1,6 +1,12 @@
-"""An opening delay and hysteresis, counted in rows."""
+"""On-delay, off-delay and deadband, as an alarm system has them (ISA-18.2)."""
 
 from msgspec import Struct
+
+from wheeltap_edge.clock.grid import NEVER
+from wheeltap_proto.times import HOUR
+
+_RETURN_WITHIN = HOUR  # so that a fault that comes and goes opens about one incident an hour
+_RETURN_PERIODS = 30  # the same for slow data, where an hour is only a few rows
 
 
 class Latch(Struct):
@@ -24,3 +30,19 @@ class Latch(Struct):
             return False
         self.on, self.run = not self.on, 0
         return True
+
+
+class OffDelay(Struct):
+    """Doubles each time that the same trouble soon returns, until one incident holds it."""
+
+    factor: int = 1
+    ended: int = NEVER
+    cause: str = ""
+
+    def begin(self, time: int, base: int, period: int, cause: str = "") -> int:
+        """The factor for this incident's off-delay. `base` is how long the plain one lasts."""
+        window = max(_RETURN_WITHIN, _RETURN_PERIODS * period)
+        is_return = cause == self.cause and 0 <= time - self.ended <= window
+        self.factor = min(2 * self.factor, max(1, window // base)) if is_return else 1
+        self.cause = cause
+        return self.factor

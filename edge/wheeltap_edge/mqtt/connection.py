@@ -58,6 +58,7 @@ class MqttConnection(Link):
         self._filters: set[str] = set()
         self.echo = Echo()
         self.is_up = False
+        self.has_kept_session = False
         self.connections = 0
 
     @property
@@ -168,12 +169,13 @@ class MqttConnection(Link):
         self.failure = f"{why}; trying again"
         self._next_dial = time.monotonic() + self._backoff.next_wait()
 
-    def _on_connect(self, client: Any, _data: Any, _flags: Any, code: ReasonCode, _: Any) -> None:
+    def _on_connect(self, client: Any, _data: Any, flags: Any, code: ReasonCode, _: Any) -> None:
         if code.is_failure:
             self._lose(refusal(self._broker, code))
             return
         self.is_up, self.failure = True, None
         self.connections += 1
+        self.has_kept_session = flags.session_present
         self.echo = Echo(self.echo.topic)
         self._backoff.reset()
         self._delivered.clear()

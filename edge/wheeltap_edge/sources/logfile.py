@@ -29,11 +29,11 @@ class FollowedLog:
         self._position = msgspec.json.decode(position, type=_Position) if position else None
         self._file: BinaryIO | None = None
         self._trouble: str | None = None
-        self._loss: str | None = None
+        self.loss: str | None = None
 
     @property
     def problem(self) -> str | None:
-        return self._trouble or self._loss
+        return self._trouble or self.loss
 
     def position(self) -> bytes:
         return b"" if self._position is None else msgspec.json.encode(self._position)
@@ -119,7 +119,7 @@ class FollowedLog:
                 return
             file.close()
         self._start(_open(self._path))
-        self._loss = (
+        self.loss = (
             f"{self._path} was rotated out of reach, and flows written just before may be "
             "unscored: keep the last rotated log beside it, uncompressed"
         )
@@ -141,7 +141,7 @@ class FollowedLog:
 
     def _start(self, file: BinaryIO) -> None:
         self.close()
-        self._file, self._loss = file, None
+        self._file, self.loss = file, None
         self._position = _Position(os.fstat(file.fileno()).st_ino)
 
 

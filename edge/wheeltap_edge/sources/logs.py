@@ -19,11 +19,14 @@ class LogSource(Source):
             self._logs.setdefault(asset, {})[path] = FollowedLog(path, position)
 
     def read(self, now: int) -> list[Batch]:
-        batches = [
-            Batch(asset, messages, {path: log.position() for path, log in logs.items()})
-            for asset, logs in self._logs.items()
-            if (messages := [message for log in logs.values() for message in log.read(now)])
-        ]
+        batches = []
+        for asset, logs in self._logs.items():
+            told = {log.loss for log in logs.values()}
+            messages = [message for log in logs.values() for message in log.read(now)]
+            loss = next(filter(None, {log.loss for log in logs.values()} - told), None)
+            if messages or loss:
+                positions = {path: log.position() for path, log in logs.items()}
+                batches.append(Batch(asset, messages, positions, loss=loss))
         self._has_more = bool(batches)
         return batches
 

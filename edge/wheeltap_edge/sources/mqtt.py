@@ -14,12 +14,14 @@ from wheeltap_edge.sources.source import Batch, Input, Source
 from wheeltap_proto.assets import PLACEHOLDER
 
 _REQUEST_PAUSE_SECONDS = 60
+_SESSION_LOST = "the broker kept no session for this agent: turn on its persistence"
 
 
 class MqttSource(Source):
     def __init__(self, context: Context) -> None:
         self._broker, self._assets = context.broker, context.assets
         self._receipts = Receipts(context.state.history)
+        self._connections = 0
         self._next_request: dict[str, float] = {}  # by topic
 
     def assign(self, inputs: Sequence[Input]) -> None:
@@ -34,7 +36,13 @@ class MqttSource(Source):
             for asset in self._assets.route(topic, now):
                 routed[asset] += run
             self._broker.echo.hear(topic, run, time.monotonic())
-        return [Batch(asset, run, {}, is_kept, self._request) for asset, run in routed.items()]
+        batches = [Batch(a, run, {}, is_kept, reply=self._request) for a, run in routed.items()]
+        if self._connections == self._broker.connections:
+            return batches
+        self._connections = self._broker.connections
+        loss = "" if self._broker.has_kept_session else _SESSION_LOST
+        assets = [name for name, each in self._assets.pipelines.items() if each.config.topics]
+        return [Batch(asset, (), loss=loss) for asset in assets] + batches
 
     def acknowledge(self) -> None:
         self._broker.acknowledge()
@@ -44,8 +52,8 @@ class MqttSource(Source):
         return Wait()  # the connection has the socket
 
     @property
-    def is_down(self) -> bool:
-        return self._broker.failure is not None
+    def outage(self) -> str | None:
+        return self._broker.failure
 
     @property
     def lag_seconds(self) -> float:

@@ -21,6 +21,8 @@ class Batch(NamedTuple):
     # restart. One that forgets what is acknowledged has the batch stored before that.
     positions: Mapping[str, bytes] = {}
     needs_acknowledging: bool = False
+    # Set after the source was out of reach: why messages were lost, or "" if it cannot tell.
+    loss: str | None = None
     reply: Callable[[str, bytes], None] | None = None  # takes a decoder's requests to the sender
 
 
@@ -44,9 +46,9 @@ class Source(Link, ABC):
         return Wait(POLL_SECONDS)
 
     @property
-    def is_down(self) -> bool:
-        """Whether messages may be waiting out of reach."""
-        return False
+    def outage(self) -> str | None:
+        """Why messages may be waiting out of reach, if they are."""
+        return None
 
     @property
     def lag_seconds(self) -> float:

@@ -47,6 +47,9 @@ class History:
     def archive(self, asset: str, batches: Sequence[Readings]) -> None:
         """Empty the asset's journal, and keep `batches` as history."""
         self._database.write("DELETE FROM journal WHERE asset = ?", asset)
+        self.keep(asset, batches)
+
+    def keep(self, asset: str, batches: Sequence[Readings]) -> None:
         for piece, content in _packed(batches):
             if piece.times is not None:
                 span = int(piece.times.min()), int(piece.times.max())

@@ -2,7 +2,7 @@
 
 import sqlite3
 
-import msgspec
+from msgspec.msgpack import decode, encode
 
 from wheeltap_proto.migrations import Migration
 
@@ -24,15 +24,26 @@ CREATE INDEX history_by_asset ON history (asset, id, first, last, size);
 """
 
 
-def _name_the_decoders(database: sqlite3.Connection) -> None:
-    query = "SELECT rowid, content FROM checkpoints WHERE part = 'bookmark'"
-    for row, content in database.execute(query).fetchall():
-        bookmark = msgspec.msgpack.decode(content)
+def _widen_the_bookmarks(database: sqlite3.Connection) -> None:
+    """Each decoder's state goes under its name, and an open silence moves in from the detector."""
+    query = """
+        SELECT bookmark.rowid, bookmark.content, open.content FROM checkpoints AS bookmark
+        LEFT JOIN checkpoints AS open
+            ON open.asset = bookmark.asset AND open.part = 'open incidents'
+        WHERE bookmark.part = 'bookmark'
+    """
+    for row, content, incidents in database.execute(query).fetchall():
+        bookmark = decode(content)
         if bookmark["decoder"]:
-            signals, flows = msgspec.msgpack.decode(bookmark["decoder"])
-            bookmark["decoder"] = msgspec.msgpack.encode({"signals": signals, "flows": flows})
-        content = msgspec.msgpack.encode(bookmark)
-        database.execute("UPDATE checkpoints SET content = ? WHERE rowid = ?", (content, row))
+            signals, flows = decode(bookmark["decoder"])
+            bookmark["decoder"] = encode({"signals": signals, "flows": flows})
+        for incident in decode(incidents).values() if incidents else ():
+            if incident["kind"] == "data" and not incident["signals"]:
+                silence = {"incident": incident, "is_blind": True, "latest": bookmark["latest"]}
+                bookmark["coverage"] = {"silence": silence}
+        database.execute(
+            "UPDATE checkpoints SET content = ? WHERE rowid = ?", (encode(bookmark), row)
+        )
 
 
-MIGRATIONS: tuple[Migration, ...] = (_CREATE, _name_the_decoders)
+MIGRATIONS: tuple[Migration, ...] = (_CREATE, _widen_the_bookmarks)

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import msgspec
 
-from wheeltap_edge.assets.open_incidents import all_open
+from wheeltap_edge.assets.outlet import all_open
 from wheeltap_edge.context import Context
 from wheeltap_edge.link import Wait
 from wheeltap_edge.names import some_names

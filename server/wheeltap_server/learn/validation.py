@@ -67,8 +67,9 @@ class Comparison(NamedTuple):
         """A confirmed fault must keep its incident, and all but a share of its flagged rows."""
         (old, had_incident), (new, has_incident) = (_run(m, fault.readings) for m in self[:2])
         faulty = np.flatnonzero(~fault.is_normal(self.normal)[: len(old)])
-        rows = faulty if len(faulty) else slice(None)
-        before, after = (each[rows].mean() if len(each) else 0.0 for each in (old, new))
+        rows = faulty if len(faulty) else np.flatnonzero(old)  # a file may hold healthy time too
+        both = len(rows) and len(new) == len(old)
+        before, after = (each[rows].mean() if both else 0.0 for each in (old, new))
         check = _check(fault.name, CAUGHT, before, after, max(may_lose * before, MARGIN))
         return replace(check, after=0.0, passed=False) if had_incident > has_incident else check
 

@@ -4,51 +4,15 @@ from unittest.mock import Mock
 import msgspec
 import pytest
 
+from tests.support.gateway import Gateway
 from tests.support.payloads import MILLIS, NOW, message
 from tests.support.signal_models import FLOW, NAMES, one_regime, pump, shifted, two_regimes
 from tests.support.traffic import unlabelled_model
-from wheeltap_edge.assets.outputs import Outputs
-from wheeltap_edge.assets.registry import AssetRegistry
-from wheeltap_edge.sources.source import Batch
-from wheeltap_edge.state.folder import State
 from wheeltap_edge.uplink.client import ServerClient
-from wheeltap_proto.assets import AssetConfig, Assigned
 from wheeltap_proto.sparkplug.payload_pb2 import Metric, Payload
-from wheeltap_proto.topics import Topics
 from wheeltap_proto.v1.fleet_pb2 import ToAgent
 
 DOUBLE = 10
-
-
-class Gateway:
-    """An agent without its links."""
-
-    def __init__(self, folder):
-        self.state = State(folder, 1 << 30, NOW)
-        self.reports = []
-        self._outputs = Outputs([Mock(incident=self.reports.append)])
-        self.restart()
-
-    def restart(self):
-        self.assets = AssetRegistry(self.state, Topics("wheeltap"), self._outputs)
-
-    def assigned(self, model=None, topic="plant/pump", name="pump"):
-        if model:
-            self.state.models.add(model)
-        config = AssetConfig(name=name, topics=(topic,))
-        return Assigned(config=config, model=model and model.version)
-
-    def assign(self, assignment):
-        self.assets.assign(assignment, NOW)
-        self.state.database.commit()
-
-    def take(self, *messages):
-        for name in self.assets.route(messages[0].topic, NOW):
-            self.assets.pipelines[name].take(Batch(name, messages, needs_acknowledging=True), NOW)
-        self.state.database.commit()
-
-    def describe(self):
-        return self.assets.describe("gateway", NOW, ())
 
 
 @pytest.fixture

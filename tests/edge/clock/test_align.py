@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 from wheeltap_edge.clock.align import Aligner, fit_grid
 from wheeltap_edge.clock.grid import Grid
-from wheeltap_edge.clock.timeline import LATE, TOO_FAST, TOO_SLOW, WRONG_CLOCK
+from wheeltap_edge.clock.timeline import TOO_FAST
 from wheeltap_edge.readings import ABSENT, BAD, Samples
 from wheeltap_proto.times import SECOND
 
@@ -48,33 +48,18 @@ def test_a_slow_tag_is_held_until_stale_and_a_bad_one_is_not_held():
     assert np.isnan(rows.values[7, 0])
 
 
-def test_repeated_and_late_samples_are_skipped_however_many():
-    aligner = Aligner(NAMES, GRID)
-    aligner.feed(steady(range(100)))
-    rows = aligner.feed(steady(range(100)))
-    assert (len(rows), rows.skipped) == (0, {LATE: 100})
-    assert "clock" in aligner.problems[0]
-    assert seconds_of(aligner.feed(steady([100]))) == [100]
-    assert aligner.problems == []
+def test_time_that_begins_again_drops_what_was_held():
+    rows = Aligner(NAMES, GRID).feed(samples((100, 1, 7), (5, 2, ABSENT), (6, 3, ABSENT)))
+    assert seconds_of(rows) == [100, 5]
+    assert_array_equal(rows.values, [[1, 7], [2, np.nan]])
 
 
-def test_one_wrong_clock_does_no_harm_and_a_real_gap_loses_nothing():
-    rows = Aligner(NAMES, GRID).feed(steady([0, 1, 1e9, 2, -1e9, 3, 5000, 5001]))
-    assert seconds_of(rows) == [0, 1, 2, 3, 5000, 5001]
-    assert rows.skipped == {WRONG_CLOCK: 1, LATE: 1}
-
-
-def test_a_clock_that_was_wrong_for_a_while_is_followed_back():
-    rows = Aligner(NAMES, GRID).feed(steady([0, 1, 1e9, 1e9 + 1, *range(4, 30)]))
-    assert seconds_of(rows)[-15:] == rows.values[-15:, 0].tolist() == list(range(15, 30))
-
-
-def test_faster_data_is_thinned_to_the_grid_and_slower_data_is_refused():
+def test_faster_data_is_thinned_to_the_grid_and_slower_data_is_marked():
     rows = Aligner(NAMES, GRID).feed(steady(np.arange(1000) / 10))
     assert set(np.diff(rows.times[10:])) == {SECOND}
     assert rows.skipped[TOO_FAST] == 1000 - len(rows)
     aligner = Aligner(NAMES, GRID)
-    assert aligner.feed(steady(range(0, 600, 6))).skipped == {TOO_SLOW: 80}
+    assert aligner.feed(steady(range(0, 600, 6))).slow.tolist() == [False] * 2 + [True] * 98
     assert "too slowly for a model trained on one every 1s" in aligner.problems[0]
     assert (len(aligner.feed(steady([595, 596]))), aligner.problems) == (2, [])
 
@@ -88,10 +73,6 @@ def test_where_only_changes_are_sent_nothing_goes_stale_or_waits_after_a_pause()
 def test_a_backlog_of_undated_samples_is_scored_in_full():
     backlog = replace(steady(np.arange(1000) / 1e6), dated=False)
     assert len(Aligner(NAMES, GRID).feed(backlog)) == 1000
-
-
-def test_a_wrong_clock_on_the_very_first_sample_costs_nothing_after_it():
-    assert seconds_of(Aligner(NAMES, GRID).feed(steady([1e9, 1, 2])))[1:] == [1, 2]
 
 
 def test_a_mismatch_names_the_nearest_live_signal():

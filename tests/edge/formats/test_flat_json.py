@@ -32,9 +32,9 @@ def test_one_instant_in_any_spelling_is_one_event_time(stamp):
 
 
 @pytest.mark.parametrize("payload", [{"flow": 1}, {"flow": 1, "ts": 1234}, {"flow": 1, "ts": None}])
-def test_without_a_date_each_message_gets_its_own_time_of_receipt(payload):
+def test_without_a_date_each_message_gets_its_time_of_receipt(payload):
     decoded = decoder().decode([message(payload)] * 2)
-    assert rows(decoded) == [(NOW, {"flow": 1}), (NOW + 1, {"flow": 1})]
+    assert rows(decoded) == [(NOW, {"flow": 1}), (NOW, {"flow": 1})]
     assert not decoded.readings.dated
 
 

@@ -152,7 +152,7 @@ def test_one_value_to_a_topic():
     ]
     decoded = decoder("plant/pump7/#").decode([message(p, f"plant/pump7/{t}") for t, p in sent])
     values = [{"flow": 31.8}, {"motor/amps": 12.4}, {"flow": BAD}, {"run": 1}]
-    assert rows(decoded) == list(zip([NOW, TIME, NOW + 1, NOW + 2], values, strict=True))
+    assert rows(decoded) == list(zip([NOW, TIME, NOW, NOW], values, strict=True))
     assert decoded.rejected.total() == 1
 
 

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from wheeltap_edge.families.records.encoding import texts_of
 from wheeltap_edge.families.records.spec import Endpoints
 from wheeltap_edge.readings import Records
-from wheeltap_proto.times import HOUR, MINUTE, SECOND
+from wheeltap_proto.times import MINUTE
 
 COUNTS = (
     "recent flows from source",
@@ -22,35 +22,7 @@ COUNTS = (
 WINDOW = MINUTE
 MAX_FLOWS = 5000  # in the window, which bounds memory however many hosts there are
 
-_FAR_BEHIND = HOUR
-_ROWS_TO_TURN_BACK = 100
-
 Connection = tuple[int, str, str, str]  # time, source, destination, port
-
-
-class EventClock(Struct):
-    """The stream's time. Logs list a flow when it ends, so their start times are out of order.
-
-    The clock shows the latest time seen. It turns back only once many rows in a row lie far
-    behind it, so that one wrong date cannot stop it for good.
-    """
-
-    now: int = 0
-    behind: int = 0
-
-    def advance(self, records: Records) -> list[int]:
-        """The time at each row. Rows that have no time count as a second each."""
-        if records.times is None:
-            first, self.now = self.now, self.now + len(records) * SECOND
-            return list(range(first, self.now, SECOND))
-        now, behind, readings = self.now, self.behind, []
-        for time in records.times.tolist():
-            behind = behind + 1 if now - time > _FAR_BEHIND else 0
-            if time > now or behind >= _ROWS_TO_TURN_BACK:
-                now, behind = time, 0
-            readings.append(now)
-        self.now, self.behind = now, behind
-        return readings
 
 
 class RecentConnections:

@@ -7,10 +7,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from wheeltap_edge.clock.flows import EventClock
 from wheeltap_edge.families.detector import Detection, Scores
 from wheeltap_edge.families.family import Family
 from wheeltap_edge.families.records.allow_list import AllowList
-from wheeltap_edge.families.records.connections import Connection, EventClock, RecentConnections
+from wheeltap_edge.families.records.connections import Connection, RecentConnections
 from wheeltap_edge.families.records.encoding import Encoder, texts_of
 from wheeltap_edge.families.records.grouping import Grouping
 from wheeltap_edge.families.records.health import RecordHealth
@@ -18,10 +19,8 @@ from wheeltap_edge.families.records.reports import TrafficReports
 from wheeltap_edge.families.records.scorer import Judged, RecordScorer
 from wheeltap_edge.families.records.spec import RecordSpec
 from wheeltap_edge.incidents.reports import Reporter
-from wheeltap_edge.incidents.silence import Silence
 from wheeltap_edge.readings import Readings, Records
 from wheeltap_proto.assets import AssetConfig
-from wheeltap_proto.incident import Incident
 from wheeltap_proto.model import Model
 
 
@@ -29,7 +28,6 @@ class _Snapshot(msgspec.Struct, tag="records"):
     clock: EventClock
     window: list[Connection]
     grouping: Grouping
-    silence: Incident | None
 
 
 class RecordDetector:
@@ -45,7 +43,6 @@ class RecordDetector:
         self._clock = EventClock()
         self._connections = RecentConnections(spec.endpoints)
         self._grouping = Grouping(spec.detection)
-        self._silence = Silence(reporter, "record", spec.silence)
 
     def feed(self, readings: Readings) -> Detection:
         if not isinstance(readings, Records):
@@ -64,7 +61,7 @@ class RecordDetector:
             anomaly[anomaly] = self._not_allowed(records, judged, np.flatnonzero(anomaly))
         self._health.watch(values, anomaly)
 
-        incidents = self._silence.end(clock[0])
+        incidents = []
         flagged = np.where(anomaly, judged.score, 0).tolist()
         for group, row in self._grouping.feed(clock, sources, judged.classes.tolist(), flagged):
             if row is None:
@@ -80,7 +77,7 @@ class RecordDetector:
             judged.regime,
             probability=judged.probability if self._spec.classes else None,
         )
-        return Detection(scores, incidents)
+        return Detection(scores, incidents, clock=np.array(clock))
 
     def finish(self) -> Detection:
         grown = [g for g in self._grouping.open_groups() if g.count != g.reported_count]
@@ -91,14 +88,10 @@ class RecordDetector:
         if quiet_for >= self._spec.detection.quiet:
             ended = self._grouping.expire(self._clock.now + quiet_for)
             incidents = [self._reports.report(group, "closed") for group in ended]
-        if self._clock.now:
-            incidents += self._silence.idle(quiet_for, self._clock.now)
         return Detection(incidents=incidents)
 
     @property
     def status(self) -> str:
-        if self._silence.incident:
-            return "silent"
         if self._grouping.open_groups():
             return "anomaly"
         if self.problems:
@@ -107,18 +100,18 @@ class RecordDetector:
 
     @property
     def problems(self) -> Sequence[str]:
-        return self._silence.problems + self._health.problems
+        return self._health.problems
 
     def snapshot(self) -> bytes:
-        window, silence = list(self._connections.window), self._silence.incident
-        return msgspec.msgpack.encode(_Snapshot(self._clock, window, self._grouping, silence))
+        window = list(self._connections.window)
+        return msgspec.msgpack.encode(_Snapshot(self._clock, window, self._grouping))
 
     def restore(self, snapshot: bytes) -> None:
         try:
             saved = msgspec.msgpack.decode(snapshot, type=_Snapshot)
         except msgspec.DecodeError:
             return  # a detector of signals took it, so nothing in it applies
-        self._clock, self._silence.incident = saved.clock, saved.silence
+        self._clock = saved.clock
         self._grouping = msgspec.structs.replace(saved.grouping, config=self._spec.detection)
         self._connections = RecentConnections(self._spec.endpoints, saved.window)
 

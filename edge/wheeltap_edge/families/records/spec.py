@@ -64,6 +64,7 @@ class RecordSpec(Spec, frozen=True, kw_only=True):
             names=self.names,
             optional=tuple(field.name for field in self.fields if field.optional),
             texts=tuple(field.name for field in self.fields if field.categories is not None),
+            silence=self.silence or Schema.silence,
             source=self.endpoints.source,
             classes=self.classes,
         )

@@ -1,18 +1,21 @@
 """From the scores of signals to process incidents."""
 
-from typing import Any
-
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from wheeltap_edge.families.signals.explanation import blame, is_changeover
+from wheeltap_edge.families.signals.diagnosis import Diagnosis, DiagnosisState
+from wheeltap_edge.families.signals.explanation import is_changeover
 from wheeltap_edge.families.signals.features import Inputs, Mask
 from wheeltap_edge.families.signals.scorer import Scorer, Stretch
-from wheeltap_edge.incidents.latch import Latch
+from wheeltap_edge.incidents.latch import Latch, OffDelay
 from wheeltap_edge.incidents.reports import Reporter, closed, revised
 from wheeltap_edge.readings import Floats, Times
-from wheeltap_proto.incident import Evidence, Incident
-from wheeltap_proto.times import format_duration
+from wheeltap_proto.incident import Incident
+
+_GROWTH = 1.4  # of the peak, before it is reported again
+_JUMP = 2  # times the highest raw score so far: that is news, and brings the review forward
+_RAREST_REVIEW = 5  # doublings of the wait, where the blame keeps changing
 
 
 class Changeover(Struct):
@@ -27,10 +30,11 @@ class AlarmState(Struct):
     latch: Latch
     incident: Incident | None = None  # as last reported
     peak: float = 0.0
-    reported: float = field(default=0.0, name="strength")  # the highest score at the last report
     age: int = 0
     review_at: int = 0
     changeover: Changeover | None = None
+    diagnosis: DiagnosisState | None = None  # only in a snapshot
+    off_delay: OffDelay = field(default_factory=OffDelay)
 
 
 class ProcessAlarm:
@@ -38,8 +42,10 @@ class ProcessAlarm:
         self._scorer = scorer
         self._reporter = reporter
         self._config = config = scorer.spec.detection
-        hold = config.slow_hold if scorer.spec.grid.period >= config.slow_period else config.hold
-        self.state = AlarmState(Latch(config.delay, hold))
+        self._period = scorer.spec.grid.period
+        self._hold = config.slow_hold if self._period >= config.slow_period else config.hold
+        self._diagnosis = Diagnosis(scorer, DiagnosisState())
+        self.state = AlarmState(Latch(config.delay, self._hold))
 
     def watch(
         self, stretch: Stretch, times: Times, score: Floats, off: Mask | None, out: list[Incident]
@@ -60,10 +66,21 @@ class ProcessAlarm:
         return anomaly
 
     def finish(self, out: list[Incident]) -> None:
-        state = self.state
-        if state.incident and state.incident.peak_score != state.peak:
-            state.incident = revised(state.incident, peak_score=state.peak)
-            out.append(state.incident)
+        if was := self.state.incident:
+            self._diagnosis.take_up_height()
+            now = revised(was, peak_score=self.state.peak, **self._diagnosis.details())
+            if now != revised(was):
+                self._report(now, out)
+
+    def snapshot(self) -> AlarmState:
+        return replace(self.state, diagnosis=self._diagnosis.state)
+
+    def restore(self, saved: AlarmState) -> None:
+        """The delays are this model's, whichever took the snapshot."""
+        hold = self._hold * saved.off_delay.factor
+        self.state = replace(saved, latch=replace(saved.latch, delay=self._config.delay, hold=hold))
+        told = DiagnosisState(blamed=saved.incident.signals if saved.incident else ())
+        self._diagnosis = Diagnosis(self._scorer, saved.diagnosis or told)
 
     def _step(
         self, stretch: Stretch, row: int, time: int, score: float, out: list[Incident]
@@ -72,39 +89,66 @@ class ProcessAlarm:
         if score > 1:
             state.peak = max(0 if state.latch.is_at_rest else state.peak, round(score, 3))
         calm = 1 if raw_score < self._config.release else self._config.uneasy
-        if not state.latch.flips(troubled=score > 1, calm=calm):
-            state.age += 1
-            is_due = state.age >= state.review_at and score > self._config.severe * state.peak
-            if state.incident and is_due:
-                self._review(state.incident, self._window(stretch, row), stretch.expert, out)
-        elif state.incident:
+        flipped = state.latch.flips(troubled=score > 1, calm=calm)
+        if flipped and state.incident:
             self._close(time, out)
-        else:
-            state.reported = raw_score
-            self._open(self._window(stretch, row), stretch.expert, time, out)
+        elif flipped:
+            self._open(self._window(stretch, row), stretch.expert, raw_score, time, out)
+        elif state.incident and score > 1:
+            self._follow(state.incident, self._window(stretch, row), stretch.expert, raw_score, out)
 
-    def _open(self, window: Inputs, expert: int, time: int, out: list[Incident]) -> None:
+    def _open(
+        self, window: Inputs, expert: int, raw_score: float, time: int, out: list[Incident]
+    ) -> None:
         state = self.state
         if not state.changeover and is_changeover(self._scorer, window[-1], expert):
             state.changeover, state.latch.on = Changeover(time, expert), False
             return
-        state.incident = self._reporter.opened("process", time, **self._details(window, expert))
+        self._diagnosis = Diagnosis(self._scorer, DiagnosisState())
+        self._diagnosis.note_height(window, expert, raw_score)
+        self._diagnosis.take_up_height()
+        regime, details = self._scorer.spec.experts[expert].regime, self._diagnosis.details()
+        opened = self._reporter.opened(
+            "process", time, regime=regime, peak_score=state.peak, **details
+        )
+        self._report(opened, out)
+        plain, cause = self._hold * self._period, opened.signals[0].name
+        state.latch.hold = self._hold * state.off_delay.begin(time, plain, self._period, cause)
         state.age, state.review_at = 0, self._config.first_review
-        out.append(state.incident)
 
-    def _review(self, was: Incident, window: Inputs, expert: int, out: list[Incident]) -> None:
+    def _follow(
+        self, was: Incident, window: Inputs, expert: int, raw_score: float, out: list[Incident]
+    ) -> None:
         """Report again only if the fault has grown much, or other signals are to blame."""
-        state, now = self.state, revised(was, **self._details(window, expert))
-        state.review_at = state.age * self._config.first_review
+        state, diagnosis, config = self.state, self._diagnosis, self._config
+        state.age += 1
+        if raw_score > diagnosis.height:
+            if raw_score > _JUMP * diagnosis.height and state.age > config.first_review:
+                state.review_at = min(state.review_at, state.age + config.delay)
+            diagnosis.note_height(window, expert, raw_score)
+        if state.age < state.review_at:
+            return
+        diagnosis.review(window, expert, raw_score)
+        doublings = min(diagnosis.state.changes // 2, _RAREST_REVIEW)
+        state.review_at = state.age + (config.first_review << doublings)
+        now = revised(was, peak_score=state.peak, **diagnosis.details())
         blamed_before, blamed_now = ({e.name for e in report.signals} for report in (was, now))
-        if blamed_now != blamed_before or state.peak > 2 * state.reported:
-            state.incident, state.reported = now, max(state.reported, state.peak)
-            out.append(now)
+        # A large fault's score is still climbing towards its raw score at the first review.
+        has_grown = state.peak > max(_GROWTH * (was.peak_score or 0), raw_score / _GROWTH)
+        if blamed_now != blamed_before or has_grown:
+            self._report(replace(now, regime=self._scorer.spec.experts[expert].regime), out)
+
+    def _report(self, incident: Incident, out: list[Incident]) -> None:
+        self.state.incident = incident
+        out.append(incident)
 
     def _close(self, time: int, out: list[Incident]) -> None:
         state = self.state
         if state.incident:
-            out.append(closed(state.incident, time, peak_score=state.peak))
+            self._diagnosis.take_up_height()
+            details = self._diagnosis.details(is_over=True)
+            out.append(closed(state.incident, time, peak_score=state.peak, **details))
+            state.off_delay.ended = time
         state.incident, state.latch.on, state.latch.run = None, False, 0
 
     def _waits(self, changeover: Changeover, expert: int, time: int, score: float) -> bool:
@@ -118,19 +162,3 @@ class ProcessAlarm:
 
     def _window(self, stretch: Stretch, row: int) -> Inputs:
         return stretch.window[row : row + self._scorer.spec.memory + 1]
-
-    def _details(self, window: Inputs, expert: int) -> dict[str, Any]:
-        signals = blame(self._scorer, window, expert)
-        return {
-            "signals": signals,
-            "summary": "; ".join(map(self._sentence, signals)),
-            "regime": self._scorer.spec.experts[expert].regime,
-            "peak_score": self.state.peak,
-        }
-
-    def _sentence(self, evidence: Evidence) -> str:
-        spec = self._scorer.spec
-        state = f"is {evidence.observed:.5g}"
-        if spec.names.index(evidence.name) in spec.counters:
-            state = f"rises by {evidence.observed:.5g} in {format_duration(spec.grid.period)}"
-        return f"{evidence.name} {state}, expected {evidence.expected:.5g}"

@@ -1,4 +1,4 @@
-"""Data incidents: silence, and signals that are missing, bad or stuck."""
+"""Data incidents: signals that are missing, bad, stuck or too slow."""
 
 from typing import Any
 
@@ -7,12 +7,13 @@ from msgspec import Struct
 
 from wheeltap_edge.families.signals.features import Mask
 from wheeltap_edge.families.signals.spec import SignalSpec
-from wheeltap_edge.incidents.latch import Latch
+from wheeltap_edge.incidents.latch import Latch, OffDelay
 from wheeltap_edge.incidents.reports import Reporter, closed, revised
-from wheeltap_edge.incidents.silence import Silence
 from wheeltap_edge.names import some_names
 from wheeltap_edge.readings import Times
 from wheeltap_proto.incident import Evidence, Incident
+
+TOO_SLOW = "sent too slowly for changes and trends to be watched"
 
 _MAX_REVISIONS = 8  # signals may drop out one by one; `problems` always has the latest
 
@@ -25,8 +26,8 @@ class Trouble(Struct):
 
 class TroubleState(Struct):
     by_cause: dict[str, Trouble] = {}  # only those that are not at rest
-    silence: Incident | None = None  # only in a snapshot
-    held: bool = False  # only changes are sent, so neither silence nor a flat signal is trouble
+    off_delays: dict[str, OffDelay] = {}  # by cause
+    held: bool = False  # only changes are sent, so a flat signal is no trouble
 
 
 class DataTrouble:
@@ -35,8 +36,7 @@ class DataTrouble:
         self._reporter = reporter
         config = spec.detection
         self._latching = config.data_delay, config.data_hold
-        limit = max(config.min_silence, config.silent_holds * min(spec.grid.stale_after))
-        self.silence = Silence(reporter, "reading", limit)
+        self._period = spec.grid.period
         self.state = TroubleState()
 
     @property
@@ -45,21 +45,15 @@ class DataTrouble:
 
     @property
     def problems(self) -> list[str]:
-        return self.silence.problems + [
+        return [
             f"{_summary(cause, trouble.names)}: check the sensor and its link"
             for cause, trouble in self.state.by_cause.items()
-            if trouble.names
+            if trouble.names and cause != TOO_SLOW  # the aligner says more of that
         ]
-
-    def idle(self, quiet_for: int, latest: int) -> list[Incident]:
-        troubled = sum(len(trouble.names) for trouble in self.state.by_cause.values())
-        may_be_quiet = self.state.held and troubled < len(self._names)
-        return [] if may_be_quiet else self.silence.idle(quiet_for, latest)
 
     def watch(self, times: Times, masks: dict[str, Mask | None], out: list[Incident]) -> None:
         """`masks` says, for each cause, which signals have it in which rows."""
         state = self.state
-        out += self.silence.end(times[0])
         for cause, troubled in masks.items():
             if troubled is not None or cause in state.by_cause:
                 if troubled is None:
@@ -75,12 +69,20 @@ class DataTrouble:
         is_new = np.diff(masks, axis=0, prepend=False).sum(1).tolist()
         for row, troubled in enumerate(masks.sum(1).tolist()):
             if trouble.latch.flips(troubled=troubled > 0):
+                off_delay, time = (
+                    self.state.off_delays.setdefault(cause, OffDelay()),
+                    times.item(row),
+                )
                 if trouble.incident:
-                    out.append(closed(trouble.incident, times[row]))
-                    trouble.incident = None
+                    out.append(closed(trouble.incident, time))
+                    trouble.incident, off_delay.ended = None, time
                 else:
+                    _, hold = self._latching
+                    trouble.latch.hold = hold * off_delay.begin(
+                        time, hold * self._period, self._period
+                    )
                     details = _details(cause, tuple(self._names[masks[row]]))
-                    trouble.incident = self._reporter.opened("data", times[row], cause, **details)
+                    trouble.incident = self._reporter.opened("data", time, cause, **details)
                     out.append(trouble.incident)
             elif is_new[row] and trouble.incident and trouble.incident.revision < _MAX_REVISIONS:
                 known = [evidence.name for evidence in trouble.incident.signals]

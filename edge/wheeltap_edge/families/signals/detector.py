@@ -7,14 +7,13 @@ from typing import cast
 
 import msgspec
 import numpy as np
-from msgspec.structs import replace
 
 from wheeltap_edge.clock.align import Aligner, Rows
-from wheeltap_edge.clock.timeline import NEVER
+from wheeltap_edge.clock.grid import NEVER
 from wheeltap_edge.families.detector import Detection, Scores
 from wheeltap_edge.families.family import Family
 from wheeltap_edge.families.signals.alarm import AlarmState, ProcessAlarm
-from wheeltap_edge.families.signals.data_quality import DataTrouble, TroubleState
+from wheeltap_edge.families.signals.data_quality import TOO_SLOW, DataTrouble, TroubleState
 from wheeltap_edge.families.signals.explanation import expected_values
 from wheeltap_edge.families.signals.features import Features, FeatureState, Mask
 from wheeltap_edge.families.signals.flat_signals import FlatSignals
@@ -65,14 +64,11 @@ class SignalDetector:
         return detection
 
     def idle(self, quiet_for: int) -> Detection:
-        latest = self._features.state.time
-        return Detection(incidents=[] if latest == NEVER else self._trouble.idle(quiet_for, latest))
+        return Detection()
 
     @property
     def status(self) -> str:
         seen = self._features.state
-        if self._trouble.silence.incident:
-            return "silent"
         if self._alarm.state.incident:
             return "anomaly"
         if self._aligner.problems:
@@ -94,8 +90,8 @@ class SignalDetector:
                 self._features.state,
                 self._scorer.snapshot(),
                 self._ewma,
-                self._alarm.state,
-                replace(self._trouble.state, silence=self._trouble.silence.incident),
+                self._alarm.snapshot(),
+                self._trouble.state,
                 self._flats.last.tobytes(),
                 self._flats.runs.tobytes(),
             )
@@ -107,10 +103,8 @@ class SignalDetector:
         self._scorer.restore(saved.scorer)
         self._features.state = saved.features
         self._ewma = saved.ewma
-        # The delay and the hold are this model's, whichever took the snapshot.
-        latch = replace(self._alarm.state.latch, on=saved.alarm.latch.on, run=saved.alarm.latch.run)
-        self._alarm.state = replace(saved.alarm, latch=latch)
-        self._trouble.state, self._trouble.silence.incident = saved.trouble, saved.trouble.silence
+        self._alarm.restore(saved.alarm)
+        self._trouble.state = saved.trouble
         if saved.scorer.names == self._spec.names:
             self._flats.last = np.frombuffer(saved.flat_values)
             self._flats.runs = np.frombuffer(saved.flat_runs, np.int64).copy()
@@ -120,6 +114,8 @@ class SignalDetector:
             return Detection(skipped=rows.skipped)
         incidents: list[Incident] = []
         times, gaps = rows.times, self._features.gaps(rows.times)
+        if rows.slow is not None:
+            gaps = sorted({*gaps, *np.flatnonzero(rows.slow).tolist()})
         observed, off = self._features.advance(times, rows.values)
         values = self._without_trouble(rows, observed, off, incidents)
         parts = []
@@ -144,7 +140,8 @@ class SignalDetector:
         if rows.bad is not None:
             on = True if off is None else ~off[:, None]
             missing, bad = np.isnan(rows.values) & ~rows.bad & on, rows.bad & on
-        causes = {"missing": missing, "bad quality": bad, "stuck": stuck}
+        slow = None if rows.slow is None else np.broadcast_to(rows.slow[:, None], values.shape)
+        causes = {"missing": missing, "bad quality": bad, "stuck": stuck, TOO_SLOW: slow}
         self._trouble.watch(rows.times, causes, incidents)
         return values
 

@@ -69,6 +69,12 @@ def blame(scorer: Scorer, window: Inputs, expert: int) -> tuple[Evidence, ...]:
     )
 
 
+def is_explained(scorer: Scorer, window: Inputs, expert: int, blamed: Sequence[str]) -> bool:
+    """Whether the window's last row is normal without these signals."""
+    hidden = [column for column, name in enumerate(scorer.spec.names) if name in blamed]
+    return bool(scorer.judge(_without(window, *hidden), expert).raw_score.max() <= 1)
+
+
 def is_changeover(scorer: Scorer, row: Inputs, expert: int) -> bool:
     """Whether the row is a normal one, moved some of the way towards another regime."""
     config = scorer.spec.detection

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from wheeltap_edge.clock.timeline import NEVER
+from wheeltap_edge.clock.grid import NEVER
 from wheeltap_edge.families.signals.off_condition import OffCondition
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.readings import Floats, Times

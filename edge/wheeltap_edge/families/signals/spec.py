@@ -16,8 +16,7 @@ class SignalDetection(Struct, frozen=True, kw_only=True):
     slow_hold: int = 2  # so this many close it
     release: float = 0.7  # a raw score under this is calm: hysteresis, against chatter
     uneasy: float = 0.2  # of a calm row, for one nearer the threshold, so those close it slowly
-    first_review: int = 12  # rows until the blame is checked again, when averages have filled
-    severe: float = 0.7  # of the peak; a milder row may be the fault fading, and revises nothing
+    first_review: int = 12  # rows from one check of the blame to the next, as averages fill
 
     ewma_weight: float = 0.2  # of the newest row, so a blip fades in about five
     ewma_share: float = 0.75  # of a score, so that what lasts ranks above a blip
@@ -69,4 +68,6 @@ class SignalSpec(Spec, frozen=True, kw_only=True):
 
     @property
     def schema(self) -> Schema:
-        return Schema(names=self.names, unused=self.unused, grid=self.grid)
+        config = self.detection
+        silence = max(config.min_silence, config.silent_holds * min(self.grid.stale_after))
+        return Schema(names=self.names, unused=self.unused, grid=self.grid, silence=silence)

@@ -6,7 +6,7 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor
 
-from wheeltap_edge.families.records.connections import EventClock
+from wheeltap_edge.clock.flows import EventClock
 from wheeltap_edge.families.records.encoding import texts_of
 from wheeltap_edge.families.records.grouping import Grouping
 from wheeltap_edge.names import counted

@@ -13,7 +13,8 @@ from msgspec import structs
 from numpy.typing import NDArray
 from torch import Tensor
 
-from wheeltap_edge.families.records.connections import EventClock, RecentConnections
+from wheeltap_edge.clock.flows import EventClock
+from wheeltap_edge.families.records.connections import RecentConnections
 from wheeltap_edge.families.records.encoding import Encoder
 from wheeltap_edge.families.records.spec import Endpoints, RecordSpec
 from wheeltap_edge.readings import Records, join_records

@@ -77,9 +77,11 @@ def aligned(parts: Sequence[Samples], spec: SignalSpec) -> Iterator[tuple[Times,
         for start in range(0, len(part) + _BLOCK_ROWS, _BLOCK_ROWS):
             block = part.take(slice(start, start + _BLOCK_ROWS))
             rows = aligner.feed(block) if len(block) else aligner.finish()
-            refused += rows.skipped.total()
-            if rows:
-                yield rows.times, rows.values
+            usable = slice(None) if rows.slow is None else ~rows.slow
+            times = rows.times[usable]
+            refused += rows.skipped.total() + len(rows) - len(times)
+            if len(times):
+                yield times, rows.values[usable]
         if refused > len(part) / 2 and aligner.problems:
             raise WheeltapError(f"these rows cannot be learned, since {aligner.problems[0]}")
 

@@ -2,10 +2,10 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wheeltap_edge.families.records.connections import COUNTS, WINDOW, EventClock, RecentConnections
+from wheeltap_edge.families.records.connections import COUNTS, WINDOW, RecentConnections
 from wheeltap_edge.families.records.spec import Endpoints
 from wheeltap_edge.readings import Records
-from wheeltap_proto.times import DAY, SECOND
+from wheeltap_proto.times import SECOND
 
 ENDS = Endpoints(source="from", destination="to", port="port")
 
@@ -31,11 +31,3 @@ def test_counts_equal_those_of_a_plain_search(flows):
             len({flow[3] for flow in own}),
             len({flow[1] for flow in recent if flow[2:] == (host, port)}),
         ]
-
-
-def test_a_flow_that_is_logged_late_does_not_turn_the_clock_back():
-    assert EventClock().advance(timed([DAY, 0, DAY + 1])) == [DAY, DAY, DAY + 1]
-
-
-def test_one_date_in_the_future_does_not_stop_the_clock_for_good():
-    assert EventClock().advance(timed([1000 * DAY, *range(200)]))[-1] == 199

@@ -12,7 +12,6 @@ from wheeltap_edge.families.records.detector import RecordDetector
 from wheeltap_edge.families.records.spec import RecordDetection
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import WheeltapError
-from wheeltap_proto.times import HOUR
 from wheeltap_proto.traffic import AllowRule
 from wheeltap_server.demo.flows import FLOODER, SCANNER, Conversation, Network, merge
 
@@ -104,21 +103,13 @@ def test_an_incident_outlives_a_change_of_model():
     assert closed.traffic.count > opened.traffic.count
 
 
-def test_silence_closes_incidents_and_is_one_itself():
+def test_silence_closes_incidents():
     detector, records = detector_of(), attacked()
     [opened] = latest(detector.feed(records.take(slice(300))))
     assert detector.idle(RecordDetection().quiet - 1).incidents == []
     assert [(i.id, i.state) for i in detector.idle(RecordDetection().quiet).incidents] == [
         (opened.id, "closed")
     ]
-    [silence] = detector.idle(HOUR).incidents
-    assert (silence.kind, detector.status, detector.idle(2 * HOUR).incidents) == (
-        "data",
-        "silent",
-        [],
-    )
-    ended = detector.feed(records.take(slice(300, 301))).incidents[0]
-    assert (ended.id, ended.state) == (silence.id, "closed")
 
 
 @pytest.mark.parametrize(

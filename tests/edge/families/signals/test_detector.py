@@ -1,5 +1,5 @@
 from functools import cache
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 import pytest
@@ -29,7 +29,7 @@ from tests.support.signal_models import (
 )
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.readings import ABSENT, BAD, Samples
-from wheeltap_proto.times import DAY, MINUTE, SECOND, to_micros
+from wheeltap_proto.times import DAY, MINUTE, to_micros
 
 FAULT = slice(100, 200)
 
@@ -152,15 +152,32 @@ def test_rows_that_hold_nothing_have_no_score_and_close_no_incident():
     assert [incident.kind for incident in result.incidents] == ["process", "data"]
 
 
-def test_silence_opens_an_incident_and_resuming_raises_no_alarm():
-    watching = detector(one_regime())
-    watching.feed(pump(100))
-    assert watching.idle(5 * SECOND).incidents == []
-    [opened] = watching.idle(MINUTE).incidents
-    assert (opened.kind, watching.status) == ("data", "silent")
-    assert watching.idle(30 * MINUTE).incidents == []
-    [ended] = watching.feed(pump(100, seed=2, first_row=1900)).incidents
-    assert (ended.id, ended.state, watching.status) == (opened.id, "closed", "normal")
+def test_a_second_fault_is_named_and_the_repaired_one_is_no_longer_blamed():
+    samples = shifted(shifted(pump(900), HEAT, slice(100, 500), 6), AMPS, slice(400, 800), 1)
+    reports = detector(one_regime()).feed(samples).incidents
+    assert len({report.id for report in reports}) == 1
+    assert [names for names, _ in groupby(map(set, map(blamed, reports)))] == [
+        {HEAT},
+        {HEAT, AMPS},
+        {AMPS},
+        {HEAT, AMPS},  # the closing report lists both
+    ]
+    assert "earlier, heat was" in reports[-1].summary
+
+
+def test_the_summary_gives_the_worst_reading():
+    samples = shifted(pump(400), HEAT, slice(100, 200), np.linspace(2, 40, 100))
+    [incident] = incidents(one_regime(), samples)
+    worst = samples.values[199, NAMES.index(HEAT)]
+    assert incident.signals[0].observed == pytest.approx(worst, abs=0.5)
+    assert incident.peak_score == pytest.approx(run(one_regime(), samples).scores.score.max(), 1e-3)
+
+
+def test_a_fault_that_comes_and_goes_is_soon_held_in_one_incident():
+    samples = shifted(pump(6000), HEAD, np.arange(6000) % 100 >= 95, 2)
+    found = incidents(one_regime(), samples)
+    assert len(found) <= 6
+    assert found[-1].state == "open"
 
 
 def stopped_and_started():

@@ -1,0 +1,78 @@
+"""Whether an asset is really being scored, and the data incidents that say when it is not."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct, field
+
+from wheeltap_edge.clock.asset_clock import AssetClock, Timed
+from wheeltap_edge.families.detector import Detection, Detector
+from wheeltap_edge.families.family import Schema
+from wheeltap_edge.formats.limits import NO_READINGS, RETAINED
+from wheeltap_edge.incidents.reports import Reporter, closed
+from wheeltap_edge.incidents.silence import Silence, SilenceState
+from wheeltap_proto.incident import Incident
+from wheeltap_proto.times import MINUTE
+
+_BLANK = "no row holds a usable value"
+_CLOCK_OFF_DELAY = 10 * MINUTE  # so that a clock that keeps stepping is told of once
+
+
+class CoverageState(Struct):
+    silence: SilenceState = field(default_factory=SilenceState)
+    wrong_clock: Incident | None = None
+    right_for: int = 0  # wall time since the clock was last wrong
+
+
+class Coverage:
+    def __init__(self, state: CoverageState, reporter: Reporter, schema: Schema) -> None:
+        self._state, self._reporter = state, reporter
+        self.silence = Silence.of(schema, reporter, state.silence)
+
+    @property
+    def is_blind(self) -> bool:
+        return self._state.silence.is_blind
+
+    @property
+    def is_impaired(self) -> bool:
+        return bool(self._state.silence.incident or self._state.wrong_clock)
+
+    @property
+    def problems(self) -> list[str]:
+        silence = self._state.silence.incident if self.is_blind else None
+        return [incident.summary for incident in (silence, self._state.wrong_clock) if incident]
+
+    def note(self, detection: Detection, detector: Detector, timed: Timed) -> list[Incident]:
+        """Rows need no score while the asset is off or starting up."""
+        scores, times = detection.scores, detection.times
+        if not scores or times is None:
+            self.silence.unscored(detection.skipped)
+            return []
+        has_score = scores.score.item(-1) >= 0 or not np.isnan(scores.score).all()
+        if has_score or detector.status in ("off", "warming"):
+            is_held = bool(timed.live and timed.live.held)
+            return self.silence.scored(times, is_held=is_held, has_stepped=timed.has_stepped)
+        self.silence.unscored(Counter({_BLANK: len(scores)}))
+        self._state.silence.latest = times.item(-1)
+        return []
+
+    def keep_alive(self) -> list[Incident]:
+        """It vouches for the last values only while all that is sent can be read."""
+        is_readable = self._state.silence.reasons.keys() <= {NO_READINGS, RETAINED}
+        return self.silence.keep_alive() if is_readable else []
+
+    def tick(
+        self, elapsed: int, now: int, advice: Sequence[str], clock: AssetClock
+    ) -> list[Incident]:
+        state, wrong_clock = self._state, clock.problem
+        reports = self.silence.tick(elapsed, now, next(iter(advice), None))
+        state.right_for = 0 if wrong_clock else state.right_for + elapsed
+        time = state.silence.latest if state.silence.latest > 0 else now
+        if wrong_clock and not state.wrong_clock:
+            state.wrong_clock = self._reporter.opened("data", time, "clock", summary=wrong_clock)
+            reports.append(state.wrong_clock)
+        elif state.wrong_clock and state.right_for >= _CLOCK_OFF_DELAY:
+            reports.append(closed(state.wrong_clock, time))
+            state.wrong_clock = None
+        return reports

@@ -1,0 +1,75 @@
+"""What an asset's clock knows of each sender: a device, or a tag that has a topic of its own."""
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from wheeltap_edge.clock.grid import NEVER
+from wheeltap_edge.readings import Samples
+from wheeltap_proto.times import MINUTE
+
+_STALLS = 3  # arrivals on end with hardly a step, since each batch of a fast device begins so
+_STOPPED_AFTER = 2 * MINUTE  # as some clocks show only whole minutes
+_WRONG_SAMPLES = 5  # since a tag's first value may date from its last change, long ago
+
+
+class Sender(Struct, array_like=True):
+    stamp: int = NEVER  # the time that it gave its last live sample,
+    time: int = NEVER  # and the asset's time for that sample
+    digest: int = 0  # of its values, to tell a repeat from a clock that was set back
+    offset: int = 0  # added to its times
+    shifted: int = 0  # samples on end that needed the offset
+    ahead: int = NEVER  # its last time that leapt forward and was doubted
+    arrived: int = NEVER
+    stalls: int = 0
+    stalled_for: int = 0
+
+    @property
+    def is_wrong(self) -> bool:
+        return self.shifted >= _WRONG_SAMPLES or self.stalled_for >= _STOPPED_AFTER
+
+    def follow(self, stamp: int, time: int, digest: int) -> None:
+        if not self.stalls or not self.offset:
+            self.shifted = self.shifted + 1 if self.offset else 0
+        self.stamp, self.time, self.digest = stamp, time, digest
+
+    def has_stalled(self, stamp: int, arrived: int, period: int) -> bool:
+        """Whether its clock stands, or crawls as it does when its unit is misread."""
+        waited, self.arrived = arrived - self.arrived, arrived
+        if not 0 <= stamp - self.stamp <= period // 10:
+            self.stalls = self.stalled_for = 0
+        elif waited >= period // 2 or stamp == self.stamp:
+            self.stalls += 1
+            self.stalled_for += min(waited, period)
+        elif self.stalls < _STALLS:
+            self.stalls = 0
+        return stamp == self.stamp or self.stalls >= _STALLS
+
+
+class Doubt(Struct, array_like=True):
+    """One sender's samples on end that do not follow on from its last live one."""
+
+    first: int  # the time that the first of them has,
+    arrived: int  # when it arrived,
+    time: int  # the asset's time then,
+    expected: int  # and the time that it would have had as a live sample
+    last: int = NEVER
+    count: int = 0
+    rows: list[int] = []  # those that still wait
+
+    def add(self, row: int, stamp: int) -> None:
+        self.rows.append(row)
+        self.last, self.count = stamp, self.count + 1
+
+
+def senders_of(samples: Samples) -> list[str]:
+    """A sample's sender goes by the first, in the alphabet, of the signals that it holds."""
+    order = sorted(range(len(samples.names)), key=samples.names.__getitem__)
+    first = np.isnan(samples.values[:, order]).argmin(1)
+    return [samples.names[order[column]] for column in first.tolist()]
+
+
+def digests(samples: Samples) -> NDArray[np.int64]:
+    """They owe nothing to the order of the columns, or to those that are absent."""
+    sums: NDArray[np.int64] = np.nan_to_num(samples.values, posinf=np.inf).view(np.int64).sum(1)
+    return sums
