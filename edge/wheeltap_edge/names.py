@@ -8,6 +8,13 @@ from fnmatch import fnmatchcase
 
 _SEPARATORS = re.compile(r"[\s._/\\:\[\]-]+")
 _ENVELOPE = re.compile(r"^(data|values|fields|payload|measurements|readings|sensors) (?=\D)")
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
+# In words, by their units, or by the first letters of an instrument's tag, as in PT-101.
+_LEVEL = re.compile(
+    r"pressure|\btemp|level|humidity|speed|voltage|\b(m?bar[ag]?|[khm]?pa|psi[ag]?|rpm|deg ?[cf])\b"
+    r"|\b[ptl](t|i|e|it|ic|dt) \d|^[pt] [a-z]"
+)
+_TOTAL = re.compile(r"total|count|cnt|sum\b|cumul|accum|energy|wh\b|hours|starts|cycles|strokes")
 _NAMES_SHOWN = 5
 
 
@@ -60,6 +67,20 @@ class Renamer:
 
     def all(self, names: Iterable[str]) -> list[str]:
         return [self.get(name) or name for name in names]
+
+
+def words(name: str) -> str:
+    """A name as lower-case words: faultNumber and FAULT_NUMBER are both "fault number"."""
+    return " ".join(_WORD.findall(name)).casefold()
+
+
+def names_a_level(name: str) -> bool:
+    """Whether a signal's name says that it is no counter, however long it has been rising."""
+    return bool(_LEVEL.search(words(name))) and not _TOTAL.search(words(name))
+
+
+def with_unit(name: str, units: Mapping[str, str]) -> str:
+    return f"{name} ({units[name]})" if name in units else name
 
 
 def counted(count: int, noun: str) -> str:

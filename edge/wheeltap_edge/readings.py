@@ -1,7 +1,7 @@
 """Readings: the one form that files and payloads are read into."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Self
 
 import msgspec
@@ -25,12 +25,14 @@ class Samples:
     values: Floats  # (rows, names): a number, ABSENT or BAD
     dated: bool = True  # False where the times are only those of receipt
     held: bool = False  # True where only changes are sent, so that no value goes stale
+    units: Mapping[str, str] = field(default_factory=dict)  # by name, where a file states them
 
     def __len__(self) -> int:
         return len(self.times)
 
     def take(self, rows: slice | NDArray[np.bool_] | NDArray[np.intp]) -> Self:
-        return type(self)(self.names, self.times[rows], self.values[rows], self.dated, self.held)
+        times, values = self.times[rows], self.values[rows]
+        return type(self)(self.names, times, values, self.dated, self.held, self.units)
 
 
 @dataclass(frozen=True, slots=True)

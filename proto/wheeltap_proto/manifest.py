@@ -53,6 +53,7 @@ class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True):
     kind: str  # the name of its family
     pipeline: int = 1
     spec: dict[str, Any]  # only the family reads it
+    units: dict[str, str] = {}  # of the signals whose files stated one
     regimes: tuple[Regime, ...] = ()
     lineage: tuple[Step, ...] = ()
     findings: tuple[str, ...] = ()  # what the last training found and did, a sentence each

@@ -133,6 +133,7 @@ class Series(Struct, frozen=True, kw_only=True):
     low: tuple[float | None, ...]
     high: tuple[float | None, ...]
     expected: tuple[float | None, ...] = ()
+    unit: str | None = None
 
 
 class Trace(Struct, frozen=True, kw_only=True):

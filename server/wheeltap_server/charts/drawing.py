@@ -105,7 +105,7 @@ def series_plot(places: Sequence[float], series: Series) -> Plot:
     readout = {"": _brief(series.high), "expected": _brief(series.expected)}
     expected = heights(series.expected)
     return Plot(
-        series.name,
+        f"{series.name} ({series.unit})" if series.unit else series.name,
         _path(places, heights(series.low), heights(series.high)),
         _path(places, expected, expected),
         ticks,

@@ -7,7 +7,7 @@ import numpy as np
 
 from wheeltap_edge.cli.printing import say, show_table
 from wheeltap_edge.families.registry import schema_of
-from wheeltap_edge.names import counted
+from wheeltap_edge.names import counted, names_a_level, with_unit
 from wheeltap_edge.readings import BAD, Floats, Records, Samples, Times
 from wheeltap_proto.model import Model
 from wheeltap_proto.times import format_duration, to_iso
@@ -55,22 +55,28 @@ def show_dataset(dataset: Dataset) -> None:
         say(f"From {to_iso(times.min())} to {to_iso(times.max())} ({span}).")
     if isinstance(readings, Samples):
         columns = zip(readings.names, readings.values.T, strict=True)
-        rows = [{"signal": name} | _signal(readings.times, values) for name, values in columns]
+        rows = [
+            {"signal": with_unit(name, readings.units)} | _signal(name, readings.times, values)
+            for name, values in columns
+        ]
         show_table([*map(list, rows[:1]), *(list(row.values()) for row in rows)])
     else:
         _show_fields(readings)
     if dataset.labels is not None:
         say("Labels:")
-        show_table((label, f"{rows:,}") for label, rows in Counter(dataset.labels).most_common())
+        show_table(
+            (label or "(unlabelled)", f"{rows:,}")
+            for label, rows in Counter(dataset.labels).most_common()
+        )
 
 
-def _signal(times: Times, values: Floats) -> dict[str, str]:
+def _signal(name: str, times: Times, values: Floats) -> dict[str, str]:
     good = values[np.isfinite(values)]
     steps = np.diff(times[~np.isnan(values)])
     usual = float(np.median(steps)) if len(steps) else 0
     gaps = steps[steps > _GAP * usual]
     return {
-        "kind": _kind(good),
+        "kind": _kind(name, good),
         "values": f"{len(good):,}",
         "every": format_duration(usual) if usual else "-",
         "gaps": f"{len(gaps):,}",
@@ -80,11 +86,11 @@ def _signal(times: Times, values: Floats) -> dict[str, str]:
     }
 
 
-def _kind(values: Floats) -> str:
+def _kind(name: str, values: Floats) -> str:
     levels = len(np.unique(values))
     if levels <= 2:
         return ("empty", "constant", "on/off")[levels]
-    if (np.diff(values) >= 0).all():
+    if (np.diff(values) >= 0).all() and not names_a_level(name):
         return "counter"
     return "stepped" if levels <= min(_FEW_LEVELS, len(values) // _FEW_LEVELS) else "analog"
 

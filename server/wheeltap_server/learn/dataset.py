@@ -1,17 +1,20 @@
 """Readings to learn from, or to judge a model by."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wheeltap_edge.families.registry import schema_of, takes, usual_kind
 from wheeltap_edge.names import some_names
-from wheeltap_edge.readings import Readings, Texts
+from wheeltap_edge.readings import Readings, Samples, Texts
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
 
 NORMAL_LABELS = frozenset({"normal", "benign", "0"})
+UNLABELLED = ""
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,10 @@ class Dataset:
     labels: Texts | None = None  # one a row
     notes: tuple[str, ...] = ()  # what reading it found and did, a sentence each
 
+    @property
+    def units(self) -> Mapping[str, str]:
+        return self.readings.units if isinstance(self.readings, Samples) else {}
+
     def is_normal(self, normal: str | None = None) -> NDArray[np.bool_]:
         """Which rows are normal: all of them, where there are no labels."""
         if self.labels is None:
@@ -28,6 +35,18 @@ class Dataset:
         names = NORMAL_LABELS if normal is None else {normal.casefold()}
         found = {label for label in set(self.labels) if label.casefold() in names}
         return np.fromiter((label in found for label in self.labels), bool, len(self.labels))
+
+    def is_faulty(self, normal: str | None = None) -> NDArray[np.bool_]:
+        """An unlabelled row is neither faulty nor normal."""
+        return ~self.is_normal(normal) & np.asarray(self.labels != UNLABELLED)
+
+    def without_unlabelled_records(self) -> Self:
+        """Signals keep theirs, since each row is the past of the next."""
+        if self.labels is None or isinstance(self.readings, Samples):
+            return self
+        if (rows := self.labels != UNLABELLED).all():
+            return self
+        return replace(self, readings=self.readings.take(rows), labels=self.labels[rows])
 
     def require_kind(self, kind: str) -> None:
         if not takes(kind, self.readings):

@@ -72,10 +72,13 @@ def train(
     trainer = trainer or TRAINERS[kind]
     named: list[Dataset] = []
     for dataset in datasets:
-        named.append(replace(dataset, name=_unused(dataset.name, {d.name for d in named})))
+        name = _unused(dataset.name, {d.name for d in named})
+        named.append(replace(dataset.without_unlabelled_records(), name=name))
     with seeded(options.seed):
         model = trainer.train(named, options, progress=progress, device=device or default_device())
-    return model.with_manifest(lineage=(Step(action="train", regimes=tuple(_regimes(model))),))
+    step = Step(action="train", regimes=tuple(_regimes(model)))
+    units = {name: unit for dataset in datasets for name, unit in dataset.units.items()}
+    return model.with_manifest(lineage=(step,), units=units)
 
 
 def learn(
@@ -114,7 +117,9 @@ def learn(
             "Leave the faulty rows out, or accept this with --force"
         )
     step = Step(action="learn", regimes=(regime,), parent=model.version, verdict=verdict)
-    return updated.with_manifest(lineage=(*model.manifest.lineage, step))
+    return updated.with_manifest(
+        lineage=(*model.manifest.lineage, step), units=model.manifest.units
+    )
 
 
 def forget(
@@ -132,7 +137,9 @@ def forget(
             model, regime, progress=progress, device=device or default_device()
         )
     step = Step(action="forget", regimes=(regime,), parent=model.version)
-    return updated.with_manifest(lineage=(*model.manifest.lineage, step))
+    return updated.with_manifest(
+        lineage=(*model.manifest.lineage, step), units=model.manifest.units
+    )
 
 
 def _checked_kind(datasets: Sequence[Dataset], kind: str | None) -> str:

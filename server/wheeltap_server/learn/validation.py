@@ -66,7 +66,7 @@ class Comparison(NamedTuple):
     def still_caught(self, fault: Dataset, may_lose: float = _LOST_FAULT) -> Check:
         """A confirmed fault must keep its incident, and all but a share of its flagged rows."""
         (old, had_incident), (new, has_incident) = (_run(m, fault.readings) for m in self[:2])
-        faulty = np.flatnonzero(~fault.is_normal(self.normal)[: len(old)])
+        faulty = np.flatnonzero(fault.is_faulty(self.normal)[: len(old)])
         rows = faulty if len(faulty) else np.flatnonzero(old)  # a file may hold healthy time too
         both = len(rows) and len(new) == len(old)
         before, after = (each[rows].mean() if both else 0.0 for each in (old, new))
@@ -86,7 +86,7 @@ class Comparison(NamedTuple):
             yield _check(regime or dataset.name, FALSE_ALARMS, before, after, margin + one_row)
         if dataset.labels is not None:
             labels = dataset.labels[: len(normal)]
-            for label in np.unique(labels[~normal]):
+            for label in np.unique(labels[dataset.is_faulty(self.normal)[: len(normal)]]):
                 before, after = alarms[:, labels == label].mean(1)
                 margin = _LOST_FAULT * before if in_time else MARGIN
                 yield _check(f"{label} in {dataset.name}", CAUGHT, before, after, margin)

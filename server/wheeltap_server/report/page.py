@@ -8,6 +8,7 @@ import jinja2
 import numpy as np
 
 from wheeltap_edge.families.registry import schema_of
+from wheeltap_edge.names import with_unit
 from wheeltap_edge.readings import Times
 from wheeltap_proto.atomic import write_atomically
 from wheeltap_proto.incident import Incident
@@ -85,7 +86,9 @@ class _Drawing(NamedTuple):
             for name in signals:
                 column = schema_of(self.model.manifest).names.index(name)
                 series = buckets.series(
-                    name, scores.observed[:, column], scores.expected[:, column]
+                    with_unit(name, self.model.manifest.units),
+                    scores.observed[:, column],
+                    scores.expected[:, column],
                 )
                 plots.append(series_plot(places, series))
         bands = {(i.kind, band) for i in self.incidents if (band := axis.band(i.start, i.end))}

@@ -84,7 +84,8 @@ def _scored(
         buckets.series(names[n], scores.observed[:, n], scores.expected[:, n])
         for n in _chosen(names, wanted or _most_blamed(scores, names))
     )
-    return replace(trace, signals=tuple(signals), names=names)
+    with_units = (replace(each, unit=model.manifest.units.get(each.name)) for each in signals)
+    return replace(trace, signals=tuple(with_units), names=names)
 
 
 def _chosen(names: Sequence[str], wanted: Sequence[str]) -> list[int]:

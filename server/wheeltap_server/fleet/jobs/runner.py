@@ -5,6 +5,8 @@ import logging
 from collections import defaultdict
 from functools import partial
 
+from msgspec.structs import replace
+
 from wheeltap_edge.readings import pack
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_proto.times import SECOND, format_duration
@@ -128,13 +130,19 @@ class Runner:
         ]
         rows = (await self._fetch(record, plan.span),) if plan.span else ()
         fleet.jobs.note_waiting(record.view.id, "waiting for Ray")
-        config = fleet.assets.records.named(record.view.asset).config
+        asset = fleet.assets.records.named(record.view.asset)
+        config = asset.config
+        table = (plan.files.options if plan.files else TableOptions()).for_asset(config)
+        if table.label and not table.kind and asset.live:  # or labels would mean records
+            table = replace(
+                table, kind=fleet.lineages.requirements(asset.lineage, asset.live).family
+            )
         return Task(
             action=plan.action,
             options=config.training,
             base=base,
             files=tuple(files),
-            table=(plan.files.options if plan.files else TableOptions()).for_asset(config),
+            table=table,
             rows=rows,
             checks=fleet.excerpts.check_rows(record.lineage, self._regimes(record, head)),
             faults=fleet.excerpts.fault_rows(record.lineage),

@@ -10,7 +10,7 @@ from wheeltap_edge.clock.align import fit_grid
 from wheeltap_edge.families.signals.flat_signals import flat_runs
 from wheeltap_edge.families.signals.off_condition import OffCondition
 from wheeltap_edge.families.signals.spec import SignalSpec
-from wheeltap_edge.names import match_names, some_names, with_nearest
+from wheeltap_edge.names import match_names, names_a_level, some_names, with_nearest
 from wheeltap_edge.readings import Floats, Samples
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import DAY, HOUR, MINUTE, parse_duration
@@ -59,7 +59,7 @@ def first_spec(
     spec = with_options(spec, options)
     habits = _Habits(parts, spec, config)
     needed = np.maximum(config.counter_rises, config.rises_to_a_reset * habits.falls)
-    counters = habits.rises >= needed
+    counters = (habits.rises >= needed) & [not names_a_level(name) for name in names]
     return replace(
         spec,
         origin=tuple(np.where(counters, 0, np.nan_to_num(habits.typical)).tolist()),
