@@ -5,6 +5,9 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from typing import TypeVar
+
+T = TypeVar("T")
 
 _SEPARATORS = re.compile(r"[\s._/\\:\[\]-]+")
 _ENVELOPE = re.compile(r"^(data|values|fields|payload|measurements|readings|sensors) (?=\D)")
@@ -48,6 +51,10 @@ def respell(names: Sequence[str], known: Sequence[str]) -> list[str]:
 
 def matches(text: str, patterns: Iterable[str]) -> bool:
     return any(text == pattern or fnmatchcase(text, pattern) for pattern in patterns)
+
+
+def without(named: Mapping[str, T], patterns: Iterable[str]) -> dict[str, T]:
+    return {name: part for name, part in named.items() if not matches(name, patterns)}
 
 
 class Renamer:

@@ -24,7 +24,7 @@ class Dialect(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omi
     """
 
     name: str = "custom"
-    when: tuple[str, ...] = ()  # places that such a message always has
+    when: tuple[str, ...] = ()  # places that such a message always has, or PLACE=PATTERN
     topics: tuple[str, ...] = ()  # patterns; if given, it applies on these topics only
     skip_topics: tuple[str, ...] = ()  # patterns of topics that carry no readings
 

@@ -24,6 +24,7 @@ class Decoded:
     rejected: Counter[str] = field(default_factory=Counter)  # messages, by a short reason
     keep_alives: int = 0  # messages that say only that nothing has changed
     requests: list[tuple[str, bytes]] = field(default_factory=list)  # topic and payload to publish
+    problems: list[str] = field(default_factory=list)  # that only the user can mend
 
 
 class Decoder(Protocol):

@@ -1,21 +1,22 @@
 """The JSON of well-known gateways, as declarations for the mapper."""
 
+from msgspec.structs import replace
+
 from wheeltap_edge.names import matches
 from wheeltap_proto.payloads import Dialect
 
 PLAIN = Dialect(name="JSON")
 
+_DATA_SET = Dialect(name="OPC UA PubSub", values="Payload", source=("DataSetWriterId",), hold=True)
+
 BUILT_IN = (
     Dialect(name="Telegraf", when=("fields", "tags"), values="fields", source=("name", "tags")),
     Dialect(name="Telegraf", when=("fields", "name"), values="fields", source=("name",)),
     Dialect(name="OPC UA PubSub", when=("Messages",), samples="Messages"),
-    Dialect(
-        name="OPC UA PubSub",
-        when=("Payload",),
-        values="Payload",
-        source=("DataSetWriterId",),
-        hold=True,
-    ),
+    replace(_DATA_SET, when=("Payload",)),
+    replace(_DATA_SET, when=("MessageType=ua-keepalive",)),
+    replace(_DATA_SET, when=("MessageType=ua-*",), hold=False),  # metadata, or a publisher's status
+    replace(_DATA_SET, when=("DataSetWriterId",)),  # before 1.05, a keep-alive names no type
     Dialect(
         name="Neuron",
         when=("values", "errors"),
@@ -23,12 +24,43 @@ BUILT_IN = (
         errors="errors",
         source=("node", "node_name", "group", "group_name"),
     ),
-    Dialect(name="Kepware", when=("timestamp", "values.0.id"), tag="id", value="v", quality="q"),
+    Dialect(
+        name="Kepware",
+        when=("values.0.id", "timestamp"),
+        tag="id",
+        value="v",
+        quality="q",
+        hold=True,
+    ),
+    Dialect(name="Siemens Industrial Edge", when=("records.0.vals",), samples="records"),
+    Dialect(
+        name="Siemens Industrial Edge",
+        when=("vals.0.id",),
+        skip_topics=("ie/m/j/*", "ie/s/j/*", "ie/d/j/*/dp/w/*"),  # metadata, status and writes
+        values="vals",
+        hold=True,
+    ),
+    Dialect(
+        name="The Things Stack",
+        when=("end_device_ids",),
+        values="uplink_message.decoded_payload",
+        time="received_at",
+        source=("end_device_ids.device_id",),
+    ),
+    Dialect(
+        name="ChirpStack",
+        when=("deviceInfo.devEui", "deviceInfo.tenantId"),
+        values="object",
+        source=("deviceInfo.deviceName",),
+    ),
     Dialect(
         name="Tasmota",
         topics=("tele/*", "*/tele/*"),
         skip_topics=("*/LWT", "*/INFO?", "*/RESULT"),
-        ignore=("*Unit", "*.Id", "*StartTime", "Uptime*", "Heap", "Sleep*", "LoadAvg", "Wifi.*"),
+        ignore=(
+            *("*Unit", "*.Id", "*StartTime"),
+            *("Uptime*", "Heap", "Sleep*", "LoadAvg", "MqttCount", "Wifi.*", "Berry.*"),
+        ),
     ),
     Dialect(
         name="Zigbee2MQTT",

@@ -11,10 +11,10 @@ from wheeltap_edge.formats import limits
 from wheeltap_edge.formats.decoder import Decoded, Format, Message
 from wheeltap_edge.formats.documents import find, flatten, parse_json
 from wheeltap_edge.formats.limits import UnreadableError
-from wheeltap_edge.formats.roles import Role, is_doubtful, with_role
+from wheeltap_edge.formats.roles import is_doubtful, time_rank
 from wheeltap_edge.formats.timestamps import Clock
 from wheeltap_edge.formats.values import to_number
-from wheeltap_edge.names import Renamer, respell
+from wheeltap_edge.names import Renamer, respell, without
 from wheeltap_edge.readings import ABSENT, Records
 from wheeltap_proto.assets import AssetConfig
 
@@ -47,7 +47,12 @@ class RecordDecoder:
             rows += records
             times += moments
             names |= added
-        return Decoded(self._columns(rows, times, list(names)) if rows else None, rejected)
+        keys = [
+            key
+            for key in without(names, self._options.ignore)
+            if len(key) <= limits.MAX_NAME_LENGTH
+        ]
+        return Decoded(self._columns(rows, times, keys) if keys else None, rejected)
 
     def snapshot(self) -> bytes:
         return b""
@@ -69,6 +74,7 @@ class RecordDecoder:
         ]
         if not records:
             raise UnreadableError(limits.NO_READINGS)
+        limits.check_samples(records)
         limits.check_width(max(records, key=len))
         return records
 
@@ -100,7 +106,8 @@ class RecordDecoder:
 
 @lru_cache(maxsize=16)
 def _time_key(keys: tuple[str, ...], known: tuple[str, ...]) -> str | None:
-    return next((k for k in with_role(keys, Role.TIME) if not (is_doubtful(k) or k in known)), None)
+    named = (key for key in keys if time_rank(key) and not is_doubtful(key) and key not in known)
+    return min(named, key=time_rank, default=None)
 
 
 def _as_text(cell: object) -> str:

@@ -1,16 +1,20 @@
 """Sorting a JSON object's keys into its time, its value and quality, and its signals."""
 
+import re
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from wheeltap_edge.formats.limits import check_width
 from wheeltap_edge.formats.roles import Role, is_doubtful, role_of
-from wheeltap_edge.formats.timestamps import SMALLEST_EPOCH
 from wheeltap_edge.formats.values import to_number
 from wheeltap_proto.payloads import Dialect
 
 Object = dict[str, Any]
 
+SURE_EPOCH = 10**9  # 2001 in seconds; a smaller number may be an uptime
+
+_QUALITY_SUFFIX = re.compile(r"[ ._/]?(quality|status_?code)$", re.IGNORECASE)
+_VALUE_SUFFIX = re.compile(r"[ ._/]?value$", re.IGNORECASE)
 _CACHED_CHARACTERS = 2000  # of one object's keys, which bounds the cache
 
 
@@ -18,18 +22,25 @@ class Keys(NamedTuple):
     best: dict[Role, str]  # the key of each role
     is_tag: bool  # the object wraps one value
     signals: tuple[str, ...]  # the keys that may hold further signals
+    times: tuple[str, ...]  # those that surely name a time, the best first
+    qualities: tuple[str, ...]  # those that may hold the object's quality
+    own_qualities: dict[str, str]  # of single signals, as flow_quality is of flow
 
     def stamp(self, node: Object, *, is_sample: bool) -> object:
         """The object's own time, as it is written; None if it has none."""
-        key = self.best.get(Role.TIME)
-        if key is None:
-            return None
-        stamp = node[key]
-        if not is_doubtful(key):
+        if self.times:
+            dates = (node[key] for key in self.times if _may_be_date(node[key]))
+            stamp = next(dates, node[self.times[0]])
             date = node.get("date", node.get("Date")) if isinstance(stamp, str) else None
             return f"{date} {stamp}" if isinstance(date, str) and ":" in stamp[:3] else stamp
-        is_date = isinstance(stamp, list) or to_number(stamp) >= SMALLEST_EPOCH
-        return stamp if is_date and (is_sample or self.is_tag or key == "t") else None
+        if (key := self.best.get(Role.TIME)) is None:
+            return None
+        is_date = _may_be_date(node[key]) and (is_sample or self.is_tag or key == "t")
+        return node[key] if is_date else None
+
+
+def _may_be_date(stamp: object) -> bool:
+    return stamp is not None and to_number(stamp) >= SURE_EPOCH  # text and lists count as infinite
 
 
 def sort_keys(node: Object, dialect: Dialect, known: frozenset[str] = frozenset()) -> Keys:
@@ -46,13 +57,26 @@ def _sort(keys: tuple[str, ...], dialect: Dialect, known: frozenset[str]) -> Key
     signals = known.intersection(keys)
     if len(signals) > 1 or any(roles[key][0] is not Role.VALUE for key in signals):
         roles |= dict.fromkeys(signals, (Role.SIGNAL, 0))
-    best = {roles[key][0]: key for key in sorted(keys, key=lambda key: -roles[key][1])}
-    plain = tuple(key for key in keys if roles[key][0] is Role.SIGNAL)
+    if "Body" in roles and ("Type" in roles or "TypeId" in roles):  # OPC UA's typed form
+        roles |= {"Body": (Role.VALUE, 0), "Encoding": (Role.REMARK, 0)}
+    ranked = sorted(keys, key=lambda key: roles[key][1])
+    best = {roles[key][0]: key for key in reversed(ranked)}
+    own = _own_qualities([key for key in keys if roles[key][0] is Role.SIGNAL], known)
+    times = [key for key in ranked if roles[key][0] is Role.TIME]
+    sure = tuple(key for key in times if not is_doubtful(key))
+    qualities = tuple(best[role] for role in (Role.QUALITY, Role.STATUS) if role in best)
+    others = set(own.values())
+    plain = tuple(key for key in keys if roles[key][0] is Role.SIGNAL and key not in others)
     if _wraps_a_value(best, plain, dialect):
-        return Keys(best, True, plain)
-    times = [key for key in keys if roles[key][0] is Role.TIME]
-    maybe = [key for key in times if is_doubtful(key) and (key.lower() != "date" or times == [key])]
-    return Keys(best, False, tuple(key for key in keys if key not in times or key in maybe))
+        return Keys(best, True, plain, sure, qualities, own)
+    others.update(sure, (key for key in times if key.lower() == "date" and times != [key]))
+    return Keys(best, False, tuple(key for key in keys if key not in others), sure, qualities, own)
+
+
+def _own_qualities(keys: list[str], known: frozenset[str]) -> dict[str, str]:
+    signals = {_VALUE_SUFFIX.sub("", key): key for key in keys}
+    stems = {key: _QUALITY_SUFFIX.sub("", key) for key in keys if key not in known}
+    return {signals[stem]: key for key, stem in stems.items() if stem != key and stem in signals}
 
 
 def _wraps_a_value(best: dict[Role, str], plain: tuple[str, ...], dialect: Dialect) -> bool:

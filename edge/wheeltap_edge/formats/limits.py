@@ -27,6 +27,11 @@ def check_width(signals: Sized) -> None:
         raise UnreadableError(TOO_WIDE)
 
 
+def check_samples(samples: Sized) -> None:
+    if len(samples) > MAX_SAMPLES:
+        raise UnreadableError(f"more samples than the limit of {MAX_SAMPLES:,}")
+
+
 def check_cells(rows: int, signals: int) -> None:
     if rows * signals > MAX_BATCH_CELLS:
         raise UnreadableError(f"over the limit of {MAX_BATCH_CELLS:,} values at one time")

@@ -2,10 +2,11 @@
 
 import re
 
-from wheeltap_edge.formats.limits import UnreadableError
+from wheeltap_edge.formats.keys import sort_keys
+from wheeltap_edge.formats.limits import UnreadableError, check_samples
 from wheeltap_edge.formats.mapper import Cell, Found
-from wheeltap_edge.formats.roles import Role, role_of
-from wheeltap_edge.formats.values import is_good
+from wheeltap_edge.formats.quality import Qualities
+from wheeltap_edge.formats.roles import Role, role_of, with_role
 from wheeltap_proto.payloads import Dialect, PayloadOptions
 
 LINE_PROTOCOL = Dialect(name="line protocol")
@@ -28,7 +29,9 @@ def is_line_protocol(text: str) -> bool:
     return _START.match(text) is not None
 
 
-def parse_lines(text: str, options: PayloadOptions) -> list[Found]:
+def parse_lines(
+    text: str, options: PayloadOptions, known: frozenset[str], qualities: Qualities
+) -> list[Found]:
     """A line that is not valid does not cost the others."""
     found, position, is_valid = [], 0, False
     while position < len(text):
@@ -37,20 +40,28 @@ def parse_lines(text: str, options: PayloadOptions) -> list[Found]:
             is_valid = True
             tags = {_plain(key): _plain(value) for key, value in _TAG.findall(line[2])}
             if all(tags.get(key, mark) == mark for key, mark in options.where.items()):
-                found.append(_sample(line, tags, options))
+                found.append(_sample(line, tags, known, qualities))
+                check_samples(found)
         position = (line or _OTHER_LINE.match(text, position)).end()  # type: ignore[union-attr]
     if not is_valid:
         raise UnreadableError("not valid line protocol")
-    return found
+    return [sample for sample in found if sample.cells]
 
 
-def _sample(line: re.Match[str], tags: dict[str, str], options: PayloadOptions) -> Found:
+def _sample(
+    line: re.Match[str], tags: dict[str, str], known: frozenset[str], qualities: Qualities
+) -> Found:
     stamp = int(line[4]) if line[4] else None
     fields = _fields(line[3])
-    qualities = [tags.pop(key) for key in list(tags) if role_of(key)[0] is Role.QUALITY]
-    if isinstance(quality := fields.get("Quality"), str):  # as Telegraf's OPC UA input writes it
-        qualities.append(quality)
-    is_sound = all(is_good(quality, options.good_quality) for quality in qualities)
+    keys = sort_keys(fields, LINE_PROTOCOL, known)
+    codes: dict[str, object] = {key: tags.pop(key) for key in with_role(tags, Role.QUALITY)}
+    for key in keys.qualities:
+        if qualities.is_quality(key, fields[key], is_wrapped=keys.is_tag):
+            codes[key] = fields.pop(key)
+    for signal, key in keys.own_qualities.items():
+        if not qualities.is_good(key, fields.pop(key)):
+            fields[signal] = None
+    is_sound = all(qualities.is_good(key, code) for key, code in codes.items())
     source = "".join(f"{part}/" for part in (_plain(line[1]), *tags.values()))
     if list(fields) == ["value"]:
         tag = next((name for key, name in tags.items() if role_of(key)[0] is Role.TAG), None)

@@ -4,21 +4,25 @@ The mapper hands on the document's own values, unconverted. That lets a template
 came from.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from wheeltap_edge.formats.dialects import PLAIN
-from wheeltap_edge.formats.documents import find
-from wheeltap_edge.formats.keys import Keys, Object, sort_keys
-from wheeltap_edge.formats.limits import MAX_ARRAY, MAX_SAMPLES, UnreadableError, deeper
-from wheeltap_edge.formats.roles import Role
-from wheeltap_edge.formats.values import is_good, is_quality_word, to_number
+from wheeltap_edge.formats.documents import find, flatten
+from wheeltap_edge.formats.keys import SURE_EPOCH, Keys, Object, sort_keys
+from wheeltap_edge.formats.limits import MAX_ARRAY, check_samples, deeper
+from wheeltap_edge.formats.quality import OPC_DA_GOOD, OPC_UA_UNCERTAIN, Qualities
+from wheeltap_edge.formats.roles import Role, is_header
+from wheeltap_edge.formats.values import to_number
 from wheeltap_edge.names import matches
 from wheeltap_edge.readings import BAD
 from wheeltap_proto.payloads import Dialect, PayloadOptions
 
 UNNAMED = ""  # a lone value, which its topic names
+
+_FIRST_KEY = re.compile("[.=]")
 
 # A name, a value (None if it is bad), and its own time or that of the nearest object around it.
 # A named tuple would take five times as long to make.
@@ -34,20 +38,42 @@ class Found:
     stamp: object = None
     cells: list[Cell] = field(default_factory=list)
     marks: dict[str, str] = field(default_factory=dict)  # what it or its envelope has for --where
+    sent: object = None  # the stamp of its envelope
+    is_bad: bool = False  # by a quality that speaks for all of it
 
 
 class Mapper:
+    """Maps the documents of one topic."""
+
     def __init__(
-        self, dialects: Sequence[Dialect], options: PayloadOptions, known: frozenset[str]
+        self,
+        dialects: Sequence[Dialect],
+        options: PayloadOptions,
+        known: frozenset[str],
+        qualities: Qualities,
     ) -> None:
         self._dialects = dialects
+        self._markers = {
+            key
+            for d in dialects
+            for mark in d.when[:1]
+            for key in (mark, _FIRST_KEY.split(mark)[0])
+        }
         self._options = options
         self._known = known
+        self._qualities = qualities
         self._found: list[Found] = []
-        self.deciding: list[object] = []  # the values that names, sources or qualities came from
+        # Of the last document: the values that its names, sources and qualities came from,
+        self.deciding: list[object] = []
+        self.bounded: list[tuple[object, int]] = []  # and numbers that would from this size on
+
+    @property
+    def is_keep_alive(self) -> bool:
+        """Whether the last document, which had no values, says that none has changed."""
+        return any(s.dialect.hold and s.marks == self._options.where for s in self._found)
 
     def map(self, document: Any) -> list[Found]:
-        self._found, self.deciding = [], []
+        self._found, self.deciding, self.bounded = [], [], []
         if isinstance(document, dict):
             self._sample(document, Found(PLAIN), depth=0)
         else:
@@ -55,7 +81,10 @@ class Mapper:
             self._list(document, UNNAMED, None, self._found[0], depth=0)
         filled = [s for s in self._found if s.cells and s.marks == self._options.where]
         if len(filled) > 1 and filled[0] is self._found[0] and self._is_mere_envelope(filled[0]):
-            return filled[1:]
+            del filled[0]
+        for sample in filled:
+            if sample.is_bad:
+                sample.cells = _spoiled(sample.cells)
         return filled
 
     def _is_mere_envelope(self, outer: Found) -> bool:
@@ -65,24 +94,31 @@ class Mapper:
         return outer.stamp is None or all(to_number(value) == BAD for _, value, _ in outer.cells)
 
     def _sample(self, node: Object, outer: Found, depth: int) -> None:
-        dialect = next(d for d in self._dialects if _fits(node, d))
-        if len(self._found) > MAX_SAMPLES:
-            raise UnreadableError(f"more samples than the limit of {MAX_SAMPLES:,}")
+        dialect = self._dialect_of(node)
+        check_samples(self._found)
         sample = Found(outer.dialect if dialect is PLAIN else dialect, outer.source)
         sample.marks = outer.marks | self._marks(node)
+        sample.sent, sample.is_bad = outer.stamp, outer.is_bad
         self._found.append(sample)
         keys = sort_keys(node, sample.dialect, self._known)
         if sample.dialect.time != "":
-            own = find(node, dialect.time) if dialect.time else keys.stamp(node, is_sample=True)
+            own = find(node, dialect.time) if dialect.time else self._stamp(node, keys, True)
             sample.stamp = outer.stamp if own is None else own
         places = dialect.source or ([keys.best[Role.DEVICE]] if Role.DEVICE in keys.best else [])
-        sample.source += "".join(self._label(find(node, place)) for place in places)
-        if dialect.samples and isinstance(inner := find(node, dialect.samples), list):
-            for element in inner:
-                if isinstance(element, dict):
-                    self._sample(element, sample, deeper(depth))
-        else:
+        sample.source += "".join(self._label(find(node, place), sample) for place in places)
+        if dialect.samples or dialect.values:
+            sample.is_bad |= not self._quality(node, keys)[1]
+        inner = find(node, dialect.samples) if dialect.samples else None
+        if not isinstance(inner, dict | list):
             self._body(node, dialect, sample, depth)
+            return
+        for element in inner if isinstance(inner, list) else [inner]:
+            if isinstance(element, dict):
+                self._sample(element, sample, deeper(depth))
+
+    def _dialect_of(self, node: Object) -> Dialect:
+        is_marked = not self._markers.isdisjoint(node)
+        return next(d for d in self._dialects if not d.when or (is_marked and _fits(node, d)))
 
     def _body(self, node: Object, dialect: Dialect, sample: Found, depth: int) -> None:
         body = find(node, dialect.values) if dialect.values else node
@@ -98,54 +134,75 @@ class Mapper:
             sample.cells = [c for c in sample.cells if not matches(c[0], dialect.ignore)]
 
     def _any(self, node: Any, name: str, stamp: object, sample: Found, depth: int) -> None:
-        if isinstance(node, dict):
-            self._object(node, name, stamp, sample, deeper(depth), is_sample=False)
-        elif isinstance(node, list):
+        if isinstance(node, list):
             self._list(node, name, stamp, sample, deeper(depth))
-        else:
+        elif not isinstance(node, dict):
             sample.cells.append((name, node, stamp))
+        elif self._dialect_of(node).when:  # a gateway's message, wrapped by whatever passed it on
+            self._sample(node, sample, deeper(depth))
+        else:
+            self._object(node, name, stamp, sample, deeper(depth), is_sample=False)
 
     def _object(
         self, node: Object, name: str, stamp: object, sample: Found, depth: int, is_sample: bool
     ) -> None:
-        keys = sort_keys(node, sample.dialect, self._known if is_sample else frozenset())
-        first = len(sample.cells)
+        keys = sort_keys(node, sample.dialect, frozenset() if name else self._known)
+        is_whole = not keys.is_tag and (not name or is_header(name))  # it speaks for the sample
         if not is_sample and sample.dialect.time != "":
-            own = keys.stamp(node, is_sample=False)
+            own = self._stamp(node, keys, False)
             stamp = stamp if own is None else own
-            if sample.stamp is None and not keys.is_tag and not keys.signals:
-                sample.stamp = own  # a header with nothing but the time
+            is_lone = not keys.is_tag and not keys.signals and not may_be_counter(own)
+            if sample.stamp is None and (is_whole or is_lone):
+                sample.stamp = own
+        quality, is_good = self._quality(node, keys)
+        sample.is_bad |= is_whole and not is_good
+        first = len(sample.cells)
         if keys.is_tag:
             name = name or self._tag_name(node, keys) or UNNAMED
-            value = node.get(keys.best.get(Role.VALUE, UNNAMED))
-            if isinstance(value, dict) and "Body" in value:  # OPC UA's typed form
-                value = value["Body"]
-            self._any(value, name, stamp, sample, depth)
+            self._any(node.get(keys.best.get(Role.VALUE, UNNAMED)), name, stamp, sample, depth)
         prefix = f"{name}." if name else ""
+        time = None if stamp is None else keys.best.get(Role.TIME)
         for key in keys.signals:
-            if stamp is None or node[key] is not stamp or key != keys.best.get(Role.TIME):
-                self._any(node[key], prefix + key, stamp, sample, depth)
-        if not self._is_sound(node, keys):
-            sample.cells[first:] = [(tag, None, time) for tag, _, time in sample.cells[first:]]
+            if key != quality and (key != time or node[key] is not stamp):
+                is_sound = key not in keys.own_qualities or self._is_sound(node, keys, key)
+                self._any(node[key] if is_sound else None, prefix + key, stamp, sample, depth)
+        if not is_good and not is_whole:  # OPC UA leaves a lost value out
+            sample.cells[first:] = _spoiled(sample.cells[first:]) or [(name, None, stamp)]
 
     def _list(self, items: list[Any], name: str, stamp: object, sample: Found, depth: int) -> None:
         if isinstance(stamp, list) and len(stamp) == len(items):  # a column beside one of times
+            check_samples(items)
             sample.cells += [(name, *pair) for pair in zip(items, stamp, strict=True)]
             return
         if len(items) > MAX_ARRAY and not isinstance(items[0], dict):
             return  # a waveform or a spectrum, whose points are no signals
+        parent = "".join(name.rpartition(".")[:2])  # the list's own key, like "tags", says nothing
         for index, item in enumerate(items):
             keys = sort_keys(item, sample.dialect) if isinstance(item, dict) else None
             is_dated = keys is not None and keys.stamp(item, is_sample=False) is not None
             if keys and keys.is_tag and (tag := self._tag_name(item, keys)):
-                parent = name.rpartition(".")[0]  # the list's own key, such as "tags", says nothing
-                self._any(item, f"{parent}.{tag}" if parent else tag, stamp, sample, depth)
+                self._any(item, parent + tag, stamp, sample, depth)
+            elif keys and self._has_failed(item, keys) and (tag := self._tag_name(item, keys)):
+                sample.cells.append((parent + tag, None, stamp))
             elif keys and keys.is_tag and is_dated:
                 self._any(item, name, stamp, sample, depth)
             elif keys and (is_dated or not name):
                 self._sample(item, sample, deeper(depth))
             else:
                 self._any(item, f"{name}.{index}" if name else str(index), stamp, sample, depth)
+
+    def _stamp(self, node: Object, keys: Keys, is_sample: bool) -> object:
+        for key in keys.times[:-1]:
+            self._watch(node[key], SURE_EPOCH)
+        return keys.stamp(node, is_sample=is_sample)
+
+    def _has_failed(self, tag: Object, keys: Keys) -> bool:
+        """Whether a tag in a list has only an error or a bad quality in place of its value."""
+        if Role.TAG not in keys.best or Role.VALUE in keys.best:
+            return False
+        if Role.SIGNAL in keys.best:
+            return len(tag) == 2 and "error" in tag  # as Neuron writes it
+        return not self._quality(tag, keys)[1]
 
     def _tag_name(self, node: Object, keys: Keys) -> str | None:
         tag = node.get(keys.best.get(Role.TAG, UNNAMED))
@@ -154,33 +211,60 @@ class Mapper:
         self.deciding.append(tag)
         return str(tag)
 
-    def _label(self, part: object) -> str:
-        if isinstance(part, dict):
-            return "".join(self._label(entry) for entry in part.values() if isinstance(entry, str))
-        self.deciding.append(part)
-        return f"{part}/" if isinstance(part, str | int) else ""
+    def _label(self, part: object, sample: Found) -> str:
+        if not isinstance(part, dict):
+            self.deciding.append(part)
+            return f"{part}/" if isinstance(part, str | int) else ""
+        # Telegraf's tags name the source, and one of them may be the quality.
+        keys = sort_keys(part, sample.dialect)
+        quality, is_good = self._quality(part, keys._replace(is_tag=Role.QUALITY in keys.best))
+        sample.is_bad |= not is_good
+        texts = (entry for key, entry in part.items() if isinstance(entry, str) and key != quality)
+        return "".join(self._label(entry, sample) for entry in texts)
 
     def _marks(self, node: Object) -> dict[str, str]:
         marks = {place: find(node, place) for place in self._options.where}
         self.deciding += marks.values()
         return {place: str(mark) for place, mark in marks.items() if mark is not None}
 
-    def _is_sound(self, node: Object, keys: Keys) -> bool:
-        for role in (Role.QUALITY, Role.STATUS):
-            if role not in keys.best:
-                continue
-            code = node[keys.best[role]]
-            # Beside other signals, "quality" may be one too, and "status" is the machine's.
-            if keys.is_tag or (role is Role.QUALITY and isinstance(code, str)):
-                self.deciding += code.values() if isinstance(code, dict) else [code]
-                if keys.is_tag or is_quality_word(code):
-                    return is_good(code, self._options.good_quality, is_status=role is Role.STATUS)
-        return True
+    def _quality(self, node: Object, keys: Keys) -> tuple[str | None, bool]:
+        """The key of an object's quality, if it has one, and whether its values are good."""
+        for key in keys.qualities:
+            code = node[key]
+            if self._qualities.is_quality(key, code, is_wrapped=keys.is_tag):
+                self.deciding += flatten(code).values() if isinstance(code, dict) else [code]
+                return key, self._qualities.is_good(key, code)
+            if isinstance(code, str):
+                self.deciding.append(code)
+            self._watch(code, OPC_DA_GOOD.start if "quality" in key.lower() else OPC_UA_UNCERTAIN)
+        return None, True
+
+    def _is_sound(self, node: Object, keys: Keys, signal: str) -> bool:
+        key = keys.own_qualities[signal]
+        return self._quality(node, keys._replace(is_tag=True, qualities=(key,)))[1]
+
+    def _watch(self, number: object, limit: int) -> None:
+        if isinstance(number, int | float) and str(number) not in ("True", "False"):
+            if 0 <= number < limit:
+                self.bounded.append((number, limit))
+            elif limit != SURE_EPOCH:
+                self.deciding.append(number)
+
+
+def may_be_counter(stamp: object) -> bool:
+    """Seconds since 1970 fit 32 bits, and so does any counter of a radio or a controller."""
+    return isinstance(stamp, int | float) and stamp < 2**32
+
+
+def _spoiled(cells: list[Cell]) -> list[Cell]:
+    return [(name, None, stamp) for name, _, stamp in cells]
 
 
 def _fits(node: Object, dialect: Dialect) -> bool:
-    """Whether an object has a dialect's keys, and objects or lists where it keeps its signals."""
-    if not all(find(node, place) is not None for place in dialect.when):
-        return False
+    """Whether an object has a dialect's marks, and nothing but objects or lists for its body."""
+    for mark in dialect.when:
+        place, _, pattern = mark.partition("=")
+        if (found := find(node, place)) is None or (pattern and not matches(str(found), [pattern])):
+            return False
     body = dialect.samples or dialect.values
-    return not (dialect.when and body) or isinstance(find(node, body), dict | list)
+    return not body or isinstance(find(node, body), dict | list | None)

@@ -1,12 +1,15 @@
 """From an asset to the decoder of its messages."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 import msgspec
 
 from wheeltap_edge.families.registry import FAMILIES
 from wheeltap_edge.formats.decoder import Decoded, Decoder, Format, Message
+from wheeltap_edge.names import without
 from wheeltap_edge.readings import Records, Samples, join
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.registry import Registry
@@ -43,6 +46,15 @@ class _Switch:
         *_, self._general = formats
 
     def decode(self, messages: Sequence[Message]) -> Decoded:
+        decoded = self._decode(messages)
+        if self._asset.payload.ignore and isinstance(records := decoded.readings, Records):
+            kept = partial(without, patterns=self._asset.payload.ignore)
+            decoded.readings = replace(
+                records, numbers=kept(records.numbers), texts=kept(records.texts)
+            )
+        return decoded
+
+    def _decode(self, messages: Sequence[Message]) -> Decoded:
         if not self._claims:
             return self._decoders[self._general].decode(messages)
         decoded, parts = Decoded(), []
@@ -51,6 +63,7 @@ class _Switch:
             decoded.rejected += part.rejected
             decoded.keep_alives += part.keep_alives
             decoded.requests += part.requests
+            decoded.problems += part.problems
             parts += [part.readings] if part.readings else []
         # Until there is a model to say, flows outweigh whatever else shares their topic.
         parts = [part for part in parts if isinstance(part, Records)] or parts

@@ -5,19 +5,20 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import lru_cache
 from math import isfinite
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from wheeltap_edge.formats.limits import UnreadableError, check_cells, check_width
-from wheeltap_edge.formats.mapper import Found
+from wheeltap_edge.formats.mapper import Found, may_be_counter
 from wheeltap_edge.formats.timestamps import UNREADABLE_TIME, Clock
 from wheeltap_edge.formats.values import to_number
 from wheeltap_edge.readings import ABSENT, Samples
-from wheeltap_proto.times import MINUTE
+from wheeltap_proto.times import DAY, MINUTE, SECOND
 
 DROPPED = ""  # in place of the name of a column that is no signal
 
+_NEAR = 7 * DAY  # a counter of 32 bits falls this near to a time once in 3,500 messages
 _CLOCK_SKEW = MINUTE  # a tag dated this far after its own message has a wrong clock
 
 
@@ -31,6 +32,10 @@ class Row(NamedTuple):
 def rows_of(sample: Found, clock: Clock, received: int) -> list[Row]:
     """One row, at the newest of its tags' times; but where a tag repeats, one for each time."""
     held = sample.dialect.hold
+    if may_be_counter(sample.stamp) and sample.sent not in (None, sample.stamp):
+        sent = clock.read(sample.sent, received)
+        if sent and cast(int, sample.stamp) * SECOND > sent + _NEAR:
+            raise UnreadableError("dated long after the message that it came in")
     values = {
         name: value if type(value) is float and isfinite(value) else to_number(value)
         for name, value, _ in sample.cells
@@ -51,15 +56,18 @@ def rows_of(sample: Found, clock: Clock, received: int) -> list[Row]:
 
 def newest(stamps: Collection[object], sent: object, clock: Clock, received: int) -> int | None:
     """The newest of some tags' times. `sent` is the stamp of the message around them."""
-    if len(stamps) == 1:
-        times = [clock.read(stamp, received) for stamp in stamps]
-        if sent is None or sent in stamps:
-            return times[0]
-    else:
-        times = list(clock.read_alike(list(stamps)) or _readable(stamps, clock, received))
+    if len(stamps) == 1 and (sent is None or sent in stamps):
+        return clock.read(next(iter(stamps)), received)
     limit = clock.read(sent, received)
+    if limit is not None or None in stamps:  # a number deep in a message needs to be near its time
+        stamps = [stamp for stamp in stamps if not _is_far(stamp, limit or received)] or [None]
+    times = clock.read_alike(list(stamps)) or _readable(stamps, clock, received)
     believed = [t for t in times if t is not None and (limit is None or t < limit + _CLOCK_SKEW)]
     return max(believed, default=limit)
+
+
+def _is_far(stamp: Any, time: int) -> bool:
+    return may_be_counter(stamp) and abs(stamp * SECOND - time) > _NEAR
 
 
 def _readable(stamps: Collection[object], clock: Clock, received: int) -> list[int | None]:

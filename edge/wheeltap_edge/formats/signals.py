@@ -17,6 +17,7 @@ from wheeltap_edge.formats.limits import UnreadableError
 from wheeltap_edge.formats.line_protocol import is_line_protocol, parse_lines
 from wheeltap_edge.formats.mapper import UNNAMED, Found, Mapper
 from wheeltap_edge.formats.naming import Namer
+from wheeltap_edge.formats.quality import Qualities
 from wheeltap_edge.formats.rows import Batch, Row, newest, packer, rows_of
 from wheeltap_edge.formats.sparkplug import SPARKPLUG, Node, Sparkplug, is_sparkplug, node_topic
 from wheeltap_edge.formats.template import Template, learn_template
@@ -37,7 +38,7 @@ _topic_of, _payload_of, _is_retained = map(attrgetter, ("topic", "payload", "ret
 
 @dataclass(slots=True)
 class _Topic:
-    dialects: tuple[Dialect, ...]
+    mapper: Mapper
     is_skipped: bool
     shape: Dialect | None = None  # of its last readable message
     template: Template | None = None
@@ -55,7 +56,8 @@ class SignalDecoder:
         self._clock = Clock(options.timezone, options.time_format)
         self._known = frozenset(known)
         self._namer = Namer(asset.topics, options, known)
-        self._sparkplug = Sparkplug(asset.topics, options, self._clock)
+        self._qualities = Qualities(options)
+        self._sparkplug = Sparkplug(asset.topics, options, self._clock, self._qualities)
         self._topics: dict[str, _Topic] = {}
         self._retained = Batch()
 
@@ -69,10 +71,11 @@ class SignalDecoder:
                 if self._read_run(topic.template, [message], batch):
                     continue
                 try:
-                    self._read(topic, message, batch)
+                    decoded.keep_alives += self._read(topic, message, batch)
                 except UnreadableError as reason:
                     decoded.rejected[str(reason)] += 1
         decoded.requests, self._sparkplug.requests = self._sparkplug.requests, []
+        decoded.problems = self._qualities.take_problems()
         if samples := batch.samples():
             decoded.readings = self._with_retained(samples) if self._options.hold else samples
         return decoded
@@ -96,7 +99,8 @@ class SignalDecoder:
             self._topics.clear()
         dialects = dialects_for(name, self._options.dialect)
         is_skipped = any(matches(name, dialect.skip_topics) for dialect in dialects)
-        return self._topics.setdefault(name, _Topic(dialects, is_skipped))
+        mapper = Mapper(dialects, self._options, self._known, self._qualities)
+        return self._topics.setdefault(name, _Topic(mapper, is_skipped))
 
     def _read_run(self, template: Template | None, run: list[Message], batch: Batch) -> bool:
         """Read messages all at once, if each is new and has the shape that was learned."""
@@ -109,6 +113,7 @@ class SignalDecoder:
             return False
         (stamps, values), sample, last = parts, template.sample, run[-1]
         try:
+            limits.check_samples(stamps)
             times = self._times(template, stamps, run)
             if times is None or (template.samples_of and times != sorted(times)):
                 return False
@@ -139,22 +144,24 @@ class SignalDecoder:
             times.append(message.received if time is None else time)
         return times
 
-    def _read(self, topic: _Topic, message: Message, batch: Batch) -> None:
+    def _read(self, topic: _Topic, message: Message, batch: Batch) -> bool:
+        """Say whether it was a keep-alive."""
         if topic.is_skipped:
             raise UnreadableError(limits.NO_READINGS)
         limits.screen(message.payload)
         if is_sparkplug(message.topic):
             topic.shape, rows = SPARKPLUG, self._sparkplug.read(message)
-        elif found := self._find(topic, message.payload):
-            topic.shape = found[0].dialect
-            rows = self._rows(found, message.received)
+        elif (found := self._find(topic, message.payload)) is None:
+            rows = None
+        elif found:
+            topic.shape, rows = found[0].dialect, self._rows(found, message.received)
         else:
             raise UnreadableError(limits.NO_READINGS)
         if not message.retained:
-            self._add(rows, message, batch)
-            return
+            self._add(rows or [], message, batch)
+            return rows is None
         if self._options.hold:
-            self._add(rows, message, self._retained)
+            self._add(rows or [], message, self._retained)
         raise UnreadableError(limits.RETAINED)
 
     def _rows(self, found: list[Found], received: int) -> list[Row]:
@@ -177,20 +184,25 @@ class SignalDecoder:
             moment = message.received if time is None else time
             batch.add(names, [moment], packer(len(names))(*values.values()))
 
-    def _find(self, topic: _Topic, payload: bytes) -> list[Found]:
+    def _find(self, topic: _Topic, payload: bytes) -> list[Found] | None:
+        """None for a keep-alive."""
         text = as_text(payload)
         if text.startswith(("{", "[")):
-            document = parse_json(payload)
-            found = (mapper := Mapper(topic.dialects, self._options, self._known)).map(document)
+            document, sent_codes = parse_json(payload), self._qualities.sends_codes
+            found = topic.mapper.map(document)
+            if self._qualities.sends_codes != sent_codes:  # templates took them for a signal
+                for each in self._topics.values():
+                    each.template, each.misses = None, 0
+            if not found:
+                return None if topic.mapper.is_keep_alive else found
             topic.misses += 1
-            is_power_of_two = topic.misses.bit_count() == 1
-            is_due = is_power_of_two or topic.misses % _RELEARN_EVERY == 0
-            if found and is_due and len(payload) <= _LARGEST_LEARNED:
-                topic.template = learn_template(document, mapper) or topic.template
+            is_due = topic.misses.bit_count() == 1 or topic.misses % _RELEARN_EVERY == 0
+            if is_due and len(payload) <= _LARGEST_LEARNED:
+                topic.template = learn_template(document, topic.mapper) or topic.template
             return found
         number = to_number(text.strip('"'))
         if number == BAD and is_line_protocol(text):
-            return parse_lines(text, self._options)
+            return parse_lines(text, self._options, self._known, self._qualities)
         if number == BAD and topic.shape is not BARE:
             raise UnreadableError("not JSON, a number or line protocol")
         return [Found(BARE, cells=[(UNNAMED, number, None)])]

@@ -1,17 +1,28 @@
 """Sparkplug B. Births give names, aliases and types; after them, only changes are sent."""
 
-from collections.abc import Iterable, Sequence
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 from google.protobuf.message import DecodeError
 from paho.mqtt.client import topic_matches_sub
 
 from wheeltap_edge.formats.decoder import Message
-from wheeltap_edge.formats.limits import MAX_REMEMBERED, NO_READINGS, UnreadableError, check_width
+from wheeltap_edge.formats.limits import (
+    MAX_PAYLOAD_BYTES,
+    MAX_REMEMBERED,
+    NO_READINGS,
+    UnreadableError,
+    check_cells,
+    check_samples,
+    check_width,
+    deeper,
+    screen,
+)
 from wheeltap_edge.formats.mapper import Cell, Found
+from wheeltap_edge.formats.quality import Qualities
 from wheeltap_edge.formats.rows import Row, rows_of
 from wheeltap_edge.formats.timestamps import Clock
-from wheeltap_edge.formats.values import is_good
 from wheeltap_edge.readings import BAD
 from wheeltap_proto.payloads import Dialect, PayloadOptions
 from wheeltap_proto.sparkplug.payload_pb2 import Metric, Payload
@@ -29,6 +40,8 @@ _BOOLEAN, _STRING = 11, 12
 _WHOLE_FIELDS = ("int_value", "long_value")
 _CONTROLS = ("bdSeq", "Node Control/", "Device Control/", "Node Info/", "Properties/")
 _SEQUENCE_LENGTH = 256
+_COMPRESSED = b"SPBV1.0_COMPRESSED"  # the uuid of a payload whose body is the real one
+_ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
 
 
 class Device(msgspec.Struct):
@@ -57,40 +70,44 @@ def node_topic(topic: str) -> str:
 
 
 class Sparkplug:
-    def __init__(self, topics: Sequence[str], options: PayloadOptions, clock: Clock) -> None:
+    def __init__(
+        self, topics: Sequence[str], options: PayloadOptions, clock: Clock, qualities: Qualities
+    ) -> None:
+        self._qualities = qualities
         self._topics = topics
         self._options = options
         self._clock = clock
         self.nodes: dict[str, Node] = {}
         self.requests: list[tuple[str, bytes]] = []
 
-    def read(self, message: Message) -> list[Row]:
+    def read(self, message: Message) -> list[Row] | None:
+        """None for a keep-alive: data in which no signal has changed."""
         levels = message.topic.removeprefix(_CERTIFICATES).split("/")
         if levels[2:3] in (["NCMD"], ["DCMD"]):  # such as our own request for a rebirth
             return []
         if len(levels) not in (4, 5) or levels[2][1:] not in ("BIRTH", "DATA", "DEATH"):
             raise UnreadableError(NO_READINGS)
         _, group, kind, node_name, device = [*levels, ""][:5]
-        try:
-            payload = Payload.FromString(message.payload)
-        except (DecodeError, UnicodeError):
-            raise UnreadableError("not a valid Sparkplug B payload") from None
+        payload = _parse(message.payload)
         node = self._node(f"{group}/{node_name}", device)
         command = f"{_NAMESPACE}{group}/NCMD/{node_name}"
-        if kind.endswith("DEATH"):
+        if kind == "NDEATH":  # the broker sends it, so it has no sequence number
             return self._death(node, device, payload, message.received)
         is_birth = kind.endswith("BIRTH")
         any_device = f"{_NAMESPACE}{group}/DDATA/{node_name}/any"
         if not is_birth and self._missed_some(node, payload, any_device):
             self._ask_for_births(command, message.received)
         node.sequence = payload.seq
+        if kind == "DDEATH":
+            return self._death(node, device, payload, message.received)
         try:
             if is_birth:
                 _note_birth(node, device, payload)
-            return self._rows(node, device, payload, message.received, is_birth)
+            rows = self._rows(node, device, payload, message.received, is_birth)
         except KeyError:
             self._ask_for_births(command, message.received)
             raise UnreadableError(AWAITING_BIRTH) from None
+        return rows if rows or is_birth else None
 
     def _node(self, name: str, device: str) -> Node:
         node = self.nodes.get(name) or Node()
@@ -105,12 +122,14 @@ class Sparkplug:
     ) -> list[Row]:
         """Each row has all the device's values, changed or not. KeyError if a birth is needed."""
         device, sent = node.devices[name], payload.timestamp or None
-        cells = self._cells(payload.metrics, device, "", sent)
+        cells = self._cells(payload.metrics, device, "", sent, depth=0)
         if is_birth and sent:  # its metrics may date from their last change, long ago
             cells = [(tag, value, sent) for tag, value, _ in cells]
         if not cells:
             return []
         changes = rows_of(Found(SPARKPLUG, _source(name), sent, cells), self._clock, received)
+        check_samples(changes)
+        check_cells(len(changes), len(device.types))
         rows = []
         for row in sorted(changes, key=lambda row: row.time or 0):
             check_width(values := device.values | row.values)
@@ -119,12 +138,12 @@ class Sparkplug:
         return rows
 
     def _cells(
-        self, metrics: Iterable[Metric], device: Device, prefix: str, sent: int | None
+        self, metrics: Iterable[Metric], device: Device, prefix: str, sent: int | None, depth: int
     ) -> list[Cell]:
         """The members of a template are named instance/member."""
         cells: list[Cell] = []
         for metric in metrics:
-            name = prefix + (_text(raw) if (raw := metric.name) else device.aliases[metric.alias])
+            name = prefix + _text(raw) if (raw := metric.name) else device.aliases[metric.alias]
             if datatype := metric.datatype:
                 check_width(device.types)
                 device.types[name] = datatype
@@ -132,7 +151,9 @@ class Sparkplug:
                 continue
             field, stamp = metric.WhichOneof("value"), metric.timestamp or sent
             if field == "template_value" and not metric.template_value.is_definition:
-                cells += self._cells(metric.template_value.metrics, device, f"{name}/", stamp)
+                cells += self._cells(
+                    metric.template_value.metrics, device, f"{name}/", stamp, deeper(depth)
+                )
             elif device.types.get(name, 0) <= _STRING:  # the later types are dates, files, arrays
                 cells.append((name, self._value(metric, field, device, name), stamp))
         return cells
@@ -148,9 +169,11 @@ class Sparkplug:
     def _is_sound(self, metric: Metric) -> bool:
         properties = zip(metric.properties.keys, metric.properties.values, strict=False)
         return all(
-            is_good(code.int_value or code.long_value, self._options.good_quality)
+            self._qualities.is_good(
+                "Quality", _text(code.string_value) or code.int_value or code.long_value
+            )
             for key, code in properties
-            if key == b"Quality"
+            if key.lower() == b"quality"
         )
 
     def _death(self, node: Node, device: str, payload: Payload, received: int) -> list[Row]:
@@ -182,8 +205,32 @@ class Sparkplug:
 def _note_birth(node: Node, name: str, payload: Payload) -> None:
     if not name:  # a node's birth outdates those of its devices
         node.devices, node.session = {}, _session(payload)
-    device = node.devices[name] = Device()
-    device.aliases = {m.alias: _text(m.name) for m in payload.metrics if m.HasField("alias")}
+    aliases = dict(_aliases(payload.metrics, "", depth=0))
+    check_width(aliases)
+    node.devices[name] = Device(aliases)
+
+
+def _aliases(metrics: Iterable[Metric], prefix: str, depth: int) -> Iterator[tuple[int, str]]:
+    for metric in metrics:
+        name = prefix + _text(metric.name)
+        if metric.HasField("alias"):
+            yield metric.alias, name
+        if metric.HasField("template_value") and not metric.template_value.is_definition:
+            yield from _aliases(metric.template_value.metrics, f"{name}/", deeper(depth))
+
+
+def _parse(content: bytes) -> Payload:
+    try:
+        payload = Payload.FromString(content)
+        if payload.uuid != _COMPRESSED:
+            return payload
+        inflater = zlib.decompressobj(_ZLIB_OR_GZIP)
+        screen(body := inflater.decompress(payload.body, MAX_PAYLOAD_BYTES + 1))
+        if inflater.eof:
+            return Payload.FromString(body)
+    except (DecodeError, UnicodeError, zlib.error):
+        pass
+    raise UnreadableError("not a valid Sparkplug B payload")
 
 
 def _whole(wire: int, datatype: int) -> int:

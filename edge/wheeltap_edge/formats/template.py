@@ -11,12 +11,12 @@ from functools import reduce
 from itertools import chain
 from operator import attrgetter, getitem
 from types import GenericAlias
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import msgspec
 
 from wheeltap_edge.formats.limits import MAX_DEPTH, TOO_DEEP, UnreadableError
-from wheeltap_edge.formats.mapper import Found, Mapper
+from wheeltap_edge.formats.mapper import Found, Mapper, may_be_counter
 from wheeltap_edge.formats.roles import Role, role_of
 from wheeltap_edge.formats.rows import packer
 from wheeltap_edge.formats.values import to_number
@@ -91,8 +91,13 @@ def learn_template(document: Any, mapper: Mapper) -> Template | None:
         isinstance(part, _Placed) and part.place[: len(root)] == root for part in values + stamps
     ):
         return None
+    is_partly_dated = any(stamp is None for _, _, stamp in sample.cells)
+    if is_partly_dated and sample.stamp is None and any(map(may_be_counter, stamps)):
+        return None  # whether that is a time at all depends on each message
     texts = tuple(column for column, value in enumerate(values) if isinstance(value, str))
     fixed: dict[Place, Any] = {values[column].place: _ANY_VALUE for column in texts}
+    for number, limit in mapper.bounded:
+        fixed[cast(_Placed, number).place] = Annotated[float, msgspec.Meta(ge=0, lt=limit)]
     fixed |= {stamp.place: int | float | str for stamp in stamps}
     for part in mapper.deciding:
         if isinstance(part, _Real | _Null):

@@ -27,8 +27,12 @@ class Payload(_message.Message):
     TIMESTAMP_FIELD_NUMBER: _builtins.int
     METRICS_FIELD_NUMBER: _builtins.int
     SEQ_FIELD_NUMBER: _builtins.int
+    UUID_FIELD_NUMBER: _builtins.int
+    BODY_FIELD_NUMBER: _builtins.int
     timestamp: _builtins.int
     seq: _builtins.int
+    uuid: _builtins.bytes
+    body: _builtins.bytes
     @_builtins.property
     def metrics(self) -> _containers.RepeatedCompositeFieldContainer[Global___Metric]: ...
     def __init__(
@@ -37,10 +41,12 @@ class Payload(_message.Message):
         timestamp: _builtins.int | None = ...,
         metrics: _abc.Iterable[Global___Metric] | None = ...,
         seq: _builtins.int | None = ...,
+        uuid: _builtins.bytes | None = ...,
+        body: _builtins.bytes | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["seq", b"seq", "timestamp", b"timestamp"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "seq", b"seq", "timestamp", b"timestamp", "uuid", b"uuid"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["metrics", b"metrics", "seq", b"seq", "timestamp", b"timestamp"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "metrics", b"metrics", "seq", b"seq", "timestamp", b"timestamp", "uuid", b"uuid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -161,17 +167,20 @@ class Property(_message.Message):
 
     INT_VALUE_FIELD_NUMBER: _builtins.int
     LONG_VALUE_FIELD_NUMBER: _builtins.int
+    STRING_VALUE_FIELD_NUMBER: _builtins.int
     int_value: _builtins.int
     long_value: _builtins.int
+    string_value: _builtins.bytes
     def __init__(
         self,
         *,
         int_value: _builtins.int | None = ...,
         long_value: _builtins.int | None = ...,
+        string_value: _builtins.bytes | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["int_value", b"int_value", "long_value", b"long_value"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["int_value", b"int_value", "long_value", b"long_value", "string_value", b"string_value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["int_value", b"int_value", "long_value", b"long_value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["int_value", b"int_value", "long_value", b"long_value", "string_value", b"string_value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -38,7 +38,7 @@ class Dataset:
 
     def is_faulty(self, normal: str | None = None) -> NDArray[np.bool_]:
         """An unlabelled row is neither faulty nor normal."""
-        return ~self.is_normal(normal) & np.asarray(self.labels != UNLABELLED)
+        return np.logical_and(~self.is_normal(normal), self.labels != UNLABELLED)
 
     def without_unlabelled_records(self) -> Self:
         """Signals keep theirs, since each row is the past of the next."""

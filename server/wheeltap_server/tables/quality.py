@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from wheeltap_edge.formats.quality import is_opc_status, is_quality_word, judge
 from wheeltap_edge.formats.roles import Role, is_doubtful, role_of
-from wheeltap_edge.formats.values import is_good, is_quality_word
 from wheeltap_edge.names import fold, some_names
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.tables.cells import FRACTION, as_text
@@ -17,7 +17,6 @@ from wheeltap_server.tables.cells import FRACTION, as_text
 _SUFFIX = re.compile(r"(.+?) ?\(?(quality code|quality|qual|status code|status| q)\)?")
 _NUMBERED = re.compile(r" \(\d+\)$")
 _OPC_GOOD = "192"
-_OPC_UA_LENGTH = 10  # digits of an uncertain or bad status code
 _MOST_CODES = 30
 _CLEAR_MAJORITY = 0.8
 
@@ -27,14 +26,13 @@ class Quality:
 
     def __init__(self, cells: pl.Series, good: Sequence[str], notes: list[str]) -> None:
         self.name = cells.name
-        self._good = tuple(good)
+        self._good, self._notes = tuple(good), notes
         counts = dict(as_text(cells).value_counts(sort=True, name="\0").rows())
         counts.pop("", None)
-        self._is_status = "status" in fold(self.name) and _OPC_GOOD not in counts
-        if good or not counts or _OPC_GOOD in counts or any(map(is_quality_word, counts)):
-            return
-        if any(len(code) >= _OPC_UA_LENGTH for code in counts):
-            self._is_status = True
+        is_status = any(is_opc_status(code) and not is_quality_word(code) for code in counts)
+        self._key = "quality" if _OPC_GOOD in counts else "status" if is_status else self.name
+        is_clear = is_status or _OPC_GOOD in counts or any(map(is_quality_word, counts))
+        if good or not counts or is_clear or fold(self.name) == "qc":
             return
         # 0 is good to AVEVA and bad to OPC DA, and 1 the other way round.
         commonest = next(iter(counts))
@@ -53,7 +51,13 @@ class Quality:
     def is_bad(self, frame: pl.DataFrame) -> NDArray[np.bool_]:
         cells = frame[self.name].cast(pl.String)
         codes = cells.unique().drop_nulls()
-        is_bad = [not is_good(c, self._good, is_status=self._is_status) for c in as_text(codes)]
+        verdicts = {text: judge(self._key, text, self._good) for text in as_text(codes)}
+        if unclear := [text for text, verdict in verdicts.items() if verdict is None]:
+            self._notes.append(
+                f"Took {some_names(unclear)} in {self.name!r} for bad, as its meaning is unknown; "
+                "--good-quality names the codes that mean good."
+            )
+        is_bad = [not verdicts[text] for text in as_text(codes)]
         return cells.is_in(list(compress(codes, is_bad))).fill_null(False).to_numpy()
 
 
@@ -87,7 +91,6 @@ def _holds_codes(cells: pl.Series, *, is_sure: bool) -> bool:
     if len(codes) > _MOST_CODES or any(re.match(FRACTION, code) for code in codes):
         return False
     if "status" in fold(cells.name):
-        words = [code.lower().startswith(("good", "bad", "uncertain")) for code in codes]
-        return any(words) or (_OPC_GOOD in codes) or "code" in fold(cells.name)
-    is_opc = _OPC_GOOD in codes and not is_doubtful(cells.name)
+        return any(map(is_opc_status, codes)) or (_OPC_GOOD in codes) or "code" in fold(cells.name)
+    is_opc = (_OPC_GOOD in codes or any(map(is_opc_status, codes))) and not is_doubtful(cells.name)
     return is_sure or is_opc or any(map(is_quality_word, codes))

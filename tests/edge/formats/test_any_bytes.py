@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tests.support.payloads import ISO, MILLIS, TIME, TOPIC, decoder, message, rows
@@ -14,11 +14,12 @@ from wheeltap_proto.times import to_iso
 KEYS = st.sampled_from(
     ["a", "b", "time", "ts", "t", "date", "value", "v", "id", "name", "quality", "q", "StatusCode",
      "asset", "values", "errors", "fields", "tags", "timestamp", "Messages", "Payload", "Body",
+     "status", "a_quality", "Type", "meta",
      '"', ""]
 )  # fmt: skip
 LEAVES = st.sampled_from(
-    [None, True, False, 0, 1, 192, -2.5, 1e308, 10**30, float("nan"), MILLIS, MILLIS + 5, ISO,
-     "", "a", "ON", "Bad", "12.4", "9999-12-31T23:59:59-23:00", "08:00:00", "\ud800", "²"]
+    [None, True, False, 0, 1, 192, 2**31, -2.5, 1e308, 10**30, float("nan"), MILLIS, MILLIS + 5,
+     ISO, "", "a", "ON", "Bad", "12.4", "9999-12-31T23:59:59-23:00", "08:00:00", "\ud800", "²"]
 )  # fmt: skip
 DOCUMENTS = st.recursive(
     LEAVES,
@@ -81,6 +82,7 @@ def changed(document, data):
 @settings(max_examples=200)
 @given(st.dictionaries(KEYS, DOCUMENTS, min_size=1, max_size=4), st.data())
 def test_a_learned_shape_reads_just_as_a_new_one(document, data):
+    assume("192" not in json.dumps(document))  # which rightly changes how later qualities are read
     taught = decoder()
     taught.decode([message(document, received=0)])
     similar = message(changed(document, data))

@@ -34,7 +34,7 @@ SHAPES = {
     ),
     "flat with a quality": (
         {"ts": MILLIS, "flow": 253, "quality": "Bad"},
-        {"flow": BAD, "quality": BAD},
+        {"flow": BAD},
     ),
     "wrapped fields": (
         {

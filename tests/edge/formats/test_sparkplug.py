@@ -1,3 +1,6 @@
+import gzip
+import zlib
+
 import numpy as np
 import pytest
 
@@ -113,3 +116,42 @@ def test_a_detector_scores_held_tags_and_is_not_healthy_after_a_death():
     detector.feed(reader.decode([session("NDEATH", 3)]).readings)
     assert detector.status != "normal"
     assert "'pressure'" in " ".join(detector.problems)
+
+
+def compressed(inner, compress):
+    outer = Payload(uuid=b"SPBV1.0_COMPRESSED", body=compress(inner.payload))
+    return message(outer.SerializeToString(), inner.topic)
+
+
+@pytest.mark.parametrize("compress", [zlib.compress, gzip.compress])
+def test_a_compressed_payload_is_read_within_the_size_limit(compress):
+    life = [compressed(each, compress) for each in (birth(b"a"), change(1, 9))]
+    bomb = compressed(message(bytes(5 << 20), life[1].topic), compress)
+    cut_short = compressed(change(1, 7), lambda content: compress(content)[:-6])
+    decoded = decoder(ALL).decode([*life, bomb, cut_short])
+    assert values(decoded) == [{"a": 1}, {"a": 9}]
+    assert sorted(reason[:11] for reason in decoded.rejected) == ["larger than", "not a valid"]
+
+
+def test_a_templates_members_may_be_sent_by_alias():
+    def motor(*members, **identity):
+        return Metric(template_value=Template(metrics=members), **identity)
+
+    amps = Metric(name=b"amps", alias=2, datatype=INT16, int_value=12)
+    life = [
+        sent("DBIRTH", motor(amps, name=b"motor", alias=1, datatype=TEMPLATE)),
+        sent("DDATA", motor(Metric(alias=2, int_value=65529), alias=1), second=1),
+        change(2, 14, second=2),
+    ]
+    assert values(decoder(ALL).decode(life)) == [{"motor/amps": amps} for amps in (12, -7, 14)]
+
+
+def test_a_devices_death_takes_its_place_in_the_sequence():
+    own = sent("NDATA", Metric(name=b"a", datatype=INT16, int_value=1), seq=3)
+    life = [birth(b"a", seq=1), sent("DDEATH", seq=2), own]
+    assert decoder(ALL, rebirth=True).decode(life).requests == []
+
+
+def test_data_without_a_change_is_a_keep_alive():
+    decoded = decoder(ALL).decode([birth(b"a"), sent("DDATA"), sent("NCMD")])
+    assert (values(decoded), decoded.keep_alives, decoded.rejected) == ([{"a": 1}], 1, {})
