@@ -20,7 +20,7 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.model import Model
 from wheeltap_server.figures import Figures, measure
-from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.dataset import UNLABELLED, Dataset
 from wheeltap_server.learn.progress import Advance, Progress, unreported
 
 _BLOCK_ROWS = 1 << 14
@@ -67,9 +67,10 @@ def backtest(
     outcome.add(Detection(incidents=outcome.silence.finish()))
     scores, faulty, figures = outcome.scores(), None, None
     if dataset.labels is not None:
-        faulty = ~dataset.is_normal(normal)
+        faulty = dataset.is_faulty(normal)
         names_classes = set(schema.classes) & set(dataset.labels)
-        figures = measure(scores, faulty, dataset.labels if names_classes else None)
+        labels = dataset.labels if names_classes else None
+        figures = measure(scores, faulty, labels, dataset.labels != UNLABELLED)
     incidents = sorted(outcome.incidents.values(), key=lambda incident: incident.start)
     return Backtest(scores, incidents, outcome.skipped, problems, faulty, figures)
 

@@ -45,13 +45,14 @@ class Figures:
         }
 
 
-def measure(scores: Scores, faulty: Mask, labels: Texts | None = None) -> Figures:
+def measure(
+    scores: Scores, faulty: Mask, labels: Texts | None = None, rows: Mask | slice = slice(None)
+) -> Figures:
     """Rows without a score rank lowest. With `labels`, the classes named are judged too."""
-    hits, alarms, faults = (
-        int(rows.sum()) for rows in (scores.anomaly & faulty, scores.anomaly, faulty)
-    )
+    score, anomaly, faulty = scores.score[rows], scores.anomaly[rows], faulty[rows]
+    hits, alarms, faults = (int(mask.sum()) for mask in (anomaly & faulty, anomaly, faulty))
     normal = len(faulty) - faults
-    precision, auc = _ranking(scores.score, faulty) if faults and normal else (None, None)
+    precision, auc = _ranking(score, faulty) if faults and normal else (None, None)
     return Figures(
         faulty_rows=faults,
         normal_rows=normal,
@@ -63,7 +64,7 @@ def measure(scores: Scores, faulty: Mask, labels: Texts | None = None) -> Figure
         auc=auc,
         macro_f1=None
         if labels is None
-        else _macro_f1(np.where(faulty, labels, "normal"), scores.classes),
+        else _macro_f1(np.where(faulty, labels[rows], "normal"), scores.classes[rows]),
     )
 
 

@@ -206,6 +206,7 @@ class AssetPipeline:
     def _decode(self, batch: Batch, now: int) -> Readings | None:
         decoded = self._decoder.decode(batch.messages)
         self._reject(decoded.rejected)
+        self._counts.note_problems(decoded.problems, now)
         if batch.reply:
             for topic, payload in decoded.requests:
                 batch.reply(topic, payload)
@@ -257,7 +258,7 @@ class AssetPipeline:
             self._coverage.silence.unscored(reasons)
 
     def _problems(self, now: int) -> list[str]:
-        problems = [*self._models.refusals]
+        problems = [*self._models.refusals, *self._counts.problems(now)]
         if self._models.live:
             problems += (*self._coverage.problems, *self._models.live.problems)
         elif not self._outputs.has_server:

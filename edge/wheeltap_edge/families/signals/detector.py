@@ -47,7 +47,7 @@ class SignalDetector:
         self._aligner = Aligner(spec.names, spec.grid)
         self._features = Features(spec)
         self._flats = FlatSignals(spec)
-        self._scorer = Scorer(spec, model.graph)
+        self._scorer = Scorer(spec, model.graph, model.manifest.units)
         self._ewma = Ewma()
         reporter = Reporter(asset.name, model.version)
         self._alarm = ProcessAlarm(self._scorer, reporter)

@@ -83,10 +83,12 @@ class Diagnosis:
 
     def _sentence(self, evidence: Evidence, is_: str, rises: str) -> str:
         spec = self._scorer.spec
-        state = f"{is_} {evidence.observed:.5g}"
+        unit = f" {self._scorer.units.get(evidence.name, '')}".rstrip()
+        observed, expected = f"{evidence.observed:.5g}{unit}", f"{evidence.expected:.5g}{unit}"
+        state = f"{is_} {observed}"
         if evidence.name in (spec.names[column] for column in spec.counters):
-            state = f"{rises} by {evidence.observed:.5g} in {format_duration(spec.grid.period)}"
-        return f"{evidence.name} {state}, expected {evidence.expected:.5g}"
+            state = f"{rises} by {observed} in {format_duration(spec.grid.period)}"
+        return f"{evidence.name} {state}, expected {expected}"
 
 
 def _names(evidence: tuple[Evidence, ...]) -> tuple[str, ...]:

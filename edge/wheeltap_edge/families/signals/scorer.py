@@ -1,6 +1,6 @@
 """Running a graph of signals over a stream: its recent rows, and the expert in charge."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,8 +38,8 @@ class ScorerState(Struct):
 
 
 class Scorer:
-    def __init__(self, spec: SignalSpec, content: bytes) -> None:
-        self.spec = spec
+    def __init__(self, spec: SignalSpec, content: bytes, units: Mapping[str, str]) -> None:
+        self.spec, self.units = spec, units
         self._graph = Graph(content)
         self._block = min(max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // len(spec.names)), _MAX_BLOCK_ROWS)
         self._nothing = self._past = absent(spec.memory, len(spec.names))
