@@ -7,18 +7,58 @@ from msgspec import Meta, Struct, field
 
 from wheeltap_proto.errors import WheeltapError
 
-NORMAL = "normal"  # the class of a record that nothing objects to
-UNKNOWN = "unknown"  # the class of a record that only the VAE objects to
+# The classes that need no labels.
+NORMAL = "normal"  # of a record that nothing objects to
+UNKNOWN = "unknown"  # of one that is only unlike normal records
+NEW_HOST, NEW_CONVERSATION, NEW_REQUEST = "new host", "new conversation", "new request"
+SCAN, BEACON, FLOOD, LARGE_TRANSFER = "scan", "beacon", "flood", "large transfer"
+DEVICE_DOWN = "device down"
+
+# What a request does to a device. The first request that changes one is named so.
+READ, OTHER = "read", "other"
+WRITE, STOP, RESTART, PROGRAM_TRANSFER = CHANGES = "write", "stop", "restart", "program transfer"
+
+INDUSTRIAL_PORTS = {
+    102: "s7comm",
+    502: "modbus",
+    789: "crimson",
+    1911: "fox",
+    1962: "pcworx",
+    2222: "cip",
+    2404: "iec104",
+    4840: "opcua",
+    9600: "fins",
+    18245: "srtp",
+    20000: "dnp3",
+    34964: "profinet",
+    44818: "enip",
+    47808: "bacnet",
+    48898: "ads",
+}
 
 Sample = dict[str, float | str | None]
+
+
+class Involved(Struct, frozen=True):
+    """A conversation in an incident. Accepting the incident approves just what is listed here."""
+
+    source: str
+    destination: str
+    protocol: str
+    port: int
+    requests: tuple[str, ...] = ()
 
 
 class Traffic(Struct, frozen=True, kw_only=True):
     """The records that one traffic incident groups."""
 
     source: str | None  # None where they come from many sources, or name none
+    destination: str | None = None  # likewise
     count: int
     probability: float | None = None  # of the class, for the record that the signals are from
+    technique: str | None = None  # its id in MITRE ATT&CK for ICS
+    conversations: tuple[Involved, ...] = ()
+    has_more: bool = False  # conversations or requests than are listed
     samples: tuple[Sample, ...] = ()
 
 

@@ -30,14 +30,18 @@ class EventClock(Struct):
             first, self.now = self.now, self.now + len(records) * SECOND
             return list(range(first, self.now, SECOND))
         readings = []
-        for time in records.times.tolist():
+        durations = records.numbers.get("duration")
+        for row, time in enumerate(records.times.tolist()):
             self.rows_since += 1
             if 0 <= (step := time - self.now) <= _LEAP or not self.now:
                 self.now, self.behind = time, 0
             elif step > 0:
                 self._leap(time)
             else:
-                self.behind = self.behind + 1 if -step > _FAR_BEHIND else 0
+                is_behind = -step > _FAR_BEHIND
+                if is_behind and durations is not None:  # a long flow that has just ended is not
+                    is_behind = not -step <= _FAR_BEHIND + durations.item(row) * SECOND
+                self.behind = self.behind + 1 if is_behind else 0
                 if self.behind >= _ROWS_TO_TURN_BACK:
                     self.now, self.behind = time, 0
             readings.append(self.now)

@@ -28,6 +28,7 @@ class Schema:
     silence: int = HOUR  # microseconds without a scored row, before that is an incident
     source: str | None = None  # the field that says whose row it is
     classes: tuple[str, ...] = ()  # the faults that it can name
+    identifiers: tuple[str, ...] = ()  # fields to show beside a row's score, where it has them
 
 
 class Spec(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -1,21 +1,36 @@
-"""Flow logs to records, alike from files, MQTT and followed logs. A message may hold many lines."""
+"""Logs of flows and requests to records, alike from files, MQTT and followed logs.
+
+A message may hold many lines.
+"""
 
 import codecs
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from itertools import groupby
+from typing import Any, cast
 
 import msgspec
 
-from wheeltap_edge.formats import suricata, zeek
+from wheeltap_edge.formats import suricata, zeek, zeek_tsv
 from wheeltap_edge.formats.decoder import Decoded, Format, Message
-from wheeltap_edge.formats.flow_fields import LAST_SECOND, Flow, to_records
+from wheeltap_edge.formats.flow_fields import (
+    LAST_SECOND,
+    Amount,
+    Flow,
+    Request,
+    interleaved,
+    to_records,
+)
 from wheeltap_edge.formats.limits import MAX_PAYLOAD_BYTES
-from wheeltap_edge.readings import Records
+from wheeltap_edge.readings import Records, Times, join_records
 from wheeltap_proto.assets import AssetConfig
+from wheeltap_proto.times import SECOND
 
-_Entry = zeek.Conn | suricata.Event
+_Entry = zeek.Conn | zeek.Industrial | suricata.Event
 
 _EVE = b'"event_type"'
 _FIELDS = "#fields\t"
@@ -23,16 +38,18 @@ _MAX_HEADER = 10_000
 _EVE_KEYS = (b'"flow_id"', b'"src_ip"', b'"stats"')
 _JSON_LINE = re.compile(rb"^[ \t]*[{\[]", re.MULTILINE)
 _ZEEK_LINE = re.compile(
-    rb"^[ \t]*(#separator |#fields\tts\t|[\d.]+\tC\w+(\t[0-9a-f.:]+\t\d+){2}\t(tcp|udp|icmp)\t)",
+    rb"^[ \t]*(#separator |#fields\tts\t|[\d.]+\tC\w+(\t[0-9a-f.:]+\t\d+){2}\t)",
     re.MULTILINE,
 )
+_TIME = re.compile(rb'(?:^|"ts": ?"?|"timestamp": ?")(\d[\d.:+TZ-]*)')
+_MARKS = {"#": "remark", "": "remark", "{": "json", "[": "json"}  # by a line's first character
 _SNIFFED_BYTES = 4096
-_FEWEST_TABS = 8  # in a line of Zeek's, whichever columns it has
+_FEWEST_TABS = 7  # in a line of Zeek's, whichever columns it has
 _BAD_LINE = (msgspec.DecodeError, ValueError, RecursionError)
 
 
 def is_flow_log(head: bytes) -> bool:
-    """Whether a file or a message that starts so is Zeek's conn log or Suricata's EVE."""
+    """Whether a file or a message that starts so is a log of Zeek's, or Suricata's EVE."""
     head = head.removeprefix(codecs.BOM_UTF8)
     # Any line will do: the first may be cut short, or a remark.
     if _JSON_LINE.search(head):
@@ -58,38 +75,26 @@ class FlowDecoder:
     def __init__(self, carry: Sequence[str] = ()) -> None:
         """`carry` names further keys or columns to keep as text, such as a label."""
         self._carried = {f"carried_{number}": name for number, name in enumerate(carry)}
-        self._conn = self._with_carried(zeek.Conn)
-        event = self._with_carried(suricata.Event)
-        self._conns = msgspec.json.Decoder(self._conn | list[self._conn], strict=False)  # type: ignore[name-defined]
-        self._events = msgspec.json.Decoder(event | list[event], strict=False)  # type: ignore[valid-type]
+        self._conn, self._industrial, self._event = kinds = [
+            self._with_carried(kind) for kind in (zeek.Conn, zeek.Industrial, suricata.Event)
+        ]
+        self._json_decoders = {
+            kind: msgspec.json.Decoder(kind | list[kind], strict=False)  # type: ignore[valid-type]
+            for kind in kinds
+        }
         self._columns: dict[str, Sequence[str]] = {}  # by topic, from the latest header
 
     def decode(self, messages: Sequence[Message]) -> Decoded:
+        """Each topic or path is a log of its own, and several are merged by time."""
         rejected: Counter[str] = Counter()
-        flows: list[Flow] = []
-        entries: list[_Entry] = []
+        logs: dict[str, list[_Entry]] = {}
         for message in messages:
-            for entry in self._entries(message, rejected):
-                try:
-                    flow = entry.flow()
-                except ValueError:
-                    rejected["a flow with a field missing or unreadable"] += 1
-                    continue
-                if flow is None:
-                    rejected["an event that is not a flow"] += 1
-                elif not 0 <= flow.start < LAST_SECOND:
-                    rejected["a flow with an impossible time"] += 1
-                else:
-                    flows.append(flow)
-                    entries.append(entry)
-        if not flows:
-            return Decoded(rejected=rejected)
-        extras = {}
-        for attribute, name in self._carried.items():
-            values = [getattr(entry, attribute, None) for entry in entries]
-            if any(value is not None for value in values):
-                extras[name] = ["" if value is None else str(value) for value in values]
-        return Decoded(to_records(flows, extras), rejected)
+            logs.setdefault(message.topic, []).extend(self._entries(message, rejected))
+        parts = [part for entries in logs.values() if (part := self._records(entries, rejected))]
+        if len(parts) <= 1:
+            return Decoded(parts[0] if parts else None, rejected)
+        order = interleaved([cast(Times, part.times) for part in parts])
+        return Decoded(join_records(parts).take(order), rejected)
 
     def snapshot(self) -> bytes:
         return msgspec.msgpack.encode(self._columns)
@@ -104,42 +109,90 @@ class FlowDecoder:
             for attribute, name in self._carried.items()
             if name not in taken
         ]
-        return msgspec.defstruct(base.__name__, fields, bases=(base,), kw_only=True)
+        return msgspec.defstruct(base.__name__, fields, bases=(base,)) if fields else base
 
-    def _entries(self, message: Message, rejected: Counter[str]) -> Iterator[_Entry]:
+    def _records(self, entries: Sequence[_Entry], rejected: Counter[str]) -> Records | None:
+        rows: list[Flow | Request] = []
+        origins: list[_Entry] = []
+        for entry in entries:
+            try:
+                found = entry.rows()
+            except (ValueError, RecursionError):
+                rejected["a line with a field missing or unreadable"] += 1
+                continue
+            if found is None:
+                rejected["an event that is neither a flow nor a request"] += 1
+            elif found and not 0 <= found[0].start < LAST_SECOND:
+                rejected["a line with an impossible time"] += 1
+            else:
+                rows += found
+                if self._carried:
+                    origins += [entry] * len(found)
+        extras = {}
+        for attribute, name in self._carried.items():
+            values = [getattr(entry, attribute, None) for entry in origins]
+            if any(value is not None for value in values):
+                extras[name] = ["" if value is None else str(value) for value in values]
+        return to_records(rows, extras) if rows else None
+
+    def _entries(self, message: Message, rejected: Counter[str]) -> list[_Entry]:
         payload = message.payload.removeprefix(codecs.BOM_UTF8)
-        try:
-            whole = self._json(payload)
-        except _BAD_LINE:  # tab-separated, or one bad line among good ones
-            for line in payload.splitlines():
-                try:
-                    yield from self._line(message.topic, line.strip(b" \r\x00"))
-                except _BAD_LINE:
-                    rejected["a line that is no flow of Zeek's conn log or Suricata's EVE"] += 1
-        else:
-            yield from whole
+        with suppress(*_BAD_LINE):  # it is tab-separated, or has a bad line among good ones
+            return self._json(payload)
+        text = payload.decode(errors="replace")
+        lines = filter(None, (line.strip(" \r\x00") for line in text.split("\n")))
+        entries = []
+        for mark, run in groupby(lines, lambda line: _MARKS.get(line.lstrip()[:1])):
+            if mark == "remark":
+                self._note_header(message.topic, run)
+            else:
+                read = self._json_lines if mark else partial(self._tsv_lines, message.topic)
+                entries += _good_ones(list(run), read, rejected)
+        return entries
 
     def _json(self, content: bytes) -> list[_Entry]:
-        found = (self._events if _EVE in content else self._conns).decode_lines(content)
+        kind = self._conn if b'"conn_state"' in content else self._industrial
+        found = self._json_decoders[self._event if _EVE in content else kind].decode_lines(content)
         return [entry for item in found for entry in (item if type(item) is list else (item,))]
 
-    def _line(self, topic: str, line: bytes) -> list[_Entry]:
-        if line.startswith((b"{", b"[")):
-            return self._json(line)
-        text = line.decode(errors="replace").lstrip()
-        if text.startswith(_FIELDS) and len(text) < _MAX_HEADER:
-            self._columns[topic] = zeek.split_cells(text)[1:]
-        if not text or text.startswith("#"):
-            return []
-        columns, cells = self._columns.get(topic, zeek.DEFAULT_COLUMNS), zeek.split_cells(text)
-        if len(cells) < len(columns):
-            raise ValueError("the line is cut short")
-        named = {
-            name: cell
-            for name, cell in zip(columns, cells, strict=False)
-            if cell not in zeek.UNSET or name in self._carried.values()
-        }
-        return [msgspec.convert(named, self._conn, strict=False)]
+    def _json_lines(self, lines: Sequence[str]) -> list[_Entry]:
+        return self._json("\n".join(lines).encode())
+
+    def _tsv_lines(self, topic: str, lines: Sequence[str]) -> list[_Entry]:
+        rows = [zeek_tsv.split_cells(line.lstrip()) for line in lines]
+        if not (columns := self._columns.get(topic)):
+            [columns] = set(map(zeek_tsv.default_columns, rows))  # lines of two logs are parted
+        kind = self._conn if "conn_state" in columns else self._industrial
+        return zeek_tsv.convert(rows, columns, kind, self._carried.values())
+
+    def _note_header(self, topic: str, remarks: Iterable[str]) -> None:
+        for remark in map(str.lstrip, remarks):
+            if remark.startswith(_FIELDS) and len(remark) < _MAX_HEADER:
+                self._columns[topic] = zeek_tsv.split_cells(remark)[1:]
+
+
+def _good_ones(
+    lines: Sequence[str], read: Callable[[Sequence[str]], list[_Entry]], rejected: Counter[str]
+) -> list[_Entry]:
+    """Lines are read together, which is quick, and only after a failure one by one."""
+    with suppress(*_BAD_LINE):
+        return read(lines)
+    entries = []
+    for line in lines:
+        try:
+            entries += read([line])
+        except _BAD_LINE:
+            rejected["a line that is no flow or request of Zeek's or Suricata's"] += 1
+    return entries
+
+
+def time_of(line: bytes) -> int | None:
+    """When a line's flow or request began, or its event was logged. It need not be sound."""
+    try:
+        text = found[1].decode() if (found := _TIME.search(line)) else ""
+        return round(zeek.seconds(msgspec.convert(text, Amount | datetime, strict=False)) * SECOND)
+    except _BAD_LINE:
+        return None
 
 
 FORMAT = Format(Records, lambda _asset, _names: FlowDecoder(), _claims, reads_flows)

@@ -1,14 +1,25 @@
-"""The flow events of Suricata's EVE log."""
+"""The events of Suricata's EVE log that are flows or industrial requests."""
 
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from msgspec import Struct, field
 
-from wheeltap_edge.formats.flow_fields import NO_SERVICE, Amount, Flow, Name, State
+from wheeltap_edge.formats import operations
+from wheeltap_edge.formats.flow_fields import (
+    NO_SERVICE,
+    Amount,
+    Flow,
+    Name,
+    Request,
+    State,
+    tcp_state,
+)
+from wheeltap_edge.formats.operations import Asked
 from wheeltap_proto.times import SECOND, to_micros
+from wheeltap_proto.traffic import INDUSTRIAL_PORTS
 
 _ETHERNET_HEADER = 14  # bytes a packet that Suricata counts and Zeek does not
-_SYN, _RST = 0x02, 0x04
 # Zeek's names, where they differ.
 _PROTOCOLS = {"ipv6-icmp": "icmp"}
 _SERVICES = {
@@ -19,6 +30,14 @@ _SERVICES = {
     "krb5": "krb",
     "dcerpc": "dce_rpc",
     "dnp3": "dnp3_tcp",
+}
+_CIP_SERVICES = {
+    "Execute PCCC Service": "Execute PCCC",
+    "Read Data": "Read Tag",
+    "Read Data Fragmented": "Read Tag Fragmented",
+    "Read Write Modify Data": "Read Modify Write Tag",
+    "Write Data": "Write Tag",
+    "Write Data Fragmented": "Write Tag Fragmented",
 }
 
 
@@ -37,8 +56,91 @@ class _Tcp(Struct, gc=False):
     tcp_flags_tc: str = "00"
 
 
-class Event(Struct, gc=False, kw_only=True):
+class _Registers(Struct, gc=False):
+    address: Amount | None = None
+    quantity: Amount = 1
+
+
+class _Diagnostic(Struct, gc=False):
+    raw: int
+
+
+class _Modbus(Struct, gc=False):
+    request: "_Modbus | None" = None
+    function_raw: int = 0
+    unit_id: int | None = None
+    read: _Registers | None = None
+    write: _Registers | None = None
+    diagnostic: _Diagnostic | None = None
+
+    def asked(self) -> Iterator[Asked]:
+        if request := self.request:
+            operation = operations.by_code("modbus", request.function_raw)
+            if request.diagnostic:
+                operation = operations.modbus_diagnostics(request.diagnostic.raw)
+            unit = "" if request.unit_id is None else str(request.unit_id)
+            span = request.write or request.read or _Registers()
+            yield Asked(operation, unit, span.address, span.quantity)
+
+
+class _Point(Struct, gc=False):
+    index: Amount | None = None
+
+
+class _Objects(Struct, gc=False):
+    points: list[_Point] = []
+
+
+class _Application(Struct, gc=False):
+    function_code: int
+    objects: list[_Objects] = []
+
+
+class _Dnp3(Struct, gc=False):
+    request: "_Dnp3 | None" = None  # some releases nest it
+    dst: int = 0
+    application: _Application | None = None
+
+    def asked(self) -> Iterator[Asked]:
+        message = self.request or self
+        if (layer := message.application) and layer.function_code in operations.DNP3_REQUESTS:
+            points = [p.index for each in layer.objects for p in each.points if p.index is not None]
+            operation = operations.by_code("dnp3", layer.function_code)
+            yield Asked.of_points(operation, str(message.dst), points)
+
+
+class _Segment(Struct, gc=False):
+    segment_type: str
+    value: int
+
+
+class _Cip(Struct, gc=False):
+    service: Name
+    path: list[_Segment] = []
+    multiple: list["_Cip"] = []
+
+    def asked(self) -> Iterator[Asked]:
+        class_ = next((s.value for s in reversed(self.path) if s.segment_type == "class"), None)
+        name = _CIP_SERVICES.get(self.service, self.service)
+        yield Asked(operations.cip_by_name(name, class_), operations.cip_unit(class_))
+        for part in self.multiple:
+            yield from part.asked()
+
+
+class _Enip(Struct, gc=False):
+    request: "_Enip | None" = None
+    command: Name = ""
+    cip: _Cip | None = None
+
+    def asked(self) -> Iterator[Asked]:
+        if request := self.request:
+            yield Asked(operations.by_name("enip", request.command))
+            yield from request.cip.asked() if request.cip else ()
+
+
+class Event(Struct, gc=False):
     event_type: str
+    timestamp: datetime | None = None
     flow_id: int | Name = ""
     src_ip: Name = ""
     src_port: Amount = 0
@@ -48,12 +150,28 @@ class Event(Struct, gc=False, kw_only=True):
     app_proto: Name = NO_SERVICE
     counters: _Counters | None = field(default=None, name="flow")
     tcp: _Tcp | None = None
+    modbus: _Modbus | None = None
+    dnp3: _Dnp3 | None = None
+    enip: _Enip | None = None
 
-    def flow(self) -> Flow | None:
-        """None for other events. Alerts hold counters too, of a flow that is logged later."""
-        counters = self.counters
-        if self.event_type != "flow":
+    def rows(self) -> Sequence[Flow | Request] | None:
+        """None for other events. An alert repeats a flow or a request that is logged as well."""
+        if self.event_type == "flow":
+            return (self._flow(),)
+        if self.event_type not in ("modbus", "dnp3", "enip"):
             return None
+        message = self.modbus or self.dnp3 or self.enip
+        if message is None or self.timestamp is None:
+            raise ValueError("a request has no content or no timestamp")
+        ends = self.src_ip, self.dest_ip, self.proto.lower(), self.src_port, self.dest_port
+        if self.src_port in INDUSTRIAL_PORTS and self.dest_port not in INDUSTRIAL_PORTS:
+            # It was logged with the reply, whose way it then has.
+            ends = self.dest_ip, self.src_ip, self.proto.lower(), self.dest_port, self.src_port
+        start, uid = to_micros(self.timestamp) / SECOND, str(self.flow_id)
+        return [each.request(start, uid, ends) for each in message.asked()]
+
+    def _flow(self) -> Flow:
+        counters = self.counters
         if counters is None or counters.start is None:
             raise ValueError("a flow event has no flow.start")
         start = to_micros(counters.start)
@@ -78,12 +196,8 @@ class Event(Struct, gc=False, kw_only=True):
     def _state(self, counters: _Counters) -> State:
         if not counters.pkts_toclient:
             return "unanswered"
-        if self.tcp is not None:
-            sent, received = int(self.tcp.tcp_flags_ts, 16), int(self.tcp.tcp_flags_tc, 16)
-            if not sent & _SYN:
-                return "other"
-            if not received & _SYN:
-                return "rejected" if received & _RST else "other"
-            if (sent | received) & _RST:
-                return "reset"
-        return "open" if self.proto == "TCP" and counters.state != "closed" else "closed"
+        is_closed = self.proto != "TCP" or counters.state == "closed"
+        if self.tcp is None:
+            return "closed" if is_closed else "open"
+        sent, received = int(self.tcp.tcp_flags_ts, 16), int(self.tcp.tcp_flags_tc, 16)
+        return tcp_state(sent, received, is_closed=is_closed)

@@ -1,21 +1,22 @@
-"""Zeek's conn log, as JSON or as tab-separated values."""
+"""Zeek's conn log, and its and ICSNPP's logs of industrial requests."""
 
-import re
+from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec import Struct, field
 
-from wheeltap_edge.formats.flow_fields import LAST_SECOND, NO_SERVICE, Amount, Flow, Name, State
-from wheeltap_proto.times import SECOND, to_micros
-
-# What Zeek writes by default. It serves until a header says otherwise, as when lines come by MQTT.
-DEFAULT_COLUMNS = (
-    *("ts", "uid", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p", "proto", "service"),
-    *("duration", "orig_bytes", "resp_bytes", "conn_state", "local_orig", "local_resp"),
-    *("missed_bytes", "history", "orig_pkts", "orig_ip_bytes", "resp_pkts", "resp_ip_bytes"),
-    "tunnel_parents",
+from wheeltap_edge.formats import operations
+from wheeltap_edge.formats.flow_fields import (
+    LAST_SECOND,
+    NO_SERVICE,
+    Amount,
+    Flow,
+    Name,
+    Request,
+    State,
 )
-UNSET = frozenset({"-", "(empty)", ""})
+from wheeltap_edge.formats.operations import Operation
+from wheeltap_proto.times import SECOND, to_micros
 
 _STATES: dict[str, State] = {
     **dict.fromkeys(("S0", "SH", "RSTOS0"), "unanswered"),
@@ -24,35 +25,35 @@ _STATES: dict[str, State] = {
     "REJ": "rejected",
     "SF": "closed",
 }
-_SPACES = re.compile(r" {2,}")
+_DIAGNOSTICS = {"Restart Communications Option": 1, "Force Listen Only Mode": 4}
+_S7_USER_DATA = 7  # the kind of message whose function code is a kind and a group, a digit each
 
 
-class Conn(Struct, gc=False, kw_only=True):
+class Conn(Struct, gc=False):
     ts: Amount | datetime
-    uid: Name = ""
     source: Name = field(name="id.orig_h")
-    source_port: Amount = field(default=0, name="id.orig_p")
     destination: Name = field(name="id.resp_h")
-    port: Amount = field(default=0, name="id.resp_p")
     proto: Name
+    conn_state: Name
+    uid: Name = ""
+    source_port: Amount = field(default=0, name="id.orig_p")
+    port: Amount = field(default=0, name="id.resp_p")
     service: Name | None = None
     duration: Amount | None = None  # unset for a single packet
-    conn_state: Name
     orig_pkts: Amount | None = None
     orig_ip_bytes: Amount | None = None
     resp_pkts: Amount | None = None
     resp_ip_bytes: Amount | None = None
 
-    def flow(self) -> Flow:
-        start = to_micros(self.ts) / SECOND if isinstance(self.ts, datetime) else self.ts
+    def rows(self) -> Sequence[Flow]:
         state = _STATES.get(self.conn_state, "other")
         if self.resp_pkts == 0:
             state = "unanswered"
         elif self.proto != "tcp" and self.resp_pkts:
             state = "closed"
         has_ports = self.proto != "icmp"  # Zeek puts ICMP's type and code there
-        return Flow(
-            start if start < LAST_SECOND else start / 1000,  # JSON::TS_MILLIS
+        flow = Flow(
+            seconds(self.ts),
             self.uid,
             self.source,
             self.destination,
@@ -67,11 +68,96 @@ class Conn(Struct, gc=False, kw_only=True):
             self.resp_pkts,
             self.resp_ip_bytes,
         )
+        return (flow,)
 
 
-def split_cells(line: str) -> list[str]:
-    """Tools that label a log append their columns with runs of spaces instead of tabs."""
-    cells = line.split("\t")
-    if "  " in cells[-1]:
-        cells[-1:] = _SPACES.split(cells[-1].rstrip())
-    return cells
+class Industrial(Struct, gc=False):
+    """A line of any log of requests. The fields that it has tell which."""
+
+    ts: Amount | datetime
+    source: Name = field(name="id.orig_h")
+    destination: Name = field(name="id.resp_h")
+    uid: Name = ""
+    source_port: Amount = field(default=0, name="id.orig_p")
+    port: Amount = field(default=0, name="id.resp_p")
+    is_orig: bool | Name = True
+    # modbus and modbus_detailed, whose releases each mark a reply in their own way
+    func: Name = ""
+    pdu_type: Name = ""
+    request_response: Name = ""
+    network_direction: Name = ""
+    unit: int | None = None
+    unit_id: int | None = None
+    address: Amount | None = None
+    quantity: Amount | None = None
+    request_subfunction_code: Name = ""
+    # dnp3 and dnp3_control
+    fc_request: Name = ""
+    fc_reply: Name = ""
+    block_type: Name = ""
+    index_number: Amount | None = None
+    # s7comm and s7comm_upload_download
+    rosctr_code: int | None = None
+    rosctr: Name = ""
+    function_code: Name = ""
+    function_name: Name = ""
+    subfunction_code: Name = ""
+    # enip and cip
+    enip_command_code: Name = ""
+    cip_service_code: Name = ""
+    direction: Name = ""
+    class_id: Name = ""
+
+    def rows(self) -> Sequence[Request]:
+        """A reply gives no row."""
+        unit, address = "", self.address
+        if self.func:
+            if self.pdu_type == "RESP" or (
+                (self.request_response or self.network_direction).lower() == "response"
+            ):
+                return ()
+            operation = self._modbus()
+            if (number := self.unit_id if self.unit is None else self.unit) is not None:
+                unit = str(number)
+        elif self.is_orig in (False, "F") or self.direction == "response":
+            return ()
+        elif self.cip_service_code:
+            class_ = int(self.class_id, 16) if self.class_id else None
+            operation = operations.cip(int(self.cip_service_code, 16), class_)
+            unit = operations.cip_unit(class_)
+        elif self.enip_command_code:
+            operation = operations.by_code("enip", int(self.enip_command_code, 16))
+        elif self.rosctr_code is not None or self.rosctr:
+            if self.rosctr_code not in (None, 1, _S7_USER_DATA):
+                return ()  # the client's part of a download, which the PLC leads
+            operation = self._s7()
+        elif self.fc_request or self.fc_reply or self.block_type:
+            name, address = self.fc_request or self.function_code, self.index_number
+            if name in ("", "CONFIRM", "RESPONSE"):
+                return ()
+            operation = operations.by_name("dnp3", name)
+        else:
+            raise ValueError("it is a line of another log")
+        ends = self.source, self.destination, "", self.source_port, self.port
+        return (
+            Request(seconds(self.ts), self.uid, *ends, *operation, unit, address, self.quantity),
+        )
+
+    def _modbus(self) -> Operation:
+        if self.func == "DIAGNOSTICS":
+            return operations.modbus_diagnostics(_DIAGNOSTICS.get(self.request_subfunction_code))
+        return operations.by_name("modbus", self.func.removesuffix("_EXCEPTION"))
+
+    def _s7(self) -> Operation:
+        if self.rosctr:
+            return operations.by_name("s7comm", self.function_name)
+        code = int(self.function_code, 16)
+        if self.rosctr_code == _S7_USER_DATA:
+            return operations.s7_user_data(code & 0xF, int(self.subfunction_code, 16))
+        return operations.s7_job(code, self.subfunction_code)
+
+
+def seconds(ts: float | datetime) -> float:
+    if isinstance(ts, datetime):
+        return to_micros(ts) / SECOND
+    return ts if ts < LAST_SECOND else ts / 1000  # JSON::TS_MILLIS

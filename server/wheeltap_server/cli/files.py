@@ -20,7 +20,9 @@ from wheeltap_server.tables.options import TableOptions
 if TYPE_CHECKING:
     from wheeltap_server.learn.dataset import Dataset
 
-Files = Annotated[list[Path], Argument("CSV, TSV, Parquet, JSON Lines, xlsx or flow logs.", "FILE")]
+Files = Annotated[
+    list[Path], Argument("CSV, TSV, Parquet, JSON Lines, xlsx, flow logs or captures.", "FILE")
+]
 ModelPath = Annotated[Path, Argument(metavar="MODEL")]
 ModelOut = Annotated[Path, Option("The model file to write.", "MODEL")]
 
@@ -111,11 +113,12 @@ def score(
     hold: Hold = False,
 ) -> None:
     """Score a file as an agent would, and give figures if it has labels."""
+    from wheeltap_edge.families.registry import schema_of
     from wheeltap_server.api.export import EXPORTERS
     from wheeltap_server.backtest import backtest
     from wheeltap_server.cli import display
     from wheeltap_server.tables.reading import combine
-    from wheeltap_server.tables.scores_file import write_scores
+    from wheeltap_server.tables.scores_file import identifiers, write_scores
 
     loaded = Model.load(model)
     outputs = [path for path in (out, report, incidents) if path]
@@ -128,7 +131,8 @@ def score(
         result = backtest(
             loaded, dataset, normal=normal, hold=hold, explain=bool(report), progress=progress
         )
-    write_scores(out, result.scores, dataset.labels)
+    beside = identifiers(dataset.readings, schema_of(loaded.manifest))
+    write_scores(out, result.scores, dataset.labels, beside)
     if incidents:
         exporter = EXPORTERS["csv" if incidents.suffix.lower() == ".csv" else "jsonl"]
         write_atomically(incidents, exporter.head + exporter.lines(result.incidents))

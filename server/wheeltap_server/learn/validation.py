@@ -143,6 +143,6 @@ def _run(model: Model, readings: Readings) -> tuple[NDArray[np.bool_], bool]:
     parts = [result.scores for result in results if result.scores]
     anomaly = np.concatenate([[False], *(part.anomaly for part in parts)])
     if not in_time:
-        return anomaly[1:], reported
+        return anomaly[1:], reported and bool(anomaly.any())  # not just hosts that it leaves out
     times = np.concatenate([np.zeros(0, np.int64), *(cast(Times, part.times) for part in parts)])
     return anomaly[np.searchsorted(times, cast(Times, readings.times), "right")], reported

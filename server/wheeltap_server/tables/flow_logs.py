@@ -1,4 +1,4 @@
-"""Zeek's and Suricata's logs as files, read by the decoder that agents use."""
+"""Captures, and Zeek's and Suricata's logs as files, which the agents' decoder reads."""
 
 from collections import Counter
 from dataclasses import replace
@@ -11,6 +11,7 @@ from wheeltap_edge.formats.flows import FlowDecoder
 from wheeltap_edge.names import counted
 from wheeltap_edge.readings import Records, Texts, join_records
 from wheeltap_proto.errors import WheeltapError
+from wheeltap_server.tables.captures import read_capture
 from wheeltap_server.tables.cells import LabelColumn
 from wheeltap_server.tables.files import opened
 from wheeltap_server.tables.layout import Naming
@@ -22,6 +23,16 @@ _BLOCK_BYTES = 1 << 20
 def read_flow_log(
     path: Path, options: TableOptions, notes: list[str]
 ) -> tuple[Records, Texts | None]:
+    return _chosen(_decoded(path, options, notes), options, notes)
+
+
+def read_captured(
+    path: Path, options: TableOptions, notes: list[str]
+) -> tuple[Records, Texts | None]:
+    return _chosen(read_capture(path, notes), options, notes)
+
+
+def _decoded(path: Path, options: TableOptions, notes: list[str]) -> Records:
     decoder = FlowDecoder(carry=[options.label] if options.label else [])
     parts, rejected = [], Counter[str]()
     with opened(path) as file:
@@ -31,10 +42,18 @@ def read_flow_log(
             if isinstance(decoded.readings, Records):
                 parts.append(decoded.readings)
     if not parts:
-        raise WheeltapError("it holds no flows: give Zeek's conn log, or EVE with flow events on")
+        raise WheeltapError(
+            "it holds no flows or requests: give Zeek's conn, modbus, dnp3, s7comm, enip or cip "
+            "log, or Suricata's EVE"
+        )
     notes += [f"Left out {counted(count, 'line')}: {reason}." for reason, count in rejected.items()]
-    flows, naming = join_records(parts), Naming(options, ())
-    labels = None
+    return join_records(parts)
+
+
+def _chosen(
+    flows: Records, options: TableOptions, notes: list[str]
+) -> tuple[Records, Texts | None]:
+    naming, labels = Naming(options, ()), None
     if column := LabelColumn.find(flows.texts, options):
         column.add(pl.DataFrame({column.name: flows.texts.pop(column.name).tolist()}))
         labels = column.settle(notes)

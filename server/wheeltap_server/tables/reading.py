@@ -9,17 +9,20 @@ import numpy as np
 import polars as pl
 
 from wheeltap_edge.families.family import Schema
+from wheeltap_edge.families.records.rows import are_requests
 from wheeltap_edge.families.registry import FAMILIES, schema_of
+from wheeltap_edge.formats.flow_fields import interleaved
 from wheeltap_edge.formats.flows import is_flow_log, reads_flows
 from wheeltap_edge.names import respell, some_names
 from wheeltap_edge.readings import Readings, Records, Samples, Texts, join
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
 from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.tables.captures import is_capture
 from wheeltap_server.tables.cells import as_text, find_column
 from wheeltap_server.tables.columns import find_times, looks_like_flows
 from wheeltap_server.tables.files import opened, read_frames, tidied
-from wheeltap_server.tables.flow_logs import read_flow_log
+from wheeltap_server.tables.flow_logs import read_captured, read_flow_log
 from wheeltap_server.tables.layout import Layout, Naming, find_layout
 from wheeltap_server.tables.merging import merge
 from wheeltap_server.tables.options import TableOptions
@@ -38,7 +41,9 @@ def read_table(path: Path, options: TableOptions, manifest: Manifest | None = No
         with opened(path) as file:
             start = file.read(_START_BYTES)
         takes_flows = not options.kind or FAMILIES[options.kind].readings is Records
-        if takes_flows and is_flow_log(start) and reads_flows(_schema(manifest).names):
+        if is_capture(start):
+            readings, labels = read_captured(path, options, notes)
+        elif takes_flows and is_flow_log(start) and reads_flows(_schema(manifest).names):
             readings, labels = read_flow_log(path, options, notes)
         else:
             frames = read_frames(path, start, options, notes)
@@ -132,7 +137,7 @@ def read_tables(
 
 
 def combine(datasets: Sequence[Dataset]) -> Dataset:
-    """Records end to end, and signals by time."""
+    """Records end to end. Signals, and logs of flows with those of requests, by time."""
     if len(datasets) == 1:
         return datasets[0]
     if len({type(dataset.readings) for dataset in datasets}) > 1:
@@ -145,4 +150,7 @@ def combine(datasets: Sequence[Dataset]) -> Dataset:
         merged = merge(readings.times, readings.values, None, notes)
         readings = Samples(readings.names, merged.times, merged.values)
         labels = merged.labels(labels)
+    elif readings.times is not None and are_requests(readings).any():
+        order = interleaved([times for d in datasets if (times := d.readings.times) is not None])
+        readings, labels = readings.take(order), None if labels is None else labels[order]
     return Dataset(datasets[0].name, readings, labels, tuple(notes))

@@ -1,11 +1,15 @@
 """Writing SCORES.csv."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from wheeltap_edge.families.detector import Scores
-from wheeltap_edge.readings import Texts, Times
+from wheeltap_edge.families.family import Schema
+from wheeltap_edge.families.records.encoding import texts_of
+from wheeltap_edge.readings import Readings, Records, Texts, Times
 from wheeltap_proto.atomic import replacing
 from wheeltap_proto.times import SECOND
 from wheeltap_server.spreadsheets import inert
@@ -13,7 +17,17 @@ from wheeltap_server.spreadsheets import inert
 _BLOCK_ROWS = 1 << 18
 
 
-def write_scores(path: Path, scores: Scores, labels: Texts | None = None) -> None:
+def identifiers(readings: Readings, schema: Schema) -> dict[str, Texts]:
+    if not isinstance(readings, Records):
+        return {}
+    names = (name for name in schema.identifiers if name in readings.names)
+    return {name: np.array(texts_of(readings, name), object) for name in names}
+
+
+def write_scores(
+    path: Path, scores: Scores, labels: Texts | None = None, beside: Mapping[str, Texts] = {}
+) -> None:
+    """The columns `beside`, such as addresses, come last."""
     texts = {"class": scores.classes, "top_signal": scores.top_signal, "regime": scores.regime}
     if labels is not None:
         texts["label"] = labels
@@ -30,6 +44,9 @@ def write_scores(path: Path, scores: Scores, labels: Texts | None = None) -> Non
             }
             if (chance := scores.probability) is not None:
                 columns["probability"] = pl.Series(chance[rows], nan_to_null=True).round(4)
+            columns |= {
+                name: _inert(cells[rows]) for name, cells in beside.items() if name not in columns
+            }
             text = pl.DataFrame(columns).write_csv(include_header=not start, datetime_format=style)
             file.write(text.encode())
 

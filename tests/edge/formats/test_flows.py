@@ -113,7 +113,7 @@ def test_what_zeek_leaves_out_is_a_single_packet_or_missing():
 def test_an_alert_is_not_a_flow():
     decoded = decode(json.dumps(EVE | {"event_type": "alert"}) + "\n" + json.dumps(EVE))
     assert len(decoded.readings) == 1
-    assert decoded.rejected == {"an event that is not a flow": 1}
+    assert decoded.rejected == {"an event that is neither a flow nor a request": 1}
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
-from wheeltap_proto.traffic import AllowRule
+from wheeltap_edge.families.records.rows import FAILED, Row
+from wheeltap_proto.traffic import SCAN, AllowRule
 
 _Network = IPv4Network | IPv6Network
 
@@ -13,13 +14,15 @@ class AllowList:
     def __init__(self, rules: Sequence[AllowRule]) -> None:
         self._rules = [(rule, _network(rule.source), _network(rule.destination)) for rule in rules]
 
-    def __bool__(self) -> bool:
-        return bool(self._rules)
-
-    def allows(self, source: str, destination: str, port: str, class_: str) -> bool:
+    def allows(self, row: Row, class_: str) -> bool:
+        """A scan has its name only after many probes, so any failed flow passes for one."""
+        if not self._rules:
+            return False
+        source, destination, _, port = row.key
+        classes = (class_.casefold(), SCAN) if row.state in FAILED else (class_.casefold(),)
         return any(
-            (rule.port is None or str(rule.port) == port)
-            and (rule.class_ is None or rule.class_.casefold() == class_.casefold())
+            rule.port in (None, port)
+            and (rule.class_ is None or rule.class_.casefold() in classes)
             and _holds(sources, source)
             and _holds(destinations, destination)
             for rule, sources, destinations in self._rules

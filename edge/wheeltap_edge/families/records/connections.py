@@ -3,13 +3,15 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 from msgspec import Struct, field
 
 from wheeltap_edge.families.records.encoding import texts_of
+from wheeltap_edge.families.records.rows import are_requests
 from wheeltap_edge.families.records.spec import Endpoints
-from wheeltap_edge.readings import Records
+from wheeltap_edge.readings import Floats, Records
 from wheeltap_proto.times import MINUTE
 
 COUNTS = (
@@ -26,7 +28,7 @@ Connection = tuple[int, str, str, str]  # time, source, destination, port
 
 
 class RecentConnections:
-    """A sliding window over the flows. Addresses are counted here, and go no further."""
+    """A sliding window over the flows."""
 
     def __init__(self, endpoints: Endpoints, window: Sequence[Connection] = ()) -> None:
         self._endpoints = endpoints
@@ -37,7 +39,15 @@ class RecentConnections:
             self._add(connection)
 
     def count(self, records: Records, clock: Sequence[int]) -> Records:
-        """The records with the COUNTS as further fields. Each row counts itself."""
+        """The records with the COUNTS as further fields. Each flow counts itself."""
+        columns, flows = np.full((len(records), len(COUNTS)), np.nan), ~are_requests(records)
+        if flows.all():
+            columns = self._counts(records, clock)
+        elif flows.any():
+            columns[flows] = self._counts(records.take(flows), list(compress(clock, flows)))
+        return replace(records, numbers=records.numbers | dict(zip(COUNTS, columns.T, strict=True)))
+
+    def _counts(self, records: Records, clock: Sequence[int]) -> Floats:
         names = (self._endpoints.source, self._endpoints.destination, self._endpoints.port)
         sources, destinations, ports = (texts_of(records, name) for name in names)
         window = self.window
@@ -50,8 +60,7 @@ class RecentConnections:
         columns = np.array(counts, float).reshape(-1, len(COUNTS))
         if "" in sources:
             columns[np.array(sources, object) == ""] = np.nan
-        counted = dict(zip(COUNTS, columns.T, strict=True))
-        return replace(records, numbers=records.numbers | counted)
+        return columns
 
     def _add(self, connection: Connection) -> tuple[int, int, int, int]:
         _, address, host, port = connection

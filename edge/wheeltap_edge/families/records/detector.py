@@ -1,48 +1,51 @@
-"""The detector for records: count, encode, score, group."""
+"""The detector for records: score the flows, judge each row, and group findings as incidents."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from wheeltap_edge.clock.flows import EventClock
 from wheeltap_edge.families.detector import Detection, Scores
 from wheeltap_edge.families.family import Family
+from wheeltap_edge.families.records import reports
 from wheeltap_edge.families.records.allow_list import AllowList
-from wheeltap_edge.families.records.connections import Connection, RecentConnections
-from wheeltap_edge.families.records.encoding import Encoder, texts_of
+from wheeltap_edge.families.records.cases import Case
+from wheeltap_edge.families.records.connections import RecentConnections
+from wheeltap_edge.families.records.findings import Finding
 from wheeltap_edge.families.records.grouping import Grouping
 from wheeltap_edge.families.records.health import RecordHealth
-from wheeltap_edge.families.records.reports import TrafficReports
+from wheeltap_edge.families.records.rows import Row, are_requests, rows_of
 from wheeltap_edge.families.records.scorer import Judged, RecordScorer
+from wheeltap_edge.families.records.snapshot import Snapshot
 from wheeltap_edge.families.records.spec import RecordSpec
+from wheeltap_edge.families.records.watch import Watch
 from wheeltap_edge.incidents.reports import Reporter
 from wheeltap_edge.readings import Readings, Records
 from wheeltap_proto.assets import AssetConfig
+from wheeltap_proto.incident import Incident
 from wheeltap_proto.model import Model
+from wheeltap_proto.times import SECOND
+from wheeltap_proto.traffic import NORMAL
 
-
-class _Snapshot(msgspec.Struct, tag="records"):
-    clock: EventClock
-    window: list[Connection]
-    grouping: Grouping
+_SWEEP = 10 * SECOND  # of the stream's time, between looks at what has gone quiet
+_LEAST_SCORE = {"medium": 2.0, "high": 3.0}  # of a row with such a finding
 
 
 class RecordDetector:
     def __init__(self, model: Model, asset: AssetConfig, *, explain: bool = False) -> None:
         self._spec = spec = RecordSpec.of(model.manifest)
-        reporter = Reporter(asset.name, model.version)
+        self._reporter = Reporter(asset.name, model.version)
         self._counts_connections = any(field.counted for field in spec.fields)
-        self._encoder = Encoder(spec.fields)
         self._scorer = RecordScorer(model, spec)
-        self._reports = TrafficReports(reporter, spec, self._scorer)
         self._allowed = AllowList(asset.allow)
         self._health = RecordHealth(spec)
         self._clock = EventClock()
         self._connections = RecentConnections(spec.endpoints)
+        self._watch = Watch(spec.baseline, spec.detection)
         self._grouping = Grouping(spec.detection)
+        self._swept = 0
 
     def feed(self, readings: Readings) -> Detection:
         if not isinstance(readings, Records):
@@ -52,47 +55,58 @@ class RecordDetector:
         if not len(readings):
             return Detection()
         clock = self._clock.advance(readings)
+        incidents: list[Incident] = []
         records = self._connections.count(readings, clock) if self._counts_connections else readings
-        values = self._encoder.encode(records)
-        judged = self._scorer.judge(values)
-        sources = texts_of(records, self._spec.endpoints.source)
-        anomaly = judged.score > 1
-        if self._allowed and anomaly.any():
-            anomaly[anomaly] = self._not_allowed(records, judged, np.flatnonzero(anomaly))
-        self._health.watch(values, anomaly)
-
-        incidents = []
-        flagged = np.where(anomaly, judged.score, 0).tolist()
-        for group, row in self._grouping.feed(clock, sources, judged.classes.tolist(), flagged):
-            if row is None:
-                incidents.append(self._reports.report(group, "closed"))
-            elif incident := self._reports.note(group, records, values, judged, row):
-                incidents.append(incident)
+        judged = self._scorer.judge(records)
+        score, classes, fields = (each.tolist() for each in judged[:3])
+        named = self._scorer.labelled(judged).tolist()
+        anomaly = [False] * len(records)
+        for row in rows_of(records, self._spec.endpoints, clock, score, named, fields):
+            if not 0 <= row.now - self._swept < _SWEEP:
+                incidents += self._sweep(row.now)
+            at = row.index
+            finding = self._watch.judge(row)
+            if not (finding or score[at] > 1):
+                score[at] = row.score
+                continue
+            if finding and finding.severity != "low" and self._spec.baselines:
+                row.score = max(_LEAST_SCORE[finding.severity], row.score)
+                classes[at], fields[at] = row.named or finding.behaviour, finding.field or row.field
+            elif not row.score > 1:
+                classes[at] = classes[at] and NORMAL
+            score[at] = row.score
+            if self._allowed.allows(row, classes[at]):
+                continue
+            anomaly[at] = row.score > 1
+            if finding:
+                case = self._grouping.add(row, finding)
+                incidents += self._note(case, row, finding, records, judged)
         scores = Scores(
             records.times,
-            judged.score,
-            anomaly,
-            judged.classes,
-            judged.top_field,
+            np.array(score),
+            np.array(anomaly),
+            np.array(classes, object),
+            np.array(fields, object),
             judged.regime,
             probability=judged.probability if self._spec.classes else None,
         )
+        self._health.watch(judged.values, are_requests(records), scores.anomaly)
         return Detection(scores, incidents, clock=np.array(clock))
 
     def finish(self) -> Detection:
-        grown = [g for g in self._grouping.open_groups() if g.count != g.reported_count]
-        return Detection(incidents=[self._reports.report(group) for group in grown])
+        grown = [case for case in self._grouping.cases if case.count != case.reported_count]
+        return Detection(incidents=[reports.report(self._reporter, case) for case in grown])
 
     def idle(self, quiet_for: int) -> Detection:
         incidents = []
         if quiet_for >= self._spec.detection.quiet:
             ended = self._grouping.expire(self._clock.now + quiet_for)
-            incidents = [self._reports.report(group, "closed") for group in ended]
+            incidents = [reports.report(self._reporter, case, "closed") for case in ended]
         return Detection(incidents=incidents)
 
     @property
     def status(self) -> str:
-        if self._grouping.open_groups():
+        if any(case.severity != "low" for case in self._grouping.cases):
             return "anomaly"
         if self.problems:
             return "degraded"
@@ -103,25 +117,59 @@ class RecordDetector:
         return self._health.problems
 
     def snapshot(self) -> bytes:
-        window = list(self._connections.window)
-        return msgspec.msgpack.encode(_Snapshot(self._clock, window, self._grouping))
+        saved = Snapshot(
+            self._clock,
+            list(self._connections.window),
+            self._swept,
+            {
+                key: track
+                for key, track in self._watch.tracks.items()
+                if track.minute or track.missed
+            },
+            self._watch.evidence.scopes,
+            self._grouping.cases,
+        )
+        return msgspec.msgpack.encode(saved)
 
     def restore(self, snapshot: bytes) -> None:
         try:
-            saved = msgspec.msgpack.decode(snapshot, type=_Snapshot)
+            saved = msgspec.msgpack.decode(snapshot, type=Snapshot)
         except msgspec.DecodeError:
             return  # a detector of signals took it, so nothing in it applies
-        self._clock = saved.clock
-        self._grouping = msgspec.structs.replace(saved.grouping, config=self._spec.detection)
-        self._connections = RecentConnections(self._spec.endpoints, saved.window)
+        spec = self._spec
+        self._clock, self._swept = saved.clock, saved.swept
+        self._connections = RecentConnections(spec.endpoints, saved.window)
+        self._watch = Watch(spec.baseline, spec.detection, saved.tracks, saved.scopes)
+        self._grouping = Grouping(spec.detection, saved.cases)
 
-    def _not_allowed(self, records: Records, judged: Judged, rows: NDArray[np.intp]) -> list[bool]:
-        flagged, ends = records.take(rows), self._spec.endpoints
-        columns = [texts_of(flagged, name) for name in (ends.source, ends.destination, ends.port)]
-        return [
-            not self._allowed.allows(*flow)
-            for flow in zip(*columns, judged.classes[rows], strict=True)
-        ]
+    def _sweep(self, now: int) -> Iterator[Incident]:
+        step, self._swept = max(now - self._swept, 0) if self._swept else 0, now
+        stopped = (
+            (row, finding)
+            for row, finding in self._watch.stopped(now, step)
+            if not self._allowed.allows(row, finding.behaviour)
+        )
+        ended = self._grouping.silent(now, stopped) + self._grouping.expire(now)
+        yield from (reports.report(self._reporter, case, "closed") for case in ended)
+        for case in self._grouping.cases:
+            if not case.revision or reports.has_additions(case, now):
+                yield reports.report(self._reporter, case)
+
+    def _note(
+        self, case: Case, row: Row, finding: Finding, records: Records, judged: Judged
+    ) -> Iterator[Incident]:
+        """Take in one row of a case, and report the case if that is due."""
+        if row.score > case.peak_score:
+            case.peak_score = row.score
+        is_due = reports.is_due(case)
+        if not is_due and len(case.samples) >= reports.SAMPLES:
+            return
+        sample = reports.sample_of(records, row.index)
+        case.samples[2 * reports.SAMPLES - 1 :] = [sample]
+        if is_due:
+            # The latest record speaks for the case. The one that scored highest may be a stray.
+            reports.explain(case, finding, sample, self._scorer.verdict(judged, row.index))
+            yield reports.report(self._reporter, case)
 
 
 FAMILY = Family(Records, RecordSpec, RecordDetector)

@@ -34,8 +34,9 @@ def texts_of(records: Records, name: str | None) -> list[str]:
     texts = records.texts[name].tolist() if name in records.texts else [""] * len(records)
     if name not in records.numbers:
         return texts
-    numbers = records.numbers[name].tolist()
-    return [text or as_text(number) for text, number in zip(texts, numbers, strict=True)]
+    distinct, places = np.unique(records.numbers[name], return_inverse=True)
+    spelled: list[str] = np.array([*map(as_text, distinct.tolist())], object)[places].tolist()
+    return [a or b for a, b in zip(texts, spelled, strict=True)] if any(texts) else spelled
 
 
 def numbers_of(records: Records, name: str) -> Floats:

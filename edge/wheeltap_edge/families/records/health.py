@@ -12,12 +12,20 @@ class RecordHealth:
     def __init__(self, spec: RecordSpec) -> None:
         self._fields, self._config = spec.fields, spec.detection
         self._missed = np.zeros(len(spec.fields), np.int64)  # the latest rows, for each field
+        self._has_baseline, self._skips_requests = bool(spec.baselines), False
         self._rows = 0
         self._block_rows = self._block_flagged = 0
         self._fits = False
         self._flagged_share = 0.0
 
-    def watch(self, values: Values, flagged: NDArray[np.bool_]) -> None:
+    def watch(
+        self, values: Values, requests: NDArray[np.bool_], flagged: NDArray[np.bool_]
+    ) -> None:
+        if requests.any():
+            self._skips_requests = not self._has_baseline
+            values, flagged = values[~requests], flagged[~requests]
+        if not len(values):
+            return
         self._rows += len(values)
         present = values[::-1] != MISSING
         self._missed = np.where(present.any(0), present.argmax(0), self._missed + len(values))
@@ -51,5 +59,10 @@ class RecordHealth:
                 f"{self._flagged_share:.0%} of the records are flagged, and many have been from "
                 "the first: unless this is an attack, the model does not fit this site; teach it "
                 "the site's normal traffic with `wheeltap learn`"
+            )
+        if self._skips_requests:
+            problems.append(
+                "industrial requests are not scored, as the model has learned no conversations: "
+                "train a new one on these logs"
             )
         return problems

@@ -46,7 +46,7 @@ def choose_fields(records: Records) -> Choice:
     reasons = {name: reason for name in names if (reason := _why_not(records, name))}
     kept = [name for name in names if name not in reasons]
     findings = [
-        f"Not learned from, as {reason}: "
+        f"Not read by the networks, as {reason}: "
         f"{some_names([name for name in reasons if reasons[name] == reason])}."
         for reason in dict.fromkeys(reasons.values())
     ]
@@ -60,13 +60,16 @@ def choose_fields(records: Records) -> Choice:
             f"the records have {len(kept)} fields, over the limit of {MAX_FIELDS}: "
             "leave some out with --ignore"
         )
-    addresses = [name for name in reasons if reasons[name] == "addresses"]
-    endpoints = Endpoints(
-        source=_first(_SOURCE, addresses),
-        destination=_first(_DESTINATION, addresses),
-        port=_first(_PORT, names),
-    )
-    return Choice(kept, endpoints, findings)
+    return Choice(kept, find_endpoints(records), findings)
+
+
+def find_endpoints(records: Records) -> Endpoints:
+    def address(pattern: re.Pattern[str]) -> str | None:
+        named = (name for name in records.texts if _first(pattern, [name]))
+        return next((name for name in named if _why_not(records, name) == "addresses"), None)
+
+    port = _first(_PORT, [*records.texts, *records.numbers])
+    return Endpoints(source=address(_SOURCE), destination=address(_DESTINATION), port=port)
 
 
 def describe_fields(

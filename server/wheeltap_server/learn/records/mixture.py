@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import torch
+from msgspec.structs import replace
 from torch import Tensor
 
 from wheeltap_edge.families.records.scorer import Outputs
@@ -60,7 +61,8 @@ class RecordMixture(Mixture[Expert, RecordSpec, RecordConfig]):
     def forward(self, values: Tensor) -> Outputs[Tensor]:
         if self.router is None:
             novel, by_field = self.experts[0](values)
-            regime, overruled = torch.zeros_like(novel).long(), None
+            regime = torch.zeros_like(novel).long() + [*self.sizes].index(self.regimes[0])
+            overruled = None
         else:
             novel, by_field, regime, overruled = self._route(values, self.router(values))
         if self.classifier is None:
@@ -95,13 +97,23 @@ class RecordMixture(Mixture[Expert, RecordSpec, RecordConfig]):
         """How much more each row is like its expert than like the attacks."""
         return routes[:, : len(self.experts)].amax(1) - routes[:, -1]
 
+    def remove(self, regime: str) -> None:
+        super().remove(regime)
+        baselines = {name: each for name, each in self.spec.baselines.items() if name != regime}
+        self.spec = replace(self.spec, baselines=baselines)
+        if not self.experts:
+            self.spec = replace(self.spec, fields=(), classes=())
+            self.classifier = self.attacks = None
+
     def scores(self, values: Tensor) -> Tensor:
         return in_chunks(lambda rows: torch.maximum(*self(rows)[:2]), values)
 
     def probes(self) -> Iterator[Probe]:
         """Rows of each regime, the same with mixed-up fields, and rows of each attack."""
+        if not self.experts:
+            return
         parts = []
-        for regime in self.sizes:
+        for regime in dict.fromkeys(self.regimes):
             experts = self.experts_of(regime)
             rows = torch.cat([each.generate(_NORMAL_ROWS // len(experts) + 1) for each in experts])
             yield Probe(regime, FALSE_ALARMS, rows, self.flagged(rows))
@@ -134,6 +146,8 @@ class RecordMixture(Mixture[Expert, RecordSpec, RecordConfig]):
             self.router.learn(rows, schedule, progress, device)
 
     def export(self) -> tuple[RecordSpec, bytes]:
+        if not self.experts:
+            return self.spec, b""
         drawn = torch.cat([expert.generate(_EXAMPLE_ROWS) for expert in self.experts])
         example = {"values": drawn[torch.randperm(len(drawn))]}
         return self.spec, export(self, example, Outputs._fields)

@@ -16,6 +16,7 @@ from torch import Tensor
 from wheeltap_edge.clock.flows import EventClock
 from wheeltap_edge.families.records.connections import RecentConnections
 from wheeltap_edge.families.records.encoding import Encoder
+from wheeltap_edge.families.records.rows import REQUEST_FIELDS, are_requests
 from wheeltap_edge.families.records.spec import Endpoints, RecordSpec
 from wheeltap_edge.readings import Records, join_records
 from wheeltap_server.learn.dataset import Dataset
@@ -33,6 +34,19 @@ _HELD_BLOCKS = 10
 _FEWEST_TO_PART = 10
 _MAX_EPOCHS = 30
 _SHORTEST = 0.2  # of a schedule
+
+
+def flows_of(dataset: Dataset) -> Dataset:
+    """Without its industrial requests, which the networks do not read."""
+    records = cast(Records, dataset.readings)
+    if not (requests := are_requests(records)).any():
+        return dataset
+    flows = records.take(~requests)
+    for name in REQUEST_FIELDS:
+        flows.numbers.pop(name, None)
+        flows.texts.pop(name, None)
+    labels = None if dataset.labels is None else dataset.labels[~requests]
+    return replace(dataset, readings=flows, labels=labels)
 
 
 def thinned(datasets: Sequence[Dataset], most: int = MAX_ROWS) -> list[Dataset]:

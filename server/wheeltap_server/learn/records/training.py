@@ -1,8 +1,10 @@
 """The trainer of records."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
+from typing import cast
 
 import numpy as np
 import torch
@@ -10,9 +12,13 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 from torch import Tensor
 
+from wheeltap_edge.clock.flows import EventClock
+from wheeltap_edge.families.records.baseline import Baseline
 from wheeltap_edge.families.records.encoding import Encoder
+from wheeltap_edge.families.records.rows import Row, rows_of
 from wheeltap_edge.families.records.spec import RecordDetection, RecordSpec
 from wheeltap_edge.names import some_names, with_nearest
+from wheeltap_edge.readings import Records
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.model import Model
 from wheeltap_proto.training import TrainOptions
@@ -20,12 +26,19 @@ from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.mixture import Lesson, MixtureTrainer
 from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.records import rows
-from wheeltap_server.learn.records.calibration import Normal, calibrate
+from wheeltap_server.learn.records.calibration import calibrate
 from wheeltap_server.learn.records.classifier import Classifier
 from wheeltap_server.learn.records.config import RecordConfig
+from wheeltap_server.learn.records.conversations import describe, learn_baseline, watched
 from wheeltap_server.learn.records.expert import Expert
-from wheeltap_server.learn.records.fields import choose_fields, describe_fields, with_new_categories
+from wheeltap_server.learn.records.fields import (
+    choose_fields,
+    describe_fields,
+    find_endpoints,
+    with_new_categories,
+)
 from wheeltap_server.learn.records.mixture import RecordMixture
+from wheeltap_server.learn.records.tolerance import with_usual_scores
 from wheeltap_server.learn.validation import Probe
 
 MAX_CLASSES = 200
@@ -49,71 +62,121 @@ class RecordTrainer(MixtureTrainer[RecordMixture]):
         progress: Progress,
         device: torch.device,
     ) -> Model:
-        config, given = self.config, sum(len(dataset.readings) for dataset in datasets)
-        silence, datasets = _silence(datasets, config), rows.thinned(datasets)
-        classes, labels = _number_labels(datasets, options.normal)
-        choice = choose_fields(rows.joined(datasets, None))
-        timed = all(dataset.readings.times is not None for dataset in datasets)
-        ends, normal = choice.endpoints, labels == 0
-        can_count = timed and ends.source and ends.destination
-        records = rows.joined(datasets, ends if can_count else None)
-        fields = describe_fields(records, normal, choice)
-        values = torch.from_numpy(Encoder(fields).encode(records)).to(device)
-        held = torch.from_numpy(rows.hold_out(labels, timed=timed)).to(device)
-        wanted = torch.from_numpy(labels).to(device)
-        quiet = wanted == 0
-
-        spec = RecordSpec(fields=fields, endpoints=ends, classes=classes, silence=silence)
-        mixture = RecordMixture(replace(spec, detection=self.detection), config).eval()
-        history = Normal(records.take(normal), values[quiet], held[quiet])
-        _add_expert(mixture, datasets[0].name, history, "learning normal", progress)
-        if classes:
-            mixture.classifier = Classifier.trained(values, wanted, held, fields, config, progress)
-            mixture.attacks = _attack_generator(mixture, values[~quiet], wanted[~quiet], progress)
-        found = [*choice.findings, *_about(classes, labels), *calibrate(mixture, history)]
-        if len(records) < given:
-            found.append(
-                f"Learned from {len(records):,} of the {given:,} records, from throughout."
-            )
-        return mixture.to_model(found)
+        mixture = RecordMixture(RecordSpec(fields=(), detection=self.detection), self.config).eval()
+        lesson = Lesson(datasets[0].name, datasets, options, progress, device)
+        ends = find_endpoints(rows.joined(rows.thinned(datasets), None))
+        silence = _silence(datasets, self.config)
+        mixture.spec = replace(mixture.spec, endpoints=ends, silence=silence)
+        is_timed = all(dataset.readings.times is not None for dataset in datasets)
+        is_network = bool(is_timed and ends.source and ends.destination)
+        return mixture.to_model(_take_in(mixture, lesson, is_network=is_network))
 
     def usable(self, datasets: Sequence[Dataset], mixture: RecordMixture) -> Sequence[Dataset]:
-        needed = [each.name for each in mixture.spec.fields if not (each.optional or each.counted)]
+        spec = mixture.spec
+        needed = [each.name for each in spec.fields if not (each.optional or each.counted)]
+        if spec.baselines:
+            needed += filter(None, (spec.endpoints.source, spec.endpoints.destination))
         for dataset in datasets:
             offered = {*dataset.readings.names}
             if lacking := [name for name in needed if name not in offered]:
                 raise WheeltapError(
                     f"{dataset.name} lacks the model's fields "
-                    f"{with_nearest(lacking, offered - set(mixture.spec.names))}: "
+                    f"{with_nearest(lacking, offered - set(spec.names))}: "
                     "give records with the same fields, or train a new model on these"
                 )
-        return rows.thinned(datasets)
+            if spec.baselines and dataset.readings.times is None:
+                raise WheeltapError(f"{dataset.name} has no times: name their column with --time")
+        return datasets if spec.baselines else rows.thinned(datasets)  # a baseline misses no row
 
     def teach(self, mixture: RecordMixture, lesson: Lesson) -> tuple[list[str], list[Probe]]:
-        regime, datasets, options, progress, device = lesson
-        normal = np.concatenate([dataset.is_normal(options.normal) for dataset in datasets])
-        if (count := int(normal.sum())) < MIN_NORMAL_ROWS:
-            raise WheeltapError(
-                f"{count} records are normal, and learning needs {MIN_NORMAL_ROWS}: give more"
-            )
-        records, spec = rows.joined(datasets, None).take(normal), mixture.spec
-        mixture.spec = replace(spec, fields=with_new_categories(spec.fields, records))
-        values = rows.encoded(datasets, mixture.spec, device)[torch.tensor(normal)]
-        held = rows.hold_out(np.zeros(count, np.intp), timed=records.times is not None)
-        history = Normal(records, values, torch.from_numpy(held).to(device))
-        probes = [*mixture.to(device).probes()]
-        _add_expert(mixture, regime, history, f"learning {regime}", progress)
-        mixture.fit_router(progress, device)
-        return [f"Learned {count:,} records as {regime!r}.", *calibrate(mixture, history)], probes
+        probes = [*mixture.to(lesson.device).probes()]
+        return _take_in(mixture, lesson, is_network=bool(mixture.spec.baselines)), probes
 
 
-def _add_expert(
-    mixture: RecordMixture, regime: str, normal: Normal, stage: str, progress: Progress
+def _take_in(mixture: RecordMixture, lesson: Lesson, *, is_network: bool) -> list[str]:
+    """Train networks where there are flows enough, and add to a network's baseline in any case."""
+    normal, is_first = lesson.options.normal, not mixture.sizes
+    logs = [cast(Records, each.readings).take(each.is_normal(normal)) for each in lesson.datasets]
+    flows = [each for each in map(rows.flows_of, lesson.datasets) if each.readings]
+    given, flows = sum(len(each.readings) for each in flows), rows.thinned(flows)
+    usable = sum(int(each.is_normal(normal).sum()) for each in flows)
+    kept, count = sum(len(each.readings) for each in flows), sum(map(len, logs))
+    mixture.add(lesson.regime, count, [])
+    found = []
+    if usable >= MIN_NORMAL_ROWS or not (is_network and count) or (is_first and usable < kept):
+        train = _add_expert if mixture.experts else _train_networks
+        found = train(mixture, lesson._replace(datasets=flows or lesson.datasets), is_network)
+    elif is_first:
+        found = [f"With under {MIN_NORMAL_ROWS} flows, their sizes and durations are not modelled."]
+    if kept < given:
+        found.append(
+            f"The networks learned from {kept:,} of the {given:,} records, from throughout."
+        )
+    if is_network:
+        spec, config = mixture.spec, mixture.config.baseline
+        shortest = 0 if is_first else config.span_for_later_pulse
+        baseline = learn_baseline([*filter(len, logs)], spec.endpoints, config, shortest)
+        if mixture.experts and usable:
+            baseline = with_usual_scores(baseline, _scored(mixture, flows, lesson), spec, config)
+        found += describe(baseline)
+        earlier = [spec.baselines[lesson.regime]] if lesson.regime in spec.baselines else []
+        merged = {lesson.regime: Baseline.merged([*earlier, baseline])}
+        mixture.spec = replace(spec, baselines=spec.baselines | merged)
+    return found
+
+
+def _train_networks(mixture: RecordMixture, lesson: Lesson, is_network: bool) -> list[str]:
+    _, datasets, options, progress, device = lesson
+    classes, labels = _number_labels(datasets, options.normal)
+    choice = choose_fields(rows.joined(datasets, None))
+    records = rows.joined(datasets, mixture.spec.endpoints if is_network else None)
+    fields = describe_fields(records, labels == 0, choice)
+    values = torch.from_numpy(Encoder(fields).encode(records)).to(device)
+    held = torch.from_numpy(rows.hold_out(labels, timed=records.times is not None)).to(device)
+    wanted = torch.from_numpy(labels).to(device)
+    quiet, config = wanted == 0, mixture.config
+    mixture.spec = replace(mixture.spec, fields=fields, classes=classes)
+    _train_expert(mixture, lesson, values[quiet], held[quiet], "learning normal")
+    if classes:
+        mixture.classifier = Classifier.trained(values, wanted, held, fields, config, progress)
+        mixture.attacks = _attack_generator(mixture, values[~quiet], wanted[~quiet], progress)
+    naming = _about(classes, labels) if classes or not is_network else []
+    return [*choice.findings, *naming, calibrate(mixture, values[quiet & held])]
+
+
+def _add_expert(mixture: RecordMixture, lesson: Lesson, _is_network: bool) -> list[str]:
+    regime, datasets, options, progress, device = lesson
+    normal = np.concatenate([dataset.is_normal(options.normal) for dataset in datasets])
+    if (count := int(normal.sum())) < MIN_NORMAL_ROWS:
+        raise WheeltapError(
+            f"{count} records are normal, and learning needs {MIN_NORMAL_ROWS}: give more"
+        )
+    records, spec = rows.joined(datasets, None).take(normal), mixture.spec
+    mixture.spec = replace(spec, fields=with_new_categories(spec.fields, records))
+    values = rows.encoded(datasets, mixture.spec, device)[torch.tensor(normal)]
+    is_held = rows.hold_out(np.zeros(count, np.intp), timed=records.times is not None)
+    held = torch.from_numpy(is_held).to(device)
+    _train_expert(mixture, lesson, values, held, f"learning {regime}")
+    mixture.fit_router(progress, device)
+    return [f"Learned {count:,} records as {regime!r}.", calibrate(mixture, values[held])]
+
+
+def _train_expert(
+    mixture: RecordMixture, lesson: Lesson, values: Tensor, held: Tensor, stage: str
 ) -> None:
-    _, values, held = normal
-    expert = Expert.trained(values, held, mixture.spec.fields, mixture.config, stage, progress)
+    fields, config = mixture.spec.fields, mixture.config
+    expert = Expert.trained(values, held, fields, config, stage, lesson.progress)
     expert.cluster(values[~held])
-    mixture.add(regime, len(values), [expert])
+    mixture.add(lesson.regime, 0, [expert])
+
+
+def _scored(mixture: RecordMixture, flows: Sequence[Dataset], lesson: Lesson) -> Iterator[Row]:
+    """The normal flows, each with the score that an agent will give it."""
+    for dataset in flows:
+        scores = mixture.scores(rows.encoded([dataset], mixture.spec, lesson.device)).tolist()
+        records = cast(Records, dataset.readings)
+        scored = rows_of(records, mixture.spec.endpoints, EventClock().advance(records), scores)
+        yield from compress(scored, dataset.is_normal(lesson.options.normal))
 
 
 def _number_labels(
@@ -169,8 +232,8 @@ def _attack_generator(
 
 
 def _silence(datasets: Sequence[Dataset], config: RecordConfig) -> int:
-    times = [times for dataset in datasets if (times := dataset.readings.times) is not None]
-    longest = max((int(np.diff(np.sort(each)).max(initial=0)) for each in times), default=0)
+    logs = [cast(Records, d.readings) for d in datasets if d.readings.times is not None]
+    longest = int(np.diff(watched(logs)[1]).max(initial=0)) if logs else 0
     return max(config.silence_factor * longest, config.shortest_silence)
 
 

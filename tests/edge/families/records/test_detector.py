@@ -59,10 +59,10 @@ def test_attacks_are_named_grouped_explained_and_closed():
     assert len(detection.incidents) <= 10
 
 
-def test_without_labels_attacks_are_unknown():
+def test_without_labels_attacks_are_named_by_what_they_do():
     incidents = latest(detector_of(unlabelled_model()).feed(attacked()))
     found = [(incident.class_, incident.traffic.source) for incident in incidents]
-    assert found == [("unknown", SCANNER), ("unknown", FLOODER)]
+    assert found == [("scan", SCANNER), ("flood", FLOODER)]
 
 
 def test_a_scan_of_200_000_flows_is_one_incident():

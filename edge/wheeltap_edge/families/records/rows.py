@@ -1,0 +1,92 @@
+"""Records one by one, in the terms of who did what to whom."""
+
+from collections.abc import Iterator, Sequence
+from itertools import repeat
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from wheeltap_edge.families.records.baseline import Key
+from wheeltap_edge.families.records.encoding import numbers_of, texts_of
+from wheeltap_edge.families.records.spec import Endpoints
+from wheeltap_edge.readings import Records
+from wheeltap_proto.times import SECOND
+
+REQUEST_FIELDS = ("request", "effect", "unit", "address", "quantity")
+FAILED = ("unanswered", "rejected")  # of a flow's states
+NOWHERE = -1  # the address of a request whose log gives none
+
+_LARGEST = 2**40  # so that no port, address or duration overflows
+
+
+class Row(Struct, gc=False):
+    """What a table lacks is empty or 0."""
+
+    index: int
+    start: int
+    now: int  # by the stream's clock
+    key: Key
+    source_port: int
+    service: str
+    state: str
+    duration: float
+    sent: float
+    received: float
+    request: str = ""  # empty for a flow
+    effect: str = ""
+    unit: str = ""
+    address: int = NOWHERE
+    quantity: int = 0
+    # What the networks say of a flow:
+    score: float = 0.0
+    named: str = ""  # the labelled class that it is of
+    field: str = ""  # that they find oddest
+
+    @property
+    def end(self) -> int:
+        return self.start + int(self.duration * SECOND)
+
+
+def are_requests(records: Records) -> NDArray[np.bool_]:
+    if not {"request", "effect"} <= records.texts.keys():
+        return np.zeros(len(records), bool)
+    are: NDArray[np.bool_] = records.texts["effect"] != ""
+    return are
+
+
+def rows_of(
+    records: Records,
+    ends: Endpoints,
+    clock: Sequence[int],
+    *judged: Sequence[object],
+) -> Iterator[Row]:
+    """`judged` has the columns of what the networks say."""
+
+    def amounts(name: str | None, missing: int = 0) -> NDArray[np.float64]:
+        numbers = numbers_of(records, name or "")
+        return np.where(np.isfinite(numbers), numbers.clip(0, _LARGEST), missing)
+
+    def whole(name: str | None, missing: int = 0) -> list[int]:
+        numbers: list[int] = amounts(name, missing).astype(np.int64).tolist()
+        return numbers
+
+    sources, destinations = texts_of(records, ends.source), texts_of(records, ends.destination)
+    protocols = texts_of(records, "protocol") if ends.source else sources
+    asked: list[Sequence[object] | Iterator[object]] = [*map(repeat, ("", "", "", NOWHERE, 0))]
+    if are_requests(records).any():
+        asked = [texts_of(records, name) for name in ("request", "effect", "unit")]
+        asked += [whole("address", NOWHERE), whole("quantity", 1)]
+    return map(
+        Row,
+        range(len(records)),
+        clock if records.times is None else records.times.tolist(),
+        clock,
+        zip(sources, destinations, protocols, whole(ends.source and ends.port), strict=True),
+        whole("source_port"),
+        texts_of(records, "service"),
+        texts_of(records, "state"),
+        *(amounts(name).tolist() for name in ("duration", "sent_bytes", "received_bytes")),
+        *asked,
+        *judged,
+    )
