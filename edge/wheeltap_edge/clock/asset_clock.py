@@ -108,16 +108,21 @@ class _Sorting:
         self._digests: list[int] = digests(samples).tolist()
         self._live: dict[int, int] = {}  # each row's time
         self._backfill: dict[int, int] = {}
+        self._names = senders_of(samples)
+        self._placed: set[int] = set()
+        self._row = -1  # the one that has just arrived
         self._by_arrival = False
         self._timed = Timed()
 
     def run(self, new: int) -> Timed:
         """The last `new` rows have just arrived, and those before them were doubted already."""
-        clock, names = self._clock, senders_of(self._samples)
+        clock, names = self._clock, self._names
         if len(clock.senders) > _MAX_SENDERS:
             clock.senders = {name: clock.senders[name] for name in clock.doubts}
         for row in range(len(names) - new, len(names)):
+            self._row = row
             self._place(row, names[row])
+        self._row = -1
         for name, doubt in list(clock.doubts.items()):
             self._end_if_due(name, doubt)
         if self._live:
@@ -207,7 +212,8 @@ class _Sorting:
         is_vouched = doubt.count > 1 or 0 < stamp - sender.ahead <= self._leap
         sender.ahead = stamp if is_ahead else sender.ahead
         elapsed = max(arrivals.time - doubt.time, self._arrived - doubt.arrived)
-        in_step = doubt.count >= _WITNESSES and keeps_pace(stamp - doubt.first, elapsed)
+        span = stamp - doubt.first  # which is nothing, if its clock has stopped too
+        in_step = doubt.count >= _WITNESSES and (not span or keeps_pace(span, elapsed))
         if in_step or (is_ahead and is_vouched):
             self._believe(name)
 
@@ -243,14 +249,26 @@ class _Sorting:
         doubt.rows = []
 
     def _believe(self, name: str) -> None:
-        doubt, sender = self._clock.doubts.pop(name), self._clock.senders[name]
+        """Other senders may share its clock, so their doubted samples are tried again too."""
+        clock = self._clock
+        doubt, sender = clock.doubts.pop(name), clock.senders[name]
         expected = doubt.expected if len(doubt.rows) == doubt.count else self._expected(sender)
-        for number, row in enumerate(doubt.rows):
-            step = self._stamps[row] - sender.stamp
-            if number and 0 < step <= self._leap:
+        first, *rest = doubt.rows
+        if not self._take_if_it_follows(first, sender):
+            self._anchor(first, sender, expected)
+        others = [row for other in clock.doubts.values() for row in other.rows]
+        for row in sorted(rest + others):
+            if (owner := self._names[row]) != name:
+                self._take_if_it_follows(row, clock.senders[owner])
+            elif 0 < self._stamps[row] - sender.stamp <= self._leap:
                 self._take_dated(row, sender, sender.offset)
             elif not self._take_if_it_follows(row, sender):
-                self._anchor(row, sender, self._expected(sender) if number else expected)
+                self._anchor(row, sender, self._expected(sender))
+        for owner, other in list(clock.doubts.items()):
+            waiting = [row for row in other.rows if row not in self._placed]
+            if other.rows and not waiting:
+                del clock.doubts[owner]
+            other.rows = waiting
 
     def _expected(self, sender: Sender) -> int:
         return max(self._arrivals.expected(self._arrived), sender.time + self._period)
@@ -276,17 +294,21 @@ class _Sorting:
             sender.time = min(sender.time, time - 1)
 
     def _take_dated(self, row: int, sender: Sender, offset: int) -> None:
-        stamp = self._stamps[row]
+        stamp, arrivals = self._stamps[row], self._arrivals
         sender.offset = self._clock.offset = offset
-        if stamp + offset < self._arrivals.time - self._slack:  # the others did not wait for it
+        if (time := stamp + offset) >= arrivals.time:
+            self._take(row, sender, time)
+        elif row == self._row:  # its clock trails a little, so its arrival says more
+            self._take(row, sender, arrivals.expected(self._arrived))
+        else:  # it was doubted, and the others did not wait for it
             self._timed.skipped[LATE] += 1
-        else:
-            self._take(row, sender, stamp + offset)
+            self._placed.add(row)
         sender.follow(stamp, sender.time, self._digests[row])
 
     def _take(self, row: int, sender: Sender, time: int) -> None:
         self._live[row] = sender.time = max(time, self._arrivals.time, sender.time + 1)
         self._arrivals.advance(sender.time, self._arrived, self._leap)
+        self._placed.add(row)
 
     def _keep_doubted(self) -> None:
         kept: list[int] = []

@@ -60,13 +60,12 @@ class Timeline(Struct):
             else:
                 self.close(plan)
                 self.newest = self.closed = self.scored = NEVER
-                self.waiting = 0
                 return plan, index
         return plan, len(times)
 
     def close(self, plan: Plan) -> None:
         """Make a row of what waits."""
-        if not self.waiting or self.newest == self.closed:
+        if not self.waiting:
             return
         gap, is_first = self.newest - self.closed, self.closed == NEVER
         self.waiting, self.closed = 0, self.newest
@@ -85,14 +84,16 @@ class Timeline(Struct):
 
     def _take(self, plan: Plan, index: int, time: int, bits: int) -> None:
         if time > self.newest:
-            if self.waiting & bits or time - self.opened >= self.period:
+            # After a pause the next round of tags has begun, even if one of the last was lost.
+            has_paused = time - self.newest >= QUICK_GAP * self.period
+            if self.waiting & bits or has_paused or time - self.opened >= self.period:
                 self.close(plan)
-            if self.newest == self.closed:  # what waits came just after its own row had closed
-                self.opened = time
             self.newest = time
+        plan.taken.append(index)
+        if time == self.closed:  # too late for its own row, but news for the next
+            return
         if not self.waiting:
             self.opened = time
         self.waiting |= bits
-        plan.taken.append(index)
         if self.waiting == self.complete:
             self.close(plan)
