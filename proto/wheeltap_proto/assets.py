@@ -21,13 +21,24 @@ Kind = Annotated[
     str | None, Option("Signals over time, or independent records.", "signals|records")
 ]
 
-_NAME = re.compile(r"[^/+#\x00-\x1f\x7f-\x9f]{1,100}")
-_TOPIC = re.compile(r"((\+|[^/+#\x00]*)/)*(\+|#|[^/+#\x00]*)")
+# Brokers drop a connection that uses a control character, a surrogate or a noncharacter in a topic.
+_NONCHARACTERS = "".join(
+    f"{chr(plane << 16 | 0xFFFE)}{chr(plane << 16 | 0xFFFF)}" for plane in range(17)
+)
+_CHARACTER = rf"[^/+#\x00-\x1f\x7f-\x9f\ud800-\udfff\ufdd0-\ufdef{_NONCHARACTERS}]"
+_NAME = re.compile(rf"{_CHARACTER}{{1,100}}")
+_TOPIC = re.compile(
+    rf"((\+|{_CHARACTER}*)/){{0,100}}(\+|#|{_CHARACTER}*)"
+)  # and for too many levels
 
 
 def is_name(name: str) -> bool:
     """Assets and agents lend their names to topics, so a name must fit one topic level."""
     return bool(_NAME.fullmatch(name) and name == name.strip() and name.strip("."))
+
+
+def is_topic_filter(topic: str) -> bool:
+    return 0 < len(topic) <= 1000 and bool(_TOPIC.fullmatch(topic))
 
 
 def check_name(what: str, name: str) -> None:
@@ -66,9 +77,10 @@ class AssetConfig(
         if not self.inputs:
             raise WheeltapError(f"{self.name} has no input: give it a --topic or a log to --follow")
         for topic in self.topics:
-            if not 0 < len(topic) <= 1000 or not _TOPIC.fullmatch(topic):
+            if not is_topic_filter(topic):
                 raise WheeltapError(
-                    f"{topic!r} is not a topic filter: + stands for a whole level, and # comes last"
+                    f"{topic!r} is not a topic filter: + stands for a whole level, # comes last, "
+                    "and there is no control character, such as a line end"
                 )
             if self.is_pattern and (
                 self.follow or self.sources or topic.split("/").count(PLACEHOLDER) != 1

@@ -14,6 +14,7 @@ from wheeltap_edge.cli.settings import Settings
 from wheeltap_edge.context import SINKS, Context
 from wheeltap_edge.families.trial import try_model
 from wheeltap_edge.mqtt.connection import MqttConnection
+from wheeltap_edge.mqtt.session import Session
 from wheeltap_edge.mqtt.subscriptions import Subscriptions
 from wheeltap_edge.state.folder import State
 from wheeltap_proto.address import DEFAULT_PORT, Address
@@ -55,12 +56,12 @@ def run_alone(
             # Fail before the state is touched; a pattern would try it only at its first match.
             try_model(models[path], config)
         assignment[config.name] = Assigned(config=config, model=path and models[path].version)
-    name = name or socket.gethostname()
+    given_name, name = name, name or socket.gethostname()
     check_name("an agent", name)
     with closing(State(settings.state, settings.state_limit << 20, wall_time())) as state:
         for model in models.values():
             state.models.add(model)
-        agent, _ = _assemble(name, state, settings, has_server=False)
+        agent, _ = _assemble(name, given_name, state, settings, has_server=False)
         agent.assign(list(assignment.values()))
         _run(agent, name, settings.metrics)
 
@@ -72,7 +73,7 @@ def run_for_server(settings: Settings, server: str, token: str | None) -> None:
 
     with closing(State(settings.state, settings.state_limit << 20, wall_time())) as state:
         identity = Identity(settings.state, token)
-        agent, context = _assemble(identity.name, state, settings, has_server=True)
+        agent, context = _assemble(identity.name, identity.name, state, settings, has_server=True)
         address = str(Address.parse(server, DEFAULT_PORT))
         client = ServerClient(context, address, identity, agent.assign)
         agent.add_sink(client)
@@ -83,12 +84,11 @@ def run_for_server(settings: Settings, server: str, token: str | None) -> None:
 
 
 def _assemble(
-    name: str, state: State, settings: Settings, *, has_server: bool
+    name: str, given_name: str | None, state: State, settings: Settings, *, has_server: bool
 ) -> tuple[Agent, Context]:
     topics, subscriptions = Topics(settings.prefix), Subscriptions(state.history)
-    broker = MqttConnection(
-        settings.broker, state.session_name(), subscriptions, topics.agent_status(name)
-    )
+    session = Session(state.history, state.folder, given_name)
+    broker = MqttConnection(settings.broker, session, subscriptions, topics.agent_status(name))
     assets = AssetRegistry(state, topics, Outputs([], settings.publish_scores, has_server))
     context = Context(name, state, assets, broker, topics)
     agent = Agent(context, settings.gather / 1000)

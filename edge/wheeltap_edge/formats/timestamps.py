@@ -68,9 +68,7 @@ class Clock:
                 time = (int(stamp) - zero) * SECOND // unit
             else:
                 time = round(min((number - zero) * SECOND / unit, LATEST))
-        if not EARLIEST < time < LATEST:
-            raise UnreadableError("its time is not between the years 1900 and 2200")
-        return time
+        return time if EARLIEST < time < LATEST else None  # an uptime, or a clock never set
 
     def read_alike(self, stamps: Sequence[Any]) -> list[int] | None:
         """A short cut for stamps that are all whole epochs or all ISO 8601; else None."""

@@ -17,6 +17,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
+from wheeltap_edge.formats.limits import MAX_PAYLOAD_BYTES
 from wheeltap_proto.address import Address
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.options import Option, read_secret
@@ -25,6 +26,7 @@ KEEPALIVE_SECONDS = 15  # a frozen link is noticed within twice this
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 _ANSWER_SECONDS = 10
+_LONGEST_READ = 1 << 20
 _SESSION_SECONDS = 30 * 24 * 3600
 _UNACKNOWLEDGED_MESSAGES = 250  # MQTT 5 lets the client choose; under 3.1.1 the broker does
 
@@ -96,6 +98,19 @@ class BrokerOptions:
         return f"{self.parts.scheme}://{Address(str(self.parts.hostname), self.port)}"
 
 
+class _Client(mqtt.Client):
+    """paho would gather a message of any size. This keeps only enough to refuse it as too large."""
+
+    def _sock_recv(self, bufsize: int) -> bytes:
+        if bufsize > _LONGEST_READ:
+            del self._in_packet["packet"][2 * MAX_PAYLOAD_BYTES :]
+            bufsize = _LONGEST_READ
+        try:
+            return self._sock.recv(bufsize)  # type: ignore[union-attr]
+        except (ssl.SSLWantReadError, ssl.SSLWantWriteError, AttributeError):
+            return super()._sock_recv(bufsize)  # it knows what to make of these
+
+
 def dial(
     broker: BrokerOptions, *, session: str = "", will: tuple[str, str] | None = None
 ) -> mqtt.Client:
@@ -104,7 +119,7 @@ def dial(
     With a `session`, the broker keeps messages under that name until the client acknowledges them.
     """
     is_five = broker.version == "5"
-    client = mqtt.Client(
+    client = _Client(
         CallbackAPIVersion.VERSION2,
         session,
         clean_session=None if is_five else not session,

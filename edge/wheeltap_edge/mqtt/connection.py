@@ -12,6 +12,7 @@ from wheeltap_edge.formats.decoder import Message
 from wheeltap_edge.link import POLL_SECONDS, Link, Wait
 from wheeltap_edge.mqtt.broker import BrokerOptions, dial, no_answer, refusal
 from wheeltap_edge.mqtt.echo import Echo
+from wheeltap_edge.mqtt.session import Session
 from wheeltap_edge.mqtt.subscriptions import Subscriptions
 from wheeltap_proto.errors import WheeltapError
 
@@ -19,7 +20,7 @@ from wheeltap_proto.errors import WheeltapError
 _BATCH_MESSAGES = 1000
 _BATCH_BYTES = 4 << 20
 _UNSENT_MESSAGES = 20_000
-_REFUSAL_SHOWN_SECONDS = 15  # longer than the publisher waits before it tries again
+_REFUSAL_SHOWN_SECONDS = 15  # longer than the sink waits before it tries again
 
 
 class Arrival(Message, gc=False):
@@ -34,7 +35,11 @@ class MqttConnection(Link):
     """Each connection has a client of its own, so nothing of a lost one is acknowledged later."""
 
     def __init__(
-        self, broker: BrokerOptions, session: str, subscriptions: Subscriptions, status_topic: str
+        self,
+        broker: BrokerOptions,
+        session: Session,
+        subscriptions: Subscriptions,
+        status_topic: str,
     ) -> None:
         self._broker = broker
         self._session = session
@@ -57,6 +62,7 @@ class MqttConnection(Link):
         self._unsent = 0
         self._filters: set[str] = set()
         self.echo = Echo()
+        self._up_since = 0.0
         self.is_up = False
         self.has_kept_session = False
         self.connections = 0
@@ -83,12 +89,21 @@ class MqttConnection(Link):
 
     def subscribe_to(self, filters: set[str]) -> None:
         self._filters = filters
-        self._subscriptions.change(filters, self.echo.topic, self._client if self.is_up else None)
+        self._subscriptions.change(filters, self.echo.topics, self._client if self.is_up else None)
 
-    def listen_for_echo(self, topic: str | None) -> None:
-        if topic != self.echo.topic:
-            self.echo = Echo(topic)
+    def probe_on(self, topic: str | None) -> None:
+        if topic != self.echo.probe_topic:
+            self.echo.probe_topic = topic
+            self.echo.start_over()
             self.subscribe_to(self._filters)
+
+    def publish_incident(self, topic: str, payload: bytes) -> int | None:
+        """As `publish`, and listen for it to come back."""
+        if topic not in self.echo.incident_topics:
+            self.echo.incident_topics.add(topic)
+            self.subscribe_to(self._filters)
+        self.echo.sent_incident(topic, time.monotonic())
+        return self.publish(topic, payload, 1)
 
     def poll(self, now: int) -> None:
         """Fill the inbox anew, with up to one batch."""
@@ -148,7 +163,7 @@ class MqttConnection(Link):
         elif self._dialling is None and time.monotonic() >= self._next_dial:
             will = (self._status_topic, "down")
             self._dialling = self._dialler.submit(
-                dial, self._broker, session=self._session, will=will
+                dial, self._broker, session=self._session.name, will=will
             )
         elif self._dialling and self._dialling.done():
             dialling, self._dialling = self._dialling, None
@@ -176,7 +191,8 @@ class MqttConnection(Link):
         self.is_up, self.failure = True, None
         self.connections += 1
         self.has_kept_session = flags.session_present
-        self.echo = Echo(self.echo.topic)
+        self._up_since = time.monotonic()
+        self.echo.start_over()
         self._backoff.reset()
         self._delivered.clear()
         self._refused.clear()
@@ -187,6 +203,7 @@ class MqttConnection(Link):
         self, client: Any, _data: Any, _flags: Any, code: ReasonCode, _: Any
     ) -> None:
         if client is self._client and self.is_up:
+            self._session.note_loss(time.monotonic() - self._up_since)
             self._lose(f"lost the broker {self._broker} ({code})")
         elif client is self._client:
             self._lose(no_answer(self._broker))

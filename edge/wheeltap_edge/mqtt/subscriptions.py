@@ -9,6 +9,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from wheeltap_edge.mqtt.filters import widest
 from wheeltap_edge.state.history import AGENT, History
+from wheeltap_proto.assets import is_topic_filter
 
 _PART = "subscriptions"
 
@@ -17,9 +18,11 @@ class Subscriptions:
     def __init__(self, history: History) -> None:
         self._history = history
         self._inputs: set[str] = set()
+        self._invalid: list[str] = []  # a broker would drop the connection for one of them
         self._wanted: set[str] = set()
         # MQTT cannot list a session's filters, so each is remembered until it is seen to go.
-        self._held = msgspec.json.decode(history.load(AGENT, _PART) or b"[]", type=set[str])
+        held = msgspec.json.decode(history.load(AGENT, _PART) or b"[]", type=set[str])
+        self._held = set(filter(is_topic_filter, held))
         self._subscribing: dict[int | None, str] = {}  # by message id
         self._unsubscribing: dict[int | None, set[str]] = {}
         self._denied: set[str] = set()
@@ -27,14 +30,17 @@ class Subscriptions:
     @property
     def problems(self) -> list[str]:
         return [
+            f"ignoring {topic!r}, which is no topic filter: correct it" for topic in self._invalid
+        ] + [
             f"the broker denied the subscription to {topic}: let this user read it"
             for topic in sorted(self._denied & self._inputs)
         ]
 
-    def change(self, inputs: set[str], echo: str | None, client: mqtt.Client | None) -> None:
+    def change(self, inputs: set[str], echoes: set[str], client: mqtt.Client | None) -> None:
         """Without a client, the change waits for the next connection."""
         before, self._inputs = self._wanted, inputs
-        self._wanted = widest(inputs | {echo} if echo else inputs)
+        self._wanted = widest(set(filter(is_topic_filter, inputs | echoes)))
+        self._invalid = sorted(topic for topic in inputs if not is_topic_filter(topic))
         self._hold(self._held | self._wanted)
         if client:
             self._ask(client, self._wanted - before)

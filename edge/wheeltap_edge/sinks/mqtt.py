@@ -55,7 +55,7 @@ class MqttSink(Sink):
 
     def health(self, health: AgentHealth) -> None:
         first = next(iter(health.assets), None)
-        self._link.listen_for_echo(self._topics.state(first.asset) if first else None)
+        self._link.probe_on(self._topics.state(first.asset) if first else None)
         if self._link.take_refused() & self._unconfirmed.keys():
             self._epoch = None  # here, so that it is tried again only every few seconds
         while self._withdrawn and self._link.is_up:
@@ -64,12 +64,13 @@ class MqttSink(Sink):
             # On MQTT an asset's state is all that there is, so it carries the agent's trouble too.
             told = msgspec.structs.replace(state, problems=health.problems + state.problems)
             topic, payload = self._topics.state(state.asset), _encode(told)
-            is_probe = topic == self._link.echo.topic
+            is_probe = topic == self._link.echo.probe_topic
             if self._link.publish(topic, payload, int(is_probe), retain=True) and is_probe:
-                self._link.echo.sent(payload, time.monotonic())
+                self._link.echo.sent_probe(payload, time.monotonic())
 
     def withdraw(self, asset: str) -> None:
         self._withdrawn.add(asset)
+        self._link.echo.forget(self._topics.incident(asset))
 
     def deliver(self) -> None:
         """Send what the outbox has committed, incidents first."""
@@ -86,9 +87,11 @@ class MqttSink(Sink):
             self._send(SCORES, _ON_THEIR_WAY)
 
     def _send(self, queue: str, room: int) -> None:
-        topic_of = self._topics.incident if queue == self.queue else self._topics.score
-        for message in self.outbox.peek(
-            queue, self._sent_up_to[queue], room - len(self._unconfirmed)
-        ):
-            if mid := self._link.publish(topic_of(message.asset), message.payload, 1):
-                self._unconfirmed[mid] = self._sent_up_to[queue] = message.id
+        waiting = self.outbox.peek(queue, self._sent_up_to[queue], room - len(self._unconfirmed))
+        for id_, asset, payload in waiting:
+            if queue == SCORES:
+                mid = self._link.publish(self._topics.score(asset), payload, 1)
+            else:
+                mid = self._link.publish_incident(self._topics.incident(asset), payload)
+            if mid:
+                self._unconfirmed[mid] = self._sent_up_to[queue] = id_

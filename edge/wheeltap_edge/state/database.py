@@ -44,6 +44,10 @@ class Database:
     def problems(self) -> list[str]:
         return [problem for problem in (self._disk_error, self._damage) if problem]
 
+    @property
+    def limit(self) -> int:
+        return min(self._limit, _MEMORY_LIMIT) if self._disk_error else self._limit
+
     def new_id(self) -> int:
         self._last_id += 1
         return self._last_id
@@ -74,7 +78,7 @@ class Database:
             "SELECT (page_count - freelist_count) * page_size "
             "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
         )
-        return bool(used > (min(self._limit, _MEMORY_LIMIT) if self._disk_error else self._limit))
+        return bool(used > self.limit)
 
     def return_to_disk(self) -> bool:
         """If the state is in memory, try to write it back, and say whether that was done."""

@@ -1,14 +1,14 @@
 """The state folder as a whole: one agent at a time, within a limit of size."""
 
-import hashlib
-import socket
 from pathlib import Path
 
 from wheeltap_edge.state.database import Database
-from wheeltap_edge.state.history import AGENT, History
+from wheeltap_edge.state.history import History
 from wheeltap_edge.state.model_cache import ModelCache
 from wheeltap_edge.state.outbox import Outbox
 from wheeltap_proto.folders import claim_folder
+
+_OUTBOX_SHARE = 4  # one part in this many of the limit is for undelivered incidents
 
 
 class State:
@@ -24,18 +24,14 @@ class State:
     def problems(self) -> list[str]:
         return self.database.problems + ([self.models.problem] if self.models.problem else [])
 
-    def session_name(self) -> str:
-        """The name under which the broker keeps this agent's messages while it is away."""
-        place = f"{socket.gethostname()} {self.folder.resolve()}"
-        name = self.history.load(AGENT, "session") or hashlib.sha256(place.encode()).digest()
-        self.history.save(AGENT, "session", name)
-        return f"wheeltap{name.hex()[:15]}"  # every broker takes 23 letters and digits
-
     def tidy(self) -> None:
-        """Keep within the limit. History gives way before anything undelivered does."""
+        """Keep within the limit. History gives way before anything undelivered does.
+
+        Checkpoints cannot give way, so the outbox keeps a share however large they grow.
+        """
         self.database.commit()
         while self.database.is_over_limit() and (
-            self.history.drop_some() or self.outbox.drop_some()
+            self.history.drop_some() or self.outbox.drop_some(self.database.limit // _OUTBOX_SHARE)
         ):
             self.database.commit()
 

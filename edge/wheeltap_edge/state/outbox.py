@@ -55,15 +55,17 @@ class Outbox:
         for id_ in ids:
             self._database.write("DELETE FROM outbox WHERE id = ?", id_)
 
-    def drop_some(self) -> bool:
-        """Make room at the cost of the oldest scores, and only then of incidents."""
-        queues = [name for (name,) in self._database.read("SELECT DISTINCT lane FROM outbox")]
-        for queue in sorted(queues, key=lambda name: (name != SCORES, name == SERVER)):
-            if messages := self._oldest(queue, 0, _DROPPED_AT_ONCE):
-                self.dropped.update(message.asset for message in messages)
-                self.remove(message.id for message in messages)
-                return True
-        return False
+    def drop_some(self, reserved: int) -> bool:
+        """Drop the oldest scores, and then incidents while they take over `reserved` bytes."""
+        query = "SELECT lane, sum(length(payload)) FROM outbox GROUP BY lane"
+        sizes: dict[str, int] = dict(self._database.read(query))
+        if SCORES not in sizes and sum(sizes.values()) <= reserved:
+            return False
+        queue = min(sizes, key=lambda name: (name != SCORES, name == SERVER))
+        messages = self._oldest(queue, 0, _DROPPED_AT_ONCE)
+        self.dropped.update(message.asset for message in messages)
+        self.remove(message.id for message in messages)
+        return True
 
     def _oldest(self, queue: str, after: int, limit: int) -> list[Queued]:
         query = (
