@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct, field
 
-from wheeltap_edge.clock.asset_clock import AssetClock, Timed
+from wheeltap_edge.clock.asset_clock import LATE, AssetClock, Timed
+from wheeltap_edge.clock.timeline import TOO_FAST
 from wheeltap_edge.families.detector import Detection, Detector
 from wheeltap_edge.families.family import Schema
 from wheeltap_edge.formats.limits import NO_READINGS, RETAINED
@@ -16,6 +17,7 @@ from wheeltap_proto.incident import Incident
 from wheeltap_proto.times import MINUTE
 
 _BLANK = "no row holds a usable value"
+_HARMLESS = {NO_READINGS, RETAINED, LATE, TOO_FAST}
 _CLOCK_OFF_DELAY = 10 * MINUTE  # so that a clock that keeps stepping is told of once
 
 
@@ -59,7 +61,7 @@ class Coverage:
 
     def keep_alive(self) -> list[Incident]:
         """It vouches for the last values only while all that is sent can be read."""
-        is_readable = self._state.silence.reasons.keys() <= {NO_READINGS, RETAINED}
+        is_readable = self._state.silence.reasons.keys() <= _HARMLESS
         return self.silence.keep_alive() if is_readable else []
 
     def tick(

@@ -82,9 +82,11 @@ class Aligner:
         self._held_at = np.full(len(names), NEVER)
         self._layout = self._names
         self._sources = self._targets = np.arange(len(names))
-        self._spare: dict[str, None] = {}
+        self._spare: dict[str, int] = {}  # the names that the model lacks, and when each came
+        self._offered = NEVER  # the time of the latest sample, whatever it held
 
     def feed(self, samples: Samples) -> Rows:
+        self._offered = samples.times.item(-1) if samples else self._offered
         times, values = samples.times, self._in_model_order(samples)
         if self._is_steady(times, values):
             self._timeline.pass_steady(int(times[-1]))
@@ -106,10 +108,12 @@ class Aligner:
     def problems(self) -> list[str]:
         """Why the samples do not fit the model, a sentence each."""
         timeline, problems = self._timeline, []
-        unseen = [name for name, at in zip(self._names, self._held_at, strict=True) if at == NEVER]
-        if unseen and self._spare:
+        # A name that has turned up since a signal's last value may be that signal, renamed.
+        is_stale = self._held_at < self._offered - self._stale_after
+        newest = max(self._spare.values(), default=NEVER)
+        if gone := [self._names[at] for at in np.flatnonzero(is_stale & (self._held_at < newest))]:
             problems.append(
-                f"no reading is named {with_nearest(unseen, self._spare)}: "
+                f"no reading is named {with_nearest(gone, self._spare)}: "
                 "map the live names to the model's with --rename LIVE=MODEL"
             )
         if timeline.slow_run >= _SLOW_PROBLEM:
@@ -154,7 +158,7 @@ class Aligner:
         sources = [column.pop(name) for name in matches.values()]
         targets = [index for index, name in enumerate(self._names) if name in matches]
         if len(self._spare) < _MAX_SPARE_NAMES:
-            self._spare.update(dict.fromkeys(column))
+            self._spare = dict.fromkeys(column, self._offered) | self._spare
         return np.array(sources, np.intp), np.array(targets, np.intp)
 
     def _in_model_order(self, samples: Samples) -> Floats:

@@ -31,8 +31,8 @@ class Arrivals(Struct):
     def end_batch(self, period: int) -> None:
         lag, lap = self.arrived - self.time, self.arrived - self.lap_start[1]
         if not 0 <= lap < max(_SHORTEST_LAP, period // 2):
-            self.is_real_time = keeps_pace(self.time - self.lap_start[0], lap)
             self.lap = lap if self.lap_start[1] != NEVER else 0
+            self.is_real_time = keeps_pace(self.time - self.lap_start[0], self.lap)
             self.lap_start = self.time, self.arrived
             self.lag = lag if self.is_real_time else self.lag
         self.lag = min(self.lag, lag)

@@ -137,6 +137,7 @@ class _Sorting:
         is_new = name not in clock.senders
         sender, doubt = clock.senders.setdefault(name, Sender()), clock.doubts.get(name)
         if stamp == self._now or not self._samples.dated:
+            self._dismiss(name)
             self._take_undated(row, sender)
         elif (stamp, self._digests[row]) == (sender.stamp, sender.digest):
             self._dismiss(name)  # what led up to a repeat was repeated too

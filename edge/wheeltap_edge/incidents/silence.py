@@ -86,7 +86,8 @@ class Silence:
 
     def warn(self, loss: str) -> None:
         """A source has been away. `loss` says why messages were lost, where it knows that."""
-        self.state.loss, self.state.wary_for = loss, _LOSS_WITHIN
+        if self.state.latest != NEVER:
+            self.state.loss, self.state.wary_for = loss, _LOSS_WITHIN
 
     def tick(self, elapsed: int, now: int, advice: str | None) -> list[Incident]:
         """`advice` is what the asset or its source has to say of the cause."""
@@ -129,7 +130,7 @@ class Silence:
             is_covered=not (is_held or holes) and first - was < self.base,
             is_sporadic=is_held and not state.has_keep_alives,
         )
-        state.wary_for = max(0, state.wary_for - min(state.quiet, self.base // 2))
+        state.wary_for = 0 if holes else max(0, state.wary_for - min(state.quiet, self.base // 2))
         state.latest, state.quiet, state.is_blind, state.loss = last, 0, False, ""
         state.reasons.clear()
         return reports
@@ -140,7 +141,7 @@ class Silence:
     @property
     def _shortest_hole(self) -> int:
         is_wary = self.state.wary_for and not self.state.pauses.usual
-        return min(self.base, self.stale_after or self.base) if is_wary else self.limit
+        return min(self.base, 2 * (self.stale_after or self.base)) if is_wary else self.limit
 
     def _summary(self, advice: str | None) -> str:
         reasons, span = self.state.reasons, format_duration(self.base)

@@ -96,3 +96,10 @@ def test_the_first_releases_state_goes_through_a_new_step_whole(tmp_path, monkey
     with closing(State(tmp_path, 1 << 20, now=0)) as state:
         assert state.database.read("SELECT payload, added FROM outbox") == undelivered != []
         assert not state.problems
+
+
+def test_checkpoints_past_the_limit_push_no_incident_out(state):
+    state.history.save("pump", "detector", bytes(2 << 20))
+    state.outbox.put("incidents", "pump", b"alarm")
+    state.tidy()
+    assert [message.payload for message in state.outbox.peek("incidents", 0, 9)] == [b"alarm"]

@@ -1,0 +1,197 @@
+"""An asset that scores nothing says so, whatever the cause, and one that can score does."""
+
+from contextlib import closing
+
+import pytest
+
+from tests.support import mishaps
+from tests.support.gateway import Gateway
+from tests.support.mishaps import SIGNALS, START
+from tests.support.traffic import as_lines, first, unlabelled_model
+from wheeltap_edge.formats.decoder import Decoded
+from wheeltap_proto.times import SECOND, to_micros
+from wheeltap_server.demo.flows import Network
+
+LATENCY = 3000
+VALUES = mishaps.measured(8000, seed=1).values.tolist()
+
+
+def row(second, fault=0, dated=None, rename=""):
+    flow, *rest = VALUES[second]
+    time = START + (second if dated is None else dated) * SECOND
+    names = [rename + name for name in SIGNALS]
+    return dict(zip(names, [flow + fault, *rest], strict=True), time=time)
+
+
+def live(gateway, seconds, **changes):
+    for second in seconds:
+        gateway.wait(max(0, START + second * SECOND + LATENCY - gateway.now) / SECOND)
+        gateway.send(row(second, **changes))
+
+
+def state(gateway):
+    [described] = gateway.describe()
+    return described
+
+
+def spans(incidents):
+    def second(moment):
+        return moment and (to_micros(moment) - START) // SECOND
+
+    return [(second(incident.start), second(incident.end)) for incident in incidents]
+
+
+@pytest.fixture
+def gateway(tmp_path):
+    gateway = Gateway(tmp_path, START + LATENCY)
+    with closing(gateway.state):
+        gateway.assign([gateway.assigned(mishaps.model())])
+        live(gateway, range(20))
+        yield gateway
+
+
+@pytest.mark.parametrize(
+    ("payload", "told"),
+    [
+        (lambda second: None, "no reading has come for over 30s: check the sender"),
+        (lambda second: row(second, rename="P7_"), "--rename"),
+        (lambda second: row(19), "late or repeated"),
+        (lambda second: b"\x00\x01", "not JSON"),
+        (lambda second: row(second) | {"time": "the day after"}, "set payload.time_format"),
+        (lambda second: row(second) | dict.fromkeys(SIGNALS), "no row holds a usable value"),
+    ],
+)
+def test_an_asset_that_scores_nothing_is_silent_and_says_why(gateway, payload, told):
+    for second in range(20, 60):
+        gateway.wait(1)
+        if payload(second):
+            gateway.send(payload(second))
+    assert (state(gateway).status, state(gateway).score) == ("silent", None)
+    assert any(told in each.summary for each in gateway.incidents("data") if each.state == "open")
+    live(gateway, range(60, 80))
+    assert state(gateway).status == "normal"
+    assert {(each.kind, each.state) for each in gateway.incidents()} == {("data", "closed")}
+
+
+def test_an_asset_that_never_got_anything_is_silent(gateway):
+    gateway.assign([gateway.assigned(mishaps.model(), "plant/fan", "fan")])
+    gateway.wait(31)
+    assert state(gateway).status == "silent"
+    assert [(each.asset, each.state) for each in gateway.incidents()] == [("fan", "open")]
+
+
+def test_a_silence_is_one_incident_through_a_restart(gateway):
+    gateway.wait(40)
+    gateway.restart()
+    gateway.assign([gateway.assigned(mishaps.model())])
+    assert state(gateway).status == "silent"
+    live(gateway, [100])
+    assert spans(gateway.incidents()) == [(19, 100)]
+
+
+def test_the_pace_of_uploads_is_learned_and_a_missed_upload_is_still_told(gateway):
+    for start in range(20, 2000, 200):
+        gateway.wait(200)
+        gateway.send(*map(row, range(start, start + 200)))
+    assert len(gateway.incidents()) == 1
+    gateway.wait(450)
+    assert state(gateway).status == "silent"
+
+
+def test_an_outage_does_not_teach_a_slower_pace(gateway):
+    gateway.wait(600)
+    gateway.send(*map(row, range(20, 620)))
+    live(gateway, range(620, 700))
+    gateway.wait(31)
+    assert state(gateway).status == "silent"
+
+
+def test_a_link_that_keeps_dropping_is_soon_held_in_one_incident(gateway):
+    for start in range(60, 4000, 200):
+        live(gateway, range(start, start + 150))
+    assert len(gateway.incidents()) <= 4
+    assert state(gateway).status == "degraded"
+
+
+def test_a_slowed_device_is_scored_and_told_of_once(gateway):
+    live(gateway, range(80, 3000, 60))
+    assert [each.state for each in gateway.incidents()].count("open") == 1
+    assert len(gateway.incidents("data")) == len(gateway.incidents()) <= 3
+    live(gateway, range(3020, 3200, 60), fault=20)
+    assert state(gateway).status == "anomaly"
+
+
+def test_where_only_changes_are_sent_silence_goes_by_the_usual_pace(gateway):
+    gateway.assign([gateway.assigned(mishaps.model(), hold=True)])
+    live(gateway, range(300, 3000, 300))
+    assert len(gateway.incidents()) == 2
+    gateway.wait(700)
+    assert state(gateway).status == "silent"
+
+
+def test_keep_alives_hold_off_silence_only_while_the_readings_can_be_used(gateway, monkeypatch):
+    def keep_alive(times):
+        with monkeypatch.context() as patched:
+            decoder = gateway.assets.pipelines["pump"]._decoder
+            patched.setattr(decoder, "decode", lambda _: Decoded(keep_alives=1))
+            for _ in range(times):
+                gateway.wait(10)
+                gateway.send(b"alive")
+
+    gateway.assign([gateway.assigned(mishaps.model(), hold=True)])
+    live(gateway, [20])
+    keep_alive(30)
+    assert (state(gateway).status, gateway.incidents()) == ("normal", [])
+    gateway.send(row(320, rename="P7_"))
+    keep_alive(4)
+    assert state(gateway).status == "silent"
+
+
+def test_a_hole_in_a_backlog_is_told_with_its_span(gateway):
+    gateway.now = gateway._ticked = START + 3000 * SECOND + LATENCY  # the agent was down
+    gateway.send(*map(row, [*range(20, 1000), 2999, 3000]))
+    assert spans(gateway.incidents()) == [(999, 2999)]
+
+
+def test_after_a_lost_session_even_a_short_hole_is_told(gateway):
+    gateway.wait(15)
+    gateway.send(row(34), loss="the session was lost")
+    [hole] = gateway.incidents()
+    assert (spans([hole]), hole.summary.endswith("the session was lost")) == ([(19, 34)], True)
+
+
+def test_flows_that_stop_are_a_silence(gateway):
+    gateway.assign([gateway.assigned(unlabelled_model(), "plant/net", "net")])
+    flows = first(200, Network(seed=1).normal(gateway.now / SECOND))
+    gateway.send(as_lines(flows[:100]), topic="plant/net")
+    gateway.wait(601)
+    assert state(gateway).status == "silent"
+    gateway.send(as_lines(flows[100:]), topic="plant/net")
+    assert [(each.kind, each.state) for each in gateway.incidents()] == [("data", "closed")]
+
+
+def test_a_wrong_clock_is_told_once_and_a_fault_across_it_is_one_incident(gateway):
+    for second in range(20, 200):
+        gateway.wait(1)
+        gateway.send(row(second, fault=20, dated=second - 3600 * (second // 30 % 2)))
+    [fault], [clock] = gateway.incidents("process"), gateway.incidents("data")
+    assert (fault.state, state(gateway).scored) == ("open", 200)
+    assert clock.summary.startswith("the sender's clock is 1h behind")
+
+
+@pytest.mark.parametrize("chunk", [1, 7, 100])
+def test_backfill_is_scored_on_its_own_past_and_leaves_the_live_incident_alone(gateway, chunk):
+    backlog = [row(second, fault=20 * (100 <= second < 130)) for second in range(20, 320)]
+    live(gateway, range(320, 330))
+    for number, second in enumerate(range(330, 700)):
+        live(gateway, [second], fault=20)
+        if part := backlog[number * chunk :][:chunk]:
+            gateway.send(*part)
+    found = sorted(spans(gateway.incidents("process")))
+    assert [(start, end is None) for start, end in found] == [(101, False), (331, True)]
+    assert state(gateway).scored == 700
+
+
+@pytest.mark.parametrize("seed", range(50))
+def test_a_fault_is_reported_after_any_mixture_of_mishaps(seed):
+    assert mishaps.draw(seed) is None

@@ -1,0 +1,104 @@
+from collections import Counter
+
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wheeltap_edge.clock.asset_clock import LATE, WRONG_TIME, AssetClock
+from wheeltap_edge.clock.grid import Grid
+from wheeltap_edge.readings import Samples
+from wheeltap_proto.times import DAY, SECOND
+
+GRID = Grid(period=SECOND, stale_after=(5 * SECOND,))
+START = 20_000 * DAY
+REPLAY = 1e7  # the arrival of samples that were taken long before
+
+
+class Outcome:
+    """A sample is its time, its arrival and its value. The clock is stored after each."""
+
+    def __init__(self, samples):
+        self.live, self.backfill, self.skipped = [], [], Counter()
+        self.clock = AssetClock()
+        for stamp, arrival, value in samples:
+            times = np.array([START + round(stamp * SECOND)])
+            self._feed(Samples(("flow",), times, np.array([[value]], float)), arrival)
+        self._feed(None, arrival + 60)
+
+    def _feed(self, samples, arrival):
+        timed = self.clock.feed(samples, START + round(arrival * SECOND) + 1, GRID)
+        self.clock = msgspec.msgpack.decode(msgspec.msgpack.encode(self.clock), type=AssetClock)
+        for found, part in ((self.live, timed.live), (self.backfill, timed.backfill)):
+            found += [round((time - START) / SECOND) for time in part.times] if part else []
+        self.skipped += timed.skipped
+
+
+def in_real_time(stamps):
+    return Outcome([(stamp, second, second) for second, stamp in enumerate(stamps)])
+
+
+def at_once(stamps, values=None):
+    return Outcome([(s, REPLAY, v) for s, v in zip(stamps, values or stamps, strict=True)])
+
+
+@pytest.mark.parametrize("step", [-1e9, -86_400, -3600, -30, 30, 3600, 1e9])
+def test_time_runs_on_through_a_step_and_its_correction(step):
+    outcome = in_real_time([second + step * (40 <= second < 60) for second in range(80)])
+    assert (outcome.live, outcome.skipped) == (list(range(80)), {})
+    assert outcome.clock.problem is None
+
+
+@pytest.mark.parametrize("wrong", [-1e9, 1e9, 3000])
+def test_one_wrong_time_costs_one_row(wrong):
+    outcome = in_real_time([wrong if second == 10 else second for second in range(20)])
+    assert (outcome.live, outcome.skipped) == ([*range(10), *range(11, 20)], {WRONG_TIME: 1})
+
+
+@pytest.mark.parametrize("start", [-1e9, 86_400])
+def test_a_clock_that_was_wrong_from_the_start_is_believed_once_it_is_right(start):
+    outcome = in_real_time([second + start * (second < 10) for second in range(20)])
+    assert outcome.live[10:] == list(range(10, 20))
+
+
+@pytest.mark.parametrize("rate", [0, 0.001, 1000])
+def test_a_clock_that_stands_crawls_or_races_is_replaced_by_arrival(rate):
+    outcome = in_real_time([*range(20), *(20 + rate * second for second in range(200))])
+    assert len(outcome.live) >= 218
+    assert outcome.live[-1] == pytest.approx(219, abs=61)
+    assert "check that clock" in outcome.clock.problem
+
+
+def test_repeats_are_skipped_however_many():
+    outcome = at_once([*range(500), *range(500), 500])
+    assert (outcome.live, outcome.skipped) == (list(range(501)), {LATE: 500})
+
+
+def test_new_values_at_old_times_are_no_repeats():
+    outcome = at_once([*range(500), *range(100, 510)], values=range(910))
+    assert (outcome.live, outcome.skipped) == (list(range(910)), {})
+
+
+def test_a_gap_in_a_replay_is_kept():
+    assert at_once([0, 1, 5000, 5001, 9000]).live == [0, 1, 5000, 5001, 9000]
+
+
+@pytest.mark.parametrize("order", [list, reversed])
+def test_a_long_backlog_after_one_live_sample_is_backfill(order):
+    before = [(second, second, second) for second in [*range(10), 1000]]
+    backlog = [(s, 1000 + n / 20, s) for n, s in enumerate(order(range(10, 1000)))]
+    outcome = Outcome([*before, *backlog, (1050, 1050, 0)])
+    assert outcome.live == [*range(10), 1000, 1050]
+    assert sorted(outcome.backfill) == list(range(10, 1000))
+
+
+steps = st.sampled_from([1, 1, 1, 1, 0, 0.01, -2, 4, 500, -500, 1e8, -1e8])
+
+
+@given(st.lists(st.tuples(steps, st.sampled_from([0, 1, 1, 30])), min_size=1, max_size=60))
+def test_each_sample_is_accounted_for_once(moves):
+    stamps, arrivals = np.cumsum(moves, axis=0).T
+    outcome = Outcome(list(zip(stamps, arrivals, range(len(moves)), strict=True)))
+    outcome._feed(None, arrivals[-1] + 1000)
+    assert len(outcome.live) + len(outcome.backfill) + outcome.skipped.total() == len(moves)
