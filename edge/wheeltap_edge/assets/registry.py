@@ -58,7 +58,10 @@ class AssetRegistry:
 
     def assign(self, assignment: Assignment, now: int) -> list[str]:
         """Run these assets, and return the names of those that are gone."""
-        self.problems = []  # what still holds is found again
+        # What still holds is found again. An earlier release let such names through.
+        unfit = [each.config.name for each in assignment if not is_name(each.config.name)]
+        self.problems = [f"ignoring {name!r}, which cannot name an asset" for name in unfit]
+        assignment = [each for each in assignment if each.config.name not in unfit]
         self._patterns = {each.config.name: each for each in assignment if each.config.is_pattern}
         wanted = {each.config.name: each for each in assignment if not each.config.is_pattern}
         self.members = {
