@@ -1,11 +1,17 @@
+import gzip
+import json
 import os
 import shutil
+from itertools import count
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from wheeltap_edge.sources.logfile import MAX_READ, FollowedLog
+from wheeltap_edge.sources.logs import LogSource
+from wheeltap_edge.sources.source import Input
+from wheeltap_proto.times import wall_time
 
 
 def append(path, content):
@@ -103,3 +109,83 @@ def test_no_line_is_lost_or_repeated(tmp_path_factory, acts):
     assert read + drain(log) == written
     assert log.problem is None
     log.close()
+
+
+class Zeekctl:
+    """Logs in logs/current, which links to the spool, and in a folder of archives for each day."""
+
+    def __init__(self, folder):
+        (folder / "spool/zeek").mkdir(parents=True)
+        self.logs, self.hours = folder / "logs", count(22)
+        self.logs.mkdir()
+        (self.logs / "current").symlink_to(folder / "spool/zeek")
+        self.path = self.logs / "current/conn.log"
+        append(leftover := self.path.with_name("conn.2020-01-01-00-00-00.log"), b"old\n")
+        os.utime(leftover, (0, 0))
+
+    def rotate(self):
+        day, hour = divmod(next(self.hours), 24)
+        name = f"2026-01-{day + 1:02}/conn.{hour:02}:00:00-{(hour + 1) % 24:02}:00:00.log.gz"
+        (archive := self.logs / name).parent.mkdir(exist_ok=True)
+        archive.write_bytes(gzip.compress(self.path.read_bytes()))
+        archive.with_name(archive.name.replace("conn", "conn-summary")).write_bytes(b"other")
+        self.path.unlink()
+        return archive
+
+
+@given(st.lists(st.sampled_from(["write", "read", "peek", "restart", "rotate"]), max_size=25))
+def test_no_line_is_lost_or_repeated_under_zeekctl(tmp_path_factory, acts):
+    zeek = Zeekctl(tmp_path_factory.mktemp("zeek"))
+    written, read, log = b"", b"", FollowedLog(zeek.path)
+    for number, act in enumerate(["write", "read", *acts, "restart"]):
+        if act == "write":
+            written += (line := b"line %d\n" % number)
+            append(zeek.path, line)
+        elif act == "read":
+            read += drain(log)
+        elif act == "peek":
+            log.peek(0)
+        elif act == "restart":
+            log.close()
+            log = FollowedLog(zeek.path, log.position())
+        elif zeek.path.exists():
+            zeek.rotate()
+    assert read + drain(log) == written
+    assert log.problem is None
+    log.close()
+
+
+@pytest.mark.parametrize("mishap", ["deleted", "damaged", "unfinished"])
+def test_a_bad_archive_costs_only_itself(tmp_path, mishap):
+    zeek, archives = Zeekctl(tmp_path), []
+    append(zeek.path, b"one\n")
+    os.utime(zeek.path, (1, 1))
+    drain(log := FollowedLog(zeek.path))
+    for line in (b"two\n", b"three\n", b"four\n"):
+        archives.append(zeek.rotate())
+        append(zeek.path, line)
+    log, whole = FollowedLog(zeek.path, log.position()), archives[1].read_bytes()
+    if mishap == "deleted":
+        archives[0].unlink()
+    else:
+        archives[1].write_bytes(whole[:12])
+    if mishap == "unfinished":
+        assert log.read(wall_time()) == []
+        archives[1].write_bytes(whole)
+    [first], has_lost = log.read(0), bool(log.loss)
+    wanted = b"three\nfour\n" if mishap == "damaged" else b"two\nthree\nfour\n"
+    assert (first.payload + drain(log), has_lost) == (wanted, mishap != "unfinished")
+
+
+def test_a_backlog_of_several_logs_is_read_in_step(tmp_path):
+    line = '{"ts": %d, "padding": "%s"}\n'
+    paths = {tmp_path / "dense.log": 1, tmp_path / "sparse.log": 50}
+    for path, step in paths.items():
+        path.write_text("".join(line % (10**9 + n, "x" * 900) for n in range(0, 4000, step)))
+    source, latest = LogSource(None), []
+    source.assign([Input("net", str(path), b"") for path in paths])
+    while batches := source.read(0):
+        latest.append([json.loads(m.payload.splitlines()[-1])["ts"] for m in batches[0].messages])
+    source.close()
+    assert len(latest) > 3
+    assert all(abs(dense - sparse) < 60 for dense, sparse in latest)
