@@ -14,14 +14,14 @@ MILLION = 1_000_000
 TRAINING_ROWS = 5000
 
 
-def write_plant(path, millions):
+def write_plant(path, millions, signals=SIGNALS):
     import polars as pl
 
     from tests.support.history import plant
 
     with Path(path).open("wb") as file:
         for part in range(max(1, int(millions))):
-            samples = plant(MILLION if int(millions) else TRAINING_ROWS, SIGNALS, seed=part)
+            samples = plant(MILLION if int(millions) else TRAINING_ROWS, int(signals), seed=part)
             times = (samples.times + part * MILLION**2).view("datetime64[us]")
             frame = pl.DataFrame(samples.values, samples.names, orient="row")
             frame.insert_column(0, pl.Series("time", times))
@@ -76,9 +76,15 @@ def measure(folder):
     theirs = show("pandas and PyOD's VAE, 1 million rows", *step(peer_score, peer, data, out))
     print(f"wheeltap is {theirs / ours:.1f} times as fast")
     show("train, 1 million rows", *cost(*WHEELTAP, "train", data, "--out", model))
-    step(write_plant, data, 10)
-    show("train, 10 million rows", *cost(*WHEELTAP, "train", data, "--out", model))
-    show("score, 10 million rows", *cost(*WHEELTAP, "score", model, data, "--out", out))
+    measure_largest(folder)
+
+
+def measure_largest(folder):
+    data, model, out = (folder / name for name in ("b.csv", "m", "s"))
+    step(write_plant, data, 10, 20)
+    size = "10 million rows of 20 signals"
+    show(f"train, {size}", *cost(*WHEELTAP, "train", data, "--out", model))
+    show(f"score, {size}", *cost(*WHEELTAP, "score", model, data, "--out", out))
 
 
 if __name__ == "__main__":

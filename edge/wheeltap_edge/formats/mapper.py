@@ -94,7 +94,7 @@ class Mapper:
         return outer.stamp is None or all(to_number(value) == BAD for _, value, _ in outer.cells)
 
     def _sample(self, node: Object, outer: Found, depth: int) -> None:
-        dialect = self._dialect_of(node)
+        dialect = self.dialect_of(node)
         check_samples(self._found)
         sample = Found(outer.dialect if dialect is PLAIN else dialect, outer.source)
         sample.marks = outer.marks | self._marks(node)
@@ -116,7 +116,7 @@ class Mapper:
             if isinstance(element, dict):
                 self._sample(element, sample, deeper(depth))
 
-    def _dialect_of(self, node: Object) -> Dialect:
+    def dialect_of(self, node: Object) -> Dialect:
         is_marked = not self._markers.isdisjoint(node)
         return next(d for d in self._dialects if not d.when or (is_marked and _fits(node, d)))
 
@@ -138,7 +138,7 @@ class Mapper:
             self._list(node, name, stamp, sample, deeper(depth))
         elif not isinstance(node, dict):
             sample.cells.append((name, node, stamp))
-        elif self._dialect_of(node).when:  # a gateway's message, wrapped by whatever passed it on
+        elif self.dialect_of(node).when:  # a gateway's message, wrapped by whatever passed it on
             self._sample(node, sample, deeper(depth))
         else:
             self._object(node, name, stamp, sample, deeper(depth), is_sample=False)

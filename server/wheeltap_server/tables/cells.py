@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from wheeltap_edge.names import counted, match_names, with_nearest
 from wheeltap_edge.readings import Texts
 from wheeltap_proto.errors import WheeltapError
-from wheeltap_server.learn.dataset import NORMAL_LABELS
+from wheeltap_server.learn.dataset import NORMAL_LABELS, UNLABELLED
 from wheeltap_server.tables.options import TableOptions
 
 FRACTION = r"^-?\d*[.,]\d+$"  # a measurement, where a label, an id or a code would be whole
@@ -28,6 +28,13 @@ def as_text(cells: pl.Series) -> pl.Series:
     """Without padding, "" where empty, and alike however the file stored a whole number."""
     text = cells.cast(pl.String).str.strip_chars().fill_null("")
     return text.str.replace(r"^(-?\d+)[.,]0+$", "$1")
+
+
+def unquoted(cells: pl.Series) -> pl.Series:
+    """Without quotes that were quoted again, or the ="…" that keeps text from a spreadsheet."""
+    if cells.dtype != pl.String or not cells.str.ends_with('"').any():
+        return cells
+    return cells.str.replace(r'^\s*=?"+([^"]*)"+$', "$1")
 
 
 class Vocabulary:
@@ -70,11 +77,10 @@ class LabelColumn:
         words = [spellings.setdefault(word.casefold(), word) for word in words]
         blank = np.isin(codes, [code for code, word in enumerate(words) if not word])
         rows_named = counted(int(blank.sum()), "row")
-        if blank.any() and NORMAL_LABELS & {word.casefold() for word in words}:
-            raise WheeltapError(
-                f"there is no label in {self.name!r} for {rows_named}, from data row "
-                f"{blank.argmax() + 1} on: label them or remove them"
-            )
+        # Where no row is called normal, as in a column of attacks' names, the blank ones are.
+        has_normal = NORMAL_LABELS & {word.casefold() for word in words}
         if blank.any():
-            notes.append(f"Took {rows_named} with nothing in {self.name!r} as normal.")
-        return np.array([word or "normal" for word in words], object)[codes]
+            meaning = "unlabelled: neither learned nor counted" if has_normal else "normal"
+            notes.append(f"Took {rows_named} with nothing in {self.name!r} as {meaning}.")
+        filler = UNLABELLED if has_normal else "normal"
+        return np.array([word or filler for word in words], object)[codes]

@@ -8,9 +8,10 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from wheeltap_edge.formats.roles import Role, is_doubtful, role_of
-from wheeltap_edge.formats.timestamps import LATEST, SMALLEST_EPOCH
-from wheeltap_edge.names import fold, match_names
+from wheeltap_edge.formats.keys import SURE_EPOCH
+from wheeltap_edge.formats.roles import Role, is_doubtful, role_of, time_rank
+from wheeltap_edge.formats.timestamps import LATEST
+from wheeltap_edge.names import fold, match_names, words
 from wheeltap_proto.times import DAY, SECOND
 from wheeltap_server.tables.cells import FRACTION, as_text, find_column
 from wheeltap_server.tables.header import UNNAMED
@@ -24,18 +25,30 @@ _REMARK = re.compile(r"\s*[(\[].*[)\]]$|[ _](s|ms|sec|min|h|utc|local)$", re.IGN
 _TIME_WORD = re.compile(r"time|date|stamp|epoch|zeit|datum", re.IGNORECASE)
 _DATE_PARTS = ("year", "month", "day", "hour", "minute", "second")
 _ADDRESS = r"^\d{1,3}(\.\d{1,3}){3}$"
-_LABEL = re.compile(
-    r"(is ?|has ?)?(labels?|anomal(y|ies|ous)|change ?point|attack|outlier|malicious|faulty?|"
-    r"failure|class|ground ?truth|normal attack|att flag|machine (status|failure))"
-    r"( ?(cat|category|type|label|flag|class|name|id|number))?|.+ label|(attack|anomaly|label) .+"
+_LABEL = re.compile(  # searched for in a name's words
+    r"\b(labels?|labell?ed|ground ?truth|anomal(y|ies|ous|ie)|abnormal|change ?points?|attacks?"
+    r"|outliers?|malicious|annotations?|faulty?|failures?|breakdown|broken|defective)\b"
+    r"|^(is ?|has ?)(anomaly|attack|outlier|faulty?|failure|normal|failed|error)$"
+    r"|^(true )?(class|klasse)( (name|id|type|number|code))?$|^(att flag|machine status|y true)$"
+    r"|^(fault|failure|attack|anomaly)(type|flag|class|id|number)$"
 )
-_DOUBTFUL_LABELS = ("y", "target", "category", "type", "result", "status", "outcome")
+_COUNTDOWN = re.compile(r"rul|ttf|remaining (useful )?life|(time|cycles|hours) to failure")
+_ELAPSED = re.compile(
+    r"((time|zeit) )?(elapsed|relative|rel|offset|since start)( ?time)?|(up|test|step) ?time"
+    r"|x value|(milli ?)?seconds|secs|millis"
+)
+_DOUBTFUL_LABELS = (
+    *("y", "target", "category", "type", "result", "status", "outcome"),
+    *("condition", "health", "marker", "event"),
+)
 _NORMAL_WORDS = ("normal", "normal.", "benign")
 _MOST_CLASSES = 100
 _ROW_ID = re.compile(
     r"#|n|nr|no|id|idx|index|(row|record|sample|line|seq|sequence) ?(id|no|nr|num|number|index)?|"
     r"unnamed \d+|column 1|index level \d+"
 )
+_RUNNING = re.compile(r"run|operat|betrieb|lauf|(\b|_)on[ _]?time", re.IGNORECASE)
+_RISES_TO_A_RESTART = 50
 _SAMPLED_IDS = 1000
 _COUNTED_ROWS = 20  # so many steps of exactly one are no measurement
 
@@ -65,19 +78,23 @@ def find_times(
     return [(name,) for name in sorted(ranked, key=lambda name: kinds[name] != "moment")]
 
 
-def _rank(name: str) -> float:
+def _rank(name: str) -> tuple[float, ...]:
     """The lower, the more surely the name says time."""
-    role, rank = role_of(_REMARK.sub("", name))
-    return rank if role is Role.TIME else math.inf
+    return time_rank(_REMARK.sub("", name)) or (math.inf,)
 
 
 def _says_time(name: str) -> bool:
-    return _rank(name) < math.inf or bool(_TIME_WORD.search(name))
+    return _is_named(name) or bool(_TIME_WORD.search(name))
+
+
+def _is_named(name: str) -> bool:
+    plain = _REMARK.sub("", name)
+    return bool(time_rank(plain) or _ELAPSED.fullmatch(words(plain)))
 
 
 def _kind_of_time(cells: pl.Series, options: TableOptions) -> _TimeKind | None:
     sample = cells.drop_nulls().head(_SAMPLED_ROWS)
-    is_named = _rank(cells.name) < math.inf
+    is_named = _is_named(cells.name)
     text = sample.cast(pl.String).str.strip_chars()
     if text.is_empty() or not text.str.contains(r"\d").any():
         return None
@@ -91,15 +108,19 @@ def _kind_of_time(cells: pl.Series, options: TableOptions) -> _TimeKind | None:
     stamps = TimeColumn((cells.name,), options).parse(sample.to_frame())
     times = max(stamps.by_order.values(), key=pl.Series.count).drop_nulls().to_numpy()
     if 2 * np.sum(times < LATEST) <= len(sample):
-        return "unreadable" if is_named and not is_doubtful(cells.name) else None
+        return (
+            "unreadable"
+            if role_of(_REMARK.sub("", cells.name))[0] is Role.TIME and not is_doubtful(cells.name)
+            else None
+        )
     if not stamps.has_dates or text.str.starts_with("1899-12-3").all():
         return "clock"
     if is_number:
         steps = np.diff(times)
         is_steady = len(steps) > 0 and max(np.mean(steps >= 0), np.mean(steps <= 0)) > 0.95
-        if np.median(times) < SMALLEST_EPOCH * SECOND:
+        if np.median(times) < SURE_EPOCH * SECOND:
             return "elapsed" if is_named and is_steady and steps.any() else None
-        return "moment" if is_named or is_steady else None
+        return "moment" if is_steady or _rank(cells.name)[0] == 0 else None
     return "moment" if (times % DAY).any() else "day"
 
 
@@ -110,15 +131,28 @@ def looks_like_flows(frame: pl.DataFrame) -> bool:
 
 
 def looks_like_label(cells: pl.Series) -> bool:
-    name = fold(cells.name)
+    name = words(cells.name)
+    if _COUNTDOWN.fullmatch(name):
+        return True
     is_doubted = name in _DOUBTFUL_LABELS or name.startswith(UNNAMED.format(""))
-    if not _LABEL.fullmatch(name) and not is_doubted:
+    if not _LABEL.search(name) and not is_doubted:
         return False
     values = as_text(cells.unique()).str.to_lowercase()
     if is_doubted:
         is_binary = name in ("y", "target") and values.is_in(["0", "1", "-1", ""]).all()
         return is_binary or values.is_in(_NORMAL_WORDS).any()
     return len(values) <= _MOST_CLASSES and not values.str.contains(FRACTION).any()
+
+
+def looks_like_elapsed_time(cells: pl.Series) -> bool:
+    """Later rows would all lie beyond what was learned. A machine's running hours are a signal."""
+    if not (_says_time(cells.name) or cells.name == "t") or _RUNNING.search(cells.name):
+        return False
+    texts = as_text(cells.drop_nulls().head(_SAMPLED_IDS)).str.replace(",", ".", literal=True)
+    steps = texts.cast(pl.Float64, strict=False).drop_nulls().diff().drop_nulls()
+    rises, falls = (steps > 0).sum(), (steps < 0).sum()
+    is_one_way = _RISES_TO_A_RESTART * min(rises, falls) <= max(rises, falls)
+    return is_one_way and max(rises, falls) >= _COUNTED_ROWS
 
 
 def looks_like_row_id(cells: pl.Series) -> bool:

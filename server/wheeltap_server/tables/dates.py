@@ -7,6 +7,7 @@ from typing import cast, get_args
 import numpy as np
 import polars as pl
 
+from wheeltap_edge.formats.keys import SURE_EPOCH
 from wheeltap_edge.formats.timestamps import SMALLEST_EPOCH, epoch_scale
 from wheeltap_proto.times import DAY, HOUR, MINUTE, SECOND
 from wheeltap_server.tables.options import DateOrder
@@ -38,7 +39,17 @@ SERIAL = "excel"
 _EPOCH_UNITS = {"ns": 0.001, "ticks": 0.1, "us": 1, "ms": 1000, "s": SECOND}  # in microseconds
 UNITS = _EPOCH_UNITS | {"min": MINUTE, "h": HOUR, "d": DAY, SERIAL: DAY}
 
-_UNIT_WORDS = {"millis": "ms", "minutes": "min", "hours": "h", "hr": "h", "days": "d", "sec": "s"}
+_UNIT_WORDS = {
+    "millis": "ms",
+    "milliseconds": "ms",
+    "msec": "ms",
+    "seconds": "s",
+    "minutes": "min",
+    "hours": "h",
+    "hr": "h",
+    "days": "d",
+    "sec": "s",
+}
 _NAMED_UNITS = UNITS.keys() - {"ticks"}  # a controller's own ticks may be of any length
 _SERIAL_1970 = 25569  # a spreadsheet counts days from the end of 1899
 _SERIAL_1980, _SERIAL_2100 = 29221, 73051
@@ -157,15 +168,16 @@ def _day(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:
 
 def find_unit(cells: pl.Series) -> str | None:
     """What a column counts, by its size and its name; None unless it holds numbers."""
-    sample, name = cells.drop_nulls().head(_SAMPLED_ROWS), cells.name.lower()
+    sample, name = cells.drop_nulls().head(_SAMPLED_ROWS), cells.name.lower().replace("µ", "u")
     numbers = _as_numbers(sample).drop_nulls().cast(pl.Float64).to_numpy()
     if 2 * len(numbers) <= len(sample) or sample.cast(pl.String).str.contains(_COMPACT_DATE).all():
         return None
-    if (middle := float(np.median(numbers))) >= SMALLEST_EPOCH:
+    words = (_UNIT_WORDS.get(word, word) for word in re.findall(r"[a-z]+", name))
+    named = next((word for word in words if word in _NAMED_UNITS), None)
+    if (middle := float(np.median(numbers))) >= (SURE_EPOCH if named else SMALLEST_EPOCH):
         size = SECOND / epoch_scale(middle)[1]
         return next(unit for unit in _EPOCH_UNITS if UNITS[unit] == size)
-    words = (_UNIT_WORDS.get(word, word) for word in re.findall(r"[a-z]+", name))
-    if named := next((word for word in words if word in _NAMED_UNITS), None):
+    if named:
         return named
     counts_days = "date" in name or np.any(np.diff(np.unique(numbers)) < 1)
     return SERIAL if counts_days and _SERIAL_1980 < middle < _SERIAL_2100 else "s"

@@ -11,6 +11,7 @@ import polars as pl
 
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.tables.header import HEAD_ROWS, find_header
+from wheeltap_server.tables.scan import Scan
 
 _SEPARATORS = "\t;|,"  # a comma comes last, since it may be a decimal one
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\n')
@@ -19,7 +20,7 @@ _SPACES = re.compile(r"(?<=\S) ++(?=\S)")
 _OVERFLOW = "\0overflow"
 
 
-def read_delimited(first: str, rest: Iterator[str], notes: list[str]) -> Iterator[pl.DataFrame]:
+def read_delimited(first: str, rest: Iterator[str], scan: Scan) -> Iterator[pl.DataFrame]:
     """Frames of text, whose empty cells are null."""
     if hint := _EXCEL_HINT.match(first):
         first = first[hint.end() :]
@@ -32,7 +33,8 @@ def read_delimited(first: str, rest: Iterator[str], notes: list[str]) -> Iterato
         lines, separator = [_SPACES.sub(",", line) for line in lines], ","
     rows, ends = _split(lines, separator)
     header = find_header(rows)
-    notes += header.notes
+    scan.notes += header.notes
+    scan.units |= header.units
     skipped = sum(map(len, lines[: ends[header.data_starts - 1]])) if header.data_starts else 0
     for block in chain([first[skipped:]], rest):
         if block and not block.isspace():

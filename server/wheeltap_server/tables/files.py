@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator
@@ -16,7 +17,9 @@ import polars as pl
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.tables.delimited import read_delimited
 from wheeltap_server.tables.json_rows import read_json
+from wheeltap_server.tables.messages import Messages
 from wheeltap_server.tables.options import TableOptions
+from wheeltap_server.tables.scan import Scan, check_whole
 
 BLOCK_CHARACTERS = 8 << 20
 MAX_LINE_CHARACTERS = 64 << 20
@@ -26,6 +29,8 @@ _QUOTED_LINES = 1000  # that one cell may span
 _PARQUET = b"PAR1"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx and ods; xls
 _JSON_START = re.compile(r'(?:[#/`][^\n]*+\n)*+\s*+\[?\s*+\{\s*+"')
+_CONTROLS = bytes([*range(1, 9), *range(14, 27)])
+_STRAY_CONTROLS = 0.02
 _FRAME_CELLS = 1 << 21
 _TOTALS = ("total", "totals", "sum", "grand total")
 
@@ -42,12 +47,13 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
         raise WheeltapError(f"{error.strerror or error}; check the path") from error
 
 
-def blocks(path: Path, encoding: str) -> Iterator[str]:
+def blocks(path: Path, encoding: str, scan: Scan) -> Iterator[str]:
     """The text in blocks that end with a line, outside quotes. Each line ends with \\n."""
     try:
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
         with opened(path) as file, io.TextIOWrapper(file, codec) as text:
             while block := text.read(BLOCK_CHARACTERS):
+                scan.share_read = _share_read(file)
                 yield _completed(block, text)
     except UnicodeError as error:
         raise WheeltapError(
@@ -58,6 +64,12 @@ def blocks(path: Path, encoding: str) -> Iterator[str]:
         raise WheeltapError(
             f"{encoding!r} is not a text encoding: give --encoding one like cp1252 or utf-16"
         ) from error
+
+
+def _share_read(file: IO[bytes]) -> float:
+    """By the place in the file on disk, which for gzip is not the place in the text."""
+    status = os.fstat(file.fileno())
+    return os.lseek(file.fileno(), 0, os.SEEK_CUR) / status.st_size if status.st_size else 1
 
 
 def _completed(block: str, text: IO[str]) -> str:
@@ -89,30 +101,54 @@ def tidied(frames: Iterable[pl.DataFrame], notes: list[str]) -> Iterator[pl.Data
 
 
 def read_frames(
-    path: Path, start: bytes, options: TableOptions, notes: list[str]
+    path: Path, start: bytes, options: TableOptions, messages: Messages | None, scan: Scan
 ) -> Iterator[pl.DataFrame]:
     """The file's first bytes tell its format."""
     if start.startswith(_PARQUET):
-        yield from _read_parquet(path)
+        yield from _read_parquet(path, scan)
     elif start.startswith(_WORKBOOKS):
         from wheeltap_server.tables.workbook import read_workbook
 
         with opened(path) as file:
-            yield read_workbook(file.read(), options.sheet, notes)
+            yield read_workbook(_whole(file, "a workbook"), options.sheet, scan)
+    elif _is_binary(start):
+        raise WheeltapError(
+            "it is not a format that wheeltap reads: export it as CSV, Parquet, JSON or xlsx"
+        )
     else:
-        text = blocks(path, options.encoding)
-        first = next(text, "")
-        is_json = _JSON_START.match(first)
-        yield from (read_json if is_json else read_delimited)(first, text, notes)
+        text = blocks(path, options.encoding, scan)
+        if _JSON_START.match(first := next(text, "")):
+            yield from read_json(first, text, messages, scan.notes)
+        else:
+            yield from read_delimited(first, text, scan)
 
 
-def _read_parquet(path: Path) -> Iterator[pl.DataFrame]:
+def _is_binary(start: bytes) -> bool:
+    """Text has next to no control characters. UTF-16 has, outside the Latin alphabet."""
+    content = start.replace(b"\0", b"")
+    controls = len(content) - len(content.translate(None, _CONTROLS))
+    is_wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return not is_wide and controls > 1 + _STRAY_CONTROLS * len(content)
+
+
+def _whole(file: IO[bytes], what: str) -> bytes:
+    content = bytearray()
+    while block := file.read(BLOCK_CHARACTERS):
+        content += block
+        check_whole(len(content), what)
+    return bytes(content)
+
+
+def _read_parquet(path: Path, scan: Scan) -> Iterator[pl.DataFrame]:
     try:
         with opened(path) as file:
-            table = pl.scan_parquet(file if isinstance(file, BufferedReader) else file.read())
+            table = pl.scan_parquet(
+                file if isinstance(file, BufferedReader) else _whole(file, "gzipped Parquet")
+            )
             rows = table.select(pl.len()).collect().item()
             step = max(1, _FRAME_CELLS // max(1, len(table.collect_schema())))
             for start in range(0, rows, step):
+                scan.share_read = min(1, (start + step) / rows)
                 yield table.slice(start, step).collect()
     except pl.exceptions.PolarsError as error:
         reason = str(error).splitlines()[0]

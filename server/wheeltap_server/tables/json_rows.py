@@ -1,54 +1,113 @@
-"""JSON Lines, or one JSON array, with an object for each row."""
+"""JSON Lines, or one JSON document, with an object for each row."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any
 
 import polars as pl
 
 from wheeltap_edge.formats.documents import flatten, parse_json
+from wheeltap_edge.formats.keys import Object
 from wheeltap_edge.formats.limits import MAX_SIGNALS, TOO_WIDE, UnreadableError
 from wheeltap_edge.names import counted
 from wheeltap_proto.errors import WheeltapError
+from wheeltap_server.tables.columns import looks_like_flows
+from wheeltap_server.tables.messages import Messages
+from wheeltap_server.tables.scan import check_whole
+
+MAX_DOCUMENT_BYTES = 256 << 20  # parsed, it takes ten times as much
 
 _OBJECT_LINE = re.compile(r"(?:[#/`][^\n]*+\n)*+\s*+\{[^\n]*\},?[ \t]*+$", re.MULTILINE)
+_SAMPLED = 50  # documents
 
 
-def read_json(first: str, rest: Iterator[str], notes: list[str]) -> Iterator[pl.DataFrame]:
-    """Nested keys become dotted names, as in payloads."""
-    if not _OBJECT_LINE.match(first):
-        try:
-            yield _frame(_rows_of(parse_json("".join([first, *rest]).encode())))
-        except UnreadableError as reason:
-            raise WheeltapError(f"it is {reason}: give one JSON object to a line") from None
-        return
+def read_json(
+    first: str, rest: Iterator[str], messages: Messages | None, notes: list[str]
+) -> Iterator[pl.DataFrame]:
+    """Nested keys become dotted names, as in payloads. `messages` is None for records."""
+    blocks = _lines(first, rest, notes) if _OBJECT_LINE.match(first) else _whole(first, rest)
+    try:
+        sample = (documents := next(blocks))[:_SAMPLED]
+        if messages and _are_messages(sample, messages):
+            for block in chain([documents], blocks):
+                yield messages.frame(_rows_of(block, messages.is_gateways))
+            notes += messages.notes()
+        else:
+            yield from (_frame(_rows_of(block)) for block in chain([documents], blocks))
+    except (UnreadableError, RecursionError) as error:
+        reason = error if isinstance(error, UnreadableError) else "nested too deeply"
+        raise WheeltapError(f"it is {reason}: give one JSON object to a line") from None
+
+
+def _whole(first: str, rest: Iterator[str]) -> Iterator[list[Object]]:
+    content = bytearray()
+    for block in chain([first], rest):
+        content += block.encode()
+        check_whole(len(content), "one JSON document", MAX_DOCUMENT_BYTES)
+    document = parse_json(bytes(content))
+    yield _transposed(document) if isinstance(document, dict) else _objects(document)
+
+
+def _lines(first: str, rest: Iterator[str], notes: list[str]) -> Iterator[list[Object]]:
     unreadable = 0
     for block in chain([first], rest):
-        rows = []
+        documents = []
         for line in filter(str.strip, block.split("\n")):
             try:
-                rows += _rows_of(parse_json(line.rstrip(" ,").encode()))
+                documents += _objects(parse_json(line.rstrip(" ,").encode()))
             except UnreadableError:
                 unreadable += 1
-        yield _frame(rows)
+        yield _transposed(documents[0]) if len(documents) == 1 else documents
     if unreadable:
         notes.append(f"Left out {counted(unreadable, 'line')} with no JSON object.")
 
 
-def _rows_of(document: Any) -> list[dict[str, Any]]:
+def _objects(document: Any) -> list[Object]:
     if isinstance(document, dict):
-        lists = [part for part in document.values() if type(part) is list and part]
-        if len(lists) != 1 or not isinstance(lists[0][0], dict):  # it is no envelope of rows
-            return [flatten(document)]
-        outer = flatten({key: part for key, part in document.items() if part is not lists[0]})
-        return [outer | row for row in _rows_of(lists[0])]
+        return [document]
     if isinstance(document, list) and all(isinstance(row, dict) for row in document):
-        return [row for element in document for row in _rows_of(element)]
+        return document
     raise UnreadableError("not a list of objects")
 
 
-def _frame(rows: list[dict[str, Any]]) -> pl.DataFrame:
+def _transposed(document: Object) -> list[Object]:
+    """The rows of a table that is saved by its columns, or as lists under their names."""
+    names, parts = document.get("columns"), list(document.values())
+    rows = document.get("data", document.get("values", document.get("rows")))
+    if isinstance(names, list) and isinstance(rows, list) and all(type(r) is list for r in rows):
+        return [dict(zip(map(str, names), row, strict=False)) for row in rows]
+    if all(isinstance(part, dict) and "".join(part).isdecimal() for part in parts):  # pandas'
+        parts = [list(part.values()) for part in parts]
+    if all(type(part) is list for part in parts) and len({len(part) for part in parts}) == 1:
+        rows = [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
+        return rows if len(parts) > 1 else [document]
+    return [document]
+
+
+def _are_messages(documents: list[Object], messages: Messages) -> bool:
+    rows = _rows_of(documents, messages.is_gateways)[:_SAMPLED]
+    return any(map(messages.is_message, rows)) and not looks_like_flows(_frame(rows))
+
+
+def _rows_of(
+    documents: list[Object], is_whole: Callable[[Object], bool] | None = None
+) -> list[Object]:
+    """An envelope's own fields go into each of its rows, unless it is to stay whole."""
+    rows = []
+    for document in documents:
+        lists = [part for part in document.values() if type(part) is list and part]
+        is_envelope = len(lists) == 1 and all(isinstance(row, dict) for row in lists[0])
+        if is_envelope and not (is_whole and is_whole(document)):
+            outer = {key: part for key, part in document.items() if part is not lists[0]}
+            rows += [outer | row for row in _rows_of(lists[0], is_whole)]
+        else:
+            rows.append(document)
+    return rows
+
+
+def _frame(documents: list[Object]) -> pl.DataFrame:
+    rows = list(map(flatten, documents))
     names = dict.fromkeys(chain.from_iterable(rows))
     if len(names) > MAX_SIGNALS:
         raise WheeltapError(f"it has {TOO_WIDE}: split it")

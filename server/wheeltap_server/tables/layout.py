@@ -1,6 +1,6 @@
 """What each column of a table is for, as the options and its first frame tell."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
@@ -9,7 +9,12 @@ import polars as pl
 from wheeltap_edge.names import Renamer, fold, match_names, matches, respell, some_names
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.tables.cells import LabelColumn
-from wheeltap_server.tables.columns import find_times, looks_like_label, looks_like_row_id
+from wheeltap_server.tables.columns import (
+    find_times,
+    looks_like_elapsed_time,
+    looks_like_label,
+    looks_like_row_id,
+)
 from wheeltap_server.tables.numbers import NumberReader
 from wheeltap_server.tables.options import TableOptions
 from wheeltap_server.tables.times import TimeColumn
@@ -23,6 +28,7 @@ class Naming:
 
     options: TableOptions
     known: Sequence[str]  # to the model, if there is one
+    units: Mapping[str, str] = field(default_factory=dict)
     seen: set[str] = field(default_factory=set)
 
     def is_ignored(self, name: str) -> bool:
@@ -95,6 +101,11 @@ def find_layout(frame: pl.DataFrame, naming: Naming, notes: list[str]) -> Layout
         notes.append(f"Left out what looks like labels, {some_names(labels)}; {remedy}.")
     if ids and not naming.known:
         notes.append(f"Left out what looks like row ids, {some_names(ids)}; --keep uses them.")
-    time = TimeColumn(times[0], options) if times else None
-    data = [name for name in names if name not in labels + ids]
+    clocks = [c.name for c in doubted if c.name not in ids and looks_like_elapsed_time(c)]
+    if clocks and not naming.known:
+        notes.append(
+            f"Left out what looks like elapsed time, {some_names(clocks)}; --keep uses it."
+        )
+    time = TimeColumn(times[0], options, naming.units.get(times[0][0], "")) if times else None
+    data = [name for name in names if name not in labels + ids + clocks]
     return Layout(naming, time, label, NumberReader(options.decimal), data)

@@ -67,7 +67,8 @@ def merge(
     if clashes and not is_gridded:
         notes.append(
             f"Left out {counted(clashes, 'value')} whose signal and time repeat those of another. "
-            "If the export cut the times short, export them in full."
+            "If the rows are of several machines, pick one with --where; if the export cut the "
+            "times short, export them in full."
         )
     return Merged(moments, table, places)
 

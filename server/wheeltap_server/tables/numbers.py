@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from wheeltap_edge.formats.values import STATES
 from wheeltap_edge.readings import BAD, Floats
 from wheeltap_proto.errors import WheeltapError
+from wheeltap_server.tables.cells import unquoted
 from wheeltap_server.tables.options import DecimalMark
 
 _SURVEYED_ROWS = 2000
@@ -124,7 +125,8 @@ def _states(texts: pl.Series) -> pl.Series:
 def _tidied(texts: pl.Series, *, mostly_odd: bool) -> pl.Series:
     """Without padding, spaces between thousands, odd minus signs, or a unit that all cells have."""
     texts = (
-        texts.str.normalize("NFKC")
+        unquoted(texts)
+        .str.normalize("NFKC")
         .str.strip_chars()
         .str.replace("^[\u2212\u2013]", "-")
         .str.replace_all(r"(\d)[ '\u2019](\d{3})\b", "$1$2")

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, combinations
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -11,6 +13,7 @@ from numpy.typing import NDArray
 from wheeltap_edge.formats.limits import MAX_SIGNALS
 from wheeltap_edge.formats.roles import Role, is_doubtful, role_of, with_role
 from wheeltap_edge.formats.values import STATES
+from wheeltap_edge.names import words
 from wheeltap_edge.readings import Times
 from wheeltap_server.tables.cells import as_text
 
@@ -18,6 +21,12 @@ from wheeltap_server.tables.cells import as_text
 _QUANTITY = r"^[-+]?([\d.,]+([eE][-+]?\d+)?( \S+|[%°].?)?|\d+[.,]\d+[^\d\s.,]\S{0,4})$"
 _REPEATING = 0.7  # with no more than this share of rows distinct, times repeat by design
 _ALTERNATING = 0.3  # of rows that differ from the one before
+_FEWEST_CLASHES, _STRAY_CLASHES = 3, 0.02  # rows, and their share: fewer are mishaps
+_MACHINE = re.compile(
+    r"(unit|serial|turbine|wtg|engine|inverter|pump|motor|robot|vehicle|line|station|site|plant"
+    r"|well|meter|node|gateway|host|logger|anlage|maschine)(?P<id> ?(id|no|nr|num|number|name))?"
+)
+_PART_OF_TIME = re.compile(r"(milli ?|micro ?|m|u)?s(ec(ond)?s?)?|milli(s|tm)|min(ute)?s?|hours?")
 _VALUE_WORD = re.compile(r"[ ._/-]*value ?y?$", re.IGNORECASE)
 _PART_NAMES = ("time", "value", "quality")
 
@@ -65,11 +74,48 @@ def find_shape(frame: pl.DataFrame, time: tuple[str, ...], columns: list[str]) -
     else:
         others = []
     others = [name for name in others if frame[name].n_unique() <= MAX_SIGNALS][:1]
+    if not (tags or devices or others):
+        devices = [n for n in columns if _names_machines(frame[n], n in texts) and [n] != values][
+            :1
+        ]
+    spare = [name for name in columns if name not in (*devices, *tags[:1], *others, *values)]
+    devices += _ids(frame, (*time, *devices, *tags[:1], *others), spare)
     if tags:
         return Shape(devices + others, tags[0], tuple(values))
     if values and others:
         return Shape(devices, others[0], tuple(values), is_guess=True)
     return Shape(devices + others)
+
+
+def _names_machines(cells: pl.Series, is_text: bool) -> bool:
+    """A number needs more of a name, since "pump" may be 0 for off and 1 for on."""
+    name = _MACHINE.fullmatch(words(cells.name))
+    is_id = name and (is_text or name["id"] or name[0] in ("unit", "serial"))
+    return bool(is_id) and (is_text or _is_whole(cells)) and _may_name(cells)
+
+
+def _ids(frame: pl.DataFrame, keys: Sequence[str], columns: list[str]) -> list[str]:
+    """One or two columns that tell apart the rows which share a time, whatever their names."""
+
+    def clashes(*ids: str) -> int:
+        return len(frame) - frame[[*keys, *ids]].n_unique()
+
+    if (unexplained := clashes()) < max(_FEWEST_CLASHES, _STRAY_CLASHES * len(frame)):
+        return []
+    at_one_time = cast(int, frame[list(keys)].to_struct().unique_counts().max())
+    likely = [
+        name
+        for name in columns
+        if 1 < frame[name].n_unique() <= 2 * at_one_time
+        and (_is_text(frame[name]) or _is_whole(frame[name]))
+        and not _PART_OF_TIME.fullmatch(words(name))
+    ]
+    choices = chain(combinations(likely, 1), combinations(likely[:5], 2))
+    return next((list(ids) for ids in choices if clashes(*ids) <= _STRAY_CLASHES * unexplained), [])
+
+
+def _is_whole(cells: pl.Series) -> bool:
+    return not as_text(cells.unique()).cast(pl.Int64, strict=False).has_nulls()
 
 
 def are_side_by_side(times: Times, series: NDArray[np.int32]) -> bool:

@@ -1,7 +1,7 @@
 """A table of signals over time, wide or long."""
 
 import re
-from itertools import compress
+from itertools import compress, cycle
 
 import numpy as np
 import polars as pl
@@ -21,6 +21,7 @@ from wheeltap_server.tables.numbers import read_tag_states
 from wheeltap_server.tables.quality import Quality, find_qualities
 from wheeltap_server.tables.shapes import are_side_by_side, find_shape
 from wheeltap_server.tables.times import Dated
+from wheeltap_server.tables.values import Values, blocks_of
 
 _KEY_MARK = "\x1f"
 _NO_NUMBERS = "it has no columns of numbers: check the file, and --ignore"
@@ -52,7 +53,7 @@ class SignalTable:
         ]
         self._series = Vocabulary()
         self._codes: list[NDArray[np.int32]] = []
-        self._values = bytearray()  # grows in place, where a list of parts would be copied
+        self._values = Values(1 if shape.tag else len(self._columns), may_shrink=not shape.keys)
 
     def add(self, frame: pl.DataFrame) -> None:
         if keys := self._shape.keys:
@@ -61,12 +62,10 @@ class SignalTable:
             self._codes.append(self._series.encode(joined))
             if len(self._series.words) > MAX_SIGNALS:
                 raise WheeltapError(f"{some_names(keys)} names {TOO_WIDE}: choose with --where")
-        self._values += self._read(frame).data
+        self._values.add(self._read(frame))
 
     def finish(self) -> tuple[Samples, Texts | None]:
-        width = 1 if self._shape.tag else len(self._columns)
-        values = np.frombuffer(self._values).reshape(-1, width)
-        self._values = bytearray()
+        values = self._values.table()
         series = np.concatenate(self._codes) if self._codes else None
         times, is_readable = self._dates(len(values), series)
         if not is_readable.all():
@@ -80,6 +79,11 @@ class SignalTable:
         merged = merge(times, values, series, self._notes)
         labels = self._layout.label.settle(self._notes, is_readable) if self._layout.label else None
         names = self._names(has_series=series is not None)[: merged.values.shape[1]]
+        if series is not None and self._shape.devices and not self._shape.tag:
+            self._notes.append(
+                f"Read each {some_names(self._shape.devices)} apart, as in {names[0]!r}; "
+                "--where picks one."
+            )
         return self._signals(merged, names), merged.labels(labels)
 
     def _read(self, frame: pl.DataFrame) -> Floats:
@@ -119,7 +123,9 @@ class SignalTable:
         """Without the columns that are ignored, empty or text, unless they are asked for."""
         named = [n for n in dict.fromkeys(names) if n and not self._naming.is_ignored(n)]
         wanted, kept, unusable = self._naming.wanted(named), {}, []
-        numbers, given = np.isfinite(merged.values).sum(0), (~np.isnan(merged.values)).sum(0)
+        blocks = blocks_of(merged.values)
+        numbers = np.sum([np.isfinite(block).sum(0) for block in blocks], 0)
+        given = len(merged.values) - np.sum([np.isnan(block).sum(0) for block in blocks], 0)
         for name in named:
             column = names.index(name)
             if name in wanted or numbers[column] > _NUMERIC_SHARE * given[column]:
@@ -131,4 +137,8 @@ class SignalTable:
         if unusable and not self._naming.known:
             self._notes.append(f"Left out {some_names(unusable)}, for lack of numbers.")
         values = only(merged.values, columns=list(kept.values()))
-        return Samples(tuple(self._naming.final(list(kept)).values()), merged.times, values)
+        final = self._naming.final(list(kept))
+        stated = [] if self._shape.tag else [self._naming.units.get(n) for n in self._columns]
+        of_columns = dict(zip(names, cycle(stated), strict=False))  # each device has them all
+        units = {final[name]: unit for name in kept if (unit := of_columns.get(name))}
+        return Samples(tuple(final.values()), merged.times, values, units=units)

@@ -13,7 +13,7 @@ from wheeltap_edge.names import counted
 from wheeltap_edge.readings import Times
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import DAY, HOUR, MINUTE, SECOND
-from wheeltap_server.tables.cells import as_text
+from wheeltap_server.tables.cells import as_text, unquoted
 from wheeltap_server.tables.dates import (
     ORDERS,
     SERIAL,
@@ -24,15 +24,17 @@ from wheeltap_server.tables.dates import (
     parse_dates,
     parse_numbers,
 )
-from wheeltap_server.tables.options import TableOptions
+from wheeltap_server.tables.options import DateOrder, TableOptions
 from wheeltap_server.tables.zones import refuse_repeated_hour, to_utc
 
 _UNREADABLE_SHARE = 0.05  # of the rows; beyond it, the column is not understood
 _NAMED_ZONE = re.compile(
     r"(?:utc|gmt) ?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?", re.IGNORECASE
 )
+_STATED_ORDERS: dict[str, DateOrder] = {"dd": "dmy", "tt": "dmy", "mm": "mdy"}
 _FOOTER_ROWS = 5
 _MISSING_MONTH = 20 * DAY  # what swapping day and month adds, at the least, to a night's span
+_MIDNIGHT = r"[ T]00:00(:00[.0]*)?$"
 _PART_MARKS = ("", "-", "-", " ", ":", ":")
 
 
@@ -42,8 +44,12 @@ class Dated(NamedTuple):
 
 
 class TimeColumn:
-    def __init__(self, columns: tuple[str, ...], options: TableOptions) -> None:
-        """Two columns are a date and a time of day; more are the year, the month and so on."""
+    def __init__(self, columns: tuple[str, ...], options: TableOptions, stated: str = "") -> None:
+        """Two columns are a date and a time of day; more are the year, the month and so on.
+
+        `stated` is what a row of units says of them, such as "ms" or "DD.MM.YYYY".
+        """
+        self._stated = stated
         self.columns = columns
         self._name = columns[-1]
         self._options = options
@@ -66,7 +72,7 @@ class TimeColumn:
                     f"{pattern!r} is not a time format: write it like '%d/%m/%Y %H:%M:%S', "
                     f"or give one of {', '.join(UNITS)}"
                 ) from error
-        self._unit = self._unit or find_unit(cells)
+        self._unit = self._unit or find_unit(cells.alias(f"{self._stated} {cells.name}"))
         return parse_numbers(cells, self._unit) if self._unit else parse_dates(cells)
 
     def add(self, frame: pl.DataFrame) -> None:
@@ -119,15 +125,16 @@ class TimeColumn:
             parts = [as_text(frame[name]).str.zfill(2) for name in self.columns]
             return pl.select(pl.concat_str(map(add, _PART_MARKS, parts))).to_series()
         if len(self.columns) == 1:
-            return cells.cast(pl.String) if cells.dtype in (pl.Time, pl.Null) else cells
+            return unquoted(cells.cast(pl.String) if cells.dtype in (pl.Time, pl.Null) else cells)
         # A spreadsheet stores a day as its midnight, and a time of day on a day of 1899.
-        day = frame[self.columns[0]].cast(pl.String).str.replace(r"[ T]00:00(:00[.0]*)?$", "")
-        clock = cells.cast(pl.String).str.replace(r"^\d{4}-\d\d-\d\d ", "")
+        day = unquoted(frame[self.columns[0]].cast(pl.String)).str.replace(_MIDNIGHT, "")
+        clock = unquoted(cells.cast(pl.String)).str.replace(r"^\d{4}-\d\d-\d\d ", "")
         return day.str.strip_chars() + " " + clock.str.strip_chars()
 
     def _choose_order(self, parts: list[Stamps], notes: list[str]) -> pl.Series:
         """The order of day and month that reads most rows, and that leaves no months missing."""
-        orders = [self._options.date_order] if self._options.date_order else list(ORDERS)
+        stated = self._options.date_order or _STATED_ORDERS.get(self._stated[:2].lower())
+        orders = [stated] if stated else list(ORDERS)
         read = {o: pl.concat([part.by_order[o] for part in parts], rechunk=False) for o in orders}
         fewest = min(times.null_count() for times in read.values())
         best = [times for times in read.values() if times.null_count() == fewest]

@@ -1,6 +1,9 @@
 """Spreadsheets."""
 
+import io
 import logging
+import zipfile
+from contextlib import suppress
 from functools import partial
 
 import fastexcel
@@ -9,16 +12,19 @@ import polars as pl
 from wheeltap_edge.names import match_names, some_names
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.tables.header import HEAD_ROWS, find_header
+from wheeltap_server.tables.scan import Scan, check_whole
 
 _NOTES_SHARE = 0.2  # a sheet with this share of the largest one's cells is data too
 
 logging.getLogger("fastexcel").setLevel(logging.ERROR)  # it warns of each empty column
 
 
-def read_workbook(content: bytes, sheet: str | None, notes: list[str]) -> pl.DataFrame:
+def read_workbook(content: bytes, sheet: str | None, scan: Scan) -> pl.DataFrame:
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(content)) as archive:
+        check_whole(max((part.file_size for part in archive.infolist()), default=0), "a sheet")
     try:
         book = fastexcel.read_excel(content)
-        name = _choose_sheet(book, sheet, notes)
+        name = _choose_sheet(book, sheet, scan.notes)
         load = partial(book.load_sheet, name, header_row=None)
         head = load(skip_rows=0, n_rows=HEAD_ROWS, dtypes="string")
         header = find_header([list(row) for row in head.to_polars().fill_null("").rows()])
@@ -29,8 +35,11 @@ def read_workbook(content: bytes, sheet: str | None, notes: list[str]) -> pl.Dat
             columns = list(map(_with_all_digits, columns, exact))
     except fastexcel.FastExcelError as error:
         reason = str(error).splitlines()[0]
-        raise WheeltapError(f"it is not a readable workbook ({reason}): save it as CSV") from error
-    notes += header.notes
+        raise WheeltapError(
+            f"it is not a readable workbook ({reason}): unpack it, or save it as CSV"
+        ) from error
+    scan.notes += header.notes
+    scan.units |= header.units
     return pl.DataFrame(dict(zip(header.names, columns, strict=False)))
 
 

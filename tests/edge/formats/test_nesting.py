@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.gateways import NESTED
+from tests.support.nested import NESTED
 from tests.support.payloads import ISO, MILLIS, NOW, TIME, decoder, message, read, rows
 
 COUNTER = 2463457000  # as seconds, it would be the year 2048

@@ -170,9 +170,12 @@ def test_a_message_spells_a_tag_so_that_it_can_be_copied(read):
     assert r"(nearest: '\\PI\flow')" in str(error.value)
 
 
-def test_a_row_without_a_label_is_not_taken_as_normal_where_others_say_normal(read):
-    with pytest.raises(WheeltapError, match="no label in 'class'"):
-        read("dur,class", "0.5,normal", "1.5,", label="class")
+def test_a_row_without_a_label_is_neither_normal_nor_faulty_where_others_say_normal(read):
+    dataset = read("dur,class", "0.5,0", "1.5,", "2.5,102", label="class")
+    assert dataset.is_normal().tolist() == [True, False, False]
+    assert dataset.is_faulty().tolist() == [False, False, True]
+    assert dataset.without_unlabelled_records().labels.tolist() == ["0", "102"]
+    assert "1 row with nothing in 'class' as unlabelled" in dataset.notes[-1]
 
 
 def test_a_flow_log_is_read_by_the_agents_decoder(read):

@@ -103,3 +103,33 @@ def test_a_zone_with_several_meanings_is_not_taken_for_utc(read):
 def test_a_table_of_flows_is_records_although_it_has_times(read):
     records = read("ts,src,dst,bytes", "1767340800,10.0.0.1,10.0.0.2,5").readings
     assert list(records.texts) == ["src", "dst"]
+
+
+@pytest.mark.parametrize("quoted", ['"""{}"""', '="{}"'])
+def test_cells_that_were_quoted_again(read, quoted):
+    row = ",".join(map(quoted.format, ["2026-01-22T08:01:00Z", "31.9"]))
+    samples = read("time,flow", "2026-01-22T08:00:00Z,31.8", row).readings
+    assert (to_iso(samples.times[1]), samples.values[1, 0]) == ("2026-01-22T08:01:00Z", 31.9)
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("Quality", "The operation succeeded. StatusGood (0x0)", "Lost. StatusBad (0x80000000)"),
+        ("flow_status", "0", "2147483648"),
+    ],
+)
+def test_a_bridges_quality_in_a_wide_table(read, name, good, bad):
+    rows = f"2026-01-22 08:00,31.8,{good}", f"2026-01-22 08:01,31.8,{bad}"
+    assert read(f"time,flow,{name}", *rows).readings.values.tolist() == [[31.8], [BAD]]
+
+
+def test_siemens_quality_codes_in_a_long_table(read):
+    rows = (f"2026-01-22 08:0{code},flow,31.8,{code}" for code in range(4))
+    assert read("ts,id,val,qc", *rows).readings.values[:, 0].tolist() == [BAD, BAD, 31.8, 31.8]
+
+
+def test_a_quality_that_is_not_understood_is_bad_and_named(read):
+    dataset = read("time,flow,Quality", "2026-01-22 08:00,1.5,Good", "2026-01-22 08:01,1.5,Held")
+    assert dataset.readings.values.tolist() == [[1.5], [BAD]]
+    assert "Took 'Held' in 'Quality' for bad" in dataset.notes[0]

@@ -68,6 +68,8 @@ def test_another_encoding_is_an_error_that_names_the_option(read, encoding):
     ("content", "cause"),
     [
         (b"", "is empty"),
+        (b"MATLAB 5.0 MAT-file" + bytes(range(256)) * 4, "not a format that wheeltap reads"),
+        (b"\x0c\xa5\x01\x00" + b"\x02\0\0\0\x11\0" * 50, "not a format that wheeltap reads"),
         (b"time,flow\n", "no rows"),
         (b"time,note\n2026-01-02 08:00,fine\n", "no columns of numbers"),
         (b"time,flow\n2026-01-02 08:00,1\n2026-01-02 08:01,31,8\n", "more cells than the header"),

@@ -1,0 +1,54 @@
+"""Files that are too large, and files that only just fit."""
+
+import gzip
+
+import numpy as np
+import pytest
+
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_server.tables import files, json_rows, scan, values
+
+
+def test_a_small_gzip_of_400_million_rows_is_refused_after_its_first_blocks(read, monkeypatch):
+    monkeypatch.setattr(files, "BLOCK_CHARACTERS", 1 << 20)
+    counted = []
+    count = scan.Scan.count
+    monkeypatch.setattr(scan.Scan, "count", lambda *a, **k: counted.append(a) or count(*a, **k))
+    rows = gzip.compress(b"1767225600,1,2,3,4\n" * 100_000)
+    with pytest.raises(WheeltapError, match="over the limit of 100,000,000 rows"):
+        read(gzip.compress(b"time,a,b,c,d\n") + rows * 4000)
+    assert len(counted) < 10
+
+
+def test_the_limit_counts_the_rows_that_are_chosen(read, monkeypatch):
+    monkeypatch.setattr(scan, "MAX_ROWS", 10)
+    lines = ["time,line,flow", *(f"{1767225600 + n},{'ab'[n // 10]},1.5" for n in range(20))]
+    assert len(read(*lines, where={"line": "a"}).readings) == 10
+    with pytest.raises(WheeltapError, match="over the limit"):
+        read(*lines)
+
+
+def test_one_json_document_has_a_limit_of_its_own(read, monkeypatch):
+    monkeypatch.setattr(json_rows, "MAX_DOCUMENT_BYTES", 100)
+    with pytest.raises(WheeltapError, match="for one JSON document"):
+        read("[", *['{"flow": 1},'] * 20, "]")
+
+
+@pytest.mark.parametrize(
+    ("meter", "bits"),
+    [
+        (lambda row: row / 10, 32),
+        (lambda row: 12_345_678.9 + row / 10, 64),
+        (lambda row: (row > 150) * 12_345_678.9 + row / 10, 64),
+    ],
+)
+def test_a_large_table_is_kept_in_32_bits_only_where_that_loses_nothing(
+    read, monkeypatch, meter, bits
+):
+    monkeypatch.setattr(files, "BLOCK_CHARACTERS", 1000)
+    monkeypatch.setattr(values, "ROOMY_VALUES", 100)
+    given = np.array([[31.8 + row % 7, meter(row)] for row in range(300)])
+    rows = (f"{1767225600 + at},{flow},{total}" for at, (flow, total) in enumerate(given))
+    table = read("time,flow,meter", *rows).readings.values
+    assert 8 * table.itemsize == bits
+    np.testing.assert_allclose(table, given, rtol=0, atol=1e-5)
