@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct, field
 
-from wheeltap_edge.clock.asset_clock import LATE, AssetClock, Timed
+from wheeltap_edge.clock.asset_clock import AssetClock
+from wheeltap_edge.clock.sorting import LATE, Timed
 from wheeltap_edge.clock.timeline import TOO_FAST
 from wheeltap_edge.families.detector import Detection, Detector
 from wheeltap_edge.families.family import Schema

@@ -15,7 +15,7 @@ from wheeltap_edge.assets.models import ScoringModels
 from wheeltap_edge.assets.outlet import Outlet
 from wheeltap_edge.assets.outputs import Outputs
 from wheeltap_edge.assets.recorder import Recorder
-from wheeltap_edge.clock.asset_clock import Timed
+from wheeltap_edge.clock.sorting import Timed
 from wheeltap_edge.families.detector import Detection, Scores
 from wheeltap_edge.formats.opening import open_decoder
 from wheeltap_edge.incidents.maintenance import Maintenance

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wheeltap_edge.clock.asset_clock import LATE, WRONG_TIME, AssetClock
+from wheeltap_edge.clock.asset_clock import AssetClock
 from wheeltap_edge.clock.grid import Grid
+from wheeltap_edge.clock.sorting import LATE, WRONG_TIME
 from wheeltap_edge.readings import Samples
 from wheeltap_proto.times import DAY, SECOND
 
