@@ -22,15 +22,19 @@ _DIALLED = re.compile(r'sin6?_port=htons\((\d+)\)[^"}]*"([^"]+)"')
 _LISTENER = re.compile(r"listen\(\d+<(?:TCP|TCPv6):\[\[?(.*?)\]?(?::(\d+))?\]>")
 
 
-def isolated_and_traced(trace_path):
+def isolated():
     """The beginning of a command line. Nothing that the rest starts can reach another host."""
     program("ip")
     unshare = program("unshare"), "--net", "--map-root-user"
     if subprocess.run([*unshare, "true"], capture_output=True).returncode:
         unavailable("this user may not make network namespaces")
+    return *unshare, "sh", "-ec", f"PATH=$PATH:/usr/sbin\n{_SET_UP}", "sh"
+
+
+def isolated_and_traced(trace_path):
     calls = "--trace=connect,listen,sendto,sendmsg,sendmmsg"
     strace = program("strace"), "-f", "-yy", "-s0", "--seccomp-bpf", calls, "-o", trace_path
-    return *unshare, "sh", "-ec", f"PATH=$PATH:/usr/sbin\n{_SET_UP}", "sh", *strace
+    return *isolated(), *strace
 
 
 def endpoints_in(trace_path):

@@ -153,6 +153,29 @@ def inspect(path: Annotated[Path, Argument(metavar="FILE|MODEL")], table: TableO
         inspection.show_dataset(_read([path], table)[0])
 
 
+def inventory(
+    model: ModelPath,
+    table: TableOptions,
+    files: Annotated[list[Path] | None, Argument("Logs or captures.", "FILE")] = None,
+    json: Annotated[bool, Option("Print the result as JSON.")] = False,
+) -> None:
+    """List a network's hosts and conversations or, with files, what is new in those."""
+    from wheeltap_server.cli.inventory import seen_in, show_inventory
+    from wheeltap_server.inventory import inventory_of, news, spec_of
+    from wheeltap_server.tables.reading import read_tables
+
+    manifest = Model.load(model).manifest
+    spec = spec_of(manifest)
+    listed = inventory_of(spec.baselines.values())
+    if files:
+        datasets = (read_tables if json else _read)(files, table, manifest)
+        listed = news(seen_in(datasets, spec.endpoints), listed)
+    if json:
+        print(msgspec.json.format(msgspec.json.encode(listed)).decode())
+    else:
+        show_inventory(listed, is_news=bool(files))
+
+
 def replay(
     file: Annotated[Path, Argument(metavar="FILE")],
     mqtt: BrokerOptions,

@@ -12,6 +12,7 @@ from wheeltap_edge.readings import BAD, Floats, Records, Samples, Times
 from wheeltap_proto.model import Model
 from wheeltap_proto.times import format_duration, to_iso
 from wheeltap_server.cli.display import show_findings
+from wheeltap_server.cli.inventory import show_conversations
 from wheeltap_server.learn.dataset import Dataset
 
 _GAP = 5  # times a signal's usual step
@@ -62,6 +63,7 @@ def show_dataset(dataset: Dataset) -> None:
         show_table([*map(list, rows[:1]), *(list(row.values()) for row in rows)])
     else:
         _show_fields(readings)
+        show_conversations(dataset)
     if dataset.labels is not None:
         say("Labels:")
         show_table(

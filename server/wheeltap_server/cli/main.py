@@ -5,7 +5,15 @@ from wheeltap_server.cli import files, server
 from wheeltap_server.cli.remote import assets, fleet, incidents, models, users
 
 app = App("Anomaly detection for a plant's sensor and network streams.")
-for on_files in (files.train, files.learn, files.forget, files.score, files.inspect, files.replay):
+for on_files in (
+    files.train,
+    files.learn,
+    files.forget,
+    files.score,
+    files.inspect,
+    files.inventory,
+    files.replay,
+):
     app.add(on_files, configurable=True)
 for command in (
     server.demo,

@@ -15,6 +15,7 @@ from wheeltap_server.fleet.jobs.uploads import Uploads
 from wheeltap_server.fleet.models.excerpts import Excerpts
 from wheeltap_server.fleet.models.lineages import Lineages
 from wheeltap_server.fleet.notifications.delivery import Delivery, Receiver
+from wheeltap_server.fleet.notifications.syslog import Syslog
 from wheeltap_server.fleet.notifications.webhooks import Webhook
 from wheeltap_server.fleet.settings import Settings
 from wheeltap_server.fleet.storage.store import Store
@@ -48,4 +49,7 @@ class Fleet:
 
 
 def _receivers(settings: Settings) -> list[Receiver]:
-    return [Webhook(url, settings.webhooks) for url in dict.fromkeys(settings.webhooks.urls)]
+    return [
+        *(Webhook(url, settings.webhooks) for url in dict.fromkeys(settings.webhooks.urls)),
+        *(Syslog(url, settings.syslog) for url in dict.fromkeys(settings.syslog.urls)),
+    ]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from wheeltap_proto.address import DEFAULT_PORT, Address
 from wheeltap_proto.errors import WheeltapError
@@ -54,6 +54,22 @@ class WebhookSettings:
     ca: Annotated[Path | None, Option("Trust this CA for webhooks.", flag="webhook-ca")] = None
 
 
+@dataclass(frozen=True)
+class SyslogSettings:
+    urls: Annotated[
+        tuple[str, ...],
+        Option("Send each incident here.", "tls://HOST:PORT|tcp://HOST:PORT", flag="syslog"),
+    ] = ()
+    format: Annotated[Literal["cef", "ecs"], Option("Of those messages.", flag="syslog-format")] = (
+        "cef"
+    )
+    ca: Annotated[Path | None, Option("Trust this CA for syslog.", flag="syslog-ca")] = None
+    certificate: Annotated[
+        Path | None, Option("Show this to syslog receivers.", flag="syslog-certificate")
+    ] = None
+    key: Annotated[Path | None, Option("That certificate's key.", flag="syslog-key")] = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     folder: Data
@@ -73,3 +89,4 @@ class Settings:
         int, Option("Past this many, an agent's oldest are deleted.", min=100)
     ] = 100_000
     webhooks: WebhookSettings = field(default_factory=WebhookSettings)
+    syslog: SyslogSettings = field(default_factory=SyslogSettings)

@@ -20,6 +20,10 @@ def subnet(address: str) -> str:
     return address.rpartition(".")[0] or ":".join(address.partition("::")[0].split(":")[:4])
 
 
+def is_private(address: str) -> bool:
+    return bool(_PRIVATE.match(address))
+
+
 def is_group(address: str) -> bool:
     return bool(_GROUP.match(address))
 

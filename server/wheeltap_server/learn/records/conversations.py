@@ -28,7 +28,7 @@ from wheeltap_edge.names import counted, some_names
 from wheeltap_edge.readings import Records, Times, join_records
 from wheeltap_proto.times import MINUTE, SECOND
 from wheeltap_proto.traffic import CHANGES, INDUSTRIAL_PORTS
-from wheeltap_server.learn.records.config import BaselineConfig
+from wheeltap_server.learn.records.baseline_config import BaselineConfig
 
 MAX_CONVERSATIONS = 20_000  # of one lesson; the busiest are kept
 MAX_OPERATIONS = 1000  # of one conversation

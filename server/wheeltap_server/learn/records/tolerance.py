@@ -13,7 +13,7 @@ from wheeltap_edge.families.records.baseline import DYNAMIC, Baseline, Conversat
 from wheeltap_edge.families.records.evidence import Evidence
 from wheeltap_edge.families.records.rows import Row
 from wheeltap_edge.families.records.spec import RecordDetection, RecordSpec
-from wheeltap_server.learn.records.config import BaselineConfig
+from wheeltap_server.learn.records.baseline_config import BaselineConfig
 
 
 def with_usual_scores(
