@@ -185,3 +185,12 @@ def test_a_discovered_asset_without_a_model_is_read_and_says_so(broker, plant, t
         send(plant, new_pump().samples(5))
         state = latest_state(plant, "pump", status="collecting", received=5)
     assert "it has no model" in state["problems"][0]
+
+
+def test_a_message_that_two_filters_match_counts_once(broker, plant, pump_model, tmp_path):
+    topics = "--topic", "plant/pump/#", "--topic", "plant/+/data"
+    options = "--model", pump_model, "--asset", "pump", "--mqtt-version", "5", *topics
+    with Agent(tmp_path / "agent", broker.url, *options):
+        latest_state(plant, "pump")
+        send(plant, new_pump().samples(50), "plant/pump/data")
+        assert latest_state(plant, "pump", scored=50)["received"] == 50

@@ -10,6 +10,7 @@ from wheeltap_edge.formats.roles import Role, role_of, with_role
 from wheeltap_proto.payloads import Dialect, PayloadOptions
 
 LINE_PROTOCOL = Dialect(name="line protocol")
+INVALID_LINE = "not valid line protocol"
 
 _NAME = r"(?:[^ ,=\\\n]++|\\.)++"
 _VALUE = r'"(?:[^"\\]++|\\.)*+"|[^ ,"\r\n]++'
@@ -19,7 +20,6 @@ _LINE = re.compile(
 )
 _PAIR = re.compile(rf"({_NAME})=({_VALUE})")
 _TAG = re.compile(rf"({_NAME})=({_NAME})")
-_OTHER_LINE = re.compile(r"[^\n]*+\n?")
 _START = re.compile(r"(?:#[^\n]*+\n\s*+)*+(?:[^ \\\n]++|\\.)++ ++" + _NAME + "=")
 _ESCAPE = re.compile(r"\\([ ,=])")
 _BOOLEANS = {"t": True, "T": True, "f": False, "F": False}
@@ -31,21 +31,23 @@ def is_line_protocol(text: str) -> bool:
 
 def parse_lines(
     text: str, options: PayloadOptions, known: frozenset[str], qualities: Qualities
-) -> list[Found]:
-    """A line that is not valid does not cost the others."""
-    found, position, is_valid = [], 0, False
+) -> tuple[list[Found], int]:
+    """A line that is not valid does not cost the others. Those are counted."""
+    found, position, invalid = [], 0, 0
     while position < len(text):
-        line = None if text[position] == "#" else _LINE.match(text, position)
-        if line:
-            is_valid = True
+        if line := None if text[position] == "#" else _LINE.match(text, position):
             tags = {_plain(key): _plain(value) for key, value in _TAG.findall(line[2])}
             if all(tags.get(key, mark) == mark for key, mark in options.where.items()):
                 found.append(_sample(line, tags, known, qualities))
                 check_samples(found)
-        position = (line or _OTHER_LINE.match(text, position)).end()  # type: ignore[union-attr]
-    if not is_valid:
-        raise UnreadableError("not valid line protocol")
-    return [sample for sample in found if sample.cells]
+            position = line.end()
+        else:
+            end = text.find("\n", position) + 1 or len(text)
+            invalid += text[position:end].strip()[:1] not in ("", "#")
+            position = end
+    if invalid and not found:
+        raise UnreadableError(INVALID_LINE)
+    return [sample for sample in found if sample.cells], invalid
 
 
 def _sample(

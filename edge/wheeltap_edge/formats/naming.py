@@ -12,7 +12,7 @@ from wheeltap_edge.names import Renamer, fold, matches
 from wheeltap_proto.payloads import PayloadOptions
 from wheeltap_proto.times import HOUR
 
-_TURNS = 4  # sources that take turns at a name this often are two sensors, not one that moved
+TURNS = 4  # sources that take turns at a name this often are two sensors, not one that moved
 _TURN_LAPSE = HOUR
 _REMEMBERED_CHARACTERS = 1 << 20  # of names; past it, they are worked out anew
 
@@ -97,7 +97,7 @@ class Namer:
             claim.turns = 0
         if source != claim.source and name != DROPPED:
             claim.source, claim.turns, claim.turned = source, claim.turns + 1, received
-        return claim.turns >= _TURNS
+        return claim.turns >= TURNS
 
 
 def _shared_levels(topics: Sequence[str]) -> int:

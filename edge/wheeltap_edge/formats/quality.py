@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from functools import lru_cache
+from unicodedata import normalize
 
 from wheeltap_edge.formats.roles import Role, is_doubtful, role_of
 from wheeltap_edge.names import matches, words
@@ -52,6 +53,7 @@ def judge(key: str, code: object, good: Collection[str] = ()) -> bool | None:
 
 @lru_cache(maxsize=1024)
 def _verdict(key: str, text: str) -> bool | None:
+    text = normalize("NFKC", text)
     if whole := _NUMBER.match(text):
         return _of_number(key, int(whole[0]))
     code = int(found[0], 16) if (found := _HEXADECIMAL.search(text)) else None

@@ -1,5 +1,6 @@
 """Messages of any shape to Samples."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -14,7 +15,7 @@ from wheeltap_edge.formats.decoder import Decoded, Format, Message
 from wheeltap_edge.formats.dialects import dialects_for
 from wheeltap_edge.formats.documents import as_text, parse_json
 from wheeltap_edge.formats.limits import UnreadableError
-from wheeltap_edge.formats.line_protocol import is_line_protocol, parse_lines
+from wheeltap_edge.formats.line_protocol import INVALID_LINE, is_line_protocol, parse_lines
 from wheeltap_edge.formats.mapper import UNNAMED, Found, Mapper
 from wheeltap_edge.formats.naming import Namer
 from wheeltap_edge.formats.quality import Qualities
@@ -60,9 +61,11 @@ class SignalDecoder:
         self._sparkplug = Sparkplug(asset.topics, options, self._clock, self._qualities)
         self._topics: dict[str, _Topic] = {}
         self._retained = Batch()
+        self._rejected = Counter[str]()  # in the current batch
 
     def decode(self, messages: Sequence[Message]) -> Decoded:
         batch, decoded = Batch(), Decoded()
+        self._rejected = decoded.rejected
         for name, same_topic in groupby(messages, _topic_of):
             topic, run = self._topics.get(name) or self._meet(name), list(same_topic)
             if len(run) > 1 and self._read_run(topic.template, run, batch):
@@ -167,12 +170,15 @@ class SignalDecoder:
     def _rows(self, found: list[Found], received: int) -> list[Row]:
         """A sample that cannot be read does not cost the others in its message."""
         rows: list[Row] = []
+        reasons = []
         for sample in found:
             try:
                 rows += rows_of(sample, self._clock, received)
-            except UnreadableError:
-                if not rows and sample is found[-1]:
-                    raise
+            except UnreadableError as reason:
+                reasons.append(str(reason))
+        if not rows:
+            raise UnreadableError(reasons[0])
+        self._rejected.update(reasons)
         return rows
 
     def _add(self, rows: list[Row], message: Message, batch: Batch) -> None:
@@ -202,7 +208,9 @@ class SignalDecoder:
             return found
         number = to_number(text.strip('"'))
         if number == BAD and is_line_protocol(text):
-            return parse_lines(text, self._options, self._known, self._qualities)
+            found, invalid = parse_lines(text, self._options, self._known, self._qualities)
+            self._rejected.update([INVALID_LINE] * invalid)
+            return found
         if number == BAD and topic.shape is not BARE:
             raise UnreadableError("not JSON, a number or line protocol")
         return [Found(BARE, cells=[(UNNAMED, number, None)])]

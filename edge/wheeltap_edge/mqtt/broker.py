@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal, NoReturn
+from typing import Annotated, Any, Literal, NoReturn
 from urllib.parse import SplitResult, unquote, urlsplit
 
 import paho.mqtt.client as mqtt
@@ -99,9 +99,8 @@ class BrokerOptions:
 
 
 class _Client(mqtt.Client):
-    """paho would gather a message of any size. This keeps only enough to refuse it as too large."""
-
     def _sock_recv(self, bufsize: int) -> bytes:
+        """paho would gather a message of any size. This keeps only enough to refuse it."""
         if bufsize > _LONGEST_READ:
             del self._in_packet["packet"][2 * MAX_PAYLOAD_BYTES :]
             bufsize = _LONGEST_READ
@@ -162,6 +161,13 @@ def dial(
     return client
 
 
+def heed_limits(client: mqtt.Client, answer: Properties | None) -> None:
+    """An MQTT 5 broker may drop a client that passes those in its CONNACK, which paho ignores."""
+    most = getattr(answer, "ReceiveMaximum", client.max_inflight_messages)
+    client._max_inflight_messages = min(client.max_inflight_messages, most)
+    client._keepalive = getattr(answer, "ServerKeepAlive", 0) or client.keepalive
+
+
 def refusal(broker: BrokerOptions, reason: ReasonCode) -> str:
     return f"the broker {broker} refused the connection ({reason}): check the user and password"
 
@@ -179,12 +185,13 @@ def connected(broker: BrokerOptions) -> Iterator[mqtt.Client]:
     answers: list[ReasonCode] = []
     answered = threading.Event()
 
-    def on_connect(_client: object, _data: object, _flags: object, *result: ReasonCode) -> None:
-        answers.append(result[0])
+    def on_connect(client: Any, _data: Any, _flags: Any, code: ReasonCode, answer: Any) -> None:
+        heed_limits(client, answer)
+        answers.append(code)
         answered.set()
 
     client = dial(broker)
-    client.on_connect = on_connect  # type: ignore[assignment]
+    client.on_connect = on_connect
     client.loop_start()
     try:
         if not answered.wait(_ANSWER_SECONDS):
@@ -205,6 +212,8 @@ def _tls_context(broker: BrokerOptions) -> ssl.SSLContext:
 
     try:
         context = ssl.create_default_context(cafile=broker.ca)
+        # From Python 3.13 on it would refuse a CA without key usage, as Mosquitto's manual makes.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if broker.certificate:
             context.load_cert_chain(broker.certificate, broker.key, ask_passphrase)
     except OSError as error:

@@ -10,7 +10,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from wheeltap_edge.backoff import Backoff
 from wheeltap_edge.formats.decoder import Message
 from wheeltap_edge.link import POLL_SECONDS, Link, Wait
-from wheeltap_edge.mqtt.broker import BrokerOptions, dial, no_answer, refusal
+from wheeltap_edge.mqtt.broker import BrokerOptions, dial, heed_limits, no_answer, refusal
 from wheeltap_edge.mqtt.echo import Echo
 from wheeltap_edge.mqtt.session import Session
 from wheeltap_edge.mqtt.subscriptions import Subscriptions
@@ -90,6 +90,9 @@ class MqttConnection(Link):
     def subscribe_to(self, filters: set[str]) -> None:
         self._filters = filters
         self._subscriptions.change(filters, self.echo.topics, self._client if self.is_up else None)
+
+    def without_copies(self, topic: str, run: list[Arrival]) -> list[Arrival]:
+        return self._subscriptions.copies.sift(topic, run)
 
     def probe_on(self, topic: str | None) -> None:
         if topic != self.echo.probe_topic:
@@ -184,10 +187,13 @@ class MqttConnection(Link):
         self.failure = f"{why}; trying again"
         self._next_dial = time.monotonic() + self._backoff.next_wait()
 
-    def _on_connect(self, client: Any, _data: Any, flags: Any, code: ReasonCode, _: Any) -> None:
+    def _on_connect(
+        self, client: Any, _data: Any, flags: Any, code: ReasonCode, answer: Any
+    ) -> None:
         if code.is_failure:
             self._lose(refusal(self._broker, code))
             return
+        heed_limits(client, answer)
         self.is_up, self.failure = True, None
         self.connections += 1
         self.has_kept_session = flags.session_present

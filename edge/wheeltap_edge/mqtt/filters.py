@@ -1,10 +1,18 @@
 """MQTT topic filters."""
 
+from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 from paho.mqtt.matcher import MQTTMatcher
 
+from wheeltap_edge.formats.decoder import Message
+from wheeltap_proto.times import SECOND
+
 T = TypeVar("T")
+M = TypeVar("M", bound=Message)
+
+_COPIES_WITHIN = SECOND // 4
 
 
 class FilterIndex(Generic[T]):
@@ -20,6 +28,35 @@ class FilterIndex(Generic[T]):
 
     def matching(self, topic: str) -> list[T]:
         return [value for values in self._matcher.iter_match(topic) for value in values]
+
+
+class Copies:
+    """Where filters overlap, as a/b/# and a/+/c do, a broker may send a copy for each at once."""
+
+    def __init__(self, filters: Iterable[str]) -> None:
+        index = FilterIndex[str]()
+        for each in filters:
+            index.add(each, each)
+        self._most = lru_cache(1 << 14)(lambda topic: len(index.matching(topic)) - 1)
+        self._last = Message("", b"", 0)
+        self._to_come = 0
+
+    def sift(self, topic: str, run: list[M]) -> list[M]:
+        """A run of messages on one topic, without the copies."""
+        if (most := self._most(topic)) < 1:
+            return run
+        originals = []
+        for message in run:
+            if self._to_come and self._is_like_last(message):
+                self._to_come -= 1
+            else:
+                self._last, self._to_come = message, most
+                originals.append(message)
+        return originals
+
+    def _is_like_last(self, message: Message) -> bool:
+        is_same = (self._last.topic, self._last.payload) == (message.topic, message.payload)
+        return is_same and message.received - self._last.received < _COPIES_WITHIN
 
 
 def widest(filters: set[str]) -> set[str]:

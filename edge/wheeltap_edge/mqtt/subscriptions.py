@@ -7,7 +7,7 @@ import msgspec
 import paho.mqtt.client as mqtt
 from paho.mqtt.reasoncodes import ReasonCode
 
-from wheeltap_edge.mqtt.filters import widest
+from wheeltap_edge.mqtt.filters import Copies, widest
 from wheeltap_edge.state.history import AGENT, History
 from wheeltap_proto.assets import is_topic_filter
 
@@ -26,6 +26,7 @@ class Subscriptions:
         self._subscribing: dict[int | None, str] = {}  # by message id
         self._unsubscribing: dict[int | None, set[str]] = {}
         self._denied: set[str] = set()
+        self.copies = Copies(())
 
     @property
     def problems(self) -> list[str]:
@@ -40,6 +41,8 @@ class Subscriptions:
         """Without a client, the change waits for the next connection."""
         before, self._inputs = self._wanted, inputs
         self._wanted = widest(set(filter(is_topic_filter, inputs | echoes)))
+        if self._wanted != before:
+            self.copies = Copies(self._wanted)
         self._invalid = sorted(topic for topic in inputs if not is_topic_filter(topic))
         self._hold(self._held | self._wanted)
         if client:

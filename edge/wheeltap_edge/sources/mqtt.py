@@ -32,7 +32,8 @@ class MqttSource(Source):
         routed: defaultdict[str, list[Message]] = defaultdict(list)
         fresh = self._receipts.sift(messages) if is_kept else messages
         for topic, alike in groupby(fresh, attrgetter("topic")):
-            run = list(alike)
+            if not (run := self._broker.without_copies(topic, list(alike))):
+                continue
             for asset in self._assets.route(topic, now):
                 routed[asset] += run
             self._broker.echo.hear(topic, run, time.monotonic())

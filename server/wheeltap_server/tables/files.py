@@ -156,7 +156,7 @@ def _read_parquet(path: Path, scan: Scan) -> Iterator[pl.DataFrame]:
 
 
 def _data_rows(frame: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
-    """Without blank rows, comments, a header that repeats, or a row of totals."""
+    """Without blank rows, comments, a header that repeats, a row of totals or a footer."""
     first = frame.to_series(0)
     is_blank = first.is_null()
     if first.dtype == pl.String:
@@ -171,4 +171,11 @@ def _data_rows(frame: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     if frame.height and (frame[-1, 0] or "").strip(" :").lower() in _TOTALS:
         notes.append("Left out a row of totals.")
         return frame.head(-1)
+    if frame.height > 1 and frame.width > 2 and _is_footer(*frame.row(-1)):
+        notes.append(f"Left out the line {frame[-1, 0][:40]!r}.")
+        return frame.head(-1)
     return frame
+
+
+def _is_footer(first: str | None, *others: object) -> bool:
+    return bool(first and not any(map(str.isdigit, first)) and set(others) <= {None, ""})

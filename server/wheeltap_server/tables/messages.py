@@ -1,6 +1,6 @@
 """A file of recorded messages, read as an agent would read them, into a long table."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +11,7 @@ from wheeltap_edge.formats.documents import find, flatten
 from wheeltap_edge.formats.keys import Object
 from wheeltap_edge.formats.limits import UnreadableError
 from wheeltap_edge.formats.mapper import Mapper
+from wheeltap_edge.formats.naming import TURNS
 from wheeltap_edge.formats.quality import Qualities
 from wheeltap_edge.formats.roles import time_rank
 from wheeltap_edge.formats.rows import Row, rows_of
@@ -32,7 +33,8 @@ class Messages:
         self._qualities = Qualities(payload)
         self._mapper = Mapper(dialects_for("", None), payload, frozenset(known), self._qualities)
         self._clock = Clock(options.timezone or "UTC", options.time_format)
-        self._sources: defaultdict[str, set[str]] = defaultdict(set)  # of each name
+        self._latest: dict[str, Row] = {}  # that had each name
+        self._turns = Counter[str]()  # that sources took at it
         self._rejected = Counter[str]()
 
     def is_gateways(self, document: Object) -> bool:
@@ -57,8 +59,7 @@ class Messages:
     def frame(self, documents: list[Object]) -> pl.DataFrame:
         rows = [(document, row) for document in documents for row in self._rows(document)]
         for _, row in rows:
-            for name in row.values:
-                self._sources[name].add(row.source)
+            self._note_turns(row)
         cells = [
             (row.time, self._tag(name, row.source), value)
             for _, row in rows
@@ -87,7 +88,14 @@ class Messages:
             self._rejected[str(reason)] += 1
             return []
 
+    def _note_turns(self, row: Row) -> None:
+        """Sources that run side by side are different sensors. One that takes over is the same."""
+        for name in row.values:
+            if (latest := self._latest.get(name, row)).source != row.source:
+                self._turns[name] += 1 if (row.time or 0) > (latest.time or 0) else TURNS
+            self._latest[name] = row
+
     def _tag(self, name: str, source: str) -> str:
         if not name:
             return source.strip("/") or "value"
-        return source + name if len(self._sources[name]) > 1 else name
+        return source + name if self._turns[name] >= TURNS else name

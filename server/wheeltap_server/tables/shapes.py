@@ -21,7 +21,8 @@ from wheeltap_server.tables.cells import as_text
 _QUANTITY = r"^[-+]?([\d.,]+([eE][-+]?\d+)?( \S+|[%°].?)?|\d+[.,]\d+[^\d\s.,]\S{0,4})$"
 _REPEATING = 0.7  # with no more than this share of rows distinct, times repeat by design
 _ALTERNATING = 0.3  # of rows that differ from the one before
-_FEWEST_CLASHES, _STRAY_CLASHES = 3, 0.02  # rows, and their share: fewer are mishaps
+_FEWEST_CLASHES = 3
+_STRAYS = 0.02  # of the rows; so few may be a footer, or a mishap
 _MACHINE = re.compile(
     r"(unit|serial|turbine|wtg|engine|inverter|pump|motor|robot|vehicle|line|station|site|plant"
     r"|well|meter|node|gateway|host|logger|anlage|maschine)(?P<id> ?(id|no|nr|num|number|name))?"
@@ -100,7 +101,7 @@ def _ids(frame: pl.DataFrame, keys: Sequence[str], columns: list[str]) -> list[s
     def clashes(*ids: str) -> int:
         return len(frame) - frame[[*keys, *ids]].n_unique()
 
-    if (unexplained := clashes()) < max(_FEWEST_CLASHES, _STRAY_CLASHES * len(frame)):
+    if (unexplained := clashes()) < max(_FEWEST_CLASHES, _STRAYS * len(frame)):
         return []
     at_one_time = cast(int, frame[list(keys)].to_struct().unique_counts().max())
     likely = [
@@ -111,11 +112,12 @@ def _ids(frame: pl.DataFrame, keys: Sequence[str], columns: list[str]) -> list[s
         and not _PART_OF_TIME.fullmatch(words(name))
     ]
     choices = chain(combinations(likely, 1), combinations(likely[:5], 2))
-    return next((list(ids) for ids in choices if clashes(*ids) <= _STRAY_CLASHES * unexplained), [])
+    return next((list(ids) for ids in choices if clashes(*ids) <= _STRAYS * unexplained), [])
 
 
 def _is_whole(cells: pl.Series) -> bool:
-    return not as_text(cells.unique()).cast(pl.Int64, strict=False).has_nulls()
+    texts = as_text(cells.unique()).replace("", None)
+    return texts.cast(pl.Int64, strict=False).count() == texts.count() > 0
 
 
 def are_side_by_side(times: Times, series: NDArray[np.int32]) -> bool:
@@ -130,8 +132,13 @@ def are_side_by_side(times: Times, series: NDArray[np.int32]) -> bool:
 def _may_name(cells: pl.Series) -> bool:
     """Whether a column is constant so far, or keeps returning to a few names."""
     is_state = as_text(cells.unique()).str.to_lowercase().is_in(list(STATES)).any()
-    if cells.has_nulls() or is_state or 2 * cells.n_unique() > len(cells):
+    if (
+        cells.null_count() > 1 + _STRAYS * len(cells)
+        or is_state
+        or 2 * cells.n_unique() > len(cells)
+    ):
         return False
+    cells = cells.drop_nulls()
     turns = (cells != cells.shift()).sum()
     return turns == cells.n_unique() - 1 or turns > _ALTERNATING * len(cells)
 

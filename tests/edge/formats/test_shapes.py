@@ -224,3 +224,15 @@ def test_where_values_hold_a_retained_one_fills_the_first_new_sample():
     decoded = reader.decode([message("31.8", "pump7/flow")])
     assert [values for _, values in rows(decoded)] == [{"setpoint": 50, "flow": 31.8}]
     assert decoded.readings.held
+
+
+@pytest.mark.parametrize(
+    "payload",
+    [
+        f"pump flow=1 {MILLIS}\n# a remark\n\npump flow= {MILLIS}",
+        [{"ts": MILLIS, "flow": 1}, {"ts": "noon", "flow": 2}],
+    ],
+)
+def test_an_unreadable_sample_among_good_ones_is_counted(payload):
+    decoded = decoder().decode([message(payload)])
+    assert (rows(decoded), decoded.rejected.total()) == ([(TIME, {"flow": 1})], 1)

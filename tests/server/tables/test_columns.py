@@ -191,3 +191,8 @@ def test_a_text_column_names_tags_only_if_they_run_side_by_side(read):
     assert read(*taking_turns).readings.names == ("tank 0", "tank 1")
     in_succession = timed("batch;level", *(f"batch {row // 5};{row}.5" for row in range(10)))
     assert read(*in_succession).readings.names == ("level",)
+
+
+def test_a_footer_is_no_record(read):
+    dataset = read("dur,bytes,proto", "0.5,40,tcp", "1.5,60,udp", "End of report")
+    assert (len(dataset.readings), dataset.notes[0]) == (2, "Left out the line 'End of report'.")

@@ -63,3 +63,9 @@ def test_qualities_count_and_devices_stay_apart(read):
         line(TIMES[1], "p8", "OK"),
     )
     assert read(*lines, where={"tags.pump": "p7"}).readings.values.tolist() == [[31.8], [BAD]]
+
+
+def test_a_source_that_takes_over_from_another_is_the_same_sensor(read):
+    messages = [NESTED["Telegraf"](*reading) for reading in zip(TIMES, FLOWS, strict=True)]
+    messages[0]["tags"]["host"] = "before-the-restart"
+    assert_flow(read(*map(json.dumps, messages)))

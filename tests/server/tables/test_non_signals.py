@@ -63,11 +63,11 @@ def test_an_uptime_that_is_large_is_no_date(read):
 def test_machines_with_numbers_for_ids_are_each_read(read, name, order):
     cells = order((machine, second) for second in range(20) for machine in range(1, 51))
     rows = (f"2026-01-22 08:00:{second:02},{m},{m}.5,{second % 2}" for m, second in cells)
-    dataset = read(f"time,{name},temp,valve", *rows)
+    dataset = read(f"time,{name},temp,valve", *rows, "End of report")
     samples = dataset.readings
     assert samples.values.shape == (20, 100)
     assert set(samples.values[:, samples.names.index("37/temp")]) == {37.5}
-    assert not any("Left out" in note for note in dataset.notes)
+    assert not any("repeat" in note for note in dataset.notes)
 
 
 def test_machines_are_told_apart_by_two_columns_or_with_few_rows_or_times_of_their_own(read):
