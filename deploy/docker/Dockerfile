@@ -25,6 +25,9 @@ CMD ["run"]
 
 # It is also the image of Ray's nodes, which must have the server's own release.
 FROM base AS server
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends tshark \
+    && rm -rf /var/lib/apt/lists
 RUN --mount=from=wheel,source=/wheel,target=/wheel \
     pip install --constraint /wheel/constraints.txt "$(echo /wheel/wheeltap-*.whl)[server]"
 USER 10001:10001

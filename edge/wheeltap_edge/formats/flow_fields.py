@@ -1,14 +1,14 @@
 """The fields that every log and capture is read into, so that one model serves them all."""
 
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from msgspec import Meta, Struct
-from msgspec.structs import astuple
 from numpy.typing import NDArray
 
-from wheeltap_edge.readings import ABSENT, Records, Times, join_records
+from wheeltap_edge.readings import ABSENT, Floats, Records, Texts, Times, join_records
 from wheeltap_proto.times import SECOND
 
 NO_SERVICE = "none"
@@ -57,8 +57,18 @@ class Request(Struct, gc=False):
     quantity: float | None = None
 
 
-_TEXTS = ("uid", "source", "destination", "protocol", "service", "state")
-_TEXTS_OF_REQUESTS = ("request", "effect", "unit")
+_TEXTS = (
+    "uid",
+    "source",
+    "destination",
+    "protocol",
+    "service",
+    "state",
+    "request",
+    "effect",
+    "unit",
+)
+_AMOUNTS = ("duration", "sent_packets", "sent_bytes", "received_packets", "received_bytes")
 
 
 def tcp_state(sent: int, received: int, *, is_closed: bool) -> State:
@@ -72,35 +82,45 @@ def tcp_state(sent: int, received: int, *, is_closed: bool) -> State:
     return "closed" if is_closed else "open"
 
 
-def to_records(rows: Sequence[Flow | Request], extras: Mapping[str, Sequence[str]]) -> Records:
-    """Where there are requests, each row has the fields of both kinds, and lacks the other's."""
-    if Request not in set(map(type, rows)):
-        records = _columns(rows)
-    else:
-        is_request = np.array([type(row) is Request for row in rows])
-        kinds = ([row for row in rows if type(row) is kind] for kind in (Flow, Request))
-        records = join_records([_columns(kind) for kind in kinds if kind])
-        if not is_request.all():
-            records = records.take(is_request.argsort(stable=True).argsort())
-        records.texts.setdefault("state", np.full(len(rows), "", object))
-        for name in Flow.__struct_fields__[1 + len(_TEXTS) :]:
-            records.numbers.setdefault(name, np.full(len(rows), ABSENT))
-    for way in ("sent", "received"):
-        packets = np.maximum(records.numbers[f"{way}_packets"], 1)
-        records.numbers[f"{way}_packet_size"] = records.numbers[f"{way}_bytes"] / packets
-    records.texts.update({name: np.array(column, object) for name, column in extras.items()})
-    return records
+def column(rows: Sequence[object], name: str, kind: type) -> NDArray[Any]:
+    """As a number, None is ABSENT."""
+    return np.fromiter(map(attrgetter(name), rows), kind, len(rows))
 
 
-def _columns(rows: Sequence[Flow | Request]) -> Records:
-    columns = dict(
-        zip(rows[0].__struct_fields__, zip(*map(astuple, rows), strict=True), strict=True)
-    )
-    times = np.rint(np.array(columns.pop("start")) * SECOND).astype(np.int64)
-    names = [name for name in columns if name in _TEXTS + _TEXTS_OF_REQUESTS]
-    texts = {name: np.fromiter(columns.pop(name), object, len(rows)) for name in names}
-    numbers = {name: np.array(cells, float) for name, cells in columns.items()}
-    return Records(len(rows), times, numbers, texts)
+class Columns(NamedTuple):
+    """Flows, or requests."""
+
+    starts: Floats
+    numbers: dict[str, Floats]
+    texts: dict[str, Texts]
+
+    @classmethod
+    def of(cls, rows: Sequence[Flow | Request]) -> Self:
+        """They are all of one kind."""
+        _, *names = rows[0].__struct_fields__
+        texts = {name: column(rows, name, object) for name in names if name in _TEXTS}
+        numbers = {name: column(rows, name, float) for name in names if name not in texts}
+        return cls(column(rows, "start", float), numbers, texts)
+
+    def records(self) -> Records:
+        """A request has the fields of a flow too, and lacks their values."""
+        rows, numbers, texts = len(self.starts), dict(self.numbers), dict(self.texts)
+        if "state" not in texts:
+            texts["state"] = np.full(rows, "", object)
+            numbers |= {name: np.full(rows, ABSENT) for name in _AMOUNTS}
+        for way in ("sent", "received"):
+            packets = np.maximum(numbers[f"{way}_packets"], 1)
+            numbers[f"{way}_packet_size"] = numbers[f"{way}_bytes"] / packets
+        times = np.rint(self.starts.clip(-1, LAST_SECOND) * SECOND).astype(np.int64)
+        return Records(rows, times, numbers, texts)
+
+
+def in_order(parts: Sequence[tuple[Records, Sequence[int]]]) -> Records:
+    """Each part comes with the places of its rows."""
+    if len(parts) == 1:
+        return parts[0][0]
+    places = np.concatenate([at for _, at in parts])
+    return join_records([records for records, _ in parts]).take(places.argsort(stable=True))
 
 
 def interleaved(logs: Sequence[Times]) -> NDArray[np.intp]:

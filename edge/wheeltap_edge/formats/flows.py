@@ -10,20 +10,23 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from itertools import groupby
+from itertools import groupby, product, repeat
+from operator import itemgetter
 from typing import Any, cast
 
 import msgspec
+import numpy as np
 
 from wheeltap_edge.formats import suricata, zeek, zeek_tsv
 from wheeltap_edge.formats.decoder import Decoded, Format, Message
 from wheeltap_edge.formats.flow_fields import (
     LAST_SECOND,
     Amount,
+    Columns,
     Flow,
     Request,
+    in_order,
     interleaved,
-    to_records,
 )
 from wheeltap_edge.formats.limits import MAX_PAYLOAD_BYTES
 from wheeltap_edge.readings import Records, Times, join_records
@@ -42,7 +45,7 @@ _ZEEK_LINE = re.compile(
     re.MULTILINE,
 )
 _TIME = re.compile(rb'(?:^|"ts": ?"?|"timestamp": ?")(\d[\d.:+TZ-]*)')
-_MARKS = {"#": "remark", "": "remark", "{": "json", "[": "json"}  # by a line's first character
+_PADDING = " \r\x00"
 _SNIFFED_BYTES = 4096
 _FEWEST_TABS = 7  # in a line of Zeek's, whichever columns it has
 _BAD_LINE = (msgspec.DecodeError, ValueError, RecursionError)
@@ -112,41 +115,40 @@ class FlowDecoder:
         return msgspec.defstruct(base.__name__, fields, bases=(base,)) if fields else base
 
     def _records(self, entries: Sequence[_Entry], rejected: Counter[str]) -> Records | None:
-        rows: list[Flow | Request] = []
-        origins: list[_Entry] = []
-        for entry in entries:
-            try:
-                found = entry.rows()
-            except (ValueError, RecursionError):
-                rejected["a line with a field missing or unreadable"] += 1
-                continue
-            if found is None:
-                rejected["an event that is neither a flow nor a request"] += 1
-            elif found and not 0 <= found[0].start < LAST_SECOND:
-                rejected["a line with an impossible time"] += 1
-            else:
-                rows += found
-                if self._carried:
-                    origins += [entry] * len(found)
-        extras = {}
-        for attribute, name in self._carried.items():
-            values = [getattr(entry, attribute, None) for entry in origins]
+        parts: list[tuple[Records, Sequence[int]]] = []
+        if conns := [at for at, entry in enumerate(entries) if type(entry) is self._conn]:
+            lines = entries if len(conns) == len(entries) else [entries[at] for at in conns]
+            parts.append((zeek.flows(cast(Sequence[zeek.Conn], lines)).records(), conns))
+        if len(conns) < len(entries):
+            parts += _other_parts(entries, rejected)
+        for (records, places), (attribute, name) in product(parts, self._carried.items()):
+            values = [getattr(entries[at], attribute, None) for at in places]
             if any(value is not None for value in values):
-                extras[name] = ["" if value is None else str(value) for value in values]
-        return to_records(rows, extras) if rows else None
+                records.texts[name] = np.array(
+                    ["" if v is None else str(v) for v in values], object
+                )
+        if not parts:
+            return None
+        records = in_order(parts)
+        times = cast(Times, records.times)
+        if (is_impossible := (times < 0) | (times >= LAST_SECOND * SECOND)).any():
+            rejected["a line with an impossible time"] += int(is_impossible.sum())
+            return records.take(~is_impossible)
+        return records
 
     def _entries(self, message: Message, rejected: Counter[str]) -> list[_Entry]:
         payload = message.payload.removeprefix(codecs.BOM_UTF8)
         with suppress(*_BAD_LINE):  # it is tab-separated, or has a bad line among good ones
             return self._json(payload)
-        text = payload.decode(errors="replace")
-        lines = filter(None, (line.strip(" \r\x00") for line in text.split("\n")))
+        lines = map(str.strip, payload.decode(errors="replace").split("\n"), repeat(_PADDING))
         entries = []
-        for mark, run in groupby(lines, lambda line: _MARKS.get(line.lstrip()[:1])):
-            if mark == "remark":
+        for first, run in groupby(filter(None, map(str.lstrip, lines)), itemgetter(0)):
+            if first == "#":
                 self._note_header(message.topic, run)
             else:
-                read = self._json_lines if mark else partial(self._tsv_lines, message.topic)
+                read = (
+                    self._json_lines if first in "{[" else partial(self._tsv_lines, message.topic)
+                )
                 entries += _good_ones(list(run), read, rejected)
         return entries
 
@@ -159,16 +161,35 @@ class FlowDecoder:
         return self._json("\n".join(lines).encode())
 
     def _tsv_lines(self, topic: str, lines: Sequence[str]) -> list[_Entry]:
-        rows = [zeek_tsv.split_cells(line.lstrip()) for line in lines]
-        if not (columns := self._columns.get(topic)):
-            [columns] = set(map(zeek_tsv.default_columns, rows))  # lines of two logs are parted
-        kind = self._conn if "conn_state" in columns else self._industrial
-        return zeek_tsv.convert(rows, columns, kind, self._carried.values())
+        table = zeek_tsv.split_table(lines)
+        names = self._columns.get(topic) or zeek_tsv.default_names(table)
+        kind = self._conn if "conn_state" in names else self._industrial
+        return zeek_tsv.convert(table, names, kind, self._carried.values())
 
     def _note_header(self, topic: str, remarks: Iterable[str]) -> None:
-        for remark in map(str.lstrip, remarks):
+        for remark in remarks:
             if remark.startswith(_FIELDS) and len(remark) < _MAX_HEADER:
                 self._columns[topic] = zeek_tsv.split_cells(remark)[1:]
+
+
+def _other_parts(
+    entries: Sequence[_Entry], rejected: Counter[str]
+) -> list[tuple[Records, list[int]]]:
+    """The flows and the requests of all but Zeek's conn log, with the places of their entries."""
+    kinds: dict[type, tuple[list[Any], list[int]]] = {Flow: ([], []), Request: ([], [])}
+    for at, entry in enumerate(entries):
+        try:
+            found = () if isinstance(entry, zeek.Conn) else entry.rows()
+        except (ValueError, RecursionError):
+            rejected["a line with a field missing or unreadable"] += 1
+            continue
+        if found is None:
+            rejected["an event that is neither a flow nor a request"] += 1
+        for row in found or ():
+            rows, places = kinds[type(row)]
+            rows.append(row)
+            places.append(at)
+    return [(Columns.of(rows).records(), places) for rows, places in kinds.values() if rows]
 
 
 def _good_ones(

@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import repeat
+from operator import attrgetter
 
+import numpy as np
 from msgspec import Struct, field
 
 from wheeltap_edge.formats import operations
@@ -10,10 +13,11 @@ from wheeltap_edge.formats.flow_fields import (
     LAST_SECOND,
     NO_SERVICE,
     Amount,
-    Flow,
+    Columns,
     Name,
     Request,
     State,
+    column,
 )
 from wheeltap_edge.formats.operations import Operation
 from wheeltap_proto.times import SECOND, to_micros
@@ -24,6 +28,15 @@ _STATES: dict[str, State] = {
     **dict.fromkeys(("RSTO", "RSTR"), "reset"),
     "REJ": "rejected",
     "SF": "closed",
+}
+_NUMBERS = {  # of a flow, and their names here
+    "source_port": "source_port",
+    "port": "port",
+    "duration": "duration",
+    "sent_packets": "orig_pkts",
+    "sent_bytes": "orig_ip_bytes",
+    "received_packets": "resp_pkts",
+    "received_bytes": "resp_ip_bytes",
 }
 _DIAGNOSTICS = {"Restart Communications Option": 1, "Force Listen Only Mode": 4}
 _S7_USER_DATA = 7  # the kind of message whose function code is a kind and a group, a digit each
@@ -45,30 +58,24 @@ class Conn(Struct, gc=False):
     resp_pkts: Amount | None = None
     resp_ip_bytes: Amount | None = None
 
-    def rows(self) -> Sequence[Flow]:
-        state = _STATES.get(self.conn_state, "other")
-        if self.resp_pkts == 0:
-            state = "unanswered"
-        elif self.proto != "tcp" and self.resp_pkts:
-            state = "closed"
-        has_ports = self.proto != "icmp"  # Zeek puts ICMP's type and code there
-        flow = Flow(
-            seconds(self.ts),
-            self.uid,
-            self.source,
-            self.destination,
-            self.proto,
-            (self.service or NO_SERVICE).partition(",")[0],
-            state,
-            self.source_port * has_ports,
-            self.port * has_ports,
-            self.duration or 0.0,
-            self.orig_pkts,
-            self.orig_ip_bytes,
-            self.resp_pkts,
-            self.resp_ip_bytes,
-        )
-        return (flow,)
+
+def flows(lines: Sequence[Conn]) -> Columns:
+    """A column at a time, as most lines by far are of this log."""
+    texts = {name: column(lines, name, object) for name in ("uid", "source", "destination")}
+    protocol = texts["protocol"] = column(lines, "proto", object)
+    services = column(lines, "service", object).tolist()
+    first = {each: (each or NO_SERVICE).partition(",")[0] for each in set(services)}
+    texts["service"] = np.fromiter(map(first.get, services), object, len(lines))
+    states = map(_STATES.get, map(attrgetter("conn_state"), lines), repeat("other"))
+    state = texts["state"] = np.fromiter(states, object, len(lines))
+    numbers = {name: column(lines, own, float) for name, own in _NUMBERS.items()}
+    state[(protocol != "tcp") & (numbers["received_packets"] > 0)] = "closed"
+    state[numbers["received_packets"] == 0] = "unanswered"
+    is_icmp = protocol == "icmp"  # Zeek puts its type and code in place of the ports
+    numbers["source_port"][is_icmp] = numbers["port"][is_icmp] = 0
+    numbers["duration"][np.isnan(numbers["duration"])] = 0
+    starts = np.fromiter(map(seconds, map(attrgetter("ts"), lines)), float, len(lines))
+    return Columns(starts, numbers, texts)
 
 
 class Industrial(Struct, gc=False):

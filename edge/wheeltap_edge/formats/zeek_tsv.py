@@ -51,18 +51,30 @@ def split_cells(line: str) -> list[str]:
     return cells
 
 
-def default_columns(cells: Sequence[str]) -> Sequence[str]:
-    is_conn = len(cells) > len(_ID) and cells[len(_ID)] in _PROTOCOLS
-    return _CONN if is_conn else _BY_WIDTH.get(len(cells), _CONN)
+def split_table(lines: Sequence[str]) -> list[list[str]]:
+    """The columns of lines that are all as wide. No list is made for a line, as that is slow."""
+    if "  " in (text := "\t".join(lines)):
+        lines = ["\t".join(split_cells(line)) for line in lines]
+        text = "\t".join(lines)
+    [tabs] = set(map(str.count, lines, repeat("\t")))
+    cells = text.split("\t")
+    return [cells[column :: tabs + 1] for column in range(tabs + 1)]
+
+
+def default_names(table: Sequence[Sequence[str]]) -> Sequence[str]:
+    """Of the columns of lines that are all from one log."""
+    after_id = table[len(_ID)] if len(table) > len(_ID) else [""]
+    [is_conn] = {cell in _PROTOCOLS for cell in set(after_id)}
+    return _CONN if is_conn else _BY_WIDTH.get(len(table), _CONN)
 
 
 def convert(
-    lines: Sequence[Sequence[str]], columns: Sequence[str], kind: type[S], verbatim: Collection[str]
+    table: Sequence[Sequence[str]], names: Sequence[str], kind: type[S], verbatim: Collection[str]
 ) -> list[S]:
     """One bad line fails them all. In the `verbatim` columns, "-" is a value like any other."""
-    if min(map(len, lines)) < len(columns):
-        raise ValueError("a line is cut short")
-    found = dict(zip(columns, zip(*lines, strict=False), strict=False))
+    if len(table) < len(names):
+        raise ValueError("the lines are cut short")
+    found = dict(zip(names, table, strict=False))
     arguments: list[Any] = []
     for field, list_type in _fields(kind):
         default = None if field.required else field.default
@@ -70,8 +82,9 @@ def convert(
         if cells is None and not field.required:
             arguments.append(repeat(default))
             continue
-        unset = {} if field.encode_name in verbatim else dict.fromkeys(_UNSET, default)
-        values = [None] if cells is None else list(map(unset.get, cells, cells))
+        values: Sequence[object] = [None] if cells is None else cells
+        if field.encode_name not in verbatim and any(mark in values for mark in _UNSET):
+            values = [default if cell in _UNSET else cell for cell in values]
         arguments.append(msgspec.convert(values, list_type, strict=False))
     return list(map(kind, *arguments))
 

@@ -11,14 +11,14 @@ from wheeltap_edge.families.registry import schema_of
 from wheeltap_edge.names import with_unit
 from wheeltap_edge.readings import Times
 from wheeltap_proto.atomic import write_atomically
-from wheeltap_proto.incident import Incident
+from wheeltap_proto.incident import Incident, gravity
 from wheeltap_proto.model import Model
 from wheeltap_proto.times import SECOND, format_duration, to_datetime, to_micros
 from wheeltap_server.backtest import Backtest
 from wheeltap_server.charts.drawing import Band, Plot, Tick, TimeAxis, score_plot, series_plot
 from wheeltap_server.charts.thinning import Buckets
 
-_LISTED, _DRAWN = 500, 20  # incidents, those with the highest scores
+_LISTED, _DRAWN = 500, 20  # incidents, the gravest
 _CONTEXT_ROWS = 100  # at least, on each side of an incident
 
 _templates = jinja2.Environment(
@@ -48,7 +48,7 @@ def write_report(path: Path, title: str, model: Model, result: Backtest) -> None
     """Incidents get charts of their signals if `result` was explained."""
     scores = result.scores
     times = np.arange(len(scores)) * SECOND if scores.times is None else scores.times
-    ranked = sorted(result.incidents, key=lambda incident: -(incident.peak_score or np.inf))
+    ranked = sorted(result.incidents, key=gravity, reverse=True)
     listed = sorted(ranked[:_LISTED], key=lambda incident: incident.start)
     process = [i for i in ranked if i.kind == "process" and scores.observed is not None]
     drawing = _Drawing(model, result, times, listed)

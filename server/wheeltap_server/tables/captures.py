@@ -17,11 +17,12 @@ from wheeltap_edge.formats.flow_fields import (
     NO_SERVICE,
     RST,
     SYN,
+    Columns,
     Flow,
     Request,
     State,
+    in_order,
     tcp_state,
-    to_records,
 )
 from wheeltap_edge.names import counted
 from wheeltap_edge.readings import Records
@@ -131,7 +132,8 @@ def read_capture(path: Path, notes: list[str]) -> Records:
         notes.append("It ends in the middle of a packet, and was read up to there.")
     if not rows:
         raise WheeltapError("it holds no TCP, UDP or ICMP packets: check the capture's filter")
-    return to_records(rows, {})
+    kinds = ([at for at, row in enumerate(rows) if type(row) is kind] for kind in (Flow, Request))
+    return in_order([(Columns.of([rows[at] for at in its]).records(), its) for its in kinds if its])
 
 
 def arguments(path: Path) -> list[str]:

@@ -1,6 +1,7 @@
 """What an address says by itself. Told from its text, as parsing it would cost more than a flow."""
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 Reach = Literal["local", "outside", "broadcast"]
@@ -33,6 +34,7 @@ def is_provisional(address: str) -> bool:
     return bool(_PROVISIONAL.match(address))
 
 
+@lru_cache(maxsize=4096)
 def reach(source: str, destination: str) -> Reach:
     """A site may have public addresses, so neighbours are local too."""
     if _GROUP.match(destination):

@@ -61,6 +61,7 @@ class Case(Struct):
     why: str = ""
     lead: Key = ("", "", "", 0)  # the conversation that `why` is about
     asked: str = ""  # and its request
+    peak_score: float = 0.0
     count: int = 0
     requests: int = 0  # of that count
     failures: int = 0  # of its members
@@ -76,7 +77,6 @@ class Case(Struct):
     reported_breadth: int = 0
     reported_at: int = 0
     samples: list[Sample] = field(default_factory=list)
-    peak_score: float = 0.0
     probability: float | None = None
     regime: str | None = None
     evidence: tuple[Evidence, ...] = ()
@@ -84,10 +84,10 @@ class Case(Struct):
     @property
     def class_(self) -> str:
         """A labelled class, if most of its flows are of one. A change to a device says more."""
-        if self.votes and self.behaviour not in CHANGES:
-            name = max(self.votes, key=self.votes.__getitem__)
-            if 2 * self.votes[name] > self.count - self.requests:
-                return name
+        if self.behaviour not in CHANGES:
+            for name, votes in self.votes.items():
+                if 2 * votes > self.count - self.requests:
+                    return name
         return self.behaviour
 
     @property
@@ -96,7 +96,11 @@ class Case(Struct):
 
     def add(self, row: Row, finding: Finding, config: RecordDetection) -> None:
         self.count += 1 + finding.earlier
-        self.last, self.end = row.now, max(self.end, row.end)
+        self.last = row.now
+        if (end := row.start + row.duration * SECOND) > self.end:
+            self.end = int(end)
+        if row.score > self.peak_score:
+            self.peak_score = row.score
         if row.named:
             self.votes[row.named] = self.votes.get(row.named, 0) + 1 + finding.earlier
         if not self.why or _RANKS[finding.behaviour] > _RANKS[self.behaviour]:
@@ -108,13 +112,15 @@ class Case(Struct):
             return
         if row.request:
             self._note_request(member, row)
-        if self.severity == "low" or self.behaviour == DEVICE_DOWN or not row.key[0]:
-            return
+        if self.severity != "low" and self.behaviour != DEVICE_DOWN and row.key[0]:
+            self._look_for_pattern(member, row, config)
+
+    def _look_for_pattern(self, member: Member, row: Row, config: RecordDetection) -> None:
         if len(member.requests) >= config.scan_requests:
             self._rename(SCAN, "it asks for one thing after another", row)
         elif self.failures >= config.scan_probes and 2 * self.failures >= len(self.members):
             self._rename(SCAN, "most were refused or not answered", row)
-        elif len(self.members) >= MAX_MEMBERS // 2 and finding.behaviour != UNKNOWN:
+        elif len(self.members) >= MAX_MEMBERS // 2 and self.behaviour != UNKNOWN:
             self._rename(SCAN, "none of these conversations was seen before", row)
         if not row.request:
             self._note_pace(member, row, config)

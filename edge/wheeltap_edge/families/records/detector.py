@@ -11,7 +11,6 @@ from wheeltap_edge.families.detector import Detection, Scores
 from wheeltap_edge.families.family import Family
 from wheeltap_edge.families.records import reports
 from wheeltap_edge.families.records.allow_list import AllowList
-from wheeltap_edge.families.records.cases import Case
 from wheeltap_edge.families.records.connections import RecentConnections
 from wheeltap_edge.families.records.findings import Finding
 from wheeltap_edge.families.records.grouping import Grouping
@@ -64,23 +63,17 @@ class RecordDetector:
         for row in rows_of(records, self._spec.endpoints, clock, score, named, fields):
             if not 0 <= row.now - self._swept < _SWEEP:
                 incidents += self._sweep(row.now)
-            at = row.index
-            finding = self._watch.judge(row)
-            if not (finding or score[at] > 1):
-                score[at] = row.score
-                continue
+            finding, at = self._watch.judge(row), row.index
             if finding and finding.severity != "low" and self._spec.baselines:
                 row.score = max(_LEAST_SCORE[finding.severity], row.score)
                 classes[at], fields[at] = row.named or finding.behaviour, finding.field or row.field
-            elif not row.score > 1:
-                classes[at] = classes[at] and NORMAL
+            elif score[at] > 1 >= row.score:  # it is odd, but no more than its conversation is
+                classes[at] = NORMAL
             score[at] = row.score
-            if self._allowed.allows(row, classes[at]):
-                continue
-            anomaly[at] = row.score > 1
-            if finding:
-                case = self._grouping.add(row, finding)
-                incidents += self._note(case, row, finding, records, judged)
+            if (finding or row.score > 1) and not self._allowed.allows(row, classes[at]):
+                anomaly[at] = row.score > 1
+                if finding and (incident := self._note(row, finding, records, judged)):
+                    incidents.append(incident)
         scores = Scores(
             records.times,
             np.array(score),
@@ -142,6 +135,20 @@ class RecordDetector:
         self._watch = Watch(spec.baseline, spec.detection, saved.tracks, saved.scopes)
         self._grouping = Grouping(spec.detection, saved.cases)
 
+    def _note(
+        self, row: Row, finding: Finding, records: Records, judged: Judged
+    ) -> Incident | None:
+        """Add a row to its case, and report the case if that is due."""
+        case = self._grouping.add(row, finding)
+        is_due = reports.is_due(case)
+        if is_due or len(case.samples) < reports.SAMPLES:
+            case.samples[2 * reports.SAMPLES - 1 :] = [reports.sample_of(records, row.index)]
+        if not is_due:
+            return None
+        # The latest record speaks for the case. The one that scored highest may be a stray.
+        reports.explain(case, finding, case.samples[-1], self._scorer.verdict(judged, row.index))
+        return reports.report(self._reporter, case)
+
     def _sweep(self, now: int) -> Iterator[Incident]:
         step, self._swept = max(now - self._swept, 0) if self._swept else 0, now
         stopped = (
@@ -154,22 +161,6 @@ class RecordDetector:
         for case in self._grouping.cases:
             if not case.revision or reports.has_additions(case, now):
                 yield reports.report(self._reporter, case)
-
-    def _note(
-        self, case: Case, row: Row, finding: Finding, records: Records, judged: Judged
-    ) -> Iterator[Incident]:
-        """Take in one row of a case, and report the case if that is due."""
-        if row.score > case.peak_score:
-            case.peak_score = row.score
-        is_due = reports.is_due(case)
-        if not is_due and len(case.samples) >= reports.SAMPLES:
-            return
-        sample = reports.sample_of(records, row.index)
-        case.samples[2 * reports.SAMPLES - 1 :] = [sample]
-        if is_due:
-            # The latest record speaks for the case. The one that scored highest may be a stray.
-            reports.explain(case, finding, sample, self._scorer.verdict(judged, row.index))
-            yield reports.report(self._reporter, case)
 
 
 FAMILY = Family(Records, RecordSpec, RecordDetector)

@@ -39,6 +39,7 @@ class Novelty:
         self._devices = {each.destination for each in answered if each.is_industrial}
         self._roaming, self._public = set(baseline.roaming), set(baseline.public)
         self._open_subnets = set(baseline.open_subnets)
+        self._has_routines = bool(self._roaming or self._public or self._open_subnets)
         self._knows_quiet_hosts = baseline.span >= config.span_to_know_hosts
         self.services = {(each.protocol, each.port) for each in known if each.source in clients}
         self._most_sent: dict[str, float] = {}
@@ -76,7 +77,7 @@ class Novelty:
             is_sure = self._knows_quiet_hosts and not addresses.is_provisional(source)
             if is_known or not is_sure:
                 return _CHATTER
-        if source in self._devices or destination in self._devices:
+        if not self._has_routines or source in self._devices or destination in self._devices:
             return None
         if (source, reach) in self._roaming:
             return _ROAMING

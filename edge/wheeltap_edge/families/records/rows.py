@@ -11,7 +11,6 @@ from wheeltap_edge.families.records.baseline import Key
 from wheeltap_edge.families.records.encoding import numbers_of, texts_of
 from wheeltap_edge.families.records.spec import Endpoints
 from wheeltap_edge.readings import Records
-from wheeltap_proto.times import SECOND
 
 REQUEST_FIELDS = ("request", "effect", "unit", "address", "quantity")
 FAILED = ("unanswered", "rejected")  # of a flow's states
@@ -42,10 +41,6 @@ class Row(Struct, gc=False):
     score: float = 0.0
     named: str = ""  # the labelled class that it is of
     field: str = ""  # that they find oddest
-
-    @property
-    def end(self) -> int:
-        return self.start + int(self.duration * SECOND)
 
 
 def are_requests(records: Records) -> NDArray[np.bool_]:

@@ -22,7 +22,7 @@ class RecordDetection(Struct, frozen=True, kw_only=True):
     scattered_share: float = 0.2  # counts against the target: little, so a source's opens first
     long_half_life: int = 2 * HOUR  # so that a flow every half hour still adds up
     half_life: int = 5 * MINUTE  # without a baseline, where a rare conversation is always odd
-    extreme: float = 60.0  # a score at which one flow is enough; a retransmission stays under it
+    extreme: float = 30.0  # a score at which one flow is enough; thrice what browsing reaches
     plainly_odd: float = 3.0  # enough for one flow on a service that the site never used
 
     # Limits, beside what the baseline holds for each conversation

@@ -152,9 +152,14 @@ class Watch:
             return None
         if row.field in COUNTS or self._is_session(row):
             return None  # where its hosts are busy with other traffic, that is judged by itself
-        if row.score > self._config.extreme and not has_failed:
+        if row.score > self._config.extreme and self._is_outsize(row, known):
             return _ODD
         return _proved(_ODD, self.evidence.add(row.key, row))
+
+    def _is_outsize(self, row: Row, known: Conversation) -> bool:
+        """Where polls are all alike, a mere retransmission gets an extreme score too."""
+        usual = self._config.size_factor * (known.most_sent + known.most_received)
+        return row.sent + row.received > usual or row.duration * SECOND > self._config.long_flow
 
     def _is_session(self, row: Row) -> bool:
         """Browsers and messengers hold connections for hours, so their sizes tell nothing."""

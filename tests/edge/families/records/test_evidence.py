@@ -27,7 +27,7 @@ def known(*targets):
     return Watch(Baseline(conversations=tuple(talks)), RecordDetection())
 
 
-def judged(watch, flows, every=SECOND):
+def judged(watch, flows, every=SECOND, duration=0):
     """Flows are (source, target, score), and perhaps a class. Gives each finding with its row."""
     rows = (
         Row(
@@ -38,7 +38,7 @@ def judged(watch, flows, every=SECOND):
             0,
             "",
             "",
-            0,
+            duration,
             0,
             0,
             score=score,
@@ -57,8 +57,9 @@ def test_a_whole_budget_of_stray_flags_is_no_finding(watch):
 
 
 def test_one_flow_is_enough_if_it_is_extreme_or_plainly_a_known_attack():
-    assert judged(known("b"), [("a", "b", 25)]) == []
-    assert len(judged(known("b"), [("a", "b", 100)])) == 1
+    assert judged(known("b"), [("a", "b", 25)], duration=5000) == []
+    assert judged(known("b"), [("a", "b", 100)]) == []
+    assert len(judged(known("b"), [("a", "b", 100)], duration=5000)) == 1
     assert len(judged(known("b"), [("a", "b", 25, "exploit")])) == 1
 
 
