@@ -51,6 +51,8 @@ def run_app(app: typer.Typer) -> None:
         app()
     except WheeltapError as error:
         _fail(str(error), error.exit_code)
+    except MemoryError:
+        _fail("there is not enough memory: give fewer rows or signals, or use a larger machine")
     except ModuleNotFoundError as error:
         _fail(
             f"this command needs {error.name}, which a gateway's install leaves out: "

@@ -24,7 +24,7 @@ class Keys(NamedTuple):
     signals: tuple[str, ...]  # the keys that may hold further signals
     times: tuple[str, ...]  # those that surely name a time, the best first
     qualities: tuple[str, ...]  # those that may hold the object's quality
-    own_qualities: dict[str, str]  # of single signals, as flow_quality is of flow
+    own_qualities: dict[str, str]  # those that may hold one signal's, as flow_quality may
 
     def stamp(self, node: Object, *, is_sample: bool) -> object:
         """The object's own time, as it is written; None if it has none."""
@@ -61,19 +61,18 @@ def _sort(keys: tuple[str, ...], dialect: Dialect, known: frozenset[str]) -> Key
         roles |= {"Body": (Role.VALUE, 0), "Encoding": (Role.REMARK, 0)}
     ranked = sorted(keys, key=lambda key: roles[key][1])
     best = {roles[key][0]: key for key in reversed(ranked)}
-    own = _own_qualities([key for key in keys if roles[key][0] is Role.SIGNAL], known)
+    plain = tuple(key for key in keys if roles[key][0] is Role.SIGNAL)
+    own = _own_qualities(plain, known)
     times = [key for key in ranked if roles[key][0] is Role.TIME]
     sure = tuple(key for key in times if not is_doubtful(key))
     qualities = tuple(best[role] for role in (Role.QUALITY, Role.STATUS) if role in best)
-    others = set(own.values())
-    plain = tuple(key for key in keys if roles[key][0] is Role.SIGNAL and key not in others)
     if _wraps_a_value(best, plain, dialect):
         return Keys(best, True, plain, sure, qualities, own)
-    others.update(sure, (key for key in times if key.lower() == "date" and times != [key]))
+    others = {*sure, *(key for key in times if key.lower() == "date" and times != [key])}
     return Keys(best, False, tuple(key for key in keys if key not in others), sure, qualities, own)
 
 
-def _own_qualities(keys: list[str], known: frozenset[str]) -> dict[str, str]:
+def _own_qualities(keys: tuple[str, ...], known: frozenset[str]) -> dict[str, str]:
     signals = {_VALUE_SUFFIX.sub("", key): key for key in keys}
     stems = {key: _QUALITY_SUFFIX.sub("", key) for key in keys if key not in known}
     return {signals[stem]: key for key, stem in stems.items() if stem != key and stem in signals}

@@ -6,7 +6,7 @@ from wheeltap_edge.formats.keys import sort_keys
 from wheeltap_edge.formats.limits import UnreadableError, check_samples
 from wheeltap_edge.formats.mapper import Cell, Found
 from wheeltap_edge.formats.quality import Qualities
-from wheeltap_edge.formats.roles import Role, role_of, with_role
+from wheeltap_edge.formats.roles import Role, role_of
 from wheeltap_proto.payloads import Dialect, PayloadOptions
 
 LINE_PROTOCOL = Dialect(name="line protocol")
@@ -56,14 +56,20 @@ def _sample(
     stamp = int(line[4]) if line[4] else None
     fields = _fields(line[3])
     keys = sort_keys(fields, LINE_PROTOCOL, known)
-    codes: dict[str, object] = {key: tags.pop(key) for key in with_role(tags, Role.QUALITY)}
+    codes: dict[str, object] = {}
+    for key in list(tags):
+        if role_of(key)[0] is Role.QUALITY and qualities.is_quality(
+            key, tags[key], is_wrapped=True
+        ):
+            codes[key] = tags.pop(key)
     for key in keys.qualities:
         if qualities.is_quality(key, fields[key], is_wrapped=keys.is_tag):
             codes[key] = fields.pop(key)
     for signal, key in keys.own_qualities.items():
-        if not qualities.is_good(key, fields.pop(key)):
+        is_code = qualities.is_quality(key, fields.get(key), is_wrapped=False)
+        if is_code and not qualities.is_good(key, fields.pop(key)):
             fields[signal] = None
-    is_sound = all(qualities.is_good(key, code) for key, code in codes.items())
+    is_sound = not codes or all(qualities.is_good(key, code) for key, code in codes.items())
     source = "".join(f"{part}/" for part in (_plain(line[1]), *tags.values()))
     if list(fields) == ["value"]:
         tag = next((name for key, name in tags.items() if role_of(key)[0] is Role.TAG), None)

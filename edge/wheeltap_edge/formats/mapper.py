@@ -53,12 +53,8 @@ class Mapper:
         qualities: Qualities,
     ) -> None:
         self._dialects = dialects
-        self._markers = {
-            key
-            for d in dialects
-            for mark in d.when[:1]
-            for key in (mark, _FIRST_KEY.split(mark)[0])
-        }
+        marks = {dialect.when[0] for dialect in dialects if dialect.when}
+        self._markers = marks | {_FIRST_KEY.split(mark)[0] for mark in marks}  # for a quick no
         self._options = options
         self._known = known
         self._qualities = qualities
@@ -66,11 +62,7 @@ class Mapper:
         # Of the last document: the values that its names, sources and qualities came from,
         self.deciding: list[object] = []
         self.bounded: list[tuple[object, int]] = []  # and numbers that would from this size on
-
-    @property
-    def is_keep_alive(self) -> bool:
-        """Whether the last document, which had no values, says that none has changed."""
-        return any(s.dialect.hold and s.marks == self._options.where for s in self._found)
+        self.is_keep_alive = False  # if it had no values: whether it says that none has changed
 
     def map(self, document: Any) -> list[Found]:
         self._found, self.deciding, self.bounded = [], [], []
@@ -79,9 +71,12 @@ class Mapper:
         else:
             self._found.append(Found(PLAIN))
             self._list(document, UNNAMED, None, self._found[0], depth=0)
-        filled = [s for s in self._found if s.cells and s.marks == self._options.where]
+        ours = [sample for sample in self._found if sample.marks == self._options.where]
+        filled = [sample for sample in ours if sample.cells]
         if len(filled) > 1 and filled[0] is self._found[0] and self._is_mere_envelope(filled[0]):
             del filled[0]
+        self.is_keep_alive = any(s.dialect.hold for s in ours)
+        self._found = []
         for sample in filled:
             if sample.is_bad:
                 sample.cells = _spoiled(sample.cells)
@@ -162,10 +157,10 @@ class Mapper:
             self._any(node.get(keys.best.get(Role.VALUE, UNNAMED)), name, stamp, sample, depth)
         prefix = f"{name}." if name else ""
         time = None if stamp is None else keys.best.get(Role.TIME)
+        codes, lost = self._own_qualities(node, keys) if keys.own_qualities else ((), ())
         for key in keys.signals:
-            if key != quality and (key != time or node[key] is not stamp):
-                is_sound = key not in keys.own_qualities or self._is_sound(node, keys, key)
-                self._any(node[key] if is_sound else None, prefix + key, stamp, sample, depth)
+            if key != quality and key not in codes and (key != time or node[key] is not stamp):
+                self._any(None if key in lost else node[key], prefix + key, stamp, sample, depth)
         if not is_good and not is_whole:  # OPC UA leaves a lost value out
             sample.cells[first:] = _spoiled(sample.cells[first:]) or [(name, None, stamp)]
 
@@ -230,18 +225,27 @@ class Mapper:
     def _quality(self, node: Object, keys: Keys) -> tuple[str | None, bool]:
         """The key of an object's quality, if it has one, and whether its values are good."""
         for key in keys.qualities:
-            code = node[key]
-            if self._qualities.is_quality(key, code, is_wrapped=keys.is_tag):
-                self.deciding += flatten(code).values() if isinstance(code, dict) else [code]
-                return key, self._qualities.is_good(key, code)
-            if isinstance(code, str):
-                self.deciding.append(code)
-            self._watch(code, OPC_DA_GOOD.start if "quality" in key.lower() else OPC_UA_UNCERTAIN)
+            if self._is_quality(key, node[key], keys.is_tag):
+                return key, self._qualities.is_good(key, node[key])
         return None, True
 
-    def _is_sound(self, node: Object, keys: Keys, signal: str) -> bool:
-        key = keys.own_qualities[signal]
-        return self._quality(node, keys._replace(is_tag=True, qualities=(key,)))[1]
+    def _own_qualities(self, node: Object, keys: Keys) -> tuple[set[str], set[str]]:
+        """The keys that hold single signals' qualities, and the signals that those call bad."""
+        own = {
+            s: key
+            for s, key in keys.own_qualities.items()
+            if self._is_quality(key, node[key], False)
+        }
+        lost = {s for s, key in own.items() if not self._qualities.is_good(key, node[key])}
+        return set(own.values()), lost
+
+    def _is_quality(self, key: str, code: object, is_wrapped: bool) -> bool:
+        is_quality = self._qualities.is_quality(key, code, is_wrapped=is_wrapped)
+        if is_quality or isinstance(code, str):
+            self.deciding += flatten(code).values() if isinstance(code, dict) else [code]
+        else:
+            self._watch(code, OPC_DA_GOOD.start if "quality" in key.lower() else OPC_UA_UNCERTAIN)
+        return is_quality
 
     def _watch(self, number: object, limit: int) -> None:
         if isinstance(number, int | float) and str(number) not in ("True", "False"):
@@ -253,7 +257,7 @@ class Mapper:
 
 def may_be_counter(stamp: object) -> bool:
     """Seconds since 1970 fit 32 bits, and so does any counter of a radio or a controller."""
-    return isinstance(stamp, int | float) and stamp < 2**32
+    return isinstance(stamp, (int, float)) and stamp < 2**32
 
 
 def _spoiled(cells: list[Cell]) -> list[Cell]:

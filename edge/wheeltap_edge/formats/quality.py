@@ -5,7 +5,7 @@ from collections.abc import Collection
 from functools import lru_cache
 from unicodedata import normalize
 
-from wheeltap_edge.formats.roles import Role, is_doubtful, role_of
+from wheeltap_edge.formats.roles import is_doubtful
 from wheeltap_edge.names import matches, words
 from wheeltap_proto.payloads import PayloadOptions
 
@@ -104,7 +104,8 @@ class Qualities:
     def __init__(self, options: PayloadOptions) -> None:
         self._options = options
         self._unclear: dict[str, None] = {}
-        self.sends_codes = False  # a "quality" beside other signals has been OPC DA's 192
+        # Whether a whole number in a "quality" beside other signals is a code, as a 192 shows.
+        self.sends_codes = bool(options.good_quality)
 
     def is_quality(self, key: str, code: object, *, is_wrapped: bool) -> bool:
         """Beside other signals, a quality may be the product's, and a status the machine's."""
@@ -112,7 +113,7 @@ class Qualities:
             return False
         if is_wrapped:
             return True
-        if isinstance(code, dict | list) or role_of(key)[0] is Role.STATUS:
+        if isinstance(code, dict | list) or "status" in key.lower():
             return is_opc_status(code)
         text, says_quality = str(code).strip(), "quality" in key.lower()
         if whole := _NUMBER.match(text):

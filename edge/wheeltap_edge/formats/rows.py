@@ -60,14 +60,18 @@ def newest(stamps: Collection[object], sent: object, clock: Clock, received: int
         return clock.read(next(iter(stamps)), received)
     limit = clock.read(sent, received)
     if limit is not None or None in stamps:  # a number deep in a message needs to be near its time
-        stamps = [stamp for stamp in stamps if not _is_far(stamp, limit or received)] or [None]
-    times = clock.read_alike(list(stamps)) or _readable(stamps, clock, received)
+        near = limit or received
+        stamps = [s for s in stamps if not (may_be_counter(s) and _is_far(s, near))] or [None]
+    if len(stamps) == 1:
+        times = [clock.read(next(iter(stamps)), received)]
+    else:
+        times = list(clock.read_alike(list(stamps)) or _readable(stamps, clock, received))
     believed = [t for t in times if t is not None and (limit is None or t < limit + _CLOCK_SKEW)]
     return max(believed, default=limit)
 
 
 def _is_far(stamp: Any, time: int) -> bool:
-    return may_be_counter(stamp) and abs(stamp * SECOND - time) > _NEAR
+    return bool(abs(stamp * SECOND - time) > _NEAR)
 
 
 def _readable(stamps: Collection[object], clock: Clock, received: int) -> list[int | None]:

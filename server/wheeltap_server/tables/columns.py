@@ -17,24 +17,24 @@ from wheeltap_server.tables.cells import FRACTION, as_text, find_column
 from wheeltap_server.tables.header import UNNAMED
 from wheeltap_server.tables.options import TableOptions
 from wheeltap_server.tables.times import TimeColumn
+from wheeltap_server.tables.units import without_remark
 
 _TimeKind = Literal["moment", "day", "clock", "elapsed", "unreadable"]  # the last by name alone
 
 _SAMPLED_ROWS = 200
-_REMARK = re.compile(r"\s*[(\[].*[)\]]$|[ _](s|ms|sec|min|h|utc|local)$", re.IGNORECASE)
 _TIME_WORD = re.compile(r"time|date|stamp|epoch|zeit|datum", re.IGNORECASE)
 _DATE_PARTS = ("year", "month", "day", "hour", "minute", "second")
 _ADDRESS = r"^\d{1,3}(\.\d{1,3}){3}$"
 _LABEL = re.compile(  # searched for in a name's words
     r"\b(labels?|labell?ed|ground ?truth|anomal(y|ies|ous|ie)|abnormal|change ?points?|attacks?"
-    r"|outliers?|malicious|annotations?|faulty?|failures?|breakdown|broken|defective)\b"
+    r"|outliers?|malicious|annotations?|faulty?|failures?|breakdown|broken|defective|fehler|störung)\b"
     r"|^(is ?|has ?)(anomaly|attack|outlier|faulty?|failure|normal|failed|error)$"
     r"|^(true )?(class|klasse)( (name|id|type|number|code))?$|^(att flag|machine status|y true)$"
     r"|^(fault|failure|attack|anomaly)(type|flag|class|id|number)$"
 )
 _COUNTDOWN = re.compile(r"rul|ttf|remaining (useful )?life|(time|cycles|hours) to failure")
 _ELAPSED = re.compile(
-    r"((time|zeit) )?(elapsed|relative|rel|offset|since start)( ?time)?|(up|test|step) ?time"
+    r"((time|zeit|t) )?(elapsed|relative|rel|offset|since start)( ?time)?|(up|test|step) ?time"
     r"|x value|(milli ?)?seconds|secs|millis"
 )
 _DOUBTFUL_LABELS = (
@@ -80,7 +80,7 @@ def find_times(
 
 def _rank(name: str) -> tuple[float, ...]:
     """The lower, the more surely the name says time."""
-    return time_rank(_REMARK.sub("", name)) or (math.inf,)
+    return time_rank(without_remark(name)) or (math.inf,)
 
 
 def _says_time(name: str) -> bool:
@@ -88,7 +88,7 @@ def _says_time(name: str) -> bool:
 
 
 def _is_named(name: str) -> bool:
-    plain = _REMARK.sub("", name)
+    plain = without_remark(name)
     return bool(time_rank(plain) or _ELAPSED.fullmatch(words(plain)))
 
 
@@ -110,7 +110,7 @@ def _kind_of_time(cells: pl.Series, options: TableOptions) -> _TimeKind | None:
     if 2 * np.sum(times < LATEST) <= len(sample):
         return (
             "unreadable"
-            if role_of(_REMARK.sub("", cells.name))[0] is Role.TIME and not is_doubtful(cells.name)
+            if role_of(without_remark(cells.name))[0] is Role.TIME and not is_doubtful(cells.name)
             else None
         )
     if not stamps.has_dates or text.str.starts_with("1899-12-3").all():

@@ -6,7 +6,7 @@ import io
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from io import BufferedReader
 from pathlib import Path
@@ -167,6 +167,8 @@ def _data_rows(frame: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     if first.dtype != pl.String:
         return frame.filter(~is_blank)
     is_remark = (first.str.starts_with("# ") | (first == first.name)).fill_null(False)
+    for row in frame.filter(first == first.name).unique().iter_rows():
+        _check_header(row, frame.columns)
     frame = frame.filter(~is_blank & ~is_remark)
     if frame.height and (frame[-1, 0] or "").strip(" :").lower() in _TOTALS:
         notes.append("Left out a row of totals.")
@@ -175,6 +177,16 @@ def _data_rows(frame: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
         notes.append(f"Left out the line {frame[-1, 0][:40]!r}.")
         return frame.head(-1)
     return frame
+
+
+def _check_header(repeated: Sequence[object], names: list[str]) -> None:
+    """Exports that were put end to end must have their columns in one order."""
+    for cell, name in zip(repeated, names, strict=True):
+        if cell != name and cell in names and not name.startswith(f"{cell} ("):
+            raise WheeltapError(
+                f"its header comes again with {cell!r} in the place of {name!r}: "
+                "give each part as a file of its own"
+            )
 
 
 def _is_footer(first: str | None, *others: object) -> bool:

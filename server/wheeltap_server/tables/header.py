@@ -8,7 +8,13 @@ from itertools import groupby
 from wheeltap_edge.formats.limits import MAX_SIGNALS
 from wheeltap_edge.formats.roles import Role, role_of
 from wheeltap_proto.errors import WheeltapError
-from wheeltap_server.tables.units import holds_units, is_units_row, names_units, unit_in
+from wheeltap_server.tables.units import (
+    holds_units,
+    is_units_row,
+    names_units,
+    unit_in,
+    without_remark,
+)
 
 HEAD_ROWS = 300  # that are searched
 UNNAMED = "column {}"
@@ -16,7 +22,7 @@ UNNAMED = "column {}"
 Row = list[str]
 
 _LONGEST_DATUM = 60  # characters; more is prose
-_NUMBER = re.compile(r"[-+\u2212]?[\d.,' \u00a0\u202f]*\d([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+\u2212]?[\d.,' \u00a0\u202f]*\d([eE][-+]?\d+)?|(?i:nan|null)")
 # What some loggers say of each channel, on a row of its own.
 _KIND = re.compile(
     r"analog(ue)?|digital|counter|discrete|smp|avg|min|max|tot|std|bool(ean)?|u?d?int\d*|long"
@@ -91,7 +97,8 @@ def _filled(row: Row) -> int:
 def _first_data_row(rows: list[Row]) -> int | None:
     """Where the column of times, or else the steadiest column of numbers, begins."""
     used = [index for index, row in enumerate(rows) if any(row)]
-    body = [rows[index] for index in _body(rows, used)]
+    sure = _body(rows, used)
+    body = [rows[index] for index in sure]
     moments = [sum(map(_is_moment, cells)) for cells in zip(*body, strict=True)]
     data = [sum(map(_is_datum, cells)) for cells in zip(*body, strict=True)]
     is_timed = 2 * max(moments) >= len(body)
@@ -108,7 +115,10 @@ def _first_data_row(rows: list[Row]) -> int | None:
         is_like = _is_moment(row[anchor]) if is_timed else _is_datum(row[anchor])
         return is_like and not is_names and not is_remark
 
-    alike = [index for index in used if is_data(rows[index])]
+    # A preamble may hold a small table of its own, such as a list of events.
+    heads = {rows[i][0]: i for i in reversed(range(sure[0])) if _is_head(rows[i])}
+    last_head = max(heads.values(), default=-1)
+    alike = [index for index in used if index > last_head and is_data(rows[index])]
     # A preamble may give a number for each channel, behind a word such as "Samples".
     if not any(_is_word(row[0]) for row in body):
         first = next((index for index in alike if not _is_word(rows[index][0])), None)
@@ -128,6 +138,10 @@ def _body(rows: list[Row], used: list[int]) -> list[int]:
     return half[len(half) // 2 :]
 
 
+def _is_head(row: Row) -> bool:
+    return _filled(row) > 1 and any(map(_names_time, row)) and not any(map(_is_datum, row))
+
+
 def _is_setting(row: Row) -> bool:
     return _is_word(row[0]) and _filled(row) == 2 < len(row)
 
@@ -137,7 +151,7 @@ def _is_word(cell: str) -> bool:
 
 
 def _names_time(cell: str) -> bool:
-    return role_of(cell)[0] is Role.TIME and cell not in ("T", "t")
+    return role_of(without_remark(cell))[0] is Role.TIME and cell not in ("T", "t")
 
 
 def _header_row(rows: list[Row], first: int) -> int | None:
@@ -163,8 +177,9 @@ def _header_row(rows: list[Row], first: int) -> int | None:
             not (follows_names and is_units_row(row)),
             not any(map(_is_moment, row)),
             index > details_end and len(cells) >= len(columns) - 1,
+            names_time and len(set(cells)) >= len(columns),
+            role_of(row[0])[0] is Role.TAG and are_distinct,  # as in "Channel, flow, amps"
             names_time,
-            role_of(row[0])[0] is Role.TAG,  # as in "Channel, flow, amps"
             not _mostly(_KIND, row),
             index + 1 < first and _mostly(_KIND, above[index + 1]),
             not _mostly(_SERIAL, row),

@@ -1,8 +1,8 @@
 """JSON Lines, or one JSON document, with an object for each row."""
 
 import re
-from collections.abc import Callable, Iterator
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from typing import Any
 
 import polars as pl
@@ -28,19 +28,21 @@ def read_json(
     """Nested keys become dotted names, as in payloads. `messages` is None for records."""
     blocks = _lines(first, rest, notes) if _OBJECT_LINE.match(first) else _whole(first, rest)
     try:
-        sample = (documents := next(blocks))[:_SAMPLED]
+        documents = iter(next(blocks))
+        sample = list(islice(documents, _SAMPLED))
+        blocks = chain([chain(sample, documents)], blocks)
         if messages and _are_messages(sample, messages):
-            for block in chain([documents], blocks):
+            for block in blocks:
                 yield messages.frame(_rows_of(block, messages.is_gateways))
             notes += messages.notes()
         else:
-            yield from (_frame(_rows_of(block)) for block in chain([documents], blocks))
+            yield from (_frame(_rows_of(block)) for block in blocks)
     except (UnreadableError, RecursionError) as error:
         reason = error if isinstance(error, UnreadableError) else "nested too deeply"
         raise WheeltapError(f"it is {reason}: give one JSON object to a line") from None
 
 
-def _whole(first: str, rest: Iterator[str]) -> Iterator[list[Object]]:
+def _whole(first: str, rest: Iterator[str]) -> Iterator[Iterable[Object]]:
     content = bytearray()
     for block in chain([first], rest):
         content += block.encode()
@@ -49,16 +51,23 @@ def _whole(first: str, rest: Iterator[str]) -> Iterator[list[Object]]:
     yield _transposed(document) if isinstance(document, dict) else _objects(document)
 
 
-def _lines(first: str, rest: Iterator[str], notes: list[str]) -> Iterator[list[Object]]:
+def _lines(first: str, rest: Iterator[str], notes: list[str]) -> Iterator[Iterable[Object]]:
+    """Each is parsed as it is needed: the garbage collector would keep searching a list of them."""
     unreadable = 0
-    for block in chain([first], rest):
-        documents = []
+
+    def documents(block: str) -> Iterator[Object]:
+        nonlocal unreadable
         for line in filter(str.strip, block.split("\n")):
             try:
-                documents += _objects(parse_json(line.rstrip(" ,").encode()))
+                yield from _objects(parse_json(line.rstrip(" ,").encode()))
             except UnreadableError:
                 unreadable += 1
-        yield _transposed(documents[0]) if len(documents) == 1 else documents
+
+    is_one_line = "\n" not in first.strip()
+    yield (
+        chain.from_iterable(map(_transposed, documents(first))) if is_one_line else documents(first)
+    )
+    yield from map(documents, rest)
     if unreadable:
         notes.append(f"Left out {counted(unreadable, 'line')} with no JSON object.")
 
@@ -86,27 +95,25 @@ def _transposed(document: Object) -> list[Object]:
 
 
 def _are_messages(documents: list[Object], messages: Messages) -> bool:
-    rows = _rows_of(documents, messages.is_gateways)[:_SAMPLED]
+    rows = list(islice(_rows_of(documents, messages.is_gateways), _SAMPLED))
     return any(map(messages.is_message, rows)) and not looks_like_flows(_frame(rows))
 
 
 def _rows_of(
-    documents: list[Object], is_whole: Callable[[Object], bool] | None = None
-) -> list[Object]:
+    documents: Iterable[Object], is_whole: Callable[[Object], bool] | None = None
+) -> Iterator[Object]:
     """An envelope's own fields go into each of its rows, unless it is to stay whole."""
-    rows = []
     for document in documents:
         lists = [part for part in document.values() if type(part) is list and part]
         is_envelope = len(lists) == 1 and all(isinstance(row, dict) for row in lists[0])
         if is_envelope and not (is_whole and is_whole(document)):
             outer = {key: part for key, part in document.items() if part is not lists[0]}
-            rows += [outer | row for row in _rows_of(lists[0], is_whole)]
+            yield from (outer | row for row in _rows_of(lists[0], is_whole))
         else:
-            rows.append(document)
-    return rows
+            yield document
 
 
-def _frame(documents: list[Object]) -> pl.DataFrame:
+def _frame(documents: Iterable[Object]) -> pl.DataFrame:
     rows = list(map(flatten, documents))
     names = dict.fromkeys(chain.from_iterable(rows))
     if len(names) > MAX_SIGNALS:

@@ -1,7 +1,7 @@
 """A file of recorded messages, read as an agent would read them, into a long table."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import polars as pl
@@ -56,7 +56,7 @@ class Messages:
         is_plain = all(sample.dialect is PLAIN for sample in found) and names == fields
         return any(row.time is not None for row in rows) and not is_plain
 
-    def frame(self, documents: list[Object]) -> pl.DataFrame:
+    def frame(self, documents: Iterable[Object]) -> pl.DataFrame:
         rows = [(document, row) for document in documents for row in self._rows(document)]
         for _, row in rows:
             self._note_turns(row)

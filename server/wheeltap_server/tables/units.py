@@ -1,4 +1,4 @@
-"""Telling a header's row of units from its other rows."""
+"""Units in a header: on a row of their own, or behind a name."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,9 @@ _SYMBOL = (
 )
 _UNIT = re.compile(rf"[\[(].{{0,20}}[\])]|(?!1$){_SYMBOL}(?:[ /*·.]?{_SYMBOL}){{0,2}}|-+")
 _HEADING = re.compile(r"(eng(ineering)? |y )?(units?|einheit(en)?|uom)( label)?")
+_REMARK = re.compile(r"\s*[(\[].*[)\]]$|[ _](s|ms|sec|min|h|utc|local)$", re.IGNORECASE)
 _LONGEST = 22
+_LONGEST_NAME = 500
 
 
 def is_units_row(row: Sequence[str]) -> bool:
@@ -29,6 +31,11 @@ def holds_units(row: Sequence[str]) -> bool:
     return 2 * sum(len(cell) <= _LONGEST and bool(_UNIT.fullmatch(cell)) for cell in cells) > len(
         cells
     )
+
+
+def without_remark(name: str) -> str:
+    """A column's name without its unit or zone, as in "Time (s)" or "time_utc"."""
+    return _REMARK.sub("", name[:_LONGEST_NAME])
 
 
 def unit_in(cell: str) -> str:

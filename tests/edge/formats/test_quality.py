@@ -73,7 +73,8 @@ SPELLINGS = {
     ),
     "OPC DA's, beside the signals": (flat("quality"), [192, 216], [0, 24]),
     "a flag beside the signals": (flat("Quality"), [True], [False]),
-    "one signal's": (flat("Flow_quality"), [192, "Good"], [0, "Bad"]),
+    "one signal's": (flat("Flow_quality"), [192], [0]),
+    "one signal's, in words": (flat("Flow.Quality"), ["Good"], ["Bad"]),
     "a header's": (
         lambda c: {"Flow": 31.8, "meta": {"ts": MILLIS, "quality": c}},
         ["Good"],
@@ -126,7 +127,7 @@ def test_a_quality_that_is_not_understood_is_bad_and_named(make, code):
 
 def test_a_products_quality_and_a_machines_status_stay_signals():
     for signals in [{"quality": 97.5, "status": 3}, {"quality": 0, "status": 0x80008237}]:
-        signals |= {"good": 192, "qc": 0}
+        signals |= {"good": 192, "qc": 0, "air": 21.5, "air_quality": 55}
         assert read({"ts": MILLIS, **signals}) == [(TIME, signals)]
     assert read({"ts": MILLIS, "motor": {"status": "running"}}) == [(TIME, {"motor.status": 1})]
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import to_iso
 
 ROWS = [f"2026-01-22 08:0{minute},31.{minute},12.{minute}" for minute in range(6)]
@@ -20,6 +21,11 @@ HEADERS = {
     "two devices'": [",Pump A,Pump B", ",A1234,B5678", ",flow,amps", ",Analog,Analog", ",l/s,A"],
     "serial numbers": [",SN 1001,SN 1002", ",flow,amps", ",l/s,A"],
     "a long preamble": [*(f"Setting {n},{n}" for n in range(40)), "", "time,flow,amps", ",l/s,A"],
+    "tags above a row of values": ["Tag,flow,amps", "Units,l/s,A", "Timestamp,Value,Value"],
+    "a list of events": [
+        *("Event,Time,Comment", "started,2026-01-22 07:00,", "stopped,2026-01-22 09:00,", ""),
+        *("Time (UTC),flow,amps", ",l/s,A"),
+    ],
     "details with dates": ["Start,2026-01-22 08:00,2026-01-22 08:00", ",flow,amps", ",l/s,A"],
 }
 
@@ -61,3 +67,14 @@ def test_a_row_of_units_says_how_times_are_written(read):
     assert read("Time,flow", "ms,l/s", "0,1.5", "250,1.6").readings.times.tolist() == [0, 250_000]
     times = read(",flow", "MM/DD/YYYY hh:mm,l/s", "01/02/2026 08:00,1.5").readings.times
     assert to_iso(times[0]) == "2026-01-02T08:00:00Z"
+
+
+def test_first_rows_that_lack_values_are_no_preamble(read):
+    lines = "flow,amps", "NaN,1.5", "NaN,NaN", *["2.5,3.5"] * 6
+    assert len(read(*lines, kind="signals").readings) == 8
+
+
+def test_a_header_that_comes_again_must_have_its_columns_in_the_same_order(read):
+    assert len(read("time,flow,amps", *ROWS[:2], "time,flow,amps", *ROWS[2:]).readings) == 6
+    with pytest.raises(WheeltapError, match="'amps' in the place of 'flow'"):
+        read("time,flow,amps", *ROWS[:2], "time,amps,flow", *ROWS[2:])
