@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from wheeltap_proto.errors import WheeltapError
 
-PIPELINE = 1  # of the steps from readings to the graph's inputs; agents say which they run
+PIPELINE = 2  # of the steps from readings to the graph's inputs; agents say which they run
 
 
 class Regime(Struct, frozen=True):

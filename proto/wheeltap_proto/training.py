@@ -25,3 +25,6 @@ class TrainOptions(
     grace: Annotated[
         str | None, Option("How long a start-up or changeover may take, like 5m.", "DURATION")
     ] = None
+    keep_suspect: Annotated[
+        bool, Option("Also learn what disagrees with the rest, such as stops and error codes.")
+    ] = False

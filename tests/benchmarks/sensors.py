@@ -12,30 +12,45 @@ import torch
 from tests.benchmarks.signals import peers, sets
 from tests.benchmarks.signals.measuring import heading, pooled, row, trained, wheeltap
 from tests.support import plants
-from wheeltap_edge.families.signals.spec import SignalDetection, SignalSpec
+from wheeltap_edge.families.signals.outputs import CHANGE, RELATION, SPREAD
+from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_proto.times import DAY, SECOND
 from wheeltap_server.backtest import backtest
 from wheeltap_server.learn.dataset import Dataset
-from wheeltap_server.learn.signals import calibration, expert
+from wheeltap_server.learn.signals import calibration, expert, training
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.mixture import SignalMixture
 from wheeltap_server.learn.signals.training import SignalTrainer
 
-NEVER = 1e30
+
+def changed(**values):
+    return SignalTrainer(SignalConfig(**values))
+
+
+def without(residual):
+    margin = list(SignalConfig().margin)
+    margin[residual] = NEVER
+    return changed(margin=tuple(margin))
+
+
+NEVER = 1e12
 ABLATIONS = {
     "as shipped": SignalTrainer(),
-    "no allowance for drift": SignalTrainer(SignalConfig(drift=0)),
-    "no change residual": SignalTrainer(SignalConfig(trust_in_change=0)),
-    "no support from other signals": SignalTrainer(SignalConfig(support=0)),
-    "bursts raise every signal's threshold": SignalTrainer(SignalConfig(headroom=NEVER)),
-    "no EWMA": SignalTrainer(detection=SignalDetection(ewma_share=0)),
-    "no daily cycle": SignalTrainer(SignalConfig(fewest_days=NEVER)),
-    "no margin for short data": SignalTrainer(SignalConfig(extrapolation=0)),
+    "no screening": changed(wild_spans=NEVER, disagreement=NEVER),
+    "no averages": changed(fewest_windows=NEVER),
+    "no allowance for drift": changed(drift=(0,) * 5),
+    "no allowance for bursts": changed(burstiness=0),
+    "no bound": changed(bound=NEVER),
+    "no relation": without(RELATION),
+    "no change": without(CHANGE),
+    "no spread": without(SPREAD),
+    "no rhythm": changed(fewest_days=NEVER),
+    "no support from other signals": changed(notable=NEVER),
 }
 # These are parts of the method, which no config turns off.
 STAND_INS = {
     "no VAE: linear relations": (expert.Expert, "rebuild", lambda self, scaled, _: 0 * scaled),
-    "no averaging": (expert, "window_sums", lambda rows, windows: [0 * rows[windows[-1] :]] * 2),
+    "no whole cycles": (training, "whole_cycles", lambda windows, _: windows),
 }
 
 
@@ -79,7 +94,7 @@ def training_each_vae_once():
         experts = copy.deepcopy(known[key])
         for each in experts:
             each.config = blank.config
-            each.cycle.copy_(blank.cycle)
+            each.rhythm = blank.rhythm
         return experts
 
     return mock.patch.object(calibration, "fit_folds", remembered)

@@ -23,6 +23,7 @@ class Dataset:
     readings: Readings
     labels: Texts | None = None  # one a row
     notes: tuple[str, ...] = ()  # what reading it found and did, a sentence each
+    timezone: str | None = None  # of the site, if the user named one
 
     @property
     def units(self) -> Mapping[str, str]:

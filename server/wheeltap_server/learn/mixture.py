@@ -33,6 +33,7 @@ class Mixture(nn.Module, ABC, Generic[E, S, C]):
     """A family's experts and their router, with its spec and its training config."""
 
     kind: ClassVar[str]
+    pipeline: ClassVar[int] = 1  # that an agent needs, to run its models
     migrations: ClassVar[Sequence[Migration]]
     config_type: type[C]
 
@@ -84,7 +85,11 @@ class Mixture(nn.Module, ABC, Generic[E, S, C]):
         spec, graph = self.export()
         known = tuple(Regime(*entry) for entry in self.sizes.items())
         manifest = Manifest(
-            kind=self.kind, spec=spec.stored(), regimes=known, findings=(*findings,)
+            kind=self.kind,
+            pipeline=self.pipeline,
+            spec=spec.stored(),
+            regimes=known,
+            findings=(*findings,),
         )
         saved = Checkpoint(1 + len(self.migrations), self.config, self.regimes, self.state_dict())
         return Model.build(manifest, graph, saved.to_bytes())

@@ -50,7 +50,7 @@ def read_table(path: Path, options: TableOptions, manifest: Manifest | None = No
     except WheeltapError as error:
         raise WheeltapError(f"cannot read {path}: {error}") from error
     name = Path(path.name.removesuffix(".gz")).stem
-    return Dataset(name, readings, labels, tuple(dict.fromkeys(notes)))
+    return Dataset(name, readings, labels, tuple(dict.fromkeys(notes)), options.timezone)
 
 
 def read_frame(
@@ -62,7 +62,7 @@ def read_frame(
         readings, labels = gather([frame], options, _schema(manifest), form, scan)
     except WheeltapError as error:
         raise WheeltapError(f"cannot read {name}: {error}") from error
-    return Dataset(name, readings, labels, tuple(dict.fromkeys(scan.notes)))
+    return Dataset(name, readings, labels, tuple(dict.fromkeys(scan.notes)), options.timezone)
 
 
 def _form(options: TableOptions, manifest: Manifest | None) -> type[Readings] | None:

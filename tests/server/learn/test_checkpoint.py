@@ -23,7 +23,7 @@ from wheeltap_server.learn.training import TRAINERS, learn, train
 HERE = Path(__file__).parent
 FORMAT_1 = HERE.parents[1] / "formats" / "1"
 TRAINER = SignalTrainer(
-    SignalConfig(hidden=(12,), windows=(2, 8), baseline=20, folds=3), SignalDetection(delay=5)
+    SignalConfig(hidden=(12,), windows=(2, 8, 30), baseline=20, folds=3), SignalDetection(delay=5)
 )
 
 
@@ -48,10 +48,11 @@ def test_learning_and_scoring_use_the_models_own_values(model):
 
 @pytest.mark.parametrize("kind", ["signals", "records"])
 def test_a_model_of_format_1_gets_the_values_that_made_it(kind):
-    """It stores none, so a new default needs a migration that writes the old value in."""
+    """It stores none, so a new default for one of these needs a migration that writes it in."""
     mixture = TRAINERS[kind].mixture_type.of(Model.load(FORMAT_1 / f"{kind}.wtm"))
     now = json.loads(msgspec.json.encode([mixture.config, mixture.spec.detection]))
-    assert now == json.loads((HERE / "format_1_values.json").read_text())[kind]
+    then = json.loads((HERE / "format_1_values.json").read_text())[kind]
+    assert [{key: new[key] for key in old} for new, old in zip(now, then, strict=True)] == then
 
 
 def test_weights_of_a_later_release_are_refused_with_the_remedy(model):

@@ -13,7 +13,7 @@ from wheeltap_edge.incidents.reports import Reporter, closed, revised
 from wheeltap_edge.readings import Floats, Times
 from wheeltap_proto.incident import Incident
 
-_GROWTH = 1.4  # of the peak, before it is reported again
+_GROWTH = 2  # of the peak, before it is reported again; it also grows as the averages fill
 _JUMP = 2  # times the highest raw score so far: that is news, and brings the review forward
 _RAREST_REVIEW = 5  # doublings of the wait, where the blame keeps changing
 

@@ -138,8 +138,10 @@ class SignalDetector:
             values, stuck = self._flats.screen(rows.values, values, off)
         missing = bad = None
         if rows.bad is not None:
-            on = True if off is None else ~off[:, None]
-            missing, bad = np.isnan(rows.values) & ~rows.bad & on, rows.bad & on
+            is_due = ~self._features.usually_absent(rows.times)
+            if off is not None:
+                is_due[off] = False
+            missing, bad = np.isnan(rows.values) & ~rows.bad & is_due, rows.bad & is_due
         slow = None if rows.slow is None else np.broadcast_to(rows.slow[:, None], values.shape)
         causes = {"missing": missing, "bad quality": bad, "stuck": stuck, TOO_SLOW: slow}
         self._trouble.watch(rows.times, causes, incidents)

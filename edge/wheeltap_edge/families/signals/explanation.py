@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from wheeltap_edge.families.signals.features import Inputs
-from wheeltap_edge.families.signals.outputs import CHANGE, RELATION, RESIDUALS, Outputs
+from wheeltap_edge.families.signals.outputs import CHANGE, RELATION, SPREAD, Outputs
 from wheeltap_edge.families.signals.scorer import Numbers, Scorer
+from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.readings import Floats
 from wheeltap_proto.incident import Evidence
 
@@ -26,6 +27,7 @@ def expected_values(scorer: Scorer, window: Inputs, expert: int, blamed: Sequenc
     window[:, :-1] = window[:, :-1].clip(centre - _FAR * scale, centre + _FAR * scale)
     whole = scorer.judge(window, expert)
     by_kind = _by_kind(whole)
+    by_kind[:, SPREAD : SPREAD + 1] = 0  # it expects no value
     largest = by_kind.max(1)
     is_related = by_kind[:, RELATION] >= largest / 2
     is_sound = largest <= 1
@@ -38,8 +40,7 @@ def expected_values(scorer: Scorer, window: Inputs, expert: int, blamed: Sequenc
         expected[:, blamed] = np.where(is_related, rebuilt, expected)[:, blamed]
     for at in known.constant:  # the VAE only comes close, and a chart would magnify the rest
         expected[~np.isnan(expected[:, at]), at] = centre[at]
-    converted: Floats = expected + spec.origin
-    return converted
+    return _as_read(expected, spec)
 
 
 def blame(scorer: Scorer, window: Inputs, expert: int) -> tuple[Evidence, ...]:
@@ -60,7 +61,7 @@ def blame(scorer: Scorer, window: Inputs, expert: int) -> tuple[Evidence, ...]:
         sizes[culprit] = float(size[culprit])
         hidden, outputs = _without(hidden, culprit), trials[culprit]
 
-    observed = np.nan_to_num(window[-1, :-1]) + np.array(scorer.spec.origin)
+    observed = _as_read(np.nan_to_num(window[-1:, :-1]), scorer.spec)[0]
     wanted = np.nan_to_num(expected_values(scorer, window, expert, list(sizes))[0])
     total = sum(sizes.values())
     return tuple(
@@ -97,7 +98,15 @@ def is_changeover(scorer: Scorer, row: Inputs, expert: int) -> bool:
 
 def _by_kind(outputs: Outputs[Numbers]) -> Numbers:
     """The columns as (rows, residuals, signals)."""
-    return outputs.by_column.reshape(-1, len(RESIDUALS), outputs.rebuilt.shape[1])
+    return outputs.by_column.reshape(len(outputs.rebuilt), -1, outputs.rebuilt.shape[1])
+
+
+def _as_read(values: Floats | Inputs, spec: SignalSpec) -> Floats:
+    """From the graph's inputs to the user's units."""
+    read: Floats = values + np.array(spec.origin)
+    for angle in spec.angles:
+        read[:, angle.column] = angle.low + (read[:, angle.column] - angle.low) % angle.turn
+    return read
 
 
 def _without(window: Inputs, *signals: int) -> Inputs:

@@ -1,5 +1,7 @@
 """From aligned rows to what a graph of signals reads. Training and scoring both come this way."""
 
+from datetime import timedelta
+
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
@@ -8,7 +10,7 @@ from wheeltap_edge.clock.grid import NEVER
 from wheeltap_edge.families.signals.off_condition import OffCondition
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.readings import Floats, Times
-from wheeltap_proto.times import DAY, MINUTE
+from wheeltap_proto.times import DAY, HOUR, MINUTE, SECOND, find_zone, to_datetime
 
 # (rows, signals + 1): each signal from its origin, or NaN; then the minute of the week.
 Inputs = NDArray[np.float32]
@@ -16,6 +18,7 @@ Mask = NDArray[np.bool_]
 
 GAP_PERIODS = 12  # rows further apart than this say nothing about each other
 _FIRST_MONDAY = 4 * DAY
+_QUARTER = 15 * MINUTE  # clocks change only at a full one
 
 
 class FeatureState(Struct):
@@ -30,6 +33,10 @@ class Features:
         self._origin = np.array(spec.origin)
         self._off = OffCondition(spec.off, spec.names) if spec.off else None
         self._counters = list(spec.counters)
+        self._zone = find_zone(spec.timezone) if spec.timezone else None
+        self._absent = np.zeros((DAY // HOUR, len(spec.names)), bool)
+        for column, hours in spec.absent.items():
+            self._absent[list(hours), column] = True
         self.state = FeatureState()
 
     def gaps(self, times: Times) -> list[int]:
@@ -50,15 +57,38 @@ class Features:
         self.state.time = int(times[-1])
         return values, off
 
-    @np.errstate(over="ignore")  # the graph takes an infinity as a very large value
+    @np.errstate(
+        over="ignore", invalid="ignore"
+    )  # the graph takes an infinity as a very large value
     def inputs(self, times: Times, values: Floats, off: Mask | None) -> Inputs:
         inputs = np.zeros((len(times), len(self._origin) + 1), np.float32)
         inputs[:, :-1] = values - self._origin
+        for angle in self._spec.angles:
+            near = 0 if angle.follows is None else np.nan_to_num(inputs[:, angle.follows])
+            inputs[:, angle.column] -= angle.turn * np.round(
+                (inputs[:, angle.column] - near) / angle.turn
+            )
         if self._spec.daily:
-            inputs[:, -1] = (times - _FIRST_MONDAY) % (7 * DAY) / MINUTE
+            inputs[:, -1] = (self._local(times) - _FIRST_MONDAY) % (7 * DAY) / MINUTE
         if off is not None:
             inputs[off, :-1] = np.nan
         return inputs
+
+    def hours(self, times: Times) -> Times:
+        return self._local(times) % DAY // HOUR
+
+    def usually_absent(self, times: Times) -> Mask:
+        """(rows, signals): where training often had no value either, such as at night."""
+        return self._absent[self.hours(times)]
+
+    def _local(self, times: Times) -> Times:
+        if self._zone is None:
+            return times
+        quarters, places = np.unique(times // _QUARTER, return_inverse=True)
+        moments = (to_datetime(quarter * _QUARTER) for quarter in quarters.tolist())
+        offsets = [moment.astimezone(self._zone).utcoffset() or timedelta() for moment in moments]
+        seconds = np.array([each.total_seconds() for each in offsets], np.int64)
+        return times + SECOND * seconds[places]
 
     def _is_off(self, condition: OffCondition, times: Times, values: Floats) -> Mask:
         rows = np.where(condition.holds(values), np.arange(len(times)), -1)

@@ -42,9 +42,18 @@ class ExpertSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     regime: str
     centre: tuple[float, ...]  # of each signal, from its origin
     scale: tuple[float, ...]
-    # Set where bursts in training inflated its threshold: what its usual rows score under.
+    # Set where bursts in training inflated its limits: what its usual rows score under.
     typical: float | None = None
     constant: tuple[int, ...] = ()  # the signals that never left their centre
+
+
+class Angle(Struct, frozen=True):
+    """A signal that wraps around. The graph reads it within half a turn of its origin."""
+
+    column: int
+    low: float
+    turn: float
+    follows: int | None = None  # an angle that it keeps close to, so that both wrap at once
 
 
 class SignalSpec(Spec, frozen=True, kw_only=True):
@@ -56,6 +65,11 @@ class SignalSpec(Spec, frozen=True, kw_only=True):
     counters: tuple[int, ...] = ()  # the signals that are judged by their rise in a period
     restless: tuple[int, ...] = ()  # those that hardly ever repeat a value
     stuck_after: tuple[int, ...] = ()  # for each signal, rows without a change; 0 for never
+
+    angles: tuple[Angle, ...] = ()
+    # Signals that come and go, and the hours of the day at which they often have no value.
+    absent: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    timezone: str | None = None  # of the site, for the time of day; UTC if it is not known
 
     off: str | None = None
     grace: int = 0  # microseconds that a start-up or a changeover may take

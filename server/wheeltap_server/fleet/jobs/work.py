@@ -29,7 +29,8 @@ def perform(task: Task, gpus: float, progress: Progress) -> Outcome:
     try:
         progress(Advance("reading", 0.0, {}))
         base = Model.from_bytes(task.base) if task.base else None
-        given = [*_read(task, base), *_datasets(task.rows)]
+        live = [replace(rows, timezone=task.table.timezone) for rows in _datasets(task.rows)]
+        given = [*_read(task, base), *live]
         split = [_hold_back(dataset, task) for dataset in given]
         model = _train(task, base, [dataset for dataset, _ in split], progress, device)
     except WheeltapError as error:

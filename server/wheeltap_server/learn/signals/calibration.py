@@ -1,91 +1,74 @@
-"""Fitting one expert to a series, with every tolerance taken from rows that it did not see."""
+"""Fitting one expert to a series, with every limit taken from rows that it did not see."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from wheeltap_edge.families.signals.outputs import LEVEL
 from wheeltap_edge.families.signals.spec import SignalSpec
+from wheeltap_proto.times import DAY
 from wheeltap_server.learn.progress import Advance, Progress
-from wheeltap_server.learn.signals import levels
+from wheeltap_server.learn.signals import relations
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.expert import Expert
-from wheeltap_server.learn.signals.folds import fit_folds
+from wheeltap_server.learn.signals.folds import fit_folds, fold_of
+from wheeltap_server.learn.signals.limits import set_limits
+from wheeltap_server.learn.signals.profile import Profile
+from wheeltap_server.learn.signals.scaling import set_scale
 from wheeltap_server.learn.signals.series import Series
-from wheeltap_server.learn.signals.sweep import raw_scores
-from wheeltap_server.learn.signals.threshold import Threshold, threshold_of
-from wheeltap_server.learn.signals.tolerances import set_tolerances
+from wheeltap_server.learn.signals.sweep import raw_scores, residuals
+from wheeltap_server.learn.signals.threshold import threshold_of
 
 _SAMPLE_CELLS = 1_500_000  # that everything but the threshold is fitted to
-_SCREENED_ROWS = 6000  # that the bounds of wild values are taken from
-
-
-class Fitted(NamedTuple):
-    expert: Expert
-    wild_values: int
-    bad_stretches: int
-    threshold: float  # in tolerances
 
 
 @torch.no_grad()
 def fit_expert(
     series: Series, spec: SignalSpec, config: SignalConfig, progress: Progress, device: torch.device
-) -> Fitted:
-    """Wild values and bad stretches are blanked in the series itself."""
-    wild_values = _blank_wild_values(series, config)
+) -> Expert:
     sample = torch.from_numpy(series.thinned(_SAMPLE_CELLS).inputs)
     blank = Expert(len(spec.names), config)
-    constant = levels.set_scale(blank, sample[:, :-1], torch.tensor(spec.origin))
-    levels.set_cycle(blank, sample, series.rows, spec.grid.period)
+    set_scale(blank, sample[:, :-1], torch.tensor(spec.origin, dtype=torch.float64))
+    _set_rhythm(blank, sample, series.rows, spec)
     with torch.enable_grad():
         experts = fit_folds(blank, sample[:, :-1], f"learning {series.name}", progress, device)
     progress(Advance("calibrating", 0, {}))
-    threshold = _calibrate(experts, series, constant, spec)
-    if outliers := threshold.outliers:  # they widened the tolerances too
-        for row in outliers:
-            series.values[max(0, row - config.windows[-1]) : row + config.windows[-1]] = np.nan
-        threshold = _calibrate(experts, series, constant, spec)
+    *unseen, final = experts
+    _set_relations(experts, sample)
+    # The final VAE may have a weak spot that no fold has.
+    held_out, own = (Profile.of(residuals(each, sample), config) for each in (unseen, [final]))
+    profile = held_out.widened(own).from_units_of(final)
+    profile = profile._replace(rows=profile.rows * series.rows / _rows_of(profile))
+    for expert in experts:
+        set_limits(expert, profile, spec)
+    score = raw_scores(unseen, torch.from_numpy(series.inputs)).numpy()
+    final.inverse_limit.div_(threshold_of(score, series.rows, spec, config))
     progress(Advance("calibrating", 1, {}))
-    return Fitted(experts[-1], wild_values, len(outliers), threshold.value)
+    return final
 
 
-def _calibrate(
-    experts: Sequence[Expert], series: Series, constant: Tensor, spec: SignalSpec
-) -> Threshold:
-    sample = torch.from_numpy(series.thinned(_SAMPLE_CELLS).inputs)
-    set_tolerances(experts, sample, constant.float())
-    return _set_threshold(experts, series, spec)
+def _rows_of(profile: Profile) -> Tensor:
+    return profile.rows[:, 0, LEVEL].sum(0).max().clamp_min(1)
 
 
-def _blank_wild_values(series: Series, config: SignalConfig) -> int:
-    values = torch.from_numpy(series.values)
-    low, high = levels.wild_bounds(values[:: 1 + len(values) // _SCREENED_ROWS], config)
-    wild = (values < low) | (values > high)
-    values[wild] = torch.nan
-    return int(wild.sum())
+def _set_rhythm(expert: Expert, inputs: Tensor, rows: int, spec: SignalSpec) -> None:
+    config, days = expert.config, rows * spec.grid.period / DAY
+    if days >= config.fewest_days and spec.grid.period <= config.longest_period:
+        scaled, missing = expert.standardise(inputs[:, :-1])
+        has_value = missing.amin(1) == 0
+        minute, is_local = inputs[has_value, -1:], spec.timezone is not None
+        expert.rhythm.fit(minute, scaled[has_value], days, config, local=is_local)
 
 
-def _set_threshold(experts: Sequence[Expert], series: Series, spec: SignalSpec) -> Threshold:
-    """Averages limit spikes to the threshold, so a first estimate of it is refined once."""
-    applied, final, config = 1.0, experts[-1], experts[-1].config
-    for part in (series.thinned(_SAMPLE_CELLS), series):
-        inputs = torch.from_numpy(part.inputs)
-        unseen, unseen_peaks = raw_scores(experts[:-1], inputs)
-        # The final VAE may have a weak spot that no fold has.
-        own, own_peaks = raw_scores([final], inputs)
-        raw_score = applied * torch.maximum(unseen, own)
-        peaks = applied * torch.maximum(unseen_peaks, own_peaks)
-        threshold = threshold_of(raw_score.numpy(), part.rows, spec, config)
-        for expert in experts:
-            expert.inverse_tolerance.mul_(applied / threshold.value)
-            expert.notable.mul_(applied / threshold.value)
-        applied = threshold.value
-    # A few signals' bursts can raise the threshold far. That must not blind it to the calm ones.
-    relief = (applied / (config.headroom * peaks.clamp_min(1))).clamp_min(1)
-    final.inverse_tolerance.mul_(relief)
-    final.weights.div_(relief)
-    typical = max(config.typical / applied, 1 / config.headroom)
-    final.typical.fill_(typical if applied > config.inflated else 0)
-    return threshold
+def _set_relations(experts: Sequence[Expert], sample: Tensor) -> None:
+    final, config = experts[-1], experts[-1].config
+    scaled, missing = final.standardise(sample[:, :-1])
+    has_value, folds = missing.amin(1) == 0, fold_of(len(sample), config.folds)
+    free = relations.own_drift(scaled, missing, config) + final.constant
+    for fold, expert in enumerate(experts):
+        seen = has_value & (folds != fold)
+        expert.drift.copy_(free.sqrt())
+        relations.set_relations(expert, scaled[seen], missing[seen], free)
+        if expert is final or missing[has_value].any():
+            relations.set_widening(expert, scaled[has_value], missing[has_value])

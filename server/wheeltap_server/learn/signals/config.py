@@ -1,12 +1,12 @@
 """The values that shape a model of signals. A model stores them all, and `learn` uses those.
 
-A spread is a signal's standard deviation in training. A tolerance is how far a residual strays in
-normal running. Changing a default needs a migration that writes the old value into older models.
+A spread is a signal's standard deviation in training. A limit is the size at which a residual
+alarms. Changing a default needs a migration that writes the old value into older models.
 """
 
 from msgspec import Struct
 
-from wheeltap_proto.times import HOUR
+from wheeltap_proto.times import DAY, HOUR
 
 
 class SignalConfig(Struct, frozen=True, kw_only=True):
@@ -18,20 +18,24 @@ class SignalConfig(Struct, frozen=True, kw_only=True):
     stuck_factor: int = 5  # times its longest flat run is stuck, as more time brings longer runs,
     stuck_rows: int = 30  # and at least this many rows
     often_flat: float = 0.05  # of all rows in one run: a set point, which is never called stuck
-    wild_share: float = 0.01  # is trimmed off each end to find the usual range,
-    wild_spans: float = 20  # and a value this many ranges outside is an error code
     constant_share: float = 0.002  # of a constant is its spread, so rounding is no change,
     constant_zero: float = 0.01  # and this if it is zero
     alike: float = 2.0  # Mahalanobis ratio under which files share an expert, and their rows
     step_spreads: float = 6.0  # a jump this far beyond the noise starts a new mode,
     stepping_share: float = 0.25  # if this share of the signals makes it; one may be a fault
 
-    # The daily cycle
+    # Screening it
+    wild_spans: float = 20  # usual ranges outside that range, a value is no measurement
+    disagreement: float = 8.0  # robust spreads between a value and what the other signals imply
+    code_share: float = 0.45  # of such values being one number shows a stop or an error code
+    towering: float = 3.0  # times all the rest, a stretch is an old fault,
+    most_faults: int = 3  # unless a signal has more like it: then it is how the asset runs
+
+    # The rhythm of the day and the week
     harmonics: int = 6  # the shortest wave lasts four hours, about half a shift
-    fewest_days: float = 5  # in fewer, the weather would pass for a cycle
-    fewest_days_for_weekends: float = 14  # so that two were seen
+    fewest_days: float = 5  # in fewer, the weather would pass for a rhythm
     longest_period: int = 2 * HOUR  # slower rows cannot show the shortest wave
-    cycle_share: float = 0.6  # of the variance; a weaker cycle would add more error than it took
+    rhythm_share: float = 0.3  # of a signal's variance; a weaker rhythm tells little
 
     # The VAE, which is small because an agent runs it on every row
     hidden: tuple[int, ...] = (48, 48)
@@ -49,38 +53,38 @@ class SignalConfig(Struct, frozen=True, kw_only=True):
     most_decay: float = 0.5
     masked_rows: float = 0.3  # of the rows have signals hidden, to learn to do without them
     masked_signals: float = 1.2  # in such a row, on average: sensors mostly fail singly
+    shrinkage: float = 0.1  # of its residuals' covariance, which few rows estimate badly
 
-    # Residuals and their tolerances
-    windows: tuple[int, int] = (3, 12)  # rows that are averaged, to show small lasting faults
-    recent_gain: float = 2.0  # a long average is capped by the short one, to end with its fault
-    most_weight: float = 0.6  # of one row in an average; more would let a lone spike alarm
-    baseline: int = 40  # rows that a change is measured from: several long windows
-    shrinkage: float = 0.1  # of the residuals' covariance, which few rows estimate badly
-    quantile: float = 0.995  # of a held-out residual is its tolerance,
-    spreads: float = 3.5  # or this many of its own spreads, as a short history has no tail
-    floor: float = 2e-3  # of a signal's variance, so that a very smooth one is not too tight
-    rounding: float = 1e-4  # the same for relations; live values are often rounded another way
-    drift: float = 60.0  # allowance for a signal that has not yet shown its range,
-    drift_power: int = 4  # steep enough to leave one that keeps coming back with none
-    trust_in_change: float = 0.75  # since such a signal has not shown its pace either
-    slow_ratio: float = 2.0  # a signal is slow if its change is this much tighter than the rest,
-    chance: float = 0.3  # and its relation is dropped if it leaves this much variance unexplained
-    notable: float = 1.5  # tolerances; several signals this far out are no coincidence,
-    support: float = 3.0  # so they add to the worst one's score, by this factor
-    # Of each residual in that. One large fault upsets all relations, so they get none.
-    weights: tuple[float, ...] = (1.0, 0.0, 1.35)
+    # Residuals
+    windows: tuple[int, ...] = (4, 16, 64, 256)  # rows that are averaged, or whole machine cycles
+    borne_out: float = 1.4  # times the next shorter average caps one, so it ends with its fault
+    baseline: int = 40  # rows that a change is measured from
+    notable: float = 0.5  # of their limits; several signals this far out are no coincidence
 
-    # The threshold
+    # Their limits. A tuple has a value for each residual: level, relation, change, spread, rhythm.
+    blocks: int = 12  # of time, whose peaks and means show how the history varies
+    # Times the highest peak. Relations need least, being measured on rows that the VAE never saw.
+    margin: tuple[float, ...] = (1.65, 1.08, 1.55, 1.65, 1.65)
+    margin_by_signals: float = 0.08  # a power of their number, since each may raise a false alarm
+    margin_by_window: float = 0.05  # and of its rows, since long windows were seen fewer times
+    margin_by_budget: float = 0.1  # and of the weeks to each false incident
+    # Times the highest that a week of normal noise would reach is the least that a limit can be.
+    noise: tuple[float, ...] = (0.7, 1.0, 0.7, 0.7, 0.7)
+    burstiness: float = 0.21  # peaks that vary much between blocks will be outdone by more
+    # Times the spread of the blocks' means. A relation was fitted to the history, and so hid most.
+    drift: tuple[float, ...] = (3.3, 17.5, 0.0, 2.0, 3.3)
+    drift_power: float = 0.2  # of those means' share of the variance, so that noise earns less
+    horizon: int = 60 * DAY  # drift grows as a random walk's, over this much more than was seen,
+    most_growth: tuple[float, ...] = (7.0, 1.7, 7.0, 7.0, 7.0)  # but by no more than this
+    bound: float = 1.4  # times its furthest level, with that growth, a signal alarms regardless
+    floor: float = 0.045  # spreads, so that a very smooth signal is not too tight
+    rounding: float = 0.01  # the same for relations; live values are often rounded another way
+    fewest_windows: int = 6  # that the history must hold, for that window to be used
+
+    # The check on held-out time
     aim: float = 0.4  # of the budget, since few held-out incidents say little about their rate
-    most_alarms: float = 0.003  # of the rows; on hourly data, one incident a week would be more
-    lowest_threshold: float = 0.6  # tolerances, however calm the held-out time was
-    extrapolation: float = 0.45  # for a budget longer than the history; Gaussian noise needs 0.5
+    most_in_alarm: float = 0.005  # of the rows, at one incident a week
     episode: int = 64  # rows; peaks that lie closer would be one incident
-    most_outliers: int = 5  # episodes may be taken for bad data; more are how the asset runs
-    towering: float = 3.0  # times the next highest episode, for one to be bad data
-    inflated: float = 5.0  # tolerances; only bursts raise a threshold further
-    typical: float = 3.0  # tolerances that usual rows stay under, even then
-    headroom: float = 7.0  # times its own peak, a column alarms, so bursts do not mask calm ones
 
     # The router
     router_hidden: tuple[int, ...] = (64, 64)
@@ -94,11 +98,16 @@ class SignalConfig(Struct, frozen=True, kw_only=True):
     decisive: float = 8.0  # log odds for another expert to take over, so regimes do not flicker
 
     @property
-    def baselines(self) -> int:
-        """The rows that hold the recent baseline, a gap, and the earlier baseline."""
-        return 3 * self.baseline
+    def scales(self) -> tuple[int, ...]:
+        """A row alone, and then each window."""
+        return 1, *self.windows
+
+    @property
+    def lead_in(self) -> int:
+        """The earlier rows whose residuals are needed. Only levels fill the longest window."""
+        return self.windows[-2]
 
     @property
     def memory(self) -> int:
         """The rows that the graph reads before the first that it judges."""
-        return self.baselines + self.windows[-1]
+        return max(self.windows[-1], self.lead_in + 3 * self.baseline)

@@ -1,28 +1,32 @@
-"""An expert: one VAE, and the residuals by which it judges each signal.
+"""An expert: one VAE, and the residuals by which it judges each signal at several time scales.
 
 Agents run this code as an ONNX graph, mostly on a few rows at a time, so each operation counts.
 """
 
-import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from wheeltap_edge.families.signals.outputs import CHANGE, RESIDUALS, Outputs
-from wheeltap_proto.times import DAY, HOUR, MINUTE
+from wheeltap_edge.families.signals.outputs import CHANGE, LEVEL, RESIDUALS, RHYTHM, Outputs
 from wheeltap_server.learn.networks.vae import Gaussian, Vae
 from wheeltap_server.learn.signals.config import SignalConfig
+from wheeltap_server.learn.signals.rhythm import Rhythm
 
 _FAR = 1e5  # spreads; keeps the arithmetic finite
-_DAY, _CLOCK_CHANGE = DAY // MINUTE, HOUR // MINUTE
-_WEEKEND = 5 * _DAY
+SLACK = 2.0  # typical residuals, that a missing row is assumed to have held against an average
 
 
-def calendar(minute: Tensor, harmonics: int) -> Tensor:
-    """Waves of the day, and the same again for weekends alone: (rows, 1) to (rows, waves)."""
-    paces = torch.arange(1, 2 * harmonics + 2, device=minute.device)
-    waves = torch.cos(minute * (paces // 2 * (math.tau / _DAY)) + (1 - paces % 2) * (math.pi / 2))
-    return torch.cat([waves, waves * (minute >= _WEEKEND)], 1)
+class Residuals(NamedTuple):
+    """Of the lead-in and the rows after it, in the expert's units."""
+
+    values: Tensor  # (rows, columns): zero where missing
+    present: Tensor  # (rows, signals)
+    rebuilt: Tensor  # (rows, signals)
+    # Running totals over the whole window, each (rows, signals):
+    level_total: Tensor  # of the sound levels: those that are present, and under their limit
+    unsound_total: Tensor  # of the other rows
 
 
 class Expert(nn.Module):
@@ -33,6 +37,7 @@ class Expert(nn.Module):
         noise = Gaussian(signals, config.noise_floor, config.noise_start)
         # It reads each value, and whether it is missing.
         self.vae = Vae([2 * signals, *config.hidden, latent], noise, nn.SiLU)
+        self.rhythm = Rhythm(signals, config.harmonics)
         self.centre = nn.Buffer(torch.zeros(signals))
         self.scale = nn.Buffer(torch.ones(signals))
         self.inverse_scale = nn.Buffer(torch.ones(signals))  # NaN hides a signal for good
@@ -40,24 +45,29 @@ class Expert(nn.Module):
         self.low = nn.Buffer(torch.zeros(signals))  # the VAE is asked nothing outside these
         self.high = nn.Buffer(torch.zeros(signals))
         self.drift = nn.Buffer(torch.zeros(signals))  # the spread to allow beyond what was seen
-        self.cycle = nn.Buffer(torch.zeros(2 * (2 * config.harmonics + 1), signals))
         self.to_offsets = nn.Buffer(torch.eye(signals))  # from residuals to each sensor's error
         self.offset_bias = nn.Buffer(torch.zeros(signals))
         self.widening = nn.Buffer(torch.zeros(signals, signals))  # of relations, by a missing one
-        self.inverse_tolerance = nn.Buffer(torch.zeros(columns))  # 1 / the residual that alarms
-        self.gains = nn.Buffer(torch.zeros(len(config.windows), columns))  # of each window's sum
-        self.weights = nn.Buffer(torch.zeros(columns))  # in support of other signals
-        self.notable = nn.Buffer(torch.zeros(()))  # what a weighted residual must exceed for that
-        self.typical = nn.Buffer(torch.zeros(()))  # see ExpertSpec; zero unless inflated
-
-    @property
-    def is_daily(self) -> bool:
-        return bool(self.cycle.any())
+        self.usual_step = nn.Buffer(torch.zeros(signals))  # the mean root of one, from row to row
+        self.reach = nn.Buffer(torch.full((columns,), _FAR))  # the most that one row may count for
+        self.inverse_size = nn.Buffer(torch.ones(columns))  # 1 / a typical residual
+        self.inverse_limit = nn.Buffer(torch.zeros(len(config.scales), columns))  # 0: not watched
+        self.inverse_calm = nn.Buffer(torch.zeros(CHANGE * signals))  # as if it had seen no bursts
 
     @property
     def constant(self) -> Tensor:
         """Which watched signals never changed. Any other has ranged over two spreads or more."""
         return (self.high - self.low < 1) & self.inverse_scale.isfinite()
+
+    @property
+    def is_inflated(self) -> bool:
+        """Whether bursts have more than doubled a limit."""
+        return bool((self.inverse_calm > 2 * self.inverse_limit[0, : CHANGE * self.signals]).any())
+
+    @property
+    def limits(self) -> Tensor:
+        """(scales, residuals, signals), infinite where a residual is not watched."""
+        return torch.unflatten(self.inverse_limit.reciprocal(), 1, (-1, self.signals))
 
     def generate(self, count: int) -> Tensor:
         """Rows like those that it learned, from each signal's origin."""
@@ -69,105 +79,131 @@ class Expert(nn.Module):
         return scaled, 1 - present
 
     def rebuild(self, scaled: Tensor, missing: Tensor) -> Tensor:
-        known = _within(scaled, self.low, self.high)
+        known = within(scaled, self.low, self.high)
         rebuilt: Tensor = self.vae.decoder(self.vae.encode(torch.cat([known, missing], -1)).mean)
         return rebuilt
 
-    def residuals(self, window: Tensor, daily: bool) -> tuple[Tensor, Tensor, Tensor]:
-        """The residuals (zero where missing), the reconstruction, and 1 where a value is missing.
-
-        All are in the expert's units, for the rows after those that only set the baselines.
-        """
-        first, harmonics = self.config.baselines, self.config.harmonics
-        values = (window[:, :-1] - self.centre) * self.inverse_scale
-        scaled, present = _known(values[first:])
-        if daily:
-            usual = calendar(window[:, -1:], harmonics) @ self.cycle
-            level = (scaled - usual[first:]) * present
-            change = self._change(values - usual, level)
-            # A plant keeps local time, which may be an hour from where it was in training.
-            shifted = calendar(window[first:, -1:] + _CLOCK_CHANGE, harmonics) @ self.cycle
-            slack = (shifted - usual[first:]).abs()
-            level = _outside(level, -slack, slack)
-        else:
-            level, change = scaled, self._change(values, scaled)
+    def relate(self, scaled: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
+        """How far each sensor is off, going by the others; and the VAE's reconstruction."""
         missing = 1 - present
         rebuilt = self.rebuild(scaled, missing)
         offset = torch.addmm(self.offset_bias, (scaled - rebuilt) * present, self.to_offsets)
-        relation = offset * present / (missing @ self.widening + 1)
-        return torch.cat([level, relation, change * present], 1), rebuilt, missing
+        return offset * present / (missing @ self.widening + 1), rebuilt
+
+    def residuals(self, window: Tensor, daily: bool) -> Residuals:
+        """Unless `daily`, there are no columns for the rhythm."""
+        first = self.config.memory - self.config.lead_in
+        values = (window[:, :-1] - self.centre) * self.inverse_scale
+        is_sound = values.abs() < self.reach[: self.signals]
+        level_total = torch.where(is_sound, values, 0.0).cumsum(0)
+        unsound_total = (1 - is_sound.float()).cumsum(0)
+        known, is_known = _known(values[first - 1 :])
+        level, present = known[1:], is_known[1:]
+        relation, rebuilt = self.relate(level, present)
+        change = self._change(level, level_total, unsound_total) * present
+        # The root keeps a few spikes from passing for more noise (Cressie and Hawkins, 1980).
+        spread = ((level - known[:-1]).abs().sqrt() - self.usual_step) * (present * is_known[:-1])
+        parts = [level, relation, change, spread]
+        if daily:
+            usual, relative_spread = self.rhythm(window[first:, -1:])
+            parts.append((level - usual) * present / relative_spread)
+        return Residuals(torch.cat(parts, 1), present, rebuilt, level_total, unsound_total)
 
     def forward(self, window: Tensor, daily: bool) -> Outputs[Tensor]:
         """Of the rows after the memory."""
-        short_rows, long_rows = windows = self.config.windows
-        residual, rebuilt, _ = self.residuals(window, daily)
-        normalised = residual * self.inverse_tolerance
-        # No row counts past the threshold in an average, so a lone spike leaves no trace.
-        short, long = (total.abs() for total in window_sums(within_one(normalised), windows))
-        # An average goes on for a while after a fault, so the latest rows must bear it out.
-        borne_out = torch.minimum(long, self.config.recent_gain * long_rows / short_rows * short)
-        lasting = torch.maximum(short * self.gains[0], borne_out * self.gains[1])
-        by_column = torch.maximum(normalised[long_rows:].abs(), lasting)
-        raw_score = by_column.amax(1) + self._support(by_column)
-        return Outputs(raw_score, by_column.argmax(1), by_column, normalised, residual, rebuilt)
+        config, signals = self.config, self.signals
+        found = self.residuals(window, daily)
+        latest = found.values[config.lead_in :]
+        normalised = latest * self.inverse_limit[0, : _columns(signals, daily)]
+        by_column = torch.maximum(normalised.abs(), self._lasting(found, daily))
+        by_signal = by_column.reshape(-1, _columns(1, daily), signals).amax(1)
+        if daily:  # an explanation needs it in the signal's own units
+            _, relative_spread = self.rhythm(window[config.memory :, -1:])
+            others, rhythm = torch.split(latest, [RHYTHM * signals, signals], 1)
+            latest = torch.cat([others, rhythm * relative_spread], 1)
+        score, rebuilt = self._combined(by_signal), found.rebuilt[config.lead_in :]
+        return Outputs(score, by_signal.argmax(1), by_column, normalised, latest, rebuilt)
 
-    def alone(self, normalised: Tensor) -> Tensor:
-        """The raw score that each row would have with no past. Experts are compared by it."""
-        needs_no_past = torch.arange(len(RESIDUALS) * self.signals) < CHANGE * self.signals
-        by_column = normalised.abs() * needs_no_past.float()
-        return by_column.amax(1) + self._support(by_column)
+    def alone(self, residuals: Tensor) -> Tensor:
+        """How strange each row is, with no past. Experts are compared by it.
 
-    def _support(self, by_column: Tensor) -> Tensor:
-        """What the signals that are well astray add to the one that is furthest."""
-        by_signal = (by_column * self.weights).reshape(-1, len(RESIDUALS), self.signals).amax(1)
-        excess = (by_signal - self.notable).relu()
-        everyone: Tensor = torch.linalg.vector_norm(excess, dim=1)
-        return everyone - excess.amax(1)
+        Limits that bursts have widened would let one claim the faults of another.
+        """
+        sizes = residuals[:, : CHANGE * self.signals].abs() * self.inverse_calm
+        return self._combined(sizes.reshape(-1, CHANGE, self.signals).amax(1))
 
-    def _change(self, history: Tensor, level: Tensor) -> Tensor:
-        """How far each level is outside both baselines, once the recent one has half of its rows.
+    def _combined(self, by_signal: Tensor) -> Tensor:
+        """The signal that is furthest astray, with what the others that are well astray add."""
+        notable, worst = self.config.notable, by_signal.amax(1)
+        excess: Tensor = torch.linalg.vector_norm((by_signal - notable).relu(), dim=1)
+        return torch.minimum(worst, torch.tensor(notable)) + excess
+
+    def _lasting(self, found: Residuals, daily: bool) -> Tensor:
+        """The largest normalised average of each column, over the windows that end at each row."""
+        config, signals, columns = self.config, self.signals, _columns(self.signals, daily)
+        reach, inverse_size = self.reach[:columns], self.inverse_size[:columns]
+        # No row counts past its reach, so a lone spike leaves little trace.
+        total = (within(found.values, -reach, reach) * inverse_size).cumsum(0)
+        gains = self.inverse_limit[1:, :columns] / inverse_size
+        slack = SLACK * found.unsound_total
+        lasting, shorter = [], None
+        for at, rows in enumerate(config.windows):
+            if at < len(config.windows) - 1:
+                size = window_sum(total, rows, config.lead_in).abs()
+                size = size.reshape(-1, _columns(1, daily), signals)
+            else:
+                level = window_sum(found.level_total, rows, config.memory)
+                size = (level.abs() * inverse_size[:signals])[:, None]
+                shorter = None if shorter is None else shorter[:, : LEVEL + 1]
+            if shorter is not None:  # the latest rows must bear it out
+                cap = config.borne_out * rows / config.windows[at - 1]
+                size = torch.minimum(size, cap * shorter)
+            # Part of a machine's cycle has another mean than the whole, so gaps count against it.
+            sure = size - window_sum(slack, rows, config.memory)[:, None]
+            width = columns if at < len(config.windows) - 1 else signals
+            lasting.append(sure.flatten(1) * (gains[at, :width] / rows))
+            shorter = size
+        largest = functional.pad(lasting.pop(), (0, columns - signals))
+        for each in lasting:
+            largest = torch.maximum(largest, each)
+        return largest
+
+    def _change(self, level: Tensor, level_total: Tensor, unsound_total: Tensor) -> Tensor:
+        """How far each level is outside two baselines, once the recent one has half of its rows.
 
         A fault's end must not be taken for another. A short one drags only one baseline at a time,
-        and rows whose level would alarm if it lasted join neither.
+        and rows whose level alarms join neither.
         """
-        rows, both, long_rows = self.config.baseline, self.config.baselines, self.config.windows[1]
-        in_average = (self.inverse_tolerance * self.gains[1])[: self.signals]
-        reach = torch.tensor(1 / long_rows) / in_average
-        is_sound = history.abs() < reach
-        total = torch.cat([torch.where(is_sound, history, 0.0), is_sound.float()], 1)
-        total = total.cumsum(0)
-        recent_total = total[both - 1 : -1] - total[2 * rows - 1 : -rows - 1]
-        earlier_total = total[rows : -2 * rows] - total[:-both]
-        recent_sum, recent_rows = torch.split(recent_total, [self.signals] * 2, 1)
-        earlier_sum, earlier_rows = torch.split(earlier_total, [self.signals] * 2, 1)
+        rows, first = self.config.baseline, self.config.memory - self.config.lead_in
+
+        def baseline(ago: int) -> tuple[Tensor, Tensor]:
+            start, stop = slice(first - ago - rows, -ago - rows), slice(first - ago, -ago)
+            unsound = unsound_total[stop] - unsound_total[start]
+            return level_total[stop] - level_total[start], rows - unsound
+
+        (recent_sum, recent_rows), (earlier_sum, earlier_rows) = baseline(1), baseline(2 * rows)
         recent = recent_sum / torch.maximum(recent_rows, torch.tensor(1.0))
         earlier = (earlier_sum + recent) / (earlier_rows + 1)
-        change = _outside(level, torch.minimum(recent, earlier), torch.maximum(recent, earlier))
-        return torch.where(recent_rows >= rows / 2, change, 0.0)
+        nearest = within(level, torch.minimum(recent, earlier), torch.maximum(recent, earlier))
+        return torch.where(recent_rows >= rows / 2, level - nearest, 0.0)
+
+
+def window_sum(total: Tensor, rows: int, first: int) -> Tensor:
+    """From a running total, the sum over `rows` rows up to each row from `first` on."""
+    return total[first:] - total[first - rows : -rows]
+
+
+def within(values: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """As clamp, which onnxruntime runs several times slower."""
+    return torch.minimum(torch.maximum(values, low), high)
+
+
+def _columns(signals: int, daily: bool) -> int:
+    return (len(RESIDUALS) if daily else RHYTHM) * signals
 
 
 def _known(values: Tensor) -> tuple[Tensor, Tensor]:
     """The values, made finite and zero where missing; and 1 where they are not missing."""
     is_present = values == values  # onnxruntime's IsNaN is ten times as slow
     far = torch.tensor(_FAR)
-    return _within(torch.where(is_present, values, 0.0), -far, far), is_present.float()
-
-
-def within_one(values: Tensor) -> Tensor:
-    return _within(values, torch.tensor(-1.0), torch.tensor(1.0))
-
-
-def window_sums(normalised: Tensor, windows: tuple[int, int]) -> list[Tensor]:
-    """The sum over each window, for the rows after the longest."""
-    total, longest = normalised.cumsum(0), windows[-1]
-    latest = total[longest:]
-    return [latest - total[longest - rows : -rows] for rows in windows]
-
-
-def _within(values: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    """As clamp, which onnxruntime runs several times slower."""
-    return torch.minimum(torch.maximum(values, low), high)
-
-
-def _outside(values: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    return values - _within(values, low, high)
+    return within(torch.where(is_present, values, 0.0), -far, far), is_present.float()

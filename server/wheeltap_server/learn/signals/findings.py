@@ -1,74 +1,105 @@
 """What training found and did, in sentences for the user."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from wheeltap_edge.families.signals.outputs import LEVEL, RESIDUALS
+from wheeltap_edge.families.signals.outputs import LEVEL
 from wheeltap_edge.families.signals.spec import SignalSpec
-from wheeltap_edge.names import some_names
-from wheeltap_proto.times import format_duration
-from wheeltap_server.learn.signals.calibration import Fitted
+from wheeltap_edge.names import counted, some_names
+from wheeltap_proto.times import format_duration, to_datetime
 from wheeltap_server.learn.signals.expert import Expert
+from wheeltap_server.learn.signals.limits import smallest_alarms
+from wheeltap_server.learn.signals.screening import Suspect, runs
 from wheeltap_server.learn.signals.series import Series
 
-_DRIFTS = 2.0  # spreads of allowance, from which it is worth a mention
 _MOSTLY = 0.95
+_SHOWN_SIGNALS, _SHOWN_SUSPECTS, _SHOWN_STRETCHES = 64, 12, 3
 
 
 def of_signals(spec: SignalSpec) -> Iterator[str]:
     if spec.unused:
         yield f"Left out, for want of readings: {some_names(spec.unused)}."
     if spec.counters:
-        counters = some_names([spec.names[column] for column in spec.counters])
-        yield f"Counters, judged by how fast they rise: {counters}."
+        yield f"Counters, judged by how fast they rise: {_named(spec.counters, spec)}."
+    if spec.angles:
+        yield f"Angles, which wrap around: {_named((a.column for a in spec.angles), spec)}."
+    if spec.absent:
+        yield f"Often absent at the same hours, which is no trouble: {_named(spec.absent, spec)}."
     if spec.off:
         yield f"Not scored while {spec.off}, nor for {format_duration(spec.grace)} after."
 
 
-def of_regime(series: Series, fits: Sequence[Fitted], spec: SignalSpec) -> Iterator[str]:
-    """`fits` has one for each mode of the series."""
+def of_suspects(series: Series, suspects: Sequence[Suspect], spec: SignalSpec) -> Iterator[str]:
+    largest = sorted(suspects, key=lambda suspect: -suspect.rows.sum())
+    for column, reason, rows in largest[:_SHOWN_SUSPECTS]:
+        spans = runs(rows)
+        longest = spans[np.argsort(spans[:, 0] - spans[:, 1], kind="stable")[:_SHOWN_STRETCHES]]
+        when = [_span(series, *span) for span in sorted(longest.tolist())]
+        more = f", and {len(spans) - len(when):,} more" if len(spans) > len(when) else ""
+        yield (
+            f"Left out {counted(int(rows.sum()), 'reading')} of {spec.names[column]!r}, as "
+            f"{reason}: {'; '.join(when)}{more}."
+        )
+    if others := largest[_SHOWN_SUSPECTS:]:
+        names = _named(dict.fromkeys(suspect.column for suspect in others), spec)
+        yield f"Fewer were left out of {names}."
+    if suspects:
+        yield "Their like will alarm. If they were normal, give --keep-suspect."
+
+
+def of_regime(series: Series, experts: Sequence[Expert], spec: SignalSpec) -> Iterator[str]:
+    """`experts` has one for each mode of the series."""
     rows = series.rows
     part = f" of the {series.given_rows:,} given" if rows < _MOSTLY * series.given_rows else ""
-    modes = f", which step between {len(fits)} modes" if len(fits) > 1 else ""
+    modes = f", which step between {len(experts)} modes" if len(experts) > 1 else ""
     yield f"Learned {series.name!r} from {rows:,} rows{part}{modes}."
-    yield from dict.fromkeys(text for fitted in fits for text in _of_expert(fitted.expert, spec))
-    if wild := sum(fitted.wild_values for fitted in fits):
-        yield f"Wild values, far outside their signals' ranges, were left out: {wild:,}."
-    if bad := sum(fitted.bad_stretches for fitted in fits):
-        yield f"Short stretches taken for bad data, whose like will alarm: {bad}."
-    if highest := max(fitted.threshold if fitted.expert.typical else 0 for fitted in fits):
-        yield (
-            f"The history has violent bursts, so the threshold is {highest:.0f} times the usual "
-            "tolerances. If those were faults, leave them out, and smaller faults will be caught."
-        )
+    yield from dict.fromkeys(text for expert in experts for text in _of_expert(expert, spec))
+    yield _sensitivity(experts, spec)
     span, budget = rows * spec.grid.period, format_duration(spec.budget)
     if span >= spec.budget:
-        yield f"The threshold allows one false incident in {budget} of held-out time."
+        yield f"The limits allow one false incident in {budget} of held-out time."
     else:
         yield (
             f"The data is too short to support one false incident in {budget}: it supports one in "
-            f"{format_duration(span)}. The threshold was raised by an estimate; more history would "
-            "make it surer and sharper."
+            f"{format_duration(span)}. The limits were widened by an estimate; more history would "
+            "make them surer and sharper."
         )
 
 
 def _of_expert(expert: Expert, spec: SignalSpec) -> Iterator[str]:
     def named(chosen: Tensor) -> str:
-        return some_names([spec.names[column] for column in np.flatnonzero(chosen.numpy())])
+        return _named(np.flatnonzero(chosen.numpy()), spec)
 
-    inverse_tolerance = expert.inverse_tolerance.reshape(len(RESIDUALS), -1)[LEVEL]
-    if (unwatched := inverse_tolerance == 0).any():
+    if (unwatched := expert.limits[0, LEVEL].isinf()).any():
         yield f"Not watched in this regime, for want of readings: {named(unwatched)}."
-    if (constant := expert.constant & ~unwatched).any():
-        yield f"Constant, so a change is an anomaly: {named(constant)}."
-    if (has_cycle := expert.cycle.any(0)).any():
-        yield f"Judged by the time of day: {named(has_cycle)}."
-    if (drifts := expert.drift > _DRIFTS).any():
-        reach = expert.scale / inverse_tolerance
-        first = int(drifts.nonzero()[0])
-        yield (
-            f"Wandering, so the level may stray far ({spec.names[first]!r} by {reach[first]:.3g}): "
-            f"{named(drifts)}. A longer history would narrow that."
-        )
+    if expert.constant.any():
+        yield f"Constant, so a change is an anomaly: {named(expert.constant)}."
+    if expert.rhythm.signals.any():
+        zone = spec.timezone or "UTC"
+        yield f"Judged by the time of day in {zone}: {named(expert.rhythm.signals)}."
+
+
+def _sensitivity(experts: Sequence[Expert], spec: SignalSpec) -> str:
+    sizes = torch.stack([torch.stack(smallest_alarms(expert)) for expert in experts]).amax(0)
+    entries = [
+        f"{name!r} {float(f'{step:.2g}'):g} / {float(f'{shift:.2g}'):g}"
+        for name, (step, shift) in zip(spec.names, sizes.T.tolist(), strict=True)
+        if step < np.inf
+    ]
+    more = f", and {len(entries) - _SHOWN_SIGNALS:,} more" * (len(entries) > _SHOWN_SIGNALS)
+    return (
+        f"The smallest step / slow shift that alarms: {', '.join(entries[:_SHOWN_SIGNALS])}{more}."
+    )
+
+
+def _named(columns: Iterable[int], spec: SignalSpec) -> str:
+    return some_names([spec.names[column] for column in columns])
+
+
+def _span(series: Series, start: int, stop: int) -> str:
+    first, last = (series.times.item(row) for row in (start, stop - 1))
+    lasting = f" for {format_duration(last - first)}" if last > first else ""
+    return f"{to_datetime(first):%Y-%m-%d %H:%M:%S} UTC{lasting}"

@@ -58,6 +58,7 @@ def fit_folds(
 
     fewest, most = config.steps
     affordable = min(most, len(values), config.steps_a_row * len(values) // blank.signals)
+    affordable *= blank.signals > 1  # one alone has no relation to learn
     decay = min(config.most_decay, config.decay * blank.signals / len(values))
     schedule = Schedule(max(fewest, affordable), config.batch, config.rate, decay)
     batches = [part[has_value].to(device) for part in data]

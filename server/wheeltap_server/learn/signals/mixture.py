@@ -7,18 +7,17 @@ import numpy as np
 import torch
 from msgspec.structs import replace
 from torch import Tensor, nn
-from torch.nn import functional
 
-from wheeltap_edge.families.signals.outputs import CHANGE, OUTPUT_NAMES, RESIDUALS, ROUTING_NAMES
+from wheeltap_edge.families.signals.outputs import CHANGE, OUTPUT_NAMES, ROUTING_NAMES
 from wheeltap_edge.families.signals.spec import ExpertSpec, SignalSpec
-from wheeltap_proto.manifest import Manifest
 from wheeltap_server.learn.checkpoint import Checkpoint
 from wheeltap_server.learn.export import export
 from wheeltap_server.learn.mixture import Mixture
 from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.expert import Expert
-from wheeltap_server.learn.signals.router import SignalRouter, replayed, schedule_for
+from wheeltap_server.learn.signals.released import from_format_1
+from wheeltap_server.learn.signals.router import LEAD_ROWS, SignalRouter, replayed, schedule_for
 from wheeltap_server.learn.validation import CAUGHT, FALSE_ALARMS, Probe
 
 _GENERATED_ROWS = 1000  # of each expert
@@ -26,13 +25,9 @@ _SMALLEST_FAULT, _LARGEST_FAULT = 2.0, 30.0  # times the offset that just alarms
 _FAULT_MARGIN = 0.25  # a new regime rightly takes in some of the offsets around an old one
 
 
-def _use_standard_names(saved: Checkpoint, manifest: Manifest) -> None:
-    saved.regimes = [expert["regime"] for expert in manifest.spec["experts"]]
-    saved.rename(_stored="experts", sharpness="inverse_tolerance", voices="weights", wander="drift")
-
-
 class SignalMixture(Mixture[Expert, SignalSpec, SignalConfig]):
-    kind, config_type, migrations = "signals", SignalConfig, (_use_standard_names,)
+    kind, config_type, migrations = "signals", SignalConfig, (from_format_1,)
+    pipeline = 2
     router: SignalRouter | None
 
     def shape_like(self, saved: Checkpoint) -> None:
@@ -68,7 +63,10 @@ class SignalMixture(Mixture[Expert, SignalSpec, SignalConfig]):
             yield Probe(regime, CAUGHT, faulty, self.flagged(faulty), margin)
 
     def export(self) -> tuple[SignalSpec, bytes]:
-        memory, daily = self.config.memory, any(expert.is_daily for expert in self.experts)
+        memory, daily = (
+            self.config.memory,
+            any(expert.rhythm.signals.any() for expert in self.experts),
+        )
         values = self.experts[0].generate(2 * memory)
         example = {"window": torch.cat([values, torch.rand(len(values), 1) * 1e4], 1)}
         names = [*OUTPUT_NAMES]
@@ -86,27 +84,26 @@ def _spec_of(regime: str, expert: Expert) -> ExpertSpec:
         regime=regime,
         centre=tuple(expert.centre.tolist()),
         scale=tuple(expert.scale.tolist()),
-        typical=float(expert.typical) or None,
+        typical=1.0 if expert.is_inflated else None,
         constant=tuple(np.flatnonzero(expert.constant).tolist()),
     )
 
 
 def _offsets(expert: Expert) -> Tensor:
-    inverse_tolerance = expert.inverse_tolerance.reshape(len(RESIDUALS), -1)[:CHANGE].amax(0)
+    inverse_limit = expert.limits[0, :CHANGE].amin(0).reciprocal()
     chosen = torch.randint(expert.signals, (_GENERATED_ROWS, 1)) == torch.arange(expert.signals)
     signs = torch.randn(_GENERATED_ROWS, 1).sign()
     sizes = torch.from_numpy(
         np.geomspace(_SMALLEST_FAULT, _LARGEST_FAULT, _GENERATED_ROWS, dtype=np.float32)
     )
-    return chosen * signs * sizes[:, None] * expert.scale / inverse_tolerance.clamp_min(1e-6)
+    return chosen * signs * sizes[:, None] * expert.scale / inverse_limit.clamp_min(1e-6)
 
 
 def _score_apart(expert: Expert, values: Tensor) -> Tensor:
     """Of rows that have no past and no time of day."""
-    window = functional.pad(values, (0, 1, expert.config.baselines, 0))
-    residuals, _, _ = expert.residuals(window, daily=False)
-    residuals[:, : expert.signals] *= ~expert.cycle.any(0)
-    return expert.alone(residuals * expert.inverse_tolerance)
+    scaled, missing = expert.standardise(values)
+    residuals = torch.cat([scaled, expert.relate(scaled, 1 - missing)[0]], 1)
+    return expert.alone(residuals)
 
 
 class _Graph(nn.Module):
@@ -123,10 +120,9 @@ class _Graph(nn.Module):
         if self._router is None or expert is None:
             return tuple(self._expert(window, self._daily))
         self._choose(expert[0])
-        config = self._expert.config
-        leads = self._router.leads(window[config.baselines :, :-1], expert)
+        leads = self._router.leads(window[self._expert.config.memory - LEAD_ROWS :, :-1], expert)
         outputs = self._expert(window, self._daily)
-        return *outputs, self._expert.alone(outputs.normalised[config.windows[-1] :]), leads
+        return *outputs, self._expert.alone(outputs.residuals), leads
 
     def _choose(self, index: Tensor) -> None:
         """As torch.func.functional_call would, which cannot be traced."""

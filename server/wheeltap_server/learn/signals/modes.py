@@ -31,10 +31,7 @@ def split_at_steps(series: Series, config: SignalConfig) -> list[Series]:
     if not steps:
         return [series]
     edges = [0, *((step + side) * rows for step in steps for side in (-_REACH, _REACH + 1)), None]
-    pieces = [
-        series.inputs[start:stop] for start, stop in zip(edges[::2], edges[1::2], strict=True)
-    ]
-    return [Series(series.name, piece, len(piece)) for piece in pieces]
+    return [series.take(slice(*span)) for span in zip(edges[::2], edges[1::2], strict=True)]
 
 
 def _moments(blocks: NDArray[np.float32]) -> tuple[Floats, Floats]:

@@ -10,19 +10,32 @@ from torch import Tensor
 
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.expert import Expert
-from wheeltap_server.learn.signals.levels import drift_of
+from wheeltap_server.learn.signals.scaling import mean_square
 
+_DRIFT = 60.0
 _NUDGE = 0.1
 _PROBE_CELLS = 1 << 20
 _MOST_PROBES = 64
 
 
 def own_drift(scaled: Tensor, missing: Tensor, config: SignalConfig) -> Tensor:
-    """The drift of each signal that no linear mix of the others shares."""
+    """The variance by which each signal may yet drift, and no linear mix of the others with it."""
     covariance = (scaled.T @ scaled).double() / len(scaled)
     precision = torch.linalg.inv(covariance + 1e-3 * torch.eye(len(covariance)))
     alone = scaled @ (precision / precision.diagonal()).float()
-    return drift_of(torch.where(missing > 0, torch.nan, alone), config)
+    return torch.minimum(
+        *(_drift(each.masked_fill(missing > 0, torch.nan), config) for each in (scaled, alone))
+    )
+
+
+def _drift(values: Tensor, config: SignalConfig) -> Tensor:
+    """Next to nothing, unless a column differs between blocks of time more than within them."""
+    values = values - values.nanmean(0)
+    between = mean_square(
+        torch.stack([part.nanmean(0) for part in values.tensor_split(config.blocks)])
+    )
+    share = (between / (mean_square(values) + 1e-12)).clamp_max(0.99)
+    return _DRIFT * between * share**4 / (1 - share) ** 2
 
 
 def set_relations(expert: Expert, scaled: Tensor, missing: Tensor, free: Tensor) -> None:
@@ -32,7 +45,7 @@ def set_relations(expert: Expert, scaled: Tensor, missing: Tensor, free: Tensor)
     mean = residual.mean(0)
     covariance = (residual - mean).T @ (residual - mean) / len(residual)
     patterns = _patterns(expert, *_probes(scaled, missing)).double()
-    covariance += torch.diag(config.rounding + config.shrinkage * covariance.diagonal())
+    covariance += torch.diag(config.rounding**2 + config.shrinkage * covariance.diagonal())
     covariance += patterns.T @ (free[:, None] * patterns)
     filters = torch.linalg.solve(covariance, patterns.T)
     response = (patterns * filters.T).sum(1)
@@ -41,13 +54,15 @@ def set_relations(expert: Expert, scaled: Tensor, missing: Tensor, free: Tensor)
     expert.offset_bias.copy_(-mean @ filters)
 
 
-def set_widening(expert: Expert, scaled: Tensor, missing: Tensor, spread: Tensor) -> None:
-    """Measure how much less sure each relation is without each signal. `spread` is with all."""
+def set_widening(expert: Expert, scaled: Tensor, missing: Tensor) -> None:
+    """Measure how much less sure each relation is without each signal."""
+    noise = (_offsets(expert, scaled, missing) + expert.offset_bias).square().mean(0)
+    noise += expert.config.rounding**2 + expert.drift.square()
     scaled, missing = _probes(scaled, missing)
     with_all = _offsets(expert, scaled, missing)
     hidden = torch.maximum(missing, torch.eye(expert.signals)[:, None])
     shift = _offsets(expert, scaled * (1 - hidden), hidden) - with_all
-    expert.widening.copy_((1 + shift.square().mean(1) / spread.square()).sqrt() - 1)
+    expert.widening.copy_((1 + shift.square().mean(1) / noise).sqrt() - 1)
 
 
 def _offsets(expert: Expert, scaled: Tensor, missing: Tensor) -> Tensor:

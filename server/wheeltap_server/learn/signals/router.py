@@ -8,7 +8,9 @@ from torch import Tensor, nn
 from wheeltap_server.learn.fit import Schedule
 from wheeltap_server.learn.networks.vae import perceptron
 from wheeltap_server.learn.replay import Router
-from wheeltap_server.learn.signals.expert import Expert, window_sums, within_one
+from wheeltap_server.learn.signals.expert import Expert, window_sum, within
+
+LEAD_ROWS = 12  # over which faint leads add up
 
 _REPLAYED_CELLS, _FEWEST_ROWS, _MOST_ROWS = 200_000, 1000, 6000  # of each expert
 
@@ -47,12 +49,12 @@ class SignalRouter(Router):
         return logits
 
     def leads(self, values: Tensor, expert: Tensor) -> Tensor:
-        """For the rows after the first window. A clear row decides at once; faint ones add up."""
-        logits, decisive, windows = self(values), self.config.decisive, self.config.windows
+        """For the rows after LEAD_ROWS. A clear row decides at once; faint ones add up."""
+        logits, decisive, one = self(values), self.config.decisive, torch.tensor(1.0)
         is_seen = 1 - values.isnan().float().amin(1, keepdim=True)
         lead: Tensor = (logits - logits.index_select(1, expert)) * is_seen / decisive
-        _, lasting = window_sums(within_one(lead), windows)
-        lead = lead[windows[-1] :]
+        lasting = window_sum(within(lead, -one, one).cumsum(0), LEAD_ROWS, LEAD_ROWS)
+        lead = lead[LEAD_ROWS:]
         return lead + (lasting - lead).relu() * (lead * decisive).clamp(0, 1)
 
 

@@ -1,16 +1,16 @@
 """Datasets as the rows that a graph reads."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import cast
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec import structs
 from numpy.typing import NDArray
 
 from wheeltap_edge.clock.align import Aligner
-from wheeltap_edge.families.signals.features import GAP_PERIODS, Features, Inputs, absent
+from wheeltap_edge.families.signals.features import GAP_PERIODS, Features, Inputs, Mask, absent
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.readings import BAD, Floats, Samples, Times
 from wheeltap_proto.errors import WheeltapError
@@ -19,6 +19,7 @@ from wheeltap_server.learn.dataset import Dataset
 _MAX_CELLS = 24_000_000  # of all the datasets together; a month of 9 signals at 1 Hz
 _STRETCHES = 64  # spread evenly over data that is too long to take whole
 _BLOCK_ROWS = 1 << 16
+_BREAK_ROWS = 24  # over half of a baseline, so that no change is measured across a break
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Series:
     """Rows in time order, with a few empty ones at each break."""
 
     name: str
+    times: Times
     inputs: Inputs
     given_rows: int
 
@@ -42,7 +44,11 @@ class Series:
         spans = stretches(len(self.inputs), most_cells / self.inputs.size)
         if len(spans) == 1:
             return self
-        return Series(self.name, _with_breaks([self.inputs[s] for s in spans]), self.given_rows)
+        return replace(joined([self.take(span) for span in spans]), given_rows=self.given_rows)
+
+    def take(self, rows: slice | Mask) -> "Series":
+        times = self.times[rows]
+        return Series(self.name, times, self.inputs[rows], len(times))
 
 
 def stretches(rows: int, share: float) -> list[slice]:
@@ -87,31 +93,35 @@ def aligned(parts: Sequence[Samples], spec: SignalSpec) -> Iterator[tuple[Times,
 
 
 def series_of(name: str, parts: Sequence[Samples], spec: SignalSpec, given_rows: int) -> Series:
-    features, signals = Features(replace(spec, daily=True)), len(spec.names)
-    pieces = [absent(0, signals)]
+    features, signals = Features(structs.replace(spec, daily=True)), len(spec.names)
+    pieces = [Series(name, np.zeros(0, np.int64), absent(0, signals), 0)]
     for times, values in aligned(parts, spec):
         gaps = features.gaps(times)
-        inputs = features.inputs(times, *features.advance(times, values))
-        spans = pairwise([0, *gaps, len(inputs)])
-        pieces.append(_with_breaks([inputs[start:stop] for start, stop in spans]))
-    inputs = np.concatenate(pieces)
-    inputs[np.isinf(inputs)] = np.nan
-    return Series(name, _without_long_breaks(inputs), given_rows)
+        block = Series(name, times, features.inputs(times, *features.advance(times, values)), 0)
+        pieces.append(joined([block.take(slice(*span)) for span in pairwise([0, *gaps, None])]))
+    whole = _end_to_end(pieces)
+    whole.inputs[np.isinf(whole.inputs)] = np.nan
+    return replace(without_long_breaks(whole), given_rows=given_rows)
 
 
 def joined(group: Sequence[Series]) -> Series:
-    inputs = group[0].inputs if len(group) == 1 else _with_breaks([s.inputs for s in group])
-    return Series(group[0].name, inputs, sum(series.given_rows for series in group))
+    """With a break between each and the next."""
+    if len(group) == 1:
+        return group[0]
+    nothing = absent(_BREAK_ROWS, group[0].values.shape[1])
+    pause = Series("", np.zeros(_BREAK_ROWS, np.int64), nothing, 0)
+    return _end_to_end([part for series in group for part in (pause, series)][1:])
 
 
-def _with_breaks(pieces: Sequence[Inputs]) -> Inputs:
-    pause = absent(GAP_PERIODS, pieces[0].shape[1] - 1)
-    return np.concatenate([part for piece in pieces for part in (pause, piece)][1:])
-
-
-def _without_long_breaks(inputs: Inputs) -> Inputs:
+def without_long_breaks(series: Series) -> Series:
     """A night off would otherwise be a whole held-out block."""
-    rows = np.arange(len(inputs))
-    is_empty = np.isnan(inputs[:, :-1]).all(1)
-    latest = np.maximum.accumulate(np.where(is_empty, -1 - GAP_PERIODS, rows))
-    return inputs[rows - latest <= GAP_PERIODS]
+    rows = np.arange(len(series.inputs))
+    is_empty = np.isnan(series.values).all(1)
+    latest = np.maximum.accumulate(np.where(is_empty, -1 - _BREAK_ROWS, rows))
+    return series.take(rows - latest <= _BREAK_ROWS)
+
+
+def _end_to_end(pieces: Sequence[Series]) -> Series:
+    times = np.concatenate([piece.times for piece in pieces])
+    inputs = np.concatenate([piece.inputs for piece in pieces])
+    return Series(pieces[0].name, times, inputs, sum(piece.given_rows for piece in pieces))

@@ -1,4 +1,4 @@
-"""What kind of thing each signal is: empty, a counter, restless, or often flat."""
+"""What kind of thing each signal is: empty, a counter, an angle, restless, or often flat."""
 
 import re
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from wheeltap_edge.clock.align import fit_grid
+from wheeltap_edge.families.signals.features import Features
 from wheeltap_edge.families.signals.flat_signals import flat_runs
 from wheeltap_edge.families.signals.off_condition import OffCondition
 from wheeltap_edge.families.signals.spec import SignalSpec
@@ -15,6 +16,7 @@ from wheeltap_edge.readings import Floats, Samples
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import DAY, HOUR, MINUTE, parse_duration
 from wheeltap_proto.training import TrainOptions
+from wheeltap_server.learn.signals.angles import find_angles
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.series import aligned
 
@@ -22,6 +24,8 @@ MAX_SIGNALS = 2000
 
 _BUDGET = re.compile(r"(\d{1,6}(?:\.\d+)?|one)\s*(?:/|\s(?:per|an?|in)\s)\s*(.+)")
 _SPANS = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "month": 30 * DAY, "year": 365 * DAY}
+_FIRST_CELLS = 1 << 20  # that angles are looked for in
+_FEWEST_DAYS = 3  # on which an hour was seen, to know what is usual at it
 _GRACE_ROWS, _LONGEST_GRACE = 60, 30 * MINUTE
 
 
@@ -39,7 +43,10 @@ def with_options(spec: SignalSpec, options: TrainOptions) -> SignalSpec:
 
 
 def first_spec(
-    files: dict[str, list[Samples]], options: TrainOptions, config: SignalConfig
+    files: dict[str, list[Samples]],
+    options: TrainOptions,
+    config: SignalConfig,
+    timezone: str | None,
 ) -> SignalSpec:
     """The signals are those of the first file, and every other file must have them."""
     offered = next(iter(files.values()))[0].names
@@ -55,14 +62,20 @@ def first_spec(
             f"{some_names(list(files))} holds no normal reading: check it with `wheeltap inspect`"
         )
     others = dict.fromkeys(name for part in parts for name in part.names if name not in names)
-    spec = SignalSpec(names=names, grid=fit_grid(parts, names), unused=tuple(others))
+    spec = SignalSpec(
+        names=names, grid=fit_grid(parts, names), unused=tuple(others), timezone=timezone
+    )
     spec = with_options(spec, options)
     habits = _Habits(parts, spec, config)
     needed = np.maximum(config.counter_rises, config.rises_to_a_reset * habits.falls)
     counters = (habits.rises >= needed) & [not names_a_level(name) for name in names]
+    angles, origins = find_angles(np.where(counters, np.nan, habits.first_rows))
+    typical = np.where(counters, 0, np.nan_to_num(habits.typical)).tolist()
     return replace(
         spec,
-        origin=tuple(np.where(counters, 0, np.nan_to_num(habits.typical)).tolist()),
+        origin=tuple(origins.get(column, value) for column, value in enumerate(typical)),
+        angles=angles,
+        absent=habits.absent,
         counters=tuple(np.flatnonzero(counters).tolist()),
         restless=habits.restless,
         stuck_after=habits.stuck_after,
@@ -76,6 +89,10 @@ def with_new_habits(spec: SignalSpec, parts: Sequence[Samples], config: SignalCo
     return replace(
         spec,
         restless=tuple(sorted(set(spec.restless) & set(habits.restless))),
+        absent={
+            column: tuple(sorted({*spec.absent.get(column, ()), *habits.absent.get(column, ())}))
+            for column in spec.absent | habits.absent
+        },
         stuck_after=tuple(min(both) and max(both) for both in limits),
     )
 
@@ -104,6 +121,19 @@ def _parse_budget(text: str) -> int:
     return max(1, round((_SPANS.get(match[2]) or parse_duration(match[2])) / count))
 
 
+def _absent_hours(rows: Floats, missing: Floats, rows_an_hour: float) -> dict[int, tuple[int, ...]]:
+    """For signals that come and go with the time of day. Both arrays are (hours, signals)."""
+    share = missing / np.maximum(rows, 1)
+    is_seen = rows >= _FEWEST_DAYS * rows_an_hour
+    is_daily = (is_seen & (share > 0.5)).any(0) & (is_seen & (share < 0.1)).any(0)
+    # An hour either side, since dusk moves with the season.
+    is_absent = np.any([np.roll(share > 0.1, hours, 0) for hours in (-1, 0, 1)], 0)
+    return {
+        column: tuple(np.flatnonzero(is_absent[:, column]).tolist())
+        for column in np.flatnonzero(is_daily).tolist()
+    }
+
+
 class _Habits:
     """How each signal steps from one row to the next, while the asset runs."""
 
@@ -112,8 +142,20 @@ class _Habits:
         off = OffCondition(spec.off, spec.names) if spec.off else None
         self.rises, self.falls, self.repeats, self.longest, runs = np.zeros((5, signals), np.int64)
         self.typical = np.full(signals, np.nan)
-        for _, values in aligned(parts, spec):
-            values = values[~off.holds(values)] if off else values
+        self.first_rows = np.zeros((0, signals))
+        features, by_hour = Features(spec), np.zeros((2, DAY // HOUR, signals))
+        for times, block in aligned(parts, spec):
+            is_on = ~off.holds(block) if off else slice(None)
+            values, is_at = (
+                block[is_on],
+                features.hours(times[is_on]) == np.arange(DAY // HOUR)[:, None],
+            )
+            by_hour[0] += is_at.sum(1, keepdims=True)
+            if (is_missing := np.isnan(values)).any():
+                by_hour[1] += is_at.astype(np.float32) @ is_missing
+            if self.first_rows.size < _FIRST_CELLS:
+                more = values[: _FIRST_CELLS // signals]
+                self.first_rows = np.concatenate([self.first_rows, more])
             if len(values) > 1:
                 self._note_typical(values)
                 steps = np.diff(values, axis=0)
@@ -122,6 +164,7 @@ class _Habits:
                 self.repeats += (steps == 0).sum(0)
                 flat = flat_runs(steps == 0, runs)
                 self.longest, runs = np.maximum(self.longest, flat.max(0)), flat[-1]
+        self.absent = _absent_hours(by_hour[0], by_hour[1], HOUR / spec.grid.period)
         total = self.rises + self.falls + self.repeats
         is_restless = self.repeats < config.restless_repeats * total
         self.restless = tuple(np.flatnonzero(is_restless).tolist())

@@ -6,37 +6,32 @@ import torch
 from torch import Tensor
 
 from wheeltap_edge.families.signals.features import absent
+from wheeltap_edge.families.signals.outputs import RESIDUALS
 from wheeltap_server.learn.signals.expert import Expert
 
 _CHUNK_CELLS = 1 << 16
 
 
-def raw_scores(experts: Sequence[Expert], inputs: Tensor) -> tuple[Tensor, Tensor]:
-    """Of each row, and the highest of each column."""
-    rows, peaks = [], torch.zeros_like(experts[0].inverse_tolerance)
-    for expert, window in _windows(experts, inputs, experts[0].config.memory):
-        outputs = expert(window, expert.is_daily)
-        rows.append(outputs.raw_score)
-        peaks = torch.maximum(peaks, outputs.by_column.amax(0))
-    return torch.cat(rows), peaks
+def raw_scores(experts: Sequence[Expert], inputs: Tensor) -> Tensor:
+    daily = bool(experts[0].rhythm.signals.any())
+    return torch.cat([each(rows, daily).raw_score for each, rows in _windows(experts, inputs)])
 
 
 def residuals(experts: Sequence[Expert], inputs: Tensor) -> Tensor:
     """(rows, residuals, signals), each expert judging its share of the rows. NaN where missing."""
-    parts = []
-    for expert, window in _windows(experts, inputs, experts[0].config.baselines):
-        residual, _, missing = expert.residuals(window, expert.is_daily)
-        by_kind = residual.reshape(len(residual), -1, expert.signals)
-        parts.append(torch.where(missing[:, None] > 0, torch.nan, by_kind))
+    parts, lead_in = [], experts[0].config.lead_in
+    for expert, window in _windows(experts, inputs):
+        found = expert.residuals(window, daily=True)
+        by_kind = torch.unflatten(found.values, 1, (len(RESIDUALS), -1))
+        parts.append(torch.where(found.present[:, None] > 0, by_kind, torch.nan)[lead_in:])
     return torch.cat(parts)
 
 
-def _windows(
-    experts: Sequence[Expert], inputs: Tensor, memory: int
-) -> Iterator[tuple[Expert, Tensor]]:
-    """Each expert with its share of the rows, in chunks that start `memory` rows early."""
+def _windows(experts: Sequence[Expert], inputs: Tensor) -> Iterator[tuple[Expert, Tensor]]:
+    """Each expert with its share of the rows, in chunks that start with the graph's memory."""
+    memory = experts[0].config.memory
     nothing = torch.from_numpy(absent(memory, inputs.shape[1] - 1))
-    chunk = max(4 * experts[0].config.memory, _CHUNK_CELLS // inputs.shape[1])
+    chunk = max(4 * memory, _CHUNK_CELLS // inputs.shape[1])
     for number, expert in enumerate(experts):
         start, stop = (-(-len(inputs) * edge // len(experts)) for edge in (number, number + 1))
         for at in range(start, stop, chunk):

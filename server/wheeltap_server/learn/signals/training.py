@@ -24,14 +24,19 @@ from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.grouping import by_regime
 from wheeltap_server.learn.signals.mixture import SignalMixture
 from wheeltap_server.learn.signals.modes import split_at_steps
+from wheeltap_server.learn.signals.rhythm import whole_cycles
+from wheeltap_server.learn.signals.screening import screen
 from wheeltap_server.learn.signals.series import Series, joined, normal_samples, series_of
 from wheeltap_server.learn.validation import Probe
+
+# Those of SignalDetection are what a model means if it stores none.
+_DETECTION = SignalDetection(uneasy=0.025)
 
 
 @dataclass
 class SignalTrainer(MixtureTrainer[SignalMixture]):
     config: SignalConfig = field(default_factory=SignalConfig)
-    detection: SignalDetection = field(default_factory=SignalDetection)
+    detection: SignalDetection = _DETECTION
     mixture_type = SignalMixture
 
     def train(
@@ -44,13 +49,16 @@ class SignalTrainer(MixtureTrainer[SignalMixture]):
     ) -> Model:
         names = [dataset.name for dataset in datasets]
         samples = dict(zip(names, normal_samples(datasets, options.normal), strict=True))
-        spec = replace(survey.first_spec(samples, options, self.config), detection=self.detection)
+        spec = survey.first_spec(samples, options, self.config, datasets[0].timezone)
+        spec = replace(spec, detection=self.detection)
         files = [series_of(d.name, samples[d.name], spec, len(d.readings)) for d in datasets]
-        mixture, found = SignalMixture(spec, self.config), [*findings.of_signals(spec)]
+        longest = max(files, key=lambda series: len(series.times))
+        config = replace(self.config, windows=whole_cycles(self.config.windows, longest.values))
+        mixture, found = SignalMixture(spec, config), [*findings.of_signals(spec)]
         for group in by_regime(files, self.config):
             if len(group) > 1:
                 found.append(f"Alike, and so one regime: {some_names([s.name for s in group])}.")
-            found += _add_experts(mixture, joined(group), progress, device)
+            found += _add_experts(mixture, joined(group), options, progress, device)
         mixture.fit_router(progress, device)
         return mixture.to_model(found)
 
@@ -67,13 +75,17 @@ class SignalTrainer(MixtureTrainer[SignalMixture]):
         parts = [part for file in normal_samples(datasets, options.normal) for part in file]
         series = series_of(regime, parts, spec, sum(len(dataset.readings) for dataset in datasets))
         mixture.spec = survey.with_new_habits(spec, parts, mixture.config)
-        found = _add_experts(mixture, series, progress, device)
+        found = _add_experts(mixture, series, options, progress, device)
         mixture.fit_router(progress, device)
         return found, probes
 
 
 def _add_experts(
-    mixture: SignalMixture, series: Series, progress: Progress, device: torch.device
+    mixture: SignalMixture,
+    series: Series,
+    options: TrainOptions,
+    progress: Progress,
+    device: torch.device,
 ) -> list[str]:
     """Add one for each mode of the series, and return the findings."""
     spec, config = mixture.spec, mixture.config
@@ -84,9 +96,14 @@ def _add_experts(
             f"{config.fewest_rows}: give a longer history"
         )
     modes = [joined(group) for group in by_regime(split_at_steps(series, config), config)]
-    fits = [fit_expert(mode, spec, config, progress, device) for mode in modes]
-    mixture.add(series.name, series.rows, [fitted.expert for fitted in fits])
-    return [*findings.of_regime(series, fits, spec)]
+    suspects = [
+        text
+        for mode in (() if options.keep_suspect else modes)
+        for text in findings.of_suspects(mode, screen(mode, spec.origin, config), spec)
+    ]
+    experts = [fit_expert(mode, spec, config, progress, device) for mode in modes]
+    mixture.add(series.name, series.rows, experts)
+    return [*findings.of_regime(series, experts, spec), *dict.fromkeys(suspects)]
 
 
 TRAINER = SignalTrainer()

@@ -116,13 +116,13 @@ def test_a_model_file_holds_no_training_row():
             assert row.astype(np.float32).tobytes() not in content
 
 
-def test_a_regime_with_an_inflated_threshold_does_not_claim_the_faults_of_another():
+def test_a_regime_with_inflated_limits_does_not_claim_the_faults_of_another():
     rng = np.random.default_rng(0)
     calm, bursty, later = (rng.normal(size=(rows, 3)) for rows in (600, 3000, 300))
     bursty[:, 0] += 30
-    bursty[np.arange(3000) % 500 > 497] += 60
+    bursty[np.arange(3000) % 500 > 497, 0] += 60
     later[100:200, 0] += 70
     model = trained(plants.samples(calm))
     model = learn(model, [Dataset("bursty", plants.samples(bursty))], TrainOptions(), force=True)
-    assert set(run(model, plants.samples(later)).scores.regime) == {"file0"}
+    assert run(model, plants.samples(later)).scores.anomaly[165:200].all()  # after the grace
     assert run(model, plants.samples(bursty[:100])).scores.regime[-1] == "bursty"

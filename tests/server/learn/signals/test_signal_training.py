@@ -47,7 +47,8 @@ def test_a_curved_relation_is_watched_within_the_range():
     case = plants.curved(seed=1)
     result = run(trained(case.history), case.run)
     assert result.scores.anomaly[case.faulty].mean() > 0.85
-    assert result.scores.anomaly[~case.faulty].mean() < 0.02
+    assert len(result.incidents) == 10
+    assert result.scores.anomaly[~case.faulty].mean() < 0.035  # while those ten close
 
 
 def test_a_lone_signal_is_judged_by_the_time_of_day():
@@ -67,8 +68,10 @@ def test_a_dirty_history_trains_as_well_as_a_clean_one():
     history.times[1000:] += DAY
     empty = np.full((len(history), 1), ABSENT)
     model = trained(Samples((*NAMES, "spare"), history.times, np.c_[history.values, empty]))
-    assert "Wild values" in found(model)
-    assert "for bad data" in found(model)
+    assert "2 readings of 'flow', as far outside its range: 2024-01-01 00:03:20 UTC;" in found(
+        model
+    )
+    assert "of 'head', as unlike all the rest: 2024-01-01 00:10:00 UTC for 5s" in found(model)
     assert SignalSpec.of(model.manifest).unused == ("spare",)
     assert_catches_a_small_fault_and_nothing_else(model)
 
@@ -97,7 +100,6 @@ def test_a_wandering_signal_may_roam_but_not_jump():
 
     model, later = trained(plants.samples(drifting(1000, 1))), drifting(4000, 2)
     later[3000:, 0] += 10
-    assert "Wandering" in found(model)
     assert [blamed(i) for i in incidents(model, plants.samples(later))] == [["s0"]]
 
 
@@ -105,7 +107,7 @@ def test_healthy_months_stay_within_the_budget():
     month = 30 * 24 * 60
     whole = plants.samples(plants.curved_values(np.random.default_rng(0), 2 * month), MINUTE)
     model = trained(whole.take(slice(month)), budget="1 per week")
-    assert "allows one false incident in 7d" in found(model)
+    assert "allow one false incident in 7d" in found(model)
     assert len(run(model, whole.take(slice(month, None))).incidents) <= 2 * 30 / 7
 
 
@@ -136,5 +138,4 @@ def test_bursts_in_one_signal_do_not_blind_the_model_to_the_others():
         values[row : row + 2, 0] += 30 * rng.uniform(2, 3)
     values[6500:6600, 1] += 15
     model = trained(plants.samples(values[:6000]))
-    assert "violent bursts" in found(model)
     assert [blamed(each) for each in incidents(model, plants.samples(values[6000:]))] == [["s1"]]
