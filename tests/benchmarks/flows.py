@@ -1,5 +1,6 @@
 """Flow logs: a real capture on a live agent, the cost of a flow, and memory under attack."""
 
+import gc
 import gzip
 import tempfile
 import time
@@ -12,7 +13,16 @@ from tests.benchmarks.papers.intrusions import find
 from tests.benchmarks.papers.results import parse_options, print_table
 from tests.support.mosquitto import Mosquitto
 from tests.support.processes import Agent, latest_state
-from tests.support.traffic import START, as_dataset, as_lines, as_records, first, labelled_model
+from tests.support.site import model_of, request
+from tests.support.traffic import (
+    START,
+    as_dataset,
+    as_lines,
+    as_records,
+    first,
+    labelled_model,
+    unlabelled_model,
+)
 from tests.support.waiting import eventually
 from wheeltap_edge.families.registry import open_detector
 from wheeltap_edge.formats.flows import FlowDecoder
@@ -93,31 +103,43 @@ def _incidents_of_agent(folder, flows, wanted):
 
 
 def cost(folder):
-    """CPU from a followed log to incidents, with half of the flows from a scan."""
-    network = Network(seed=1)
-    flows = first(TIMED_FLOWS, merge(network.normal(START), network.scan(START, rate=8)))
-    columns = list(dict.fromkeys(key for flow in flows for key in flow))
-    cells = ([str(flow.get(name, "-")) for name in columns] for flow in flows)
-    logs = {
-        "Zeek JSON": as_lines(flows),
-        "Zeek TSV": "".join(
-            "\t".join(row) + "\n" for row in (["#fields", *columns], *cells)
-        ).encode(),
+    """CPU from a followed log to incidents."""
+    network, labelled = Network(seed=1), labelled_model()
+    scanned = first(TIMED_FLOWS, merge(network.normal(START), network.scan(START, rate=8)))
+    polls = [request(START + n / 100, address=n % 50) for n in range(TIMED_FLOWS)]
+    cases = {
+        "Flows": (unlabelled_model(), first(TIMED_FLOWS, network.normal(START))),
+        "Flows, half from a scan, with a VLSTM": (labelled, scanned),
+        "Modbus requests": (model_of(polls[:20_000]), polls),
     }
-    rows = []
-    for name, content in logs.items():
-        (path := folder / "conn.log").write_bytes(content)
-        log, decoder, detector = FollowedLog(path), FlowDecoder(), _detector()
-        start, scored = time.process_time(), 0
-        while messages := log.read(0):
-            scored += len(detector.feed(decoder.decode(messages).readings).scores)
-        rows.append([name, f"{scored / (time.process_time() - start):,.0f}"])
-        log.close()
-    records, detector, start = as_records(flows[:2000]), _detector(), time.process_time()
+    rows = [
+        [name, *(_pace(folder / "conn.log", form(lines), model) for form in (as_lines, _tabbed))]
+        for name, (model, lines) in cases.items()
+    ]
+    records, detector, start = as_records(scanned[:2000]), _detector(), time.process_time()
     for row in range(len(records)):
         detector.feed(records.take(slice(row, row + 1)))
-    rows.append(["Scored one at a time", f"{len(records) / (time.process_time() - start):,.0f}"])
-    print_table(["", "Flows a second a core"], rows)
+    rows.append(
+        ["Scored one at a time", f"{len(records) / (time.process_time() - start):,.0f}", ""]
+    )
+    print_table(["Rows a second a core", "JSON", "TSV"], rows)
+
+
+def _tabbed(lines):
+    columns = list(dict.fromkeys(key for line in lines for key in line))
+    cells = ([str(line.get(name, "-")) for name in columns] for line in lines)
+    return "".join("\t".join(row) + "\n" for row in (["#fields", *columns], *cells)).encode()
+
+
+def _pace(path, content, model):
+    path.write_bytes(content)
+    log, decoder, detector = FollowedLog(path), FlowDecoder(), open_detector(model, ASSET)
+    gc.freeze()  # as an agent does
+    start, scored = time.process_time(), 0
+    while messages := log.read(0):
+        scored += len(detector.feed(decoder.decode(messages).readings).scores)
+    log.close()
+    return f"{scored / (time.process_time() - start):,.0f}"
 
 
 def regimes():

@@ -3,7 +3,6 @@
 import re
 import socket
 import ssl
-from contextlib import suppress
 from urllib.parse import urlsplit
 
 from wheeltap_proto.errors import WheeltapError
@@ -59,8 +58,11 @@ class Syslog:
                 return
             with self._tls.wrap_socket(plain, server_hostname=self._place[0]) as secure:
                 secure.sendall(frame)
-                with suppress(ssl.SSLEOFError):  # many close without a word
+                try:
                     secure.unwrap()
+                except ssl.SSLEOFError:
+                    # Many close without a word. One that refused us has reset the connection too.
+                    secure.getpeername()
 
 
 def _tls_context(settings: SyslogSettings) -> ssl.SSLContext:
