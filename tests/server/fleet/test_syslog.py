@@ -68,7 +68,7 @@ def test_ecs_goes_over_mutual_tls_and_to_no_stranger(tmp_path):
     for unsound in (SyslogSettings(), SyslogSettings(ca=made.ca)):
         with (
             receiver(tls) as (port, messages),
-            pytest.raises(OSError, match=r"(?i)certificate|reset|pipe|EOF|not connected"),
+            pytest.raises(OSError, match=r"(?i)certificate|reset|pipe"),
         ):
             Syslog(f"tls://127.0.0.1:{port}", unsound).send(WRITE)
         assert messages == []

@@ -3,6 +3,9 @@
 import re
 import socket
 import ssl
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from wheeltap_proto.errors import WheeltapError
@@ -13,9 +16,12 @@ from wheeltap_server.fleet.settings import SyslogSettings
 
 _PORTS = {"tcp": 514, "tls": 6514}
 _ANSWER_SECONDS = 10
+_READ_BYTES = 1 << 14
 _LOCAL0 = 16  # the facility
 _LEVELS = {"high": 2, "medium": 4, "low": 5}  # critical, warning and notice
 _INFORMATIONAL = 6  # the level of an incident's end
+
+T = TypeVar("T")
 
 
 class Syslog:
@@ -49,20 +55,41 @@ class Syslog:
             raise OSError(error) from error
 
     def _hand_over(self, frame: bytes) -> None:
-        with socket.create_connection(self._place, _ANSWER_SECONDS) as plain:
-            if self._tls is None:
-                plain.sendall(frame)
-                plain.shutdown(socket.SHUT_WR)
-                if plain.recv(1):
-                    raise WheeltapError("it answers, which syslog never does: check the port")
-                return
-            with self._tls.wrap_socket(plain, server_hostname=self._place[0]) as secure:
-                secure.sendall(frame)
-                try:
-                    secure.unwrap()
-                except ssl.SSLEOFError:
-                    # Many close without a word. One that refused us has reset the connection too.
-                    secure.getpeername()
+        with socket.create_connection(self._place, _ANSWER_SECONDS) as connection:
+            if self._tls:
+                answer = _over_tls(connection, self._tls, self._place[0], frame)
+            else:
+                connection.sendall(frame)
+                connection.shutdown(socket.SHUT_WR)
+                answer = connection.recv(1)
+        if answer:
+            raise WheeltapError("it answers, which syslog never does: check the port")
+
+
+def _over_tls(connection: socket.socket, context: ssl.SSLContext, host: str, frame: bytes) -> bytes:
+    """Through buffers, since SSLSocket.unwrap can take a refusal of our certificate for a close."""
+    incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+    tls = context.wrap_bio(incoming, outgoing, server_hostname=host)
+
+    def completed(step: Callable[[], T]) -> T:
+        while True:
+            with suppress(ssl.SSLWantReadError):
+                return step()
+            if outgoing.pending:
+                connection.sendall(outgoing.read())
+            if received := connection.recv(_READ_BYTES):
+                incoming.write(received)
+            else:
+                incoming.write_eof()
+
+    completed(tls.do_handshake)
+    tls.write(frame)
+    with suppress(ssl.SSLWantReadError):
+        tls.unwrap()
+    connection.sendall(outgoing.read())
+    with suppress(ssl.SSLZeroReturnError, ssl.SSLEOFError):  # many close without a word
+        return completed(tls.read)
+    return b""
 
 
 def _tls_context(settings: SyslogSettings) -> ssl.SSLContext:

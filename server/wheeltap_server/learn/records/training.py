@@ -69,7 +69,8 @@ class RecordTrainer(MixtureTrainer[RecordMixture]):
         mixture.spec = replace(mixture.spec, endpoints=ends, silence=silence)
         is_timed = all(dataset.readings.times is not None for dataset in datasets)
         is_network = bool(is_timed and ends.source and ends.destination)
-        return mixture.to_model(_take_in(mixture, lesson, is_network=is_network))
+        findings, _ = _take_in(mixture, lesson, is_network=is_network)
+        return mixture.to_model(findings)
 
     def usable(self, datasets: Sequence[Dataset], mixture: RecordMixture) -> Sequence[Dataset]:
         spec = mixture.spec
@@ -89,11 +90,12 @@ class RecordTrainer(MixtureTrainer[RecordMixture]):
         return datasets if spec.baselines else rows.thinned(datasets)  # a baseline misses no row
 
     def teach(self, mixture: RecordMixture, lesson: Lesson) -> tuple[list[str], list[Probe]]:
-        probes = [*mixture.to(lesson.device).probes()]
-        return _take_in(mixture, lesson, is_network=bool(mixture.spec.baselines)), probes
+        return _take_in(mixture.to(lesson.device), lesson, is_network=bool(mixture.spec.baselines))
 
 
-def _take_in(mixture: RecordMixture, lesson: Lesson, *, is_network: bool) -> list[str]:
+def _take_in(
+    mixture: RecordMixture, lesson: Lesson, *, is_network: bool
+) -> tuple[list[str], list[Probe]]:
     """Train networks where there are flows enough, and add to a network's baseline in any case."""
     normal, is_first = lesson.options.normal, not mixture.sizes
     logs = [cast(Records, each.readings).take(each.is_normal(normal)) for each in lesson.datasets]
@@ -102,10 +104,13 @@ def _take_in(mixture: RecordMixture, lesson: Lesson, *, is_network: bool) -> lis
     usable = sum(int(each.is_normal(normal).sum()) for each in flows)
     kept, count = sum(len(each.readings) for each in flows), sum(map(len, logs))
     mixture.add(lesson.regime, count, [])
-    found = []
+    found, probes = list[str](), list[Probe]()
     if usable >= MIN_NORMAL_ROWS or not (is_network and count) or (is_first and usable < kept):
-        train = _add_expert if mixture.experts else _train_networks
-        found = train(mixture, lesson._replace(datasets=flows or lesson.datasets), is_network)
+        of_flows = lesson._replace(datasets=flows or lesson.datasets)
+        if mixture.experts:
+            found, probes = _add_expert(mixture, of_flows)
+        else:
+            found = _train_networks(mixture, of_flows, is_network=is_network)
     elif is_first:
         found = [f"With under {MIN_NORMAL_ROWS} flows, their sizes and durations are not modelled."]
     if kept < given:
@@ -113,19 +118,25 @@ def _take_in(mixture: RecordMixture, lesson: Lesson, *, is_network: bool) -> lis
             f"The networks learned from {kept:,} of the {given:,} records, from throughout."
         )
     if is_network:
-        spec, config = mixture.spec, mixture.config.baseline
-        shortest = 0 if is_first else config.span_for_later_pulse
-        baseline = learn_baseline([*filter(len, logs)], spec.endpoints, config, shortest)
-        if mixture.experts and usable:
-            baseline = with_usual_scores(baseline, _scored(mixture, flows, lesson), spec, config)
-        found += describe(baseline)
-        earlier = [spec.baselines[lesson.regime]] if lesson.regime in spec.baselines else []
-        merged = {lesson.regime: Baseline.merged([*earlier, baseline])}
-        mixture.spec = replace(spec, baselines=spec.baselines | merged)
-    return found
+        found += _add_baseline(mixture, lesson._replace(datasets=flows), logs, is_first=is_first)
+    return found, probes
 
 
-def _train_networks(mixture: RecordMixture, lesson: Lesson, is_network: bool) -> list[str]:
+def _add_baseline(
+    mixture: RecordMixture, of_flows: Lesson, logs: Sequence[Records], *, is_first: bool
+) -> list[str]:
+    spec, config, regime = mixture.spec, mixture.config.baseline, of_flows.regime
+    shortest = 0 if is_first else config.span_for_later_pulse
+    baseline = learn_baseline([*filter(len, logs)], spec.endpoints, config, shortest)
+    if mixture.experts:
+        baseline = with_usual_scores(baseline, _scored(mixture, of_flows), spec, config)
+    earlier = [spec.baselines[regime]] if regime in spec.baselines else []
+    merged = Baseline.merged([*earlier, baseline])
+    mixture.spec = replace(spec, baselines=spec.baselines | {regime: merged})
+    return describe(baseline)
+
+
+def _train_networks(mixture: RecordMixture, lesson: Lesson, *, is_network: bool) -> list[str]:
     _, datasets, options, progress, device = lesson
     classes, labels = _number_labels(datasets, options.normal)
     choice = choose_fields(rows.joined(datasets, None))
@@ -144,7 +155,7 @@ def _train_networks(mixture: RecordMixture, lesson: Lesson, is_network: bool) ->
     return [*choice.findings, *naming, calibrate(mixture, values[quiet & held])]
 
 
-def _add_expert(mixture: RecordMixture, lesson: Lesson, _is_network: bool) -> list[str]:
+def _add_expert(mixture: RecordMixture, lesson: Lesson) -> tuple[list[str], list[Probe]]:
     regime, datasets, options, progress, device = lesson
     normal = np.concatenate([dataset.is_normal(options.normal) for dataset in datasets])
     if (count := int(normal.sum())) < MIN_NORMAL_ROWS:
@@ -156,9 +167,10 @@ def _add_expert(mixture: RecordMixture, lesson: Lesson, _is_network: bool) -> li
     values = rows.encoded(datasets, mixture.spec, device)[torch.tensor(normal)]
     is_held = rows.hold_out(np.zeros(count, np.intp), timed=records.times is not None)
     held = torch.from_numpy(is_held).to(device)
+    probes = [*mixture.probes()]
     _train_expert(mixture, lesson, values, held, f"learning {regime}")
     mixture.fit_router(progress, device)
-    return [f"Learned {count:,} records as {regime!r}.", calibrate(mixture, values[held])]
+    return [f"Learned {count:,} records as {regime!r}.", calibrate(mixture, values[held])], probes
 
 
 def _train_expert(
@@ -170,9 +182,9 @@ def _train_expert(
     mixture.add(lesson.regime, 0, [expert])
 
 
-def _scored(mixture: RecordMixture, flows: Sequence[Dataset], lesson: Lesson) -> Iterator[Row]:
+def _scored(mixture: RecordMixture, lesson: Lesson) -> Iterator[Row]:
     """The normal flows, each with the score that an agent will give it."""
-    for dataset in flows:
+    for dataset in lesson.datasets:
         scores = mixture.scores(rows.encoded([dataset], mixture.spec, lesson.device)).tolist()
         records = cast(Records, dataset.readings)
         scored = rows_of(records, mixture.spec.endpoints, EventClock().advance(records), scores)
