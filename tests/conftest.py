@@ -1,12 +1,23 @@
+import os
+
 import pytest
 from hypothesis import settings
 
 import wheeltap_edge  # noqa: F401  (turns onnxruntime's telemetry off before any test imports it)
 from tests.support.mosquitto import Mosquitto
 from tests.support.pump import network_model, pump_history, pump_model  # noqa: F401  (fixtures)
+from tests.support.shared import FOLDER
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_folder(tmp_path_factory, worker_id):
+    own = tmp_path_factory.getbasetemp()
+    folder = own if worker_id == "master" else own.parent
+    os.environ[FOLDER] = str(folder)
+    return folder
 
 
 @pytest.fixture

@@ -52,6 +52,11 @@ class Model:
 
     def to_bytes(self) -> bytes:
         members = {_MANIFEST: self.stored_manifest, _GRAPH: self.graph, _STATE: self.state}
+        if sum(map(len, members.values())) > MAX_MODEL_BYTES:
+            raise WheeltapError(
+                f"the model would be over the limit of {MAX_MODEL_BYTES >> 20} MB, so it is not "
+                "saved: forget a regime, or split the signals between assets"
+            )
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w") as archive:
             for name, content in members.items():

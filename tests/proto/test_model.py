@@ -62,3 +62,11 @@ def test_a_released_model_keeps_the_version_that_its_release_gave_it():
     paths = list(Path(__file__).parents[1].glob("formats/*/agent/model-*.wtm"))
     assert paths
     assert [path.stem for path in paths] == [f"model-{Model.load(p).version}" for p in paths]
+
+
+def test_a_model_too_large_to_open_never_replaces_one_that_opens(model, tmp_path, monkeypatch):
+    model.save(tmp_path / "m.wtm")
+    monkeypatch.setattr("wheeltap_proto.model.MAX_MODEL_BYTES", 2000)
+    with pytest.raises(WheeltapError, match="not saved"):
+        Model.build(model.manifest, model.graph, bytes(2000)).save(tmp_path / "m.wtm")
+    assert Model.load(tmp_path / "m.wtm") == model

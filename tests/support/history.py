@@ -1,9 +1,8 @@
 """A small simulated pump as a file, and a model of it."""
 
-from functools import cache
-
 import numpy as np
 
+from tests.support.shared import shared_model
 from wheeltap_edge.readings import Samples
 from wheeltap_proto.times import SECOND, to_iso
 from wheeltap_proto.training import TrainOptions
@@ -41,7 +40,7 @@ def write_csv(path, samples, **extra_columns):
     return path
 
 
-@cache
+@shared_model
 def pump_model():
     from wheeltap_server.learn.training import train
 

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from tests.support.processes import WHEELTAP, latest_state, run
+from tests.support.shared import made_once
 from tests.support.waiting import eventually
 from wheeltap_proto.times import DAY, SECOND
 from wheeltap_server.demo.flows import Network
@@ -30,18 +31,19 @@ def with_faults(pump, faults=1, healthy=200, faulty=60):
 
 
 @pytest.fixture(scope="session")
-def pump_history(tmp_path_factory):
-    return write_csv(tmp_path_factory.mktemp("pump") / "usual.csv", Pump(START).samples(2000))
+def pump_history(shared_folder):
+    path = shared_folder / "usual.csv"
+    return made_once(path, lambda: write_csv(path, Pump(START).samples(2000)))
 
 
 @pytest.fixture(scope="session")
 def pump_model(pump_history):
-    return trained(pump_history, "pump")
+    return made_once(pump_history.with_name("pump.wtm"), lambda: trained(pump_history, "pump"))
 
 
 @pytest.fixture(scope="session")
-def network_model(tmp_path_factory):
-    return train_on_network(tmp_path_factory.mktemp("network"))
+def network_model(shared_folder):
+    return made_once(shared_folder / "network.wtm", lambda: train_on_network(shared_folder))
 
 
 def train_on_network(folder):

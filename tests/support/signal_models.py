@@ -1,10 +1,9 @@
 """Small models of signals that several tests share, and ways to run them."""
 
-from functools import cache
-
 import numpy as np
 
 from tests.support import plants
+from tests.support.shared import shared_model
 from wheeltap_edge.families.registry import open_detector
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.training import TrainOptions
@@ -39,12 +38,12 @@ def trained(*histories, **options):
     return train(datasets, TrainOptions(**options))
 
 
-@cache
+@shared_model
 def one_regime():
     return train([Dataset("slow", pump(1500, seed=0))], TrainOptions(off="amps < 1", grace="40s"))
 
 
-@cache
+@shared_model
 def two_regimes():
     return learn(one_regime(), [Dataset("fast", pump(500, seed=0, speed=FAST))], TrainOptions())
 

@@ -1,10 +1,10 @@
 """Simulated flows, and models of them that the tests share."""
 
-import functools
 from itertools import islice
 
 import msgspec
 
+from tests.support.shared import shared_model
 from wheeltap_edge.formats.decoder import Message
 from wheeltap_edge.formats.flows import FlowDecoder
 from wheeltap_proto.training import TrainOptions
@@ -32,12 +32,12 @@ def as_records(flows):
     return as_dataset(flows).readings
 
 
-@functools.cache
+@shared_model
 def labelled_model():
     """It knows scans and floods."""
     return train([as_dataset(Network(labelled=True).history(START, 3000))], TrainOptions())
 
 
-@functools.cache
+@shared_model
 def unlabelled_model():
     return train([as_dataset(first(2500, Network().normal(START)))], TrainOptions())
