@@ -47,7 +47,13 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Ray or a webhook is failing; `wheeltap status` says which"
+          summary: "The server has a problem; `wheeltap status` says which"
+
+      - alert: WheeltapServerCannotWrite
+        expr: wheeltap_server_can_write == 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The server's disk is full or failing, so it stores and passes on no incident"
 
       - alert: WheeltapAgentDown
         expr: wheeltap_agent_up == 0

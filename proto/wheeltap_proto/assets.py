@@ -120,6 +120,7 @@ class Assigned(Struct, frozen=True, kw_only=True, omit_defaults=True):
     model: str | None = None
     shadow: str | None = None  # a candidate, which is scored and compared but raises nothing
     maintenance: tuple[tuple[int, int], ...] = ()  # spans of wall time
+    removed: tuple[str, ...] = ()  # the topic levels at which a pattern is to find nothing
 
 
 Assignment = list[Assigned]

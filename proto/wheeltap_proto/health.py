@@ -10,6 +10,7 @@ class ShadowComparison(Struct, kw_only=True):
 
     model: str
     rows: int = 0
+    scored_by_shadow: int | None = None  # the first release does not say
     flagged_by_live: int = 0
     flagged_by_shadow: int = 0
     live_incidents: int = 0

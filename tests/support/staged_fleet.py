@@ -72,4 +72,5 @@ def incident(asset, start=None, *, kind="process", lasted=None, **fields):
 
 def report(fleet, *incidents, quiet_until=None):
     for each in incidents:
-        fleet.incidents.record("gateway", each, quiet_until)
+        asset = fleet.assets.records.get(each.asset)
+        fleet.incidents.record("gateway", each, quiet_until, asset.identity if asset else "")

@@ -56,7 +56,7 @@ def stored(server, agent):
 def test_an_agent_pushes_out_only_its_own_incidents(server):
     with agent_of(server, "calm") as calm, agent_of(server, "noisy") as noisy:
         calm.report(incident_of("calm"))
-        noisy.report(*(incident_of("noisy", second) for second in range(MAX_BATCH)))
+        noisy.report(*(incident_of("noisy", second, state="closed") for second in range(MAX_BATCH)))
     assert stored(server, "calm")[0] == 1
     assert 100 <= stored(server, "noisy")[0] <= 102
 
@@ -88,7 +88,7 @@ def test_malformed_reports_are_counted_and_hold_nothing_up(server):
         agent.report(*malformed, sound)
         [view] = [each for each in server.perform(ops.ListAgents()) if each.name == "odd"]
     assert stored(server, "odd")[0] == 1
-    assert view.problems == ("9 reports of the agent odd were malformed or not its own",)
+    assert view.problems == ("9 reports of the agent odd were malformed, too many or not its own",)
     assert server.log.count("refusing reports from odd") == 1
 
 

@@ -146,5 +146,6 @@ def test_a_backup_under_load_restores_to_a_server_that_agents_rejoin(
         while_away = plant.json("wheeltap/assets/pump/incident")[-1]["id"]
         assert run(*WHEELTAP, "restore", backup, "--data", tmp_path / "new").returncode == 0
         with Server(tmp_path / "new", *no_ray, port=old.port) as new:
+            new.ask("agent", "approve", "gw")
             new.wait_until_deployed("pump")
             eventually(lambda: stored(new) >= before | {while_away})

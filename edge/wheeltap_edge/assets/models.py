@@ -3,9 +3,11 @@
 import logging
 from collections.abc import Callable
 
+import numpy as np
+
 from wheeltap_edge.families.detector import Detection, Detector
 from wheeltap_edge.families.family import Schema
-from wheeltap_edge.families.registry import open_detector, schema_of
+from wheeltap_edge.families.registry import open_detector, schema_of, takes
 from wheeltap_edge.families.trial import try_model
 from wheeltap_edge.readings import Readings
 from wheeltap_proto.assets import AssetConfig, Assigned
@@ -24,6 +26,7 @@ class ScoringModels:
         self._resume = resume
         self._config: AssetConfig | None = None
         self._shadow: Detector | None = None
+        self._shadow_kind = ""
         self.live: Detector | None = None
         self.version: str | None = None
         self.kind: str | None = None
@@ -54,7 +57,8 @@ class ScoringModels:
             self._shadow = self.comparison = None
             if assigned.shadow and (detector := self._open(assigned.shadow, assigned.config)):
                 self._shadow, _ = self._caught_up(detector, assigned.shadow, assigned.config)
-                self.comparison = ShadowComparison(model=assigned.shadow)
+                self.comparison = ShadowComparison(model=assigned.shadow, scored_by_shadow=0)
+                self._shadow_kind = self._find_model(assigned.shadow).manifest.kind
         return goes_on
 
     def feed(self, readings: Readings) -> Detection:
@@ -63,7 +67,9 @@ class ScoringModels:
         detection = self.live.feed(readings)
         if self._shadow and self.comparison:
             try:
-                _compare(self.comparison, detection, self._shadow.feed(readings))
+                fits = takes(self._shadow_kind, readings)
+                shadowed = self._shadow.feed(readings) if fits else Detection()
+                _compare(self.comparison, detection, shadowed)
             except Exception as error:  # a candidate must never cost the live model a batch
                 self.refusals.append(f"the shadow model {self.comparison.model} failed: {error!r}")
                 self._shadow = self.comparison = None
@@ -105,6 +111,8 @@ class ScoringModels:
 
 def _compare(comparison: ShadowComparison, live: Detection, shadow: Detection) -> None:
     comparison.rows += len(live.scores or ())
+    scored = int(np.isfinite(shadow.scores.score).sum()) if shadow.scores else 0
+    comparison.scored_by_shadow = (comparison.scored_by_shadow or 0) + scored
     comparison.flagged_by_live += _flagged(live)
     comparison.flagged_by_shadow += _flagged(shadow)
     comparison.live_incidents += _opened(live)

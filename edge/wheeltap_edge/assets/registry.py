@@ -67,7 +67,9 @@ class AssetRegistry:
         self.members = {
             name: (pattern, level)
             for name, (pattern, level) in self.members.items()
-            if pattern in self._patterns and name not in wanted
+            if pattern in self._patterns
+            and name not in wanted
+            and level not in self._patterns[pattern].removed
         }
         wanted |= {name: self._member(*origin) for name, origin in self.members.items()}
         for name in self._history.assets() - wanted.keys() - self.pipelines.keys():
@@ -117,6 +119,8 @@ class AssetRegistry:
 
     def _enlist(self, pattern: str, topic: str, position: int, now: int) -> None:
         level = topic.split("/")[position]
+        if level in self._patterns[pattern].removed:
+            return
         assigned = self._member(pattern, level)
         name = assigned.config.name
         if name in self.pipelines:
@@ -136,7 +140,7 @@ class AssetRegistry:
 
     def _member(self, pattern: str, level: str) -> Assigned:
         assigned = self._patterns[pattern]
-        return msgspec.structs.replace(assigned, config=assigned.config.member(level))
+        return msgspec.structs.replace(assigned, config=assigned.config.member(level), removed=())
 
     def _index(self) -> None:
         self._by_filter, self._by_pattern = FilterIndex(), FilterIndex()

@@ -63,7 +63,11 @@ def _read(flag: str, kind: Any, option: Option, given: dict[str, Any]) -> Any:
         return option.parse(value)
     if get_origin(kind) is dict:
         return pairs(value or [], f"--{flag}")
-    return tuple(value or ()) if get_origin(kind) is tuple else value
+    return tuple(map(_trimmed, value or ())) if get_origin(kind) is tuple else _trimmed(value)
+
+
+def _trimmed(value: object) -> object:
+    return value.strip() if isinstance(value, str) else value
 
 
 def _name(flag: str) -> str:

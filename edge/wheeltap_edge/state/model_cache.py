@@ -45,6 +45,12 @@ class ModelCache:
             self.problem = f"cannot read {self._assignment} ({error}): waiting for the server"
             return []
 
+    def assignment_json(self) -> bytes:
+        """As it was last stored, for any thread to read."""
+        with suppress(OSError):
+            return self._assignment.read_bytes()
+        return b""
+
     def store(self, assignment: Assignment, also_hold: Assignment) -> None:
         """Keep this assignment and its models, and those of `also_hold` in memory only."""
         held = versions_in(assignment) | versions_in(also_hold)

@@ -26,6 +26,8 @@ from wheeltap_proto.v1.fleet_pb2 import (
     HistoryPage,
     HistoryRequest,
     IncidentBatch,
+    ModelPart,
+    ModelRequest,
     StillOpen,
     ToAgent,
 )
@@ -46,7 +48,7 @@ class ServerClient(Sink):
         super().__init__(context.state.outbox, SERVER)
         self._identity, self._state, self._assets = identity, context.state, context.assets
         self._assign = assign
-        self._stream = Stream(server, identity, self._state.models.versions)
+        self._stream = Stream(server, identity, self._state.models)
         self._session: Session | None = None
         self._unconfirmed: list[int] = []
         self._unreadable: str | None = None
@@ -93,6 +95,8 @@ class ServerClient(Sink):
                 self._unconfirmed = []
             elif event.HasField("history"):
                 self._answer(event.history)
+            elif event.HasField("wanted"):
+                self._hand_over(event.wanted)
             elif event.HasField("assignment_json"):
                 self._take_assignment(event.assignment_json)
 
@@ -138,6 +142,12 @@ class ServerClient(Sink):
             request.asset, request.start, request.end, request.after
         )
         self._send(FromAgent(history=HistoryPage(request=request.id, readings=readings, last=last)))
+
+    def _hand_over(self, request: ModelRequest) -> None:
+        models, data = self._state.models, b""
+        if request.version in models.versions():
+            data = models.get(request.version).to_bytes()[request.offset :][:CHUNK_BYTES]
+        self._send(FromAgent(model=ModelPart(request=request.id, data=data)))
 
     def _send(self, message: FromAgent) -> None:
         if self._session and self._stream.is_up:

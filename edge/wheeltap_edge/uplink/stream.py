@@ -11,6 +11,7 @@ import msgspec
 
 from wheeltap_edge.backoff import Backoff
 from wheeltap_edge.families.registry import FAMILIES
+from wheeltap_edge.state.model_cache import ModelCache
 from wheeltap_edge.uplink.download import Download
 from wheeltap_edge.uplink.failures import explain
 from wheeltap_edge.uplink.identity import Identity, channel_for
@@ -28,10 +29,10 @@ Event = Session | Model | ToAgent
 class Stream:
     """The agent's loop takes `events` in order, when `wakeup` is readable."""
 
-    def __init__(self, server: str, identity: Identity, held: Callable[[], list[str]]) -> None:
+    def __init__(self, server: str, identity: Identity, models: ModelCache) -> None:
         self._server = server
         self._identity = identity
-        self._held = held
+        self._models = models
         self._backoff = Backoff()
         self._closed = threading.Event()
         self._cancel: Callable[[], object] = lambda: None
@@ -69,7 +70,9 @@ class Stream:
         length = self._identity.seconds_of_use(credentials)
         session = Session()
         can_run = msgspec.json.encode(Capabilities(FORMAT, PIPELINE, frozenset(FAMILIES), SETTINGS))
-        session.put(FromAgent(hello=Hello(models=self._held(), capabilities_json=can_run)))
+        held, running = self._models.versions(), self._models.assignment_json()
+        hello = Hello(models=held, capabilities_json=can_run, assignment_json=running)
+        session.put(FromAgent(hello=hello))
         download = Download()
         with channel_for(self._server, credentials) as channel:
             call = FleetStub(channel).Connect(iter(session), timeout=length)

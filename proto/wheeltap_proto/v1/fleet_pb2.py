@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dwheeltap_proto/v1/fleet.proto\x12\x0bwheeltap.v1\"%\n\x12\x43\x65rtificateRequest\x12\x0f\n\x07\x63sr_pem\x18\x01 \x01(\x0c\"\x1a\n\x0b\x43\x65rtificate\x12\x0b\n\x03pem\x18\x01 \x01(\x0c\"\xde\x01\n\tFromAgent\x12#\n\x05hello\x18\x01 \x01(\x0b\x32\x12.wheeltap.v1.HelloH\x00\x12\x15\n\x0bhealth_json\x18\x02 \x01(\x0cH\x00\x12/\n\tincidents\x18\x03 \x01(\x0b\x32\x1a.wheeltap.v1.IncidentBatchH\x00\x12+\n\x07history\x18\x04 \x01(\x0b\x32\x18.wheeltap.v1.HistoryPageH\x00\x12,\n\nstill_open\x18\x05 \x01(\x0b\x32\x16.wheeltap.v1.StillOpenH\x00\x42\t\n\x07message\"\xb9\x01\n\x07ToAgent\x12\x19\n\x0f\x61ssignment_json\x18\x01 \x01(\x0cH\x00\x12(\n\x05model\x18\x02 \x01(\x0b\x32\x17.wheeltap.v1.ModelChunkH\x00\x12.\n\x06stored\x18\x03 \x01(\x0b\x32\x1c.wheeltap.v1.IncidentsStoredH\x00\x12.\n\x07history\x18\x04 \x01(\x0b\x32\x1b.wheeltap.v1.HistoryRequestH\x00\x42\t\n\x07message\"2\n\x05Hello\x12\x0e\n\x06models\x18\x01 \x03(\t\x12\x19\n\x11\x63\x61pabilities_json\x18\x02 \x01(\x0c\"&\n\rIncidentBatch\x12\x15\n\rincident_json\x18\x01 \x03(\x0c\"\x11\n\x0fIncidentsStored\"y\n\tStillOpen\x12:\n\x0b\x61sset_by_id\x18\x01 \x03(\x0b\x32%.wheeltap.v1.StillOpen.AssetByIdEntry\x1a\x30\n\x0e\x41ssetByIdEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"Y\n\nModelChunk\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x0e\n\x06sha256\x18\x03 \x01(\x0c\x12\x0e\n\x06offset\x18\x04 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x05 \x01(\x0c\"V\n\x0eHistoryRequest\x12\n\n\x02id\x18\x01 \x01(\x04\x12\r\n\x05\x61sset\x18\x02 \x01(\t\x12\r\n\x05start\x18\x03 \x01(\x03\x12\x0b\n\x03\x65nd\x18\x04 \x01(\x03\x12\r\n\x05\x61\x66ter\x18\x05 \x01(\x03\">\n\x0bHistoryPage\x12\x0f\n\x07request\x18\x01 \x01(\x04\x12\x10\n\x08readings\x18\x02 \x03(\x0c\x12\x0c\n\x04last\x18\x03 \x01(\x03\x32\xcb\x01\n\x05\x46leet\x12\x41\n\x04Join\x12\x1f.wheeltap.v1.CertificateRequest\x1a\x18.wheeltap.v1.Certificate\x12\x42\n\x05Renew\x12\x1f.wheeltap.v1.CertificateRequest\x1a\x18.wheeltap.v1.Certificate\x12;\n\x07\x43onnect\x12\x16.wheeltap.v1.FromAgent\x1a\x14.wheeltap.v1.ToAgent(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dwheeltap_proto/v1/fleet.proto\x12\x0bwheeltap.v1\"%\n\x12\x43\x65rtificateRequest\x12\x0f\n\x07\x63sr_pem\x18\x01 \x01(\x0c\"\x1a\n\x0b\x43\x65rtificate\x12\x0b\n\x03pem\x18\x01 \x01(\x0c\"\x87\x02\n\tFromAgent\x12#\n\x05hello\x18\x01 \x01(\x0b\x32\x12.wheeltap.v1.HelloH\x00\x12\x15\n\x0bhealth_json\x18\x02 \x01(\x0cH\x00\x12/\n\tincidents\x18\x03 \x01(\x0b\x32\x1a.wheeltap.v1.IncidentBatchH\x00\x12+\n\x07history\x18\x04 \x01(\x0b\x32\x18.wheeltap.v1.HistoryPageH\x00\x12,\n\nstill_open\x18\x05 \x01(\x0b\x32\x16.wheeltap.v1.StillOpenH\x00\x12\'\n\x05model\x18\x06 \x01(\x0b\x32\x16.wheeltap.v1.ModelPartH\x00\x42\t\n\x07message\"\xe6\x01\n\x07ToAgent\x12\x19\n\x0f\x61ssignment_json\x18\x01 \x01(\x0cH\x00\x12(\n\x05model\x18\x02 \x01(\x0b\x32\x17.wheeltap.v1.ModelChunkH\x00\x12.\n\x06stored\x18\x03 \x01(\x0b\x32\x1c.wheeltap.v1.IncidentsStoredH\x00\x12.\n\x07history\x18\x04 \x01(\x0b\x32\x1b.wheeltap.v1.HistoryRequestH\x00\x12+\n\x06wanted\x18\x05 \x01(\x0b\x32\x19.wheeltap.v1.ModelRequestH\x00\x42\t\n\x07message\"K\n\x05Hello\x12\x0e\n\x06models\x18\x01 \x03(\t\x12\x19\n\x11\x63\x61pabilities_json\x18\x02 \x01(\x0c\x12\x17\n\x0f\x61ssignment_json\x18\x03 \x01(\x0c\"&\n\rIncidentBatch\x12\x15\n\rincident_json\x18\x01 \x03(\x0c\"\x11\n\x0fIncidentsStored\"y\n\tStillOpen\x12:\n\x0b\x61sset_by_id\x18\x01 \x03(\x0b\x32%.wheeltap.v1.StillOpen.AssetByIdEntry\x1a\x30\n\x0e\x41ssetByIdEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"Y\n\nModelChunk\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x0e\n\x06sha256\x18\x03 \x01(\x0c\x12\x0e\n\x06offset\x18\x04 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x05 \x01(\x0c\";\n\x0cModelRequest\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x04\"*\n\tModelPart\x12\x0f\n\x07request\x18\x01 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"V\n\x0eHistoryRequest\x12\n\n\x02id\x18\x01 \x01(\x04\x12\r\n\x05\x61sset\x18\x02 \x01(\t\x12\r\n\x05start\x18\x03 \x01(\x03\x12\x0b\n\x03\x65nd\x18\x04 \x01(\x03\x12\r\n\x05\x61\x66ter\x18\x05 \x01(\x03\">\n\x0bHistoryPage\x12\x0f\n\x07request\x18\x01 \x01(\x04\x12\x10\n\x08readings\x18\x02 \x03(\x0c\x12\x0c\n\x04last\x18\x03 \x01(\x03\x32\xcb\x01\n\x05\x46leet\x12\x41\n\x04Join\x12\x1f.wheeltap.v1.CertificateRequest\x1a\x18.wheeltap.v1.Certificate\x12\x42\n\x05Renew\x12\x1f.wheeltap.v1.CertificateRequest\x1a\x18.wheeltap.v1.Certificate\x12;\n\x07\x43onnect\x12\x16.wheeltap.v1.FromAgent\x1a\x14.wheeltap.v1.ToAgent(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,25 +38,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CERTIFICATE']._serialized_start=85
   _globals['_CERTIFICATE']._serialized_end=111
   _globals['_FROMAGENT']._serialized_start=114
-  _globals['_FROMAGENT']._serialized_end=336
-  _globals['_TOAGENT']._serialized_start=339
-  _globals['_TOAGENT']._serialized_end=524
-  _globals['_HELLO']._serialized_start=526
-  _globals['_HELLO']._serialized_end=576
-  _globals['_INCIDENTBATCH']._serialized_start=578
-  _globals['_INCIDENTBATCH']._serialized_end=616
-  _globals['_INCIDENTSSTORED']._serialized_start=618
-  _globals['_INCIDENTSSTORED']._serialized_end=635
-  _globals['_STILLOPEN']._serialized_start=637
-  _globals['_STILLOPEN']._serialized_end=758
-  _globals['_STILLOPEN_ASSETBYIDENTRY']._serialized_start=710
-  _globals['_STILLOPEN_ASSETBYIDENTRY']._serialized_end=758
-  _globals['_MODELCHUNK']._serialized_start=760
-  _globals['_MODELCHUNK']._serialized_end=849
-  _globals['_HISTORYREQUEST']._serialized_start=851
-  _globals['_HISTORYREQUEST']._serialized_end=937
-  _globals['_HISTORYPAGE']._serialized_start=939
-  _globals['_HISTORYPAGE']._serialized_end=1001
-  _globals['_FLEET']._serialized_start=1004
-  _globals['_FLEET']._serialized_end=1207
+  _globals['_FROMAGENT']._serialized_end=377
+  _globals['_TOAGENT']._serialized_start=380
+  _globals['_TOAGENT']._serialized_end=610
+  _globals['_HELLO']._serialized_start=612
+  _globals['_HELLO']._serialized_end=687
+  _globals['_INCIDENTBATCH']._serialized_start=689
+  _globals['_INCIDENTBATCH']._serialized_end=727
+  _globals['_INCIDENTSSTORED']._serialized_start=729
+  _globals['_INCIDENTSSTORED']._serialized_end=746
+  _globals['_STILLOPEN']._serialized_start=748
+  _globals['_STILLOPEN']._serialized_end=869
+  _globals['_STILLOPEN_ASSETBYIDENTRY']._serialized_start=821
+  _globals['_STILLOPEN_ASSETBYIDENTRY']._serialized_end=869
+  _globals['_MODELCHUNK']._serialized_start=871
+  _globals['_MODELCHUNK']._serialized_end=960
+  _globals['_MODELREQUEST']._serialized_start=962
+  _globals['_MODELREQUEST']._serialized_end=1021
+  _globals['_MODELPART']._serialized_start=1023
+  _globals['_MODELPART']._serialized_end=1065
+  _globals['_HISTORYREQUEST']._serialized_start=1067
+  _globals['_HISTORYREQUEST']._serialized_end=1153
+  _globals['_HISTORYPAGE']._serialized_start=1155
+  _globals['_HISTORYPAGE']._serialized_end=1217
+  _globals['_FLEET']._serialized_start=1220
+  _globals['_FLEET']._serialized_end=1423
 # @@protoc_insertion_point(module_scope)

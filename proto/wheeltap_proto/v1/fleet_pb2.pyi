@@ -67,6 +67,7 @@ class FromAgent(_message.Message):
     INCIDENTS_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
     STILL_OPEN_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
     health_json: _builtins.bytes
     """wheeltap_proto.health.AgentHealth"""
     @_builtins.property
@@ -77,6 +78,8 @@ class FromAgent(_message.Message):
     def history(self) -> Global___HistoryPage: ...
     @_builtins.property
     def still_open(self) -> Global___StillOpen: ...
+    @_builtins.property
+    def model(self) -> Global___ModelPart: ...
     def __init__(
         self,
         *,
@@ -85,12 +88,13 @@ class FromAgent(_message.Message):
         incidents: Global___IncidentBatch | None = ...,
         history: Global___HistoryPage | None = ...,
         still_open: Global___StillOpen | None = ...,
+        model: Global___ModelPart | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["health_json", b"health_json", "hello", b"hello", "history", b"history", "incidents", b"incidents", "message", b"message", "still_open", b"still_open"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["health_json", b"health_json", "hello", b"hello", "history", b"history", "incidents", b"incidents", "message", b"message", "model", b"model", "still_open", b"still_open"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["health_json", b"health_json", "hello", b"hello", "history", b"history", "incidents", b"incidents", "message", b"message", "still_open", b"still_open"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["health_json", b"health_json", "hello", b"hello", "history", b"history", "incidents", b"incidents", "message", b"message", "model", b"model", "still_open", b"still_open"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["hello", "health_json", "incidents", "history", "still_open"]  # noqa: Y015
+    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["hello", "health_json", "incidents", "history", "still_open", "model"]  # noqa: Y015
     _WhichOneofArgType_message: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_message) -> _WhichOneofReturnType_message | None: ...
 
@@ -104,6 +108,7 @@ class ToAgent(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     STORED_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
+    WANTED_FIELD_NUMBER: _builtins.int
     assignment_json: _builtins.bytes
     """wheeltap_proto.assets.Assignment. It follows the models that it names."""
     @_builtins.property
@@ -112,6 +117,8 @@ class ToAgent(_message.Message):
     def stored(self) -> Global___IncidentsStored: ...
     @_builtins.property
     def history(self) -> Global___HistoryRequest: ...
+    @_builtins.property
+    def wanted(self) -> Global___ModelRequest: ...
     def __init__(
         self,
         *,
@@ -119,12 +126,13 @@ class ToAgent(_message.Message):
         model: Global___ModelChunk | None = ...,
         stored: Global___IncidentsStored | None = ...,
         history: Global___HistoryRequest | None = ...,
+        wanted: Global___ModelRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["assignment_json", b"assignment_json", "history", b"history", "message", b"message", "model", b"model", "stored", b"stored"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["assignment_json", b"assignment_json", "history", b"history", "message", b"message", "model", b"model", "stored", b"stored", "wanted", b"wanted"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignment_json", b"assignment_json", "history", b"history", "message", b"message", "model", b"model", "stored", b"stored"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignment_json", b"assignment_json", "history", b"history", "message", b"message", "model", b"model", "stored", b"stored", "wanted", b"wanted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["assignment_json", "model", "stored", "history"]  # noqa: Y015
+    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["assignment_json", "model", "stored", "history", "wanted"]  # noqa: Y015
     _WhichOneofArgType_message: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_message) -> _WhichOneofReturnType_message | None: ...
 
@@ -136,8 +144,11 @@ class Hello(_message.Message):
 
     MODELS_FIELD_NUMBER: _builtins.int
     CAPABILITIES_JSON_FIELD_NUMBER: _builtins.int
+    ASSIGNMENT_JSON_FIELD_NUMBER: _builtins.int
     capabilities_json: _builtins.bytes
     """wheeltap_proto.compatibility.Capabilities"""
+    assignment_json: _builtins.bytes
+    """what it runs, which a restored server may have forgotten"""
     @_builtins.property
     def models(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """the versions that the agent holds already"""
@@ -147,10 +158,11 @@ class Hello(_message.Message):
         *,
         models: _abc.Iterable[_builtins.str] | None = ...,
         capabilities_json: _builtins.bytes = ...,
+        assignment_json: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["capabilities_json", b"capabilities_json", "models", b"models"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignment_json", b"assignment_json", "capabilities_json", b"capabilities_json", "models", b"models"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -271,6 +283,56 @@ class ModelChunk(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ModelChunk: _TypeAlias = ModelChunk  # noqa: Y015
+
+@_typing.final
+class ModelRequest(_message.Message):
+    """Asks for a model that the agent runs and the server lacks, a part at a time."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    version: _builtins.str
+    offset: _builtins.int
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+        version: _builtins.str = ...,
+        offset: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "offset", b"offset", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ModelRequest: _TypeAlias = ModelRequest  # noqa: Y015
+
+@_typing.final
+class ModelPart(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    request: _builtins.int
+    data: _builtins.bytes
+    """none once all has been sent"""
+    def __init__(
+        self,
+        *,
+        request: _builtins.int = ...,
+        data: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "request", b"request"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ModelPart: _TypeAlias = ModelPart  # noqa: Y015
 
 @_typing.final
 class HistoryRequest(_message.Message):

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Generic, TypeVar, get_args
 from msgspec import Meta, Struct
 
 from wheeltap_proto.assets import AssetConfig
-from wheeltap_proto.incident import IncidentKind, IncidentState
+from wheeltap_proto.incident import IncidentKind, IncidentState, Severity
 from wheeltap_proto.options import Argument, Option
 from wheeltap_server.api.views import (
     AgentView,
@@ -29,6 +29,8 @@ MAX_PAGE = 5000  # of incidents
 
 R = TypeVar("R")
 Id = Annotated[int, Meta(ge=1, le=2**62)]
+AssetRevision = Annotated[str | None, Meta(description="Refused if the asset has changed since.")]
+IncidentRevision = Annotated[int | None, Meta(description="Refused if it has grown worse since.")]
 AgentName = Annotated[str, Argument(metavar="AGENT")]
 AssetName = Annotated[str, Argument(metavar="ASSET")]
 IncidentId = Annotated[str, Argument("Its id, or the beginning of it.", "INCIDENT")]
@@ -42,7 +44,7 @@ OfAsset = Annotated[str | None, Option("Only this asset's.")]
 Limit = Annotated[Id, Option("How many of the latest.")]
 Regime = Annotated[str | None, Option("The regime to add or extend.")]
 Shadow = Annotated[bool, Option("Run the result beside the live model.")]
-Force = Annotated[bool, Option("Deploy it whatever its verdict.")]
+Force = Annotated[bool, Option("Use the model even if it fails its checks.")]
 Everywhere = Annotated[bool, Option("On all assets that share the model.")]
 
 
@@ -102,6 +104,25 @@ class RevokeAgent(Command[None], frozen=True):
     agent: AgentName
 
 
+class ApproveAgents(Command[list[str]], frozen=True):
+    """After a restore, let agents connect again. Revoke those that must stay out."""
+
+    agents: Annotated[tuple[str, ...], Argument(metavar="[AGENT]...")] = ()
+    every: Annotated[bool, Option("All that await it.", flag="all")] = False
+
+
+class KeepSurplus(Command[list[str]], frozen=True):
+    """Take over the assets, settings and models that an agent runs and the server lacks."""
+
+    agent: AgentName
+
+
+class DiscardSurplus(Command[list[str]], frozen=True):
+    """Have an agent delete what the server lacks, with the history of those assets."""
+
+    agent: AgentName
+
+
 class ListAssets(Query[list[AssetView]], frozen=True):
     """List the assets."""
 
@@ -139,10 +160,28 @@ class ApplyAssets(Command[list[JobView]], frozen=True):
     only_new: bool = False
 
 
+class ChangeAsset(Command[None], frozen=True):
+    """Change an asset's settings or its agent. It keeps its name and its models."""
+
+    asset: str
+    config: AssetConfig
+    agent: str
+    revision: AssetRevision = None
+
+
+class PreviewFiles(Query[str], frozen=True):
+    """Show how uploaded files would be read, as `wheeltap inspect` does."""
+
+    files: Files
+    asset: str | None = None  # whose time zone and names apply
+    as_update: bool = False  # then they are read for its model
+
+
 class RemoveAsset(Command[None], frozen=True):
     """Stop watching an asset and delete its models. Its incidents stay."""
 
     asset: AssetName
+    revision: AssetRevision = None
 
 
 class Train(Command[JobView], frozen=True):
@@ -153,6 +192,7 @@ class Train(Command[JobView], frozen=True):
     span: Span = Span()
     shadow: Shadow = False
     force: Force = False
+    revision: AssetRevision = None
 
 
 class AcceptRows(Command[JobView], frozen=True):
@@ -164,6 +204,7 @@ class AcceptRows(Command[JobView], frozen=True):
     regime: Regime = None
     shadow: Shadow = False
     force: Force = False
+    revision: AssetRevision = None
 
 
 class AcceptIncident(Command[JobView], frozen=True):
@@ -173,6 +214,7 @@ class AcceptIncident(Command[JobView], frozen=True):
     regime: Regime = None
     shadow: Shadow = False
     force: Force = False
+    revision: IncidentRevision = None
 
 
 class ForgetRegime(Command[JobView], frozen=True):
@@ -181,6 +223,7 @@ class ForgetRegime(Command[JobView], frozen=True):
     asset: AssetName
     regime: Annotated[str, Option("The regime that is no longer normal.")]
     shadow: Shadow = False
+    revision: AssetRevision = None
 
 
 class ConfirmSpan(Command[FaultView], frozen=True):
@@ -188,12 +231,14 @@ class ConfirmSpan(Command[FaultView], frozen=True):
 
     asset: AssetName
     span: Span
+    revision: AssetRevision = None
 
 
 class ConfirmIncident(Command[FaultView], frozen=True):
     """Keep an incident as a fault that later models must catch."""
 
     incident: IncidentId
+    revision: IncidentRevision = None
 
 
 class ListFaults(Query[list[FaultView]], frozen=True):
@@ -214,12 +259,14 @@ class PlanMaintenance(Command[None], frozen=True):
     asset: AssetName
     duration: For
     start: From = None
+    revision: AssetRevision = None
 
 
 class EndMaintenance(Command[None], frozen=True):
     """Cancel an asset's present and planned maintenance."""
 
     asset: AssetName
+    revision: AssetRevision = None
 
 
 class ListVersions(Query[list[VersionView]], frozen=True):
@@ -241,6 +288,8 @@ class ImportModel(Command[int], frozen=True):
     asset: AssetName
     upload: UploadedFile
     shadow: Shadow = False
+    force: Force = False
+    revision: AssetRevision = None
 
 
 class Promote(Command[list[str]], frozen=True):
@@ -254,6 +303,8 @@ class Promote(Command[list[str]], frozen=True):
     version: VersionNumber = None
     agents: Annotated[tuple[str, ...], Option("Also on this agent's assets.", flag="agent")] = ()
     everywhere: Everywhere = False
+    force: Force = False
+    revision: AssetRevision = None
 
 
 class RollBack(Command[list[str]], frozen=True):
@@ -261,6 +312,9 @@ class RollBack(Command[list[str]], frozen=True):
 
     asset: AssetName
     everywhere: Everywhere = False
+    version: VersionNumber = None  # refused unless it is that one
+    force: Force = False
+    revision: AssetRevision = None
 
 
 class SetShadow(Command[None], frozen=True):
@@ -268,6 +322,7 @@ class SetShadow(Command[None], frozen=True):
 
     asset: AssetName
     version: VersionNumber = None
+    revision: AssetRevision = None
 
 
 class ListJobs(Query[list[JobView]], frozen=True):
@@ -290,7 +345,7 @@ class CancelJob(Command[JobView], frozen=True):
 
 
 class ListIncidents(Query[list[IncidentView]], frozen=True):
-    """List incidents, the latest start first. To get more, name the last one as `before`."""
+    """List the incidents that touch a range, the latest start first. `before` gets more."""
 
     asset: OfAsset = None
     state: Annotated[
@@ -303,6 +358,7 @@ class ListIncidents(Query[list[IncidentView]], frozen=True):
     limit: Annotated[int, Meta(ge=1, le=MAX_PAGE)] = 100
     unseen: bool = False  # only those that nobody has acknowledged or judged
     oldest_first: bool = False  # then `before` goes on with later ones
+    severity: Annotated[Severity | None, Option("Only those of this severity.")] = None
 
 
 class GetIncident(Query[IncidentView], frozen=True):
@@ -315,22 +371,41 @@ class Acknowledge(Command[IncidentView], frozen=True):
     """Say that someone has seen an incident."""
 
     incident: IncidentId
+    revision: IncidentRevision = None
+
+
+class Unacknowledge(Command[IncidentView], frozen=True):
+    """Take an acknowledgement back."""
+
+    incident: IncidentId
+
+
+class Unshelve(Command[IncidentView], frozen=True):
+    """End an incident's shelving now."""
+
+    incident: IncidentId
 
 
 class Shelve(Command[IncidentView], frozen=True):
-    """Set an incident aside for a while."""
+    """Set an incident aside for a while, or until it grows worse."""
 
     incident: IncidentId
     duration: For = "8h"
+    revision: IncidentRevision = None
 
 
 class CloseIncident(Command[IncidentView], frozen=True):
     """Close an incident whose agent is gone. An agent that is up ends its own."""
 
     incident: IncidentId
+    revision: IncidentRevision = None
 
 
 class ListAudit(Query[list[AuditEntry]], frozen=True):
     """List who did what, newest first."""
 
     limit: Limit = 100
+    before: Id | None = None  # to get more, the id of the last one
+    who: Annotated[str | None, Option("Only the acts of this user or agent.")] = None
+    find: Annotated[str | None, Option("Only those with these words, such as an asset.")] = None
+    refused: Annotated[bool, Option("Only those that were refused.")] = False

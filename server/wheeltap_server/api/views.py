@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.health import AssetState, ShadowComparison
-from wheeltap_proto.incident import Incident
+from wheeltap_proto.incident import Incident, Severity
 from wheeltap_proto.manifest import Step
 from wheeltap_proto.training import TrainOptions
 
-AgentStatus = Literal["invited", "up", "down", "revoked"]
+AgentStatus = Literal["invited", "unapproved", "up", "down", "revoked"]
 JobAction = Literal["train", "learn", "forget"]
 JobState = Literal["queued", "running", "done", "failed", "cancelled"]
 Judgement = Literal["normal", "fault"]
@@ -19,6 +19,7 @@ Judgement = Literal["normal", "fault"]
 
 class ServerView(Struct, frozen=True, kw_only=True):
     release: str
+    can_write: bool
     ray_is_up: bool
     console: str | None  # its URL
     problems: tuple[str, ...]
@@ -34,6 +35,7 @@ class AgentView(Struct, frozen=True, kw_only=True):
     release: str | None
     undelivered: int
     problems: tuple[str, ...]
+    surplus: tuple[str, ...]  # what it runs and the server lacks, until a person decides
 
 
 class TrainingView(TrainOptions, frozen=True, kw_only=True, omit_defaults=False):
@@ -49,9 +51,13 @@ class ConfigView(AssetConfig, frozen=True, kw_only=True, omit_defaults=False):
 class AssetView(Struct, frozen=True, kw_only=True):
     name: str
     agent: str
+    revision: str  # an order that names it is refused once the asset has changed
+    severity: Severity | None  # of its gravest open incident
     status: str  # the agent's word for it; "offline" while the agent is away; or "pattern"
     model: int | None  # the version that it is to run
     shadow: int | None
+    running: int | None  # the version that its agent last said it runs
+    base: int | None  # the version that the next update builds on
     is_deployed: bool  # whether its agent runs those now
     is_training: bool  # whether a job is under way, or a baseline is still to be collected
     open_incidents: int
@@ -67,12 +73,9 @@ class AssetView(Struct, frozen=True, kw_only=True):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """All that an operator should know of it, a sentence each."""
+        """All that an operator should know of it but its maintenance, a sentence each."""
         drift = self.state and self.state.drift
-        until = (
-            self.maintenance_until and f"in maintenance until {self.maintenance_until:%F %R} UTC"
-        )
-        return (*self.problems, *(note for note in (drift, until) if note))
+        return (*self.problems, drift) if drift else self.problems
 
 
 class Version(Struct, frozen=True, kw_only=True):
@@ -107,6 +110,8 @@ class JobView(Struct, frozen=True, kw_only=True):
     finished: datetime | None = None
     error: str | None = None
     was_refused: bool = False  # by its verdict, rather than by trouble
+    base: int | None = None  # the version that it built on
+    notes: tuple[str, ...] = ()  # how its files were read
     version: int | None = None
     device: str | None = None
     gpus: float = 0.0  # the share that Ray granted
@@ -119,7 +124,12 @@ class JobView(Struct, frozen=True, kw_only=True):
 class IncidentView(Incident, frozen=True, kw_only=True):
     acknowledged_by: str | None = None
     quiet_until: datetime | None = None  # shelved, or begun during maintenance
+    shelved_until: datetime | None = None
     judgement: Judgement | None = None
+
+    @property
+    def is_shelved(self) -> bool:
+        return self.shelved_until is not None and self.shelved_until > datetime.now(UTC)
 
     @property
     def is_quiet(self) -> bool:
@@ -163,3 +173,6 @@ class AuditEntry(Struct, frozen=True):
     action: str
     details: str
     refusal: str | None
+    id: int
+    sentence: str  # which follows the actor's name
+    about: dict[str, str]  # its asset, incident and job

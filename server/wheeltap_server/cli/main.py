@@ -30,6 +30,7 @@ app.add_typer(models.app, name="model")
 app.add_typer(fleet.jobs, name="job")
 app.add_typer(incidents.app, name="incident")
 app.add_typer(incidents.faults, name="fault")
+app.add_typer(fleet.recipients, name="recipient")
 app.add_typer(users.app, name="user")
 
 

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Annotated
 
 from wheeltap_edge.cli.logs import LogFormat, start_logging
+from wheeltap_edge.cli.printing import say
+from wheeltap_edge.names import counted
 from wheeltap_proto.options import Argument, Option
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.folder import Data
@@ -44,8 +46,8 @@ def audit(server: Remote, query: ops.ListAudit) -> None:
         {
             "TIME": lambda entry: entry.time,
             "WHO": lambda entry: entry.actor,
-            "WHAT": lambda entry: entry.action + (" (refused)" if entry.refusal else ""),
-            "DETAILS": lambda entry: entry.details[:100],
+            "WHAT": lambda entry: entry.sentence,
+            "REFUSED": lambda entry: entry.refusal,
         },
     )
 
@@ -62,8 +64,13 @@ def restore(file: File, data: Data) -> None:
     """Fill an empty data folder from a backup."""
     from wheeltap_server.fleet.storage import backup
 
-    backup.restore(file, data)
+    agents = backup.restore(file, data)
     print(f"restored {data.root}: start it with `wheeltap serve`")
+    if agents:
+        say(
+            f"{counted(len(agents), 'agent')} may have been revoked since the backup, and will "
+            "be shut out: see `wheeltap agent list`, and let each in with `wheeltap agent approve`"
+        )
 
 
 def demo(

@@ -19,6 +19,7 @@ from wheeltap_server.api.export import EXPORTERS
 from wheeltap_server.console.fields import read_fields
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.handlers.dispatch import FOR_ALL, operation_named, parse, perform
+from wheeltap_server.fleet.handlers.incidents import list_incidents
 
 _EXPORTED_AT_ONCE = 500  # so that the event loop is never held for long
 
@@ -77,7 +78,7 @@ def export_incidents(fleet: Fleet, query: ops.ListIncidents, suffix: str) -> Res
 
     async def content(query: ops.ListIncidents) -> AsyncIterator[bytes]:
         yield exporter.head
-        while page := fleet.incidents.find(query):
+        while page := list_incidents(fleet, query, "export"):
             yield exporter.lines(page)
             query = replace(query, before=page[-1].id)
             await asyncio.sleep(0)

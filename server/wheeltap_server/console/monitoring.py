@@ -22,9 +22,15 @@ async def is_alive(request: Request) -> Response:
 
 
 async def is_ready(request: Request) -> Response:
-    if request.app.state.site.fleet.ray.is_up:
-        return PlainTextResponse("ok\n")
-    return PlainTextResponse("Ray is not up, so jobs wait\n", HTTPStatus.SERVICE_UNAVAILABLE)
+    fleet = request.app.state.site.fleet
+    troubles = {
+        "the server cannot write to its disk, so incidents wait\n": fleet.store.failure,
+        "Ray is not up, so jobs wait\n": not fleet.ray.is_up,
+    }
+    text = "".join(trouble for trouble, holds in troubles.items() if holds)
+    return PlainTextResponse(
+        text or "ok\n", HTTPStatus.SERVICE_UNAVAILABLE if text else HTTPStatus.OK
+    )
 
 
 async def metrics(request: Request) -> Response:
@@ -34,7 +40,8 @@ async def metrics(request: Request) -> Response:
     assets = await perform(fleet, ops.ListAssets(), actor)
     found = Metrics()
     found.add("ray_up", "1 while jobs can run.", server.ray_is_up)
-    found.add("server_problems", "Troubles with Ray or a webhook.", len(server.problems))
+    found.add("server_can_write", "1 while incidents can be stored.", server.can_write)
+    found.add("server_problems", "Troubles of the server itself.", len(server.problems))
     jobs = Counter(fleet.jobs.view(job).state for job in fleet.jobs.records)
     for state in get_args(JobState):
         found.add("jobs", "Jobs on record.", jobs[state], state=state)
@@ -43,7 +50,7 @@ async def metrics(request: Request) -> Response:
 
 
 def _with_fleet(found: Metrics, agents: list[AgentView], assets: list[AssetView]) -> bytes:
-    for agent in (each for each in agents if each.status in ("up", "down")):
+    for agent in (each for each in agents if each.status in ("up", "down", "unapproved")):
         found.add_agent(agent.name, len(agent.problems), agent.undelivered)
         add = partial(found.add, agent=agent.name)
         add("agent_up", "1 while the agent answers the server.", agent.status == "up")

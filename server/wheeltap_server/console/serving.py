@@ -52,7 +52,8 @@ async def serving_console(
             if settings.certificate or not interface.is_loopback
             else None
         )
-        fleet.console_url = f"{'https' if tls else 'http'}://{Address(hosts[0], port)}"
+        own_url = f"{'https' if tls else 'http'}://{Address(hosts[0], port)}"
+        fleet.console_url = (settings.url or own_url).rstrip("/")
         site = Site(fleet, cookie=f"wheeltap-{port}")  # browsers share cookies between ports
         server = _Server(
             uvicorn.Config(

@@ -109,7 +109,7 @@ def _show_form(visit: Visit, back: str, error: str | None) -> Response:
 
 
 def _note_sign_in(visit: Visit, name: str, refusal: str | None = None) -> None:
-    visit.fleet.audit.note(f"{name} (console)", "sign-in", f"from {_caller(visit)}", refusal)
+    visit.fleet.audit.note(f"{name} (console)", "sign-in", {"address": _caller(visit)}, refusal)
 
 
 def _caller(visit: Visit) -> str:

@@ -104,7 +104,7 @@ class Visit:
             is_refresh = "x-refresh" in self.request.headers
             frame["notice"] = None if is_refresh else self.site.notices.pop(self.secret, None)
             frame["server"] = get_server(self.fleet, GetServer(), self.user.name)
-            frame["open_count"] = self.fleet.incidents.open_by_asset().total()
+            frame["open_count"] = self.fleet.incidents.open_by_asset()[0].total()
         return HTMLResponse(render(template, zone=self.zone, **frame, **values), status)
 
     def go(self, target: object, notice: Notice | None = None) -> Response:

@@ -6,15 +6,16 @@ import logging
 
 from msgspec.structs import replace
 
-from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.incident import Incident, incident_id
 from wheeltap_proto.times import to_datetime, wall_time
+from wheeltap_server.api.errors import StoreError
 from wheeltap_server.fleet.agents.registry import AgentRecord
 from wheeltap_server.fleet.fleet import Fleet
 
 SILENT_AGENT = "silent agent"  # the class of the incident
 
 _ROUND_SECONDS = 1.0
+_ROUNDS_BETWEEN_SAVES = 10
 _ROUNDS_BETWEEN_PRUNING = 600
 
 log = logging.getLogger(__name__)
@@ -27,10 +28,14 @@ async def keep_house(fleet: Fleet) -> None:
                 for agent in list(fleet.agents.records.values()):
                     _check_on(fleet, agent)
                 fleet.incidents.wake()
-                fleet.incidents.expire(wall_time() - fleet.settings.keep_for)
+                fleet.incidents.retention.expire(fleet.uptime.now() - fleet.settings.keep_for)
+                if round_ % _ROUNDS_BETWEEN_SAVES == 0:
+                    fleet.uptime.save()  # which also shows whether the disk can be written
                 if round_ % _ROUNDS_BETWEEN_PRUNING == 0:
                     prune(fleet)
-        except (WheeltapError, OSError) as error:
+        except StoreError:
+            pass  # the store has said so
+        except OSError as error:
             log.warning("%s", error)
         await asyncio.sleep(_ROUND_SECONDS)
 
@@ -50,7 +55,7 @@ def _check_on(fleet: Fleet, agent: AgentRecord) -> None:
         for asset in fleet.assets.of_agent(agent.name):
             for incident in fleet.incidents.open_on(asset.name, agent.name):
                 if incident.class_ == SILENT_AGENT:
-                    fleet.incidents.close(incident, "it is back")
+                    fleet.incidents.close(incident.id, "it is back")
     elif agent.has_joined and not agent.is_silent and silent_for > fleet.settings.silent_after:
         log.warning("agent %s has fallen silent", agent.name)
         fleet.agents.records[agent.name] = replace(agent, is_silent=True)
@@ -58,7 +63,9 @@ def _check_on(fleet: Fleet, agent: AgentRecord) -> None:
         for asset in fleet.assets.of_agent(agent.name):
             if not asset.config.is_pattern:
                 silence = _silence(agent.name, asset.name, now - silent_for)
-                fleet.incidents.record(agent.name, silence, asset.maintenance_until(now))
+                fleet.incidents.record(
+                    agent.name, silence, asset.maintenance_until(now), asset.identity
+                )
 
 
 def _silence(agent: str, asset: str, start: int) -> Incident:

@@ -52,7 +52,10 @@ async def _serve(settings: Settings) -> None:
             async with asyncio.TaskGroup() as group:
                 duties = fleet.ray.keep_running(), Runner(fleet).keep_running(), keep_house(fleet)
                 deliveries = (each.keep_delivering() for each in fleet.deliveries)
-                tasks = [group.create_task(duty) for duty in (*duties, *deliveries)]
+                tasks = [
+                    group.create_task(duty)
+                    for duty in (*duties, *deliveries, fleet.people.keep_notifying())
+                ]
                 await stopping.wait()
                 for task in tasks:
                     task.cancel()

@@ -1,5 +1,6 @@
 """How a server is set up. Durations are in microseconds."""
 
+import re
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -41,10 +42,15 @@ class ConsoleSettings:
         Path | None, Option("In place of one from the server's own CA.", flag="console-certificate")
     ] = None
     key: Annotated[Path | None, Option("That certificate's key.", flag="console-key")] = None
+    url: Annotated[
+        str | None, Option("For links, if it is behind a proxy.", "URL", flag="console-url")
+    ] = None
 
     def __post_init__(self) -> None:
         if self.key and not self.certificate:
             raise WheeltapError("--console-key is of no use alone: give --console-certificate too")
+        if self.url and not re.fullmatch(r"https?://[^/?#@\s]+/?", self.url):
+            raise WheeltapError("--console-url is an address without a path, like https://host")
 
 
 @dataclass(frozen=True, repr=False)  # they are secret
@@ -84,7 +90,7 @@ class Settings:
     check_rows: Annotated[int, Option("Kept of each regime to judge updates; or 0.", min=0)] = 500
     certificate_life: Annotated[int, _duration("Of an agent's certificate.", default="365d")]
     silent_after: Annotated[int, _duration("When a silent agent is an incident.", default="60s")]
-    keep_for: Annotated[int, _duration("How long closed incidents are kept.", default="730d")]
+    keep_for: Annotated[int, _duration("Of running, before closed incidents go.", default="730d")]
     incidents_per_agent: Annotated[
         int, Option("Past this many, an agent's oldest are deleted.", min=100)
     ] = 100_000

@@ -20,6 +20,7 @@ from wheeltap_server.fleet.handlers.incidents import close_incident
 from wheeltap_server.fleet.handlers.jobs import cancel_job
 from wheeltap_server.fleet.handlers.rollout import set_shadow
 from wheeltap_server.fleet.incidents.intake import IncidentIntake
+from wheeltap_server.fleet.incidents.search import find
 from wheeltap_server.fleet.jobs.runner import Runner
 from wheeltap_server.fleet.jobs.task import Trained
 from wheeltap_server.fleet.models.lineages import Packaged
@@ -89,8 +90,8 @@ def test_nobody_waits_for_the_baseline_of_a_pattern(fleet):
 
 
 def test_an_asset_whose_first_training_was_cancelled_says_so(fleet):
-    apply(fleet, "pump", "pump")
-    job = train(fleet, ops.Train("pump"), "test")
+    entry = ops.AssetEntry(AssetConfig(name="pump", topics=("t",)), "gateway", uploaded(fleet))
+    [job] = apply_assets(fleet, ops.ApplyAssets((entry,)), "test")
     assert view(fleet, "pump").problems == ()
     cancel_job(fleet, ops.CancelJob(job.id), "test")
     assert "none is on its way" in view(fleet, "pump").problems[0]
@@ -131,8 +132,8 @@ def test_only_the_incidents_that_an_agent_still_knows_stay_open(fleet):
     intake, known = IncidentIntake(fleet), incident("pump", 1)
     fleet.incidents.record("other", msgspec.structs.replace(known, asset="fan"))  # the same id
     asyncio.run(intake.take("gateway", list(map(msgspec.json.encode, (known, incident("pump"))))))
-    intake.close_others("gateway", {known.id: "pump"})
-    still_open = fleet.incidents.find(ops.ListIncidents(state="open"))
+    intake.reconcile("gateway", {known.id: "pump"})
+    still_open = find(fleet.store, ops.ListIncidents(state="open"))
     assert sorted((each.asset, each.start) for each in still_open) == [
         ("fan", known.start),
         ("pump", known.start),

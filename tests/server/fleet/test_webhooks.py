@@ -107,7 +107,7 @@ def test_quiet_times_are_kept(tmp_path):
         report(fleet, brief, ended(brief), lasting, quiet_until=until)
         report(fleet, shelved)
         deliver_until(fleet, lambda: hook.accepted)
-        fleet.incidents.mark(shelved.id, quiet_until=until)
+        fleet.incidents.shelve(fleet.incidents.get(shelved.id), until)
         report(fleet, replace(shelved, revision=2))
         deliver_until(fleet, lambda: True)
         report(fleet, replace(ended(shelved), revision=3))

@@ -9,7 +9,9 @@ from msgspec.structs import replace
 from wheeltap_edge.cli.command import App
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.options import Argument, Option
+from wheeltap_proto.times import find_zone
 from wheeltap_server.api import operations as ops
+from wheeltap_server.api.views import AssetView
 from wheeltap_server.cli.asset_file import read_asset_file
 from wheeltap_server.cli.remote import waiting
 from wheeltap_server.cli.remote.common import Files, Remote, Wait, relay
@@ -52,6 +54,16 @@ def apply(
     _apply(server, entries, only_new=False, wait=wait)
 
 
+def _notes(asset: AssetView) -> tuple[str, ...]:
+    notes = list(asset.notes)
+    if asset.model and asset.running != asset.model and asset.status != "offline":
+        notes.append(f"version {asset.model} is not yet running")
+    if until := asset.maintenance_until:
+        local = until.astimezone(find_zone(asset.config.payload.timezone))
+        notes.append(f"in maintenance until {local:%F %R %Z}")
+    return tuple(notes)
+
+
 relay(
     app,
     "list",
@@ -64,7 +76,7 @@ relay(
         "SCORE": lambda asset: asset.current_state and asset.current_state.score,
         "REGIME": lambda asset: asset.current_state and asset.current_state.regime,
         "OPEN": lambda asset: asset.open_incidents,
-        "NOTES": lambda asset: asset.notes,
+        "NOTES": _notes,
     },
 )
 relay(app, "remove", ops.RemoveAsset, "{asset} is removed")
@@ -85,7 +97,7 @@ def show(server: Remote, query: ops.GetAsset) -> None:
             f"dropped {state.dropped}, lag {state.lag_seconds:.1f} s"
         )
         lines += [f"  {count} rejected: {reason}" for reason, count in state.reasons.items()]
-    server.tell(found, *lines, *found.notes)
+    server.tell(found, *lines, *_notes(found))
 
 
 @app.add

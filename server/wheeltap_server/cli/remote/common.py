@@ -64,7 +64,13 @@ def relay(app: App, name: str, kind: type[Operation[Any]], shown: str | Columns[
     def command(server: Remote, operation: Operation[Any]) -> None:
         result = server.perform(operation)
         if isinstance(shown, str):
-            server.tell(result, shown.format(result, **asdict(operation)))
+            server.tell(
+                result,
+                shown.format(
+                    _cell(tuple(result)) if isinstance(result, list) else result,
+                    **asdict(operation),
+                ),
+            )
         else:
             server.tabulate(result, shown)
 

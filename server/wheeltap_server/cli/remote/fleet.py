@@ -1,7 +1,13 @@
-"""`wheeltap agent` and `wheeltap job`."""
+"""`wheeltap agent`, `wheeltap recipient` and `wheeltap job`."""
 
 from wheeltap_edge.cli.command import App
 from wheeltap_server.api import operations as ops
+from wheeltap_server.api.recipients import (
+    AddRecipient,
+    ListRecipients,
+    RemoveRecipient,
+    TryRecipient,
+)
 from wheeltap_server.cli.remote import waiting
 from wheeltap_server.cli.remote.common import Remote, Wait, relay
 
@@ -21,6 +27,28 @@ relay(
     },
 )
 relay(agents, "revoke", ops.RevokeAgent, "{agent} is revoked")
+relay(agents, "approve", ops.ApproveAgents, "approved: {}")
+relay(agents, "keep", ops.KeepSurplus, "kept from {agent}: {}")
+relay(agents, "discard", ops.DiscardSurplus, "discarded on {agent}: {}")
+
+recipients = App("Tell people of incidents by e-mail, Teams, Slack or SMS.")
+relay(recipients, "add", AddRecipient, "added {recipient}: try it with `wheeltap recipient test`")
+relay(
+    recipients,
+    "list",
+    ListRecipients,
+    {
+        "RECIPIENT": lambda each: each.name,
+        "SERVICE": lambda each: each.service,
+        "FROM": lambda each: each.severity,
+        "ASSETS": lambda each: each.assets or "all",
+        "AFTER": lambda each: each.after,
+        "WAITING": lambda each: each.waiting,
+        "PROBLEM": lambda each: each.problem,
+    },
+)
+relay(recipients, "test", TryRecipient, "the service has taken a test for {recipient}")
+relay(recipients, "remove", RemoveRecipient, "{recipient} is removed")
 
 jobs = App("Follow and cancel training jobs.")
 relay(

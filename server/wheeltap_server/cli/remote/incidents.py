@@ -33,6 +33,7 @@ def list_(
             "INCIDENT": lambda incident: incident.id,
             "ASSET": lambda incident: incident.asset,
             "KIND": lambda incident: incident.kind,
+            "SEVERITY": lambda incident: incident.severity,
             "STATE": lambda incident: incident.state,
             "START": lambda incident: incident.start,
             "PEAK": lambda incident: incident.peak_score,
@@ -85,6 +86,8 @@ def accept(server: Remote, command: ops.AcceptIncident, wait: Wait = False) -> N
 
 relay(app, "confirm", ops.ConfirmIncident, _KEPT)
 relay(app, "acknowledge", ops.Acknowledge, "{0.id} is acknowledged")
+relay(app, "unacknowledge", ops.Unacknowledge, "{0.id} is not acknowledged")
+relay(app, "unshelve", ops.Unshelve, "{0.id} is not shelved")
 relay(app, "shelve", ops.Shelve, "{0.id} is shelved for {duration}")
 relay(app, "close", ops.CloseIncident, "{0.id} is closed")
 
@@ -109,6 +112,6 @@ def _handling(incident: IncidentView) -> tuple[str, ...]:
     notes = (
         incident.judgement,
         incident.acknowledged_by and "acknowledged",
-        "shelved" if incident.is_quiet else None,
+        "shelved" if incident.is_shelved else "in maintenance" if incident.is_quiet else None,
     )
     return tuple(note for note in notes if note)

@@ -23,7 +23,9 @@ def _use(version: VersionView) -> tuple[str, ...]:
         for use, assets in (("live", version.live_on), ("shadow", version.shadow_on))
         if assets
     ]
-    if seen := version.comparison:
+    if (seen := version.comparison) and seen.rows and seen.scored_by_shadow == 0:
+        uses.append(f"it scored none of {seen.rows} rows")
+    elif seen:
         uses.append(
             f"of {seen.rows} rows it flagged {seen.flagged_by_shadow} in {seen.shadow_incidents} "
             f"incidents, and the live model {seen.flagged_by_live} in {seen.live_incidents}"
@@ -96,10 +98,11 @@ def import_(
     asset: ops.AssetName,
     model: Annotated[Path, Argument(metavar="MODEL")],
     shadow: ops.Shadow = False,
+    force: ops.Force = False,
     wait: Wait = False,
 ) -> None:
     """Deploy a model file as the asset's next version."""
-    number = server.perform(ops.ImportModel(asset, server.client.upload(model), shadow))
+    number = server.perform(ops.ImportModel(asset, server.client.upload(model), shadow, force))
     if wait:
         waiting.wait_until_deployed(server, [asset])
     server.tell(number, f"{model} is version {number} of {asset}")
@@ -109,5 +112,6 @@ def _switch(command: ops.Promote | ops.RollBack, wait: bool, server: Remote) -> 
     changed = server.perform(command)
     if wait:
         waiting.wait_until_deployed(server, changed)
-    live = server.perform(ops.GetAsset(command.asset)).model
-    server.tell(changed, f"version {live} is live on {', '.join(changed)}")
+    asset = server.perform(ops.GetAsset(command.asset))
+    use = "live on" if asset.is_deployed else "not yet running, and is being sent to"
+    server.tell(changed, f"version {asset.model} is {use} {', '.join(changed or [asset.name])}")

@@ -25,7 +25,7 @@ def report_job(server: Remote, operation: Operation[JobView], wait: bool = False
         [job] = wait_for_jobs(server, [job])
         require_success([job])
         wait_until_deployed(server, [job.asset])
-    server.tell(job, describe_job(job))
+    server.tell(job, describe_job(job), *job.notes)
 
 
 def wait_for_jobs(server: Remote, jobs: Iterable[JobView]) -> list[JobView]:

@@ -7,19 +7,29 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
 from wheeltap_edge.readings import Readings, join, unpack
-from wheeltap_proto.assets import Assignment, versions_in
-from wheeltap_proto.compatibility import Capabilities
+from wheeltap_proto.assets import MAX_ASSETS, Assigned, Assignment, versions_in
+from wheeltap_proto.compatibility import Capabilities, read_assignment
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.health import AgentHealth, AssetState
+from wheeltap_proto.model import MAX_MODEL_BYTES
 from wheeltap_proto.times import wall_time
 from wheeltap_proto.v1 import CHUNK_BYTES
-from wheeltap_proto.v1.fleet_pb2 import Hello, HistoryPage, HistoryRequest, ModelChunk, ToAgent
+from wheeltap_proto.v1.fleet_pb2 import (
+    Hello,
+    HistoryPage,
+    HistoryRequest,
+    ModelChunk,
+    ModelPart,
+    ModelRequest,
+    ToAgent,
+)
 from wheeltap_server.fleet.assets.registry import Assets
 from wheeltap_server.fleet.models.lineages import Lineages
 
@@ -57,12 +67,19 @@ class Link:
         self.agent = agent
         self.capabilities = decoded(hello.capabilities_json, Capabilities) or Capabilities()
         self.upgrade_notices: dict[str, list[str]] = {}  # by asset
+        # What it ran when it came. An agent of the first release tells that only by its health.
+        self.holdings: dict[str, Assigned] | None = None
+        with suppress(msgspec.DecodeError, ValueError, RecursionError):
+            running = read_assignment(hello.assignment_json)[0][:MAX_ASSETS]
+            self.holdings = {each.config.name: each for each in running}
+        self.is_held = False  # then it is sent no assignment
+        self.surplus: dict[str, str] = {}  # why, by asset
         self._write = write
         self._writing = asyncio.Lock()
-        self._held = set(hello.models)
+        self.models = set(hello.models)
         self._assignment: Assignment | None = None
         self._request_ids = itertools.count(1)
-        self._awaited: dict[int, asyncio.Future[HistoryPage]] = {}
+        self._awaited: dict[int, asyncio.Future[Any]] = {}
         self.is_outdated = asyncio.Event()
         self.is_outdated.set()
         self.is_closed = asyncio.Event()
@@ -78,7 +95,7 @@ class Link:
         assignment = [each for each, _ in fitted]
         if assignment == self._assignment:
             return
-        for version in versions_in(assignment) - self._held:
+        for version in versions_in(assignment) - self.models:
             content = lineages.for_agents(version)
             digest = hashlib.sha256(content).digest()
             for offset in range(0, len(content), CHUNK_BYTES):
@@ -88,20 +105,30 @@ class Link:
                 )
                 await self.send(ToAgent(model=chunk))
         await self.send(ToAgent(assignment_json=msgspec.json.encode(assignment)))
-        self._assignment, self._held = assignment, versions_in(assignment)
+        self._assignment, self.models = assignment, versions_in(assignment)
 
     async def history(self, asset: str, start: int, end: int, most_bytes: int) -> list[bytes]:
         pieces: list[bytes] = []
         size = last = 0
         while size < most_bytes:
-            page = await self._ask(HistoryRequest(asset=asset, start=start, end=end, after=last))
+            request = HistoryRequest(asset=asset, start=start, end=end, after=last)
+            page: HistoryPage = await self._ask(request)
             if not page.readings:
                 return pieces
             pieces += page.readings
             size, last = size + max(page.ByteSize(), CHUNK_BYTES // 100), page.last
         raise WheeltapError(f"that is over {most_bytes >> 20} MB of rows: take a shorter span")
 
-    def take_page(self, page: HistoryPage) -> bool:
+    async def model(self, version: str) -> bytes:
+        content = bytearray()
+        while len(content) <= MAX_MODEL_BYTES:
+            part: ModelPart = await self._ask(ModelRequest(version=version, offset=len(content)))
+            if not part.data:
+                break
+            content += part.data
+        return bytes(content)
+
+    def take_page(self, page: HistoryPage | ModelPart) -> bool:
         """Say whether it was asked for."""
         answer = self._awaited.get(page.request)
         if answer is None or answer.done():
@@ -115,14 +142,18 @@ class Link:
             if not answer.done():
                 answer.set_exception(AgentAwayError(self.agent))
 
-    async def _ask(self, request: HistoryRequest) -> HistoryPage:
+    async def _ask(self, request: HistoryRequest | ModelRequest) -> Any:
         if self.is_closed.is_set():
             raise AgentAwayError(self.agent)
         request.id = next(self._request_ids)
-        self._awaited[request.id] = answer = asyncio.Future[HistoryPage]()
+        self._awaited[request.id] = answer = asyncio.Future[Any]()
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
-                await self.send(ToAgent(history=request))
+                await self.send(
+                    ToAgent(history=request)
+                    if isinstance(request, HistoryRequest)
+                    else ToAgent(wanted=request)
+                )
                 return await answer
         except Exception as error:  # a stream that has just broken raises many kinds of error
             raise AgentAwayError(self.agent) from error

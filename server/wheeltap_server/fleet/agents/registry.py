@@ -34,6 +34,8 @@ class AgentRecord(Struct, frozen=True, kw_only=True):
     is_revoked: bool = False
     certificate_expires: datetime | None = None
     is_silent: bool = False
+    awaits_approval: bool = False  # since a restore, which may have undone its revocation
+    is_restored: bool = False  # until what it runs has been compared with what the backup holds
 
     @property
     def has_joined(self) -> bool:
@@ -76,6 +78,7 @@ class Agents:
             invitation=replace(invitation, used_by=key),
             grant=caller.grant,
             is_revoked=False,
+            awaits_approval=False,
         )
         return invitation.used_by is None
 
@@ -83,6 +86,12 @@ class Agents:
         record = self.records.get(caller.name)
         if record is None or record.grant != caller.grant:
             raise RefusedError("its certificate was revoked or replaced")
+        if record.awaits_approval:
+            raise WheeltapError("after a restore, this agent awaits `wheeltap agent approve`")
+
+    def note_settled(self, name: str) -> None:
+        if self.records[name].is_restored:
+            self.records[name] = replace(self.records[name], is_restored=False)
 
     def renew(self, caller: Subject, csr_pem: bytes) -> x509.Certificate:
         self.check(caller)
@@ -96,4 +105,17 @@ class Agents:
 
     def revoke(self, name: str) -> None:
         record = self.records.named(name)
-        self.records[name] = replace(record, invitation=None, grant=None, is_revoked=True)
+        self.records[name] = replace(
+            record, invitation=None, grant=None, is_revoked=True, awaits_approval=False
+        )
+
+
+def doubt_all(store: Store) -> list[str]:
+    """For a restored database, which knows nothing of later revocations or spent tokens."""
+    records = store.documents("agent", str, AgentRecord)
+    for name, record in list(records.items()):
+        has_access = record.grant is not None
+        records[name] = replace(
+            record, invitation=None, awaits_approval=has_access, is_restored=record.has_joined
+        )
+    return [name for name, record in records.items() if record.awaits_approval]

@@ -25,12 +25,11 @@ async def rows_of(
     """With a `source`, only its flows: what is said of one host is not said of all the others."""
     model = fleet.lineages.scoring_model(asset.lineage, asset.live)
     schema = schema_of(model.manifest) if model else Schema(names=())
-    if with_lead_in and schema.grid:
-        start -= _LEAD_IN_ROWS * schema.grid.period
-    rows = await fleet.links.rows(asset.agent, asset.name, start, end, most_bytes)
+    lead_in = _LEAD_IN_ROWS * schema.grid.period if with_lead_in and schema.grid else 0
+    rows = await fleet.links.rows(asset.agent, asset.name, start - lead_in, end, most_bytes)
     if source and isinstance(rows, Records) and schema.source:
         rows = rows.take(np.flatnonzero(rows.texts.get(schema.source) == source))
-    if not rows:
+    if not rows or (rows.times is not None and rows.times.max() < start):
         raise WheeltapError(
             f"the agent {asset.agent} keeps no rows of {asset.name} from that time: "
             "check the times, or give the rows as a file"

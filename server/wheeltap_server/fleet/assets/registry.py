@@ -1,26 +1,41 @@
 """The assets, and which model each is to run."""
 
-from collections import defaultdict
+import hashlib
+import secrets
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
-from datetime import datetime
+from contextvars import ContextVar
+from datetime import datetime, tzinfo
 from functools import partial
 from zoneinfo import ZoneInfo
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from wheeltap_proto.assets import AssetConfig, Assigned
 from wheeltap_proto.compatibility import Capabilities
 from wheeltap_proto.errors import WheeltapError
-from wheeltap_proto.times import to_micros
+from wheeltap_proto.times import to_datetime, to_micros
+from wheeltap_server.api.errors import ChangedError
 from wheeltap_server.fleet.models.lineages import KEPT_VERSIONS, Lineages
 from wheeltap_server.fleet.storage.store import Store
+
+NO_ASSET = "-"  # the identity of none
+
+# Where a page asks, times are written in its browser's zone; elsewhere, in the asset's own.
+readers_zone: ContextVar[tzinfo | None] = ContextVar("readers_zone", default=None)
+
+
+def new_identity() -> str:
+    return secrets.token_hex(8)
 
 
 class AssetRecord(Struct, frozen=True, kw_only=True):
     config: AssetConfig
     agent: str
     lineage: str
+    identity: str = ""  # tells it from a removed asset of the same name
     live: int | None = None
     shadow: int | None = None
     earlier: tuple[int, ...] = ()  # what was live before, the latest last
@@ -29,10 +44,17 @@ class AssetRecord(Struct, frozen=True, kw_only=True):
     fallbacks: tuple[int, ...] = ()
     maintenance: tuple[tuple[int, int], ...] = ()
     awaits_baseline: bool = False
+    removed: tuple[str, ...] = ()  # the topic levels at which a pattern is to find nothing
 
     @property
     def name(self) -> str:
         return self.config.name
+
+    @property
+    def revision(self) -> str:
+        """Changes with all that an order for this asset may have been given in view of."""
+        state = self.identity, self.agent, self.config, self.live, self.shadow
+        return hashlib.sha256(msgspec.json.encode(state)).hexdigest()[:12]
 
     def require_live(self) -> int:
         if self.live is None:
@@ -48,6 +70,13 @@ class AssetRecord(Struct, frozen=True, kw_only=True):
         """A time that a user gave for this asset."""
         zone = moment.tzinfo or ZoneInfo(self.config.payload.timezone)
         return to_micros(moment.replace(tzinfo=zone))
+
+    def local(self, micros: int, pattern: str = "%F %T %Z") -> str:
+        zone = readers_zone.get() or ZoneInfo(self.config.payload.timezone)
+        try:
+            return to_datetime(micros).astimezone(zone).strftime(pattern)
+        except OverflowError:  # a sender's clock may say anything
+            return to_datetime(micros).strftime(pattern)
 
 
 class Assets:
@@ -66,6 +95,26 @@ class Assets:
         for asset, agents in self._owners.items():
             for agent in agents:
                 self._ever_owned[agent].add(asset)
+        self._counts = Counter(record.agent for record in self.records.values())
+
+    def named(self, name: str, revision: str | None = None) -> AssetRecord:
+        """With the `revision` that an order was given for, refuse if that is no longer so."""
+        record = self.records.named(name)
+        if revision not in (None, record.revision):
+            live = f"version {record.live} is live" if record.live else "it has no model"
+            raise ChangedError(
+                f"{name} has changed meanwhile, so nothing was done ({live}): look at it again"
+            )
+        return record
+
+    def spelled(self, name: str) -> str:
+        """As a present or former asset is, whatever the case and the spaces around it."""
+        typed = name.strip()
+        alike = (each for each in self._owners if each.casefold() == typed.casefold())
+        return typed if typed in self._owners else next(alike, typed)
+
+    def was_removed(self, name: str) -> bool:
+        return name in self._owners and name not in self.records
 
     def save(self, record: AssetRecord) -> None:
         if before := self.records.get(record.name):
@@ -73,25 +122,34 @@ class Assets:
             if before.live and before.live != record.live:
                 record = replace(record, fallbacks=self._fallbacks(before, before.live))
         self.records[record.name] = record
-        if record.agent not in (owners := self._owners.get(record.name, frozenset())):
-            self._owners[record.name] = owners | {record.agent}
-            self._ever_owned[record.agent].add(record.name)
+        self._counts.subtract([before.agent] if before else [])
+        self._counts[record.agent] += 1
+        self.note_owner(record.name, record.agent)
         self._tell(record.agent)
+
+    def note_owner(self, asset: str, agent: str) -> None:
+        if agent not in (owners := self._owners.get(asset, frozenset())):
+            self._owners[asset] = owners | {agent}
+            self._ever_owned[agent].add(asset)
 
     def _fallbacks(self, record: AssetRecord, replaced: int) -> tuple[int, ...]:
         needs = partial(self._lineages.requirements, record.lineage)
         return (*(each for each in record.fallbacks if needs(each) != needs(replaced)), replaced)
 
     def remove(self, name: str) -> None:
-        self._tell(self.records.named(name).agent)
+        agent = self.records.named(name).agent
         del self.records[name]
+        self._counts[agent] -= 1
+        self._tell(agent)
+
+    def count_on(self, agent: str) -> int:
+        return self._counts[agent]
 
     def of_agent(self, agent: str) -> list[AssetRecord]:
         records = map(self.records.get, sorted(self._ever_owned[agent]))
         return [record for record in records if record and record.agent == agent]
 
     def ever_on(self, agent: str) -> Collection[str]:
-        """Former assets count towards its limit too, or it could grow the records without end."""
         return self._ever_owned[agent]
 
     def sharing(self, lineage: str) -> list[AssetRecord]:
@@ -103,6 +161,7 @@ class Assets:
             model=self._lineages.model_name(record.lineage, record.live),
             shadow=self._lineages.model_name(record.lineage, record.shadow),
             maintenance=record.maintenance,
+            removed=record.removed,
         )
 
     def fitted(self, record: AssetRecord, agent: Capabilities) -> tuple[Assigned, list[str]]:
@@ -134,8 +193,8 @@ class Assets:
         return number in {each.shadow for each in sharing} - {each.live for each in sharing}
 
     def deploy(self, record: AssetRecord, number: int, *, shadow: bool) -> None:
-        """Put a new version to work. One that builds on a candidate is a candidate too."""
-        if record.live is not None and (shadow or record.shadow is not None):
+        """Put a new version to work. An asset's first is never a mere candidate."""
+        if record.live is not None and shadow:
             self.save(replace(record, shadow=number))
         else:
             self.make_live(record, number)

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -9,6 +10,7 @@ import msgspec
 
 from wheeltap_proto.errors import NotFoundError, WheeltapError
 from wheeltap_server.api import operations as ops
+from wheeltap_server.api.errors import StoreError
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.handlers import (
     agents,
@@ -16,6 +18,8 @@ from wheeltap_server.fleet.handlers import (
     feedback,
     incidents,
     jobs,
+    recipients,
+    recovery,
     rollout,
     traces,
     users,
@@ -24,7 +28,7 @@ from wheeltap_server.fleet.handlers import (
 R = TypeVar("R")
 Handlers = dict[type[ops.Operation[Any]], Callable[[Fleet, Any, str], Any]]
 
-_AUDITED_CHARACTERS = 20_000
+_SECRETS = ("password", "url")
 
 
 def _handlers_in(*modules: ModuleType) -> Handlers:
@@ -42,7 +46,9 @@ def _handlers_in(*modules: ModuleType) -> Handlers:
     return handlers
 
 
-FOR_ALL = _handlers_in(agents, assets, traces, feedback, rollout, jobs, incidents)
+FOR_ALL = _handlers_in(
+    agents, assets, traces, feedback, rollout, jobs, incidents, recipients, recovery
+)
 # Over HTTP, the operations on users would let one operator act under another's name.
 HANDLERS = FOR_ALL | _handlers_in(users)
 
@@ -73,10 +79,10 @@ async def perform(fleet: Fleet, operation: ops.Operation[R], actor: str) -> R:
                 return result
         outcome: R = await result
     except WheeltapError as error:
-        with fleet.store.transaction():
+        with suppress(StoreError), fleet.store.transaction():
             _audit(fleet, operation, actor, str(error))
         raise
-    with fleet.store.transaction():
+    with suppress(StoreError), fleet.store.transaction():  # it is done, and must not seem refused
         _audit(fleet, operation, actor)
     return outcome
 
@@ -85,7 +91,10 @@ def _audit(
     fleet: Fleet, operation: ops.Operation[Any], actor: str, refusal: str | None = None
 ) -> None:
     if isinstance(operation, ops.Command):
-        if getattr(operation, "password", None) is not None:
-            operation = msgspec.structs.replace(operation, password="(not recorded)")
-        details = msgspec.json.encode(operation).decode()[:_AUDITED_CHARACTERS]
+        details = msgspec.to_builtins(operation)
+        details |= {name: "(not recorded)" for name in _SECRETS if name in details}
+        if "incident" in details:
+            with suppress(NotFoundError):
+                incident = fleet.incidents.get(details["incident"])
+                details |= {"incident": incident.id, "asset": incident.asset}
         fleet.audit.note(actor, operation.name(), details, refusal)

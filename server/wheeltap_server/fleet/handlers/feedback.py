@@ -1,24 +1,29 @@
 """What operators teach: this is normal, this is a fault, this is normal no more."""
 
+from datetime import timedelta
+
 from msgspec.structs import replace
 
 from wheeltap_edge.families.registry import FAMILIES
 from wheeltap_edge.readings import pack
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
-from wheeltap_proto.times import to_datetime, to_iso, to_micros, wall_time
+from wheeltap_proto.times import to_datetime, to_micros, wall_time
 from wheeltap_server.api import operations as ops
+from wheeltap_server.api.errors import ChangedError
 from wheeltap_server.api.views import FaultView, IncidentView, JobView
 from wheeltap_server.fleet.agents.links import EARLIEST, LATEST
 from wheeltap_server.fleet.assets.history import rows_of
 from wheeltap_server.fleet.assets.registry import AssetRecord
 from wheeltap_server.fleet.fleet import Fleet
+from wheeltap_server.fleet.incidents import judgements
+from wheeltap_server.fleet.incidents.search import find
 from wheeltap_server.fleet.jobs.ledger import Plan
 
 _KEPT_FAULT_ROWS = 20_000  # the beginning of a fault is what must be caught
 
 
 def train(fleet: Fleet, command: ops.Train, actor: str) -> JobView:
-    asset = fleet.assets.records.named(command.asset)
+    asset = fleet.assets.named(command.asset, command.revision)
     span = None if command.files else _span(asset, command.span)
     plan = Plan(
         action="train", files=command.files, span=span, shadow=command.shadow, force=command.force
@@ -27,56 +32,84 @@ def train(fleet: Fleet, command: ops.Train, actor: str) -> JobView:
 
 
 def accept_rows(fleet: Fleet, command: ops.AcceptRows, actor: str) -> JobView:
-    asset = fleet.assets.records.named(command.asset)
-    plan = _lesson(command)
+    asset = fleet.assets.named(command.asset, command.revision)
     if command.files:
-        return start_job(fleet, asset, replace(plan, files=command.files), actor)
+        return start_job(fleet, asset, replace(_lesson(command), files=command.files), actor)
     if command.span.start is None:
         raise WheeltapError("say which rows are normal: give files, or a time with --from")
     span = _span(asset, command.span)
-    return start_job(fleet, asset, replace(plan, span=span, name=_regime_name(span)), actor)
+    covers = judgements.covered(fleet, asset, span)
+    plan = replace(_lesson(command), span=span, name=_regime_name(asset, span), covers=covers)
+    return start_job(fleet, asset, plan, actor)
 
 
 def accept_incident(fleet: Fleet, command: ops.AcceptIncident, actor: str) -> JobView:
-    incident = _judgeable(fleet, command.incident)
+    incident, asset = _judgeable(fleet, command)
+    if incident.judgement == "fault":
+        raise UpdateRefusedError(
+            "that incident is a confirmed fault, so it is not learned: take that back first with "
+            "`wheeltap fault withdraw`"
+        )
+    job = judgements.acceptance_of(fleet, incident)
+    if job and (incident.judgement or not job.view.is_over):
+        return fleet.jobs.view(job.view.id)
     span = _span_of(incident)
     plan = replace(
         _lesson(command),
         span=span,
-        name=_regime_name(span),
+        name=_regime_name(asset, span),
         source=incident.traffic and incident.traffic.source,
         incident=incident.id,
     )
-    return start_job(fleet, fleet.assets.records.named(incident.asset), plan, actor)
+    fleet.incidents.acknowledge(incident, actor)
+    return start_job(fleet, asset, plan, actor)
 
 
 def forget_regime(fleet: Fleet, command: ops.ForgetRegime, actor: str) -> JobView:
     plan = Plan(action="forget", regime=command.regime, shadow=command.shadow)
-    return start_job(fleet, fleet.assets.records.named(command.asset), plan, actor)
+    return start_job(fleet, fleet.assets.named(command.asset, command.revision), plan, actor)
 
 
 async def confirm_span(fleet: Fleet, command: ops.ConfirmSpan, actor: str) -> FaultView:
     if command.span.start is None:
         raise WheeltapError("say when the fault began, with --from")
-    asset = fleet.assets.records.named(command.asset)
-    return await _confirm(fleet, asset, _span(asset, command.span), None)
+    asset = fleet.assets.named(command.asset, command.revision)
+    fault, rows = await _fault(fleet, asset, _span(asset, command.span), None)
+    with fleet.store.transaction():
+        return fleet.excerpts.add_fault(asset.lineage, fault, rows)
 
 
 async def confirm_incident(fleet: Fleet, command: ops.ConfirmIncident, actor: str) -> FaultView:
-    incident = _judgeable(fleet, command.incident)
-    asset = fleet.assets.records.named(incident.asset)
-    return await _confirm(fleet, asset, _span_of(incident), incident)
+    incident, asset = _judgeable(fleet, command)
+    if incident.judgement == "fault" and (known := judgements.fault_of(fleet, asset, incident)):
+        return known
+    source = incident.traffic.source if incident.traffic else None
+    fault, rows = await _fault(fleet, asset, _span_of(incident), source)
+    if (incident := fleet.incidents.get(incident.id)).judgement == "normal":
+        raise UpdateRefusedError(
+            "that incident was accepted as normal, so the model would miss it: undo that first "
+            "with `wheeltap model rollback` or `wheeltap model forget`"
+        )
+    with fleet.store.transaction():
+        fleet.incidents.acknowledge(incident, actor)
+        fleet.incidents.judge([incident.id], before=None, after="fault")
+        return fleet.excerpts.add_fault(asset.lineage, fault, rows)
 
 
 def list_faults(fleet: Fleet, query: ops.ListFaults, actor: str) -> list[FaultView]:
-    return fleet.excerpts.faults(fleet.assets.records.named(query.asset).lineage)
+    return fleet.excerpts.faults(fleet.assets.named(query.asset).lineage)
 
 
 def withdraw_fault(fleet: Fleet, command: ops.WithdrawFault, actor: str) -> None:
-    fleet.excerpts.withdraw_fault(command.fault)
+    if fault := fleet.excerpts.withdraw_fault(command.fault):
+        until = fault.start + timedelta(microseconds=1)
+        query = ops.ListIncidents(fault.asset, since=fault.start, until=until, limit=ops.MAX_PAGE)
+        about = (each.id for each in find(fleet.store, query) if judgements.is_about(fault, each))
+        fleet.incidents.judge(about, before="fault", after=None)
 
 
 def start_job(fleet: Fleet, asset: AssetRecord, plan: Plan, actor: str) -> JobView:
+    """Asked again while it is under way, it is the same job."""
     if plan.action != "train":
         asset.require_live()
     if plan.files and plan.files.options.kind:
@@ -85,10 +118,11 @@ def start_job(fleet: Fleet, asset: AssetRecord, plan: Plan, actor: str) -> JobVi
         fleet.uploads.path(upload)
     if plan.span:
         plan = replace(plan, span=_up_to_now(fleet, asset, plan.span))
-    if plan.span and not plan.force:
-        _require_no_fault_within(fleet, asset, plan)
-    if asset.awaits_baseline:
-        fleet.assets.save(replace(asset, awaits_baseline=False))
+    if not plan.force:
+        judgements.require_no_fault_within(fleet, asset, plan)
+    for job in fleet.jobs.unfinished():
+        if (job.view.asset, job.plan) == (asset.name, plan):
+            return fleet.jobs.view(job.view.id)
     return fleet.jobs.add(asset, plan, actor)
 
 
@@ -100,51 +134,40 @@ def _up_to_now(fleet: Fleet, asset: AssetRecord, span: tuple[int, int]) -> tuple
     return span if end != LATEST or is_clock_ahead else (start, now)
 
 
-def _require_no_fault_within(fleet: Fleet, asset: AssetRecord, plan: Plan) -> None:
-    start, end = plan.span or (EARLIEST, LATEST)
-    for fault in fleet.excerpts.faults(asset.lineage):
-        first, last = to_micros(fault.start), to_micros(fault.end)
-        is_apart = plan.source and fault.source and plan.source != fault.source
-        if fault.asset == asset.name and first <= end and start <= last and not is_apart:
-            raise UpdateRefusedError(
-                f"those rows hold confirmed fault {fault.id} ({to_iso(first)} to {to_iso(last)}), "
-                "so the live model stays: choose a range without it, or take the fault back "
-                "with `wheeltap fault withdraw`"
-            )
-
-
-async def _confirm(
-    fleet: Fleet, asset: AssetRecord, span: tuple[int, int], incident: IncidentView | None
-) -> FaultView:
-    source = incident.traffic.source if incident and incident.traffic else None
+async def _fault(
+    fleet: Fleet, asset: AssetRecord, span: tuple[int, int], source: str | None
+) -> tuple[FaultView, bytes]:
     rows = await rows_of(fleet, asset, *span, source=source, with_lead_in=True)
-    last = span[0] if rows.times is None else max(span[0], int(rows.times.max()))
     kept = rows.take(slice(_KEPT_FAULT_ROWS))
     fault = FaultView(
         id=0,
         asset=asset.name,
         start=to_datetime(span[0]),
-        end=to_datetime(last),
+        end=to_datetime(span[0] if rows.times is None else int(rows.times.max())),
         source=source,
         rows=len(kept),
     )
-    with fleet.store.transaction():
-        if incident:
-            fleet.incidents.mark(incident.id, judgement="fault")
-        return fleet.excerpts.add_fault(asset.lineage, fault, pack(kept))
+    if fleet.assets.named(asset.name).identity != asset.identity:
+        raise ChangedError(f"{asset.name} was removed and added again meanwhile: look at it again")
+    judgements.require_not_being_learned(fleet, fault)
+    return fault, pack(kept)
 
 
 def _lesson(command: ops.AcceptRows | ops.AcceptIncident) -> Plan:
     return Plan(action="learn", regime=command.regime, shadow=command.shadow, force=command.force)
 
 
-def _judgeable(fleet: Fleet, incident_id: str) -> IncidentView:
-    incident = fleet.incidents.get(incident_id)
+def _judgeable(
+    fleet: Fleet, command: ops.AcceptIncident | ops.ConfirmIncident
+) -> tuple[IncidentView, AssetRecord]:
+    incident = fleet.incidents.get(command.incident, command.revision)
     if incident.kind == "data":
         raise WheeltapError(
             f"{incident.id} is trouble with the data, which no model can learn: shelve it instead"
         )
-    return incident
+    if (asset := judgements.asset_of(fleet, incident)) is None:
+        raise ChangedError(f"the {incident.asset} that had this incident was removed")
+    return incident, asset
 
 
 def _span(asset: AssetRecord, span: ops.Span) -> tuple[int, int]:
@@ -159,5 +182,5 @@ def _span_of(incident: IncidentView) -> tuple[int, int]:
     return to_micros(incident.start), to_micros(incident.end) if incident.end else LATEST
 
 
-def _regime_name(span: tuple[int, int]) -> str:
-    return f"since {to_datetime(span[0]):%Y-%m-%d %H.%M}"
+def _regime_name(asset: AssetRecord, span: tuple[int, int]) -> str:
+    return f"since {asset.local(span[0], '%F %H.%M')}"

@@ -7,12 +7,18 @@ from wheeltap_proto.times import DAY, parse_duration, wall_time
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import IncidentView
 from wheeltap_server.fleet.fleet import Fleet
+from wheeltap_server.fleet.incidents.search import find
 
 _LONGEST_QUIET = 90 * DAY
 
 
 def list_incidents(fleet: Fleet, query: ops.ListIncidents, actor: str) -> list[IncidentView]:
-    return fleet.incidents.find(query)
+    found = find(
+        fleet.store, replace(query, asset=query.asset and fleet.assets.spelled(query.asset))
+    )
+    if query.before and not found:
+        fleet.incidents.get(query.before)  # if it was deleted, a listing must not seem complete
+    return found
 
 
 def get_incident(fleet: Fleet, query: ops.GetIncident, actor: str) -> IncidentView:
@@ -20,28 +26,40 @@ def get_incident(fleet: Fleet, query: ops.GetIncident, actor: str) -> IncidentVi
 
 
 def acknowledge(fleet: Fleet, command: ops.Acknowledge, actor: str) -> IncidentView:
-    return fleet.incidents.mark(command.incident, acknowledged_by=actor)
+    fleet.incidents.acknowledge(fleet.incidents.get(command.incident, command.revision), actor)
+    return fleet.incidents.get(command.incident)
+
+
+def unacknowledge(fleet: Fleet, command: ops.Unacknowledge, actor: str) -> IncidentView:
+    fleet.incidents.acknowledge(fleet.incidents.get(command.incident), None)
+    return fleet.incidents.get(command.incident)
 
 
 def shelve(fleet: Fleet, command: ops.Shelve, actor: str) -> IncidentView:
     until = wall_time() + _quiet_time(command.duration)
-    return fleet.incidents.mark(command.incident, quiet_until=until)
+    fleet.incidents.shelve(fleet.incidents.get(command.incident, command.revision), until)
+    return fleet.incidents.get(command.incident)
+
+
+def unshelve(fleet: Fleet, command: ops.Unshelve, actor: str) -> IncidentView:
+    fleet.incidents.shelve(fleet.incidents.get(command.incident), None)
+    return fleet.incidents.get(command.incident)
 
 
 def close_incident(fleet: Fleet, command: ops.CloseIncident, actor: str) -> IncidentView:
-    incident = fleet.incidents.get(command.incident)
-    if incident.state == "closed":
-        return incident
-    if fleet.links.is_answering(agent := fleet.incidents.agent_of(incident.id)):
-        raise WheeltapError(
-            f"the agent {agent} is up, and closes this when the trouble ends: shelve it meanwhile"
-        )
-    fleet.incidents.close(incident, f"closed by {actor}")
+    incident = fleet.incidents.get(command.incident, command.revision)
+    if incident.state == "open" and (owner := fleet.incidents.owner_of(incident.id)):
+        if fleet.links.is_answering(owner.agent):
+            raise WheeltapError(
+                f"the agent {owner.agent} is up, and closes this when the trouble ends: "
+                "shelve it meanwhile"
+            )
+        fleet.incidents.close(incident.id, f"closed by {actor}")
     return fleet.incidents.get(incident.id)
 
 
 def plan_maintenance(fleet: Fleet, command: ops.PlanMaintenance, actor: str) -> None:
-    asset, now = fleet.assets.records.named(command.asset), wall_time()
+    asset, now = fleet.assets.named(command.asset, command.revision), wall_time()
     start = asset.micros(command.start) if command.start else now
     end = start + _quiet_time(command.duration)
     if end <= now:
@@ -51,7 +69,7 @@ def plan_maintenance(fleet: Fleet, command: ops.PlanMaintenance, actor: str) -> 
 
 
 def end_maintenance(fleet: Fleet, command: ops.EndMaintenance, actor: str) -> None:
-    asset, now = fleet.assets.records.named(command.asset), wall_time()
+    asset, now = fleet.assets.named(command.asset, command.revision), wall_time()
     for _, end in asset.maintenance:
         fleet.incidents.end_quiet(asset.name, end, min(end, now))
     fleet.assets.save(replace(asset, maintenance=()))

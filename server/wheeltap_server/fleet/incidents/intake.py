@@ -13,6 +13,7 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.times import wall_time
 from wheeltap_server.fleet.agents.links import decoded
+from wheeltap_server.fleet.assets.registry import NO_ASSET
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.housekeeping import SILENT_AGENT
 
@@ -39,24 +40,34 @@ class IncidentIntake:
         self._storing = self._storing or asyncio.create_task(self._store())
         await asyncio.shield(self._storing)
 
-    def close_others(self, agent: str, asset_by_id: Mapping[str, str]) -> None:
-        """Close the agent's incidents but for these, which are all that it has open."""
+    def reconcile(self, agent: str, asset_by_id: Mapping[str, str]) -> None:
+        """These are all that the agent has open, whatever is stored here."""
         fleet = self._fleet
         known = {self._stored_id(agent, asset, id_) for id_, asset in asset_by_id.items()}
         with fleet.store.transaction():
+            for id_ in known:
+                fleet.incidents.reopen(id_)
             for asset in fleet.assets.ever_on(agent):
                 for incident in fleet.incidents.open_on(asset, agent):
                     if incident.id not in known and incident.class_ != SILENT_AGENT:
-                        fleet.incidents.close(incident, "its agent no longer has it open")
+                        fleet.incidents.close(incident.id, "its agent no longer has it open")
 
     def _validated(self, agent: str, content: bytes) -> Incident | None:
         incident = decoded(content, Incident)
         if not (incident and _is_sound(incident)):
             return None
-        if incident.asset not in self._fleet.assets.ever_on(agent):
+        if not self._may_report(agent, incident.asset):
             return None
         is_small = len(msgspec.json.encode(incident)) <= MAX_INCIDENT_BYTES
         return incident if is_small else _abridged(incident)
+
+    def _may_report(self, agent: str, asset: str) -> bool:
+        fleet, link = self._fleet, self._fleet.links.open.get(agent)
+        if asset in fleet.assets.ever_on(agent):
+            return True
+        # It may have assets that this server has forgotten, and their incidents must not be lost.
+        is_doubted = fleet.agents.records[agent].is_restored
+        return bool(link and link.is_held and (is_doubted or asset not in fleet.assets.records))
 
     async def _store(self) -> None:
         await asyncio.sleep(0)  # lets the reports that have already arrived join in
@@ -67,11 +78,13 @@ class IncidentIntake:
                 asset = self._fleet.assets.records.get(incident.asset)
                 quiet_until = asset.maintenance_until(now) if asset else None
                 id_ = self._stored_id(agent, incident.asset, incident.id)
-                self._fleet.incidents.record(agent, replace(incident, id=id_), quiet_until)
+                report, identity = replace(incident, id=id_), asset.identity if asset else NO_ASSET
+                if not self._fleet.incidents.record(agent, report, quiet_until, identity):
+                    self._fleet.links.note_refused(agent)
 
     def _stored_id(self, agent: str, asset: str, id_: str) -> str:
         """Ids can be foreseen, so one that another agent or asset has is replaced by a new one."""
-        while self._fleet.incidents.is_anothers(id_, agent, asset):
+        while (owner := self._fleet.incidents.owner_of(id_)) and owner[:2] != (agent, asset):
             id_ = hashlib.sha256(repr((id_, agent, asset)).encode()).hexdigest()[: len(id_)]
         return id_
 

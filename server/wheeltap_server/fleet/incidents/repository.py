@@ -2,166 +2,214 @@
 
 import re
 from collections import Counter
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from wheeltap_edge.incidents.reports import cut_short
 from wheeltap_proto.errors import NotFoundError
-from wheeltap_proto.incident import Incident
-from wheeltap_proto.times import to_datetime, to_micros, wall_time
-from wheeltap_server.api.operations import ListIncidents
-from wheeltap_server.api.views import IncidentView
+from wheeltap_proto.incident import SEVERITIES, Incident, Severity
+from wheeltap_proto.times import to_micros, wall_time
+from wheeltap_server.api.errors import ChangedError
+from wheeltap_server.api.views import IncidentView, Judgement
+from wheeltap_server.fleet.incidents.retention import Retention
+from wheeltap_server.fleet.incidents.search import SELECT, VIEWED, view_of
 from wheeltap_server.fleet.storage.store import Store
+from wheeltap_server.fleet.storage.uptime import Uptime
 
-_VIEWED = "report, acknowledged_by, quiet_until, judgement"
-_VIEW = f"SELECT {_VIEWED} FROM incidents"
-_RECORD = """
-INSERT INTO incidents
-    (id, asset, agent, kind, state, start, revision, changed, quiet_until, began_quiet, report)
-VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
-ON CONFLICT (id) DO UPDATE
-SET state = excluded.state, revision = excluded.revision, changed = excluded.changed,
-    report = excluded.report
-WHERE asset = excluded.asset AND revision < excluded.revision
-"""
-# Whoever heard of an incident before it was shelved must still hear of its end.
-_IS_NEWS = "changed >= coalesce(quiet_until, 0) OR (state = 'closed' AND NOT began_quiet)"
-_DELETED_AT_ONCE = 5000  # so that the event loop is never held for long
+_MOST_NAMES = 200  # of the signals that one incident has blamed
+_QUIET_UNTIL = "max(coalesce(quiet_until, 0), coalesce(shelved_until, 0))"
 
-_decode = msgspec.json.Decoder(IncidentView).decode
+_decode = msgspec.json.Decoder(Incident).decode
+
+
+class Owner(NamedTuple):
+    agent: str
+    asset: str
+    identity: str  # of the asset, which tells it from an earlier one of the same name
+
+
+class Change(NamedTuple):
+    incident: str
+    asset: str
+    severity: Severity
+    is_open: bool
+    needs_attention: bool  # it began, grew worse, or outlasted a quiet time
 
 
 class Incidents:
-    def __init__(self, store: Store, per_agent: int) -> None:
+    def __init__(self, store: Store, uptime: Uptime, per_agent: int) -> None:
         self._store = store
-        self._per_agent = per_agent
-        self._unchecked: Counter[str] = Counter()
-        self.last_change: int = (
-            store.execute("SELECT max(changed) FROM incidents").fetchone()[0] or 0
-        )
+        self._uptime = uptime
+        self.retention = Retention(store, per_agent)
+        self.last_change = uptime.now()
 
-    def record(self, agent: str, incident: Incident, quiet_until: int | None = None) -> None:
-        """Store a report, unless the same or a later one is here already."""
-        self._store.execute(
-            _RECORD,
-            *(incident.id, incident.asset, agent, incident.kind, incident.state),
-            *(to_micros(incident.start), incident.revision, self._next_change()),
-            *(quiet_until, quiet_until is not None, msgspec.json.encode(incident)),
-        )
-        self._unchecked[agent] += 1
-        if self._unchecked[agent] > self._per_agent // 100:
-            del self._unchecked[agent]
-            surplus = "WHERE agent = ? ORDER BY changed DESC LIMIT ? OFFSET ?"
-            self._delete(surplus, agent, _DELETED_AT_ONCE, self._per_agent)
-
-    def expire(self, before: int) -> None:
-        self._delete("WHERE changed < ? AND state = 'closed' LIMIT ?", before, _DELETED_AT_ONCE)
-
-    def find(self, query: ListIncidents) -> list[IncidentView]:
-        beyond, direction = (">", "ASC") if query.oldest_first else ("<", "DESC")
-        wanted = {
-            "asset = ?": query.asset,
-            "kind = ?": query.kind,
-            "start >= ?": query.since and to_micros(query.since),
-            "start < ?": query.until and to_micros(query.until),
-            f"(start, id) {beyond} (SELECT start, id FROM incidents WHERE id = ?)": query.before,
+    def record(
+        self, agent: str, incident: Incident, quiet_until: int | None = None, identity: str = ""
+    ) -> bool:
+        """Store a report, unless a later one is here. Say whether there was room for it."""
+        query = "SELECT asset, revision FROM incidents WHERE id = ?"
+        if known := self._store.execute(query, incident.id).fetchone():
+            if known[0] == incident.asset and known[1] < incident.revision:
+                self._revise(incident, revision=incident.revision, overruled=None)
+            if incident.state == "closed":
+                self.retention.note_closed(agent, incident.asset)
+            return True
+        if not self.retention.make_room(agent, incident.asset):
+            return False
+        row = self._columns(incident) | {
+            "id": incident.id,
+            "asset": incident.asset,
+            "identity": identity,
+            "agent": agent,
+            "kind": incident.kind,
+            "start": to_micros(incident.start),
+            "revision": incident.revision,
+            "alerted": self.last_change,
+            "quiet_until": quiet_until,
+            "began_quiet": quiet_until is not None,
+            "held": quiet_until is not None,
         }
-        values = {test: value for test, value in wanted.items() if value is not None}
-        # Only literals let SQLite use the indexes of open and of unseen incidents.
-        state = {"open": "state = 'open'", "closed": "state = 'closed'", None: "true"}[query.state]
-        unseen = "acknowledged_by IS NULL AND judgement IS NULL" if query.unseen else "true"
-        where = " AND ".join([state, unseen, *values])
-        order = f"ORDER BY start {direction}, id {direction} LIMIT ?"
-        statement = f"{_VIEW} INDEXED BY {_index_for(query)} WHERE {where} {order}"
-        rows = self._store.execute(statement, *values.values(), query.limit).fetchall()
-        if query.before and not rows:
-            self.get(query.before)  # if it was deleted meanwhile, a listing must not seem complete
-        return list(map(_view, rows))
+        statement = f"INSERT INTO incidents ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+        self._store.execute(statement, *row.values())
+        return True
 
-    def news(self, after: int, limit: int) -> tuple[list[tuple[int, IncidentView]], int]:
-        """Those of the next changes that were not made in a quiet time, and how far that goes."""
-        query = f"SELECT changed, {_IS_NEWS}, {_VIEWED} FROM incidents WHERE changed > ?"
-        rows = self._store.execute(f"{query} ORDER BY changed LIMIT ?", after, limit).fetchall()
-        news = [(change, _view(row)) for change, is_news, *row in rows if is_news]
-        return news, rows[-1][0] if len(rows) == limit else self.last_change
+    def close(self, incident: str, why: str) -> None:
+        """End one in its agent's place. The agent's own word on it is kept, and outranks this."""
+        [report] = self._read(incident, "report")
+        self._revise(cut_short(_decode(report), wall_time(), why), overruled=report)
 
-    def wake(self) -> None:
-        """An incident that outlasts its quiet time is news again."""
-        query = "SELECT id FROM incidents WHERE state = 'open' AND changed < quiet_until"
-        for (id_,) in self._store.execute(f"{query} AND quiet_until <= ?", wall_time()).fetchall():
-            statement = "UPDATE incidents SET changed = ?, began_quiet = false WHERE id = ?"
-            self._store.execute(statement, self._next_change(), id_)
+    def reopen(self, incident: str) -> None:
+        """Its agent still has it open, whatever was said here."""
+        query = "SELECT overruled FROM incidents WHERE id = ? AND overruled IS NOT NULL"
+        for (report,) in self._store.execute(query, incident).fetchall():
+            self._revise(_decode(report), overruled=None)
 
-    def get(self, beginning: str) -> IncidentView:
+    def get(self, beginning: str, revision: int | None = None) -> IncidentView:
+        """With the `revision` that an order was given for, refuse if it has grown worse since."""
         rows = []
         if re.fullmatch(r"[0-9a-f]+", beginning):
-            statement = f"{_VIEW} WHERE id >= ? AND id < ? LIMIT 2"
+            statement = f"SELECT worsened, {VIEWED} FROM incidents WHERE id >= ? AND id < ? LIMIT 2"
             rows = self._store.execute(statement, beginning, f"{beginning}g").fetchall()
         if len(rows) != 1:
             raise NotFoundError(
                 f"{'more than one' if rows else 'no'} incident's id begins with {beginning!r}: "
                 "`wheeltap incident list` shows them"
             )
-        return _view(rows[0])
+        worsened, *row = rows[0]
+        incident = view_of(row)
+        if revision is not None and revision < worsened:
+            raise ChangedError(
+                f"that incident has grown worse since it was shown ({incident.summary}), so "
+                "nothing was done: look at it again"
+            )
+        return incident
 
-    def open_by_asset(self) -> Counter[str]:
-        query = "SELECT asset, count(*) FROM incidents WHERE state = 'open' GROUP BY asset"
-        return Counter(dict(self._store.execute(query)))
+    def owner_of(self, incident: str) -> Owner | None:
+        row = self._read(incident, "agent, asset, identity")
+        return Owner(*row) if row else None
+
+    def open_by_asset(self) -> tuple[Counter[str], dict[str, Severity]]:
+        """How many each asset has open, and the severity of the gravest."""
+        query = "SELECT asset, count(*), max(severity) FROM incidents WHERE state = 'open'"
+        rows = self._store.execute(f"{query} GROUP BY asset").fetchall()
+        counts = Counter({asset: count for asset, count, _ in rows})
+        return counts, {asset: SEVERITIES[rank] for asset, _, rank in rows}
 
     def open_on(self, asset: str, agent: str) -> list[IncidentView]:
-        statement = f"{_VIEW} INDEXED BY incidents_open WHERE state = 'open' AND asset = ?"
-        return list(map(_view, self._store.execute(f"{statement} AND agent = ?", asset, agent)))
+        statement = f"{SELECT} INDEXED BY incidents_open WHERE state = 'open' AND asset = ?"
+        return list(map(view_of, self._store.execute(f"{statement} AND agent = ?", asset, agent)))
 
-    def agent_of(self, incident: str) -> str:
-        query = "SELECT agent FROM incidents WHERE id = ?"
-        return str(self._store.execute(query, incident).fetchone()[0])
+    def news(self, after: int, limit: int) -> tuple[list[tuple[int, IncidentView]], int]:
+        """Those of the next changes that were not made in a quiet time, and how far that goes."""
+        query = f"SELECT changed, held, {VIEWED} FROM incidents WHERE changed > ?"
+        rows = self._store.execute(f"{query} ORDER BY changed LIMIT ?", after, limit).fetchall()
+        news = [(change, view_of(row)) for change, is_held, *row in rows if not is_held]
+        return news, rows[-1][0] if len(rows) == limit else self.last_change
 
-    def is_anothers(self, incident: str, agent: str, asset: str) -> bool:
-        query = "SELECT 1 FROM incidents WHERE id = ? AND (agent, asset) != (?, ?)"
-        return self._store.execute(query, incident, agent, asset).fetchone() is not None
+    def changes(self, after: int) -> list[Change]:
+        """In brief, all the news up to `last_change`."""
+        query = "SELECT id, asset, severity, state, alerted FROM incidents WHERE changed > ?"
+        rows = self._store.execute(f"{query} AND NOT held", after)
+        return [
+            Change(id_, asset, SEVERITIES[rank], state == "open", alerted > after)
+            for id_, asset, rank, state, alerted in rows
+        ]
 
-    def close(self, incident: IncidentView, why: str) -> None:
-        """End one that its agent will not end."""
-        report = msgspec.convert(incident, Incident, from_attributes=True)
-        self.record(self.agent_of(incident.id), cut_short(report, wall_time(), why))
+    def wake(self) -> None:
+        """An incident that outlasts its quiet time is news again."""
+        query = f"SELECT id FROM incidents WHERE state = 'open' AND held AND {_QUIET_UNTIL} <= ?"
+        for (id_,) in self._store.execute(query, wall_time()).fetchall():
+            change = self._next_change()
+            self._update(id_, changed=change, alerted=change, held=False, began_quiet=False)
 
-    def mark(self, incident: str, **columns: object) -> IncidentView:
-        """Note what an operator said of it."""
-        changes = ", ".join(f"{column} = ?" for column in columns)
-        statement = f"UPDATE incidents SET {changes} WHERE id = ?"
-        self._store.execute(statement, *columns.values(), self.get(incident).id)
-        return self.get(incident)
+    def adopt(self, asset: str, orphaned: str, identity: str) -> None:
+        """Give an asset the incidents that came while the server did not know it."""
+        statement = "UPDATE incidents SET identity = ? WHERE asset = ? AND identity = ?"
+        self._store.execute(statement, identity, asset, orphaned)
+
+    def acknowledge(self, incident: IncidentView, actor: str | None) -> None:
+        """The first to have seen it keeps the credit. None takes it back."""
+        self._update(incident.id, acknowledged_by=actor and (incident.acknowledged_by or actor))
+
+    def shelve(self, incident: IncidentView, until: int | None) -> None:
+        self._update(incident.id, shelved_until=until)
+        if until and incident.state == "open":
+            self._update(incident.id, held=True)
 
     def end_quiet(self, asset: str, planned_end: int, now: int) -> None:
         statement = "UPDATE incidents SET quiet_until = ? WHERE asset = ? AND quiet_until = ?"
         self._store.execute(statement, now, asset, planned_end)
 
+    def judge(
+        self, incidents: Iterable[str], *, before: Judgement | None, after: Judgement | None
+    ) -> None:
+        """Only those whose judgement is `before`, so that one never overwrites another."""
+        statement = "UPDATE incidents SET judgement = ? WHERE id = ? AND judgement IS ?"
+        for incident in incidents:
+            self._store.execute(statement, after, incident, before)
+
+    def _revise(self, new: Incident, **columns: object) -> None:
+        report, named, began_quiet = self._read(new.id, "report, named, began_quiet")
+        old = _decode(report)
+        # Receivers keep the highest revision, and a closing here has used one up.
+        columns |= self._columns(new := replace(new, revision=max(new.revision, old.revision + 1)))
+        blamed = {*msgspec.json.decode(named), *(signal.name for signal in old.signals)}
+        is_worse = (
+            old.state == "closed"
+            or SEVERITIES.index(new.severity) > SEVERITIES.index(old.severity)
+            or any(signal.name not in blamed for signal in new.signals)
+        )
+        if is_worse and new.state == "open":  # what was acknowledged or shelved was something less
+            columns |= {"worsened": new.revision, "acknowledged_by": None, "shelved_until": None}
+        if is_worse:
+            columns["alerted"] = self.last_change
+        self._update(new.id, named=msgspec.json.encode(sorted(blamed)[:_MOST_NAMES]), **columns)
+        # Whoever heard of an incident before it was shelved must still hear of its end.
+        may_wait = new.state == "open" or began_quiet
+        statement = f"UPDATE incidents SET held = ? AND {_QUIET_UNTIL} > ? WHERE id = ?"
+        self._store.execute(statement, may_wait, wall_time(), new.id)
+
+    def _columns(self, incident: Incident) -> dict[str, object]:
+        return {
+            "state": incident.state,
+            "ended": incident.end and to_micros(incident.end),
+            "severity": SEVERITIES.index(incident.severity),
+            "report": msgspec.json.encode(incident),
+            "changed": self._next_change(),
+        }
+
+    def _read(self, incident: str, columns: str) -> Any:
+        query = f"SELECT {columns} FROM incidents WHERE id = ?"
+        return self._store.execute(query, incident).fetchone()
+
+    def _update(self, incident: str, /, **columns: object) -> None:
+        changes = ", ".join(f"{column} = ?" for column in columns)
+        statement = f"UPDATE incidents SET {changes} WHERE id = ?"
+        self._store.execute(statement, *columns.values(), incident)
+
     def _next_change(self) -> int:
-        self.last_change = max(wall_time(), self.last_change + 1)
+        self.last_change = max(self._uptime.now(), self.last_change + 1)
         return self.last_change
-
-    def _delete(self, which: str, *values: object) -> None:
-        statement = f"DELETE FROM incidents WHERE rowid IN (SELECT rowid FROM incidents {which})"
-        self._store.execute(statement, *values)
-
-
-def _index_for(query: ListIncidents) -> str:
-    """The narrowest. SQLite keeps no statistics here, and would guess."""
-    candidates = {
-        "incidents_open": query.state == "open",
-        "incidents_by_asset": query.asset is not None,
-        "incidents_unseen": query.unseen,
-        "incidents_by_kind": query.kind is not None,
-    }
-    return next((index for index, fits in candidates.items() if fits), "incidents_by_start")
-
-
-def _view(row: Any) -> IncidentView:
-    report, acknowledged_by, quiet_until, judgement = row
-    return msgspec.structs.replace(
-        _decode(report),
-        acknowledged_by=acknowledged_by,
-        quiet_until=quiet_until and to_datetime(quiet_until),
-        judgement=judgement,
-    )

@@ -15,13 +15,15 @@ from typing import Any, BinaryIO, cast
 
 import msgspec
 import ray
-from ray.exceptions import RayError, RayTaskError
+from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
 from wheeltap_server.fleet.jobs.remote import Noticeboard, run_task
 from wheeltap_server.fleet.jobs.task import EMBEDDED, Failed, News, Order
 
 _BUSY_SECONDS = 0.1
 _IDLE_SECONDS = 2.0
+_MOST_TRIES = 3  # another job may have taken the memory, or a node may have been lost
+_MEMORY = "give it fewer rows or signals, or the machine more memory"
 _OBJECT_STORE_BYTES = 256 << 20  # larger tasks spill to disk
 
 
@@ -30,6 +32,7 @@ class _Running:
     path: Path
     result: Any
     gpus: float
+    tries: int
 
 
 class Driver:
@@ -38,11 +41,14 @@ class Driver:
         self._output = output
         self._running: dict[int, _Running] = {}
         here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-        actor = ray.remote(num_cpus=0, max_restarts=-1, label_selector=here)(Noticeboard)
+        actor = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=2, label_selector=here)(
+            Noticeboard
+        )
         self._noticeboard = cast("Any", actor.remote())
         self._collecting = self._noticeboard.collect.remote()
-        self._on_cpu = ray.remote(num_cpus=1)(run_task)
-        self._on_gpu = ray.remote(num_cpus=1, num_gpus=gpu_share)(run_task)
+        # Ray itself would start a task that it killed for its memory again without end.
+        self._on_cpu = ray.remote(num_cpus=1, max_retries=0)(run_task)
+        self._on_gpu = ray.remote(num_cpus=1, num_gpus=gpu_share, max_retries=0)(run_task)
 
     def serve(self, orders: SimpleQueue[Order | None]) -> None:
         while True:
@@ -51,7 +57,7 @@ class Driver:
             self._relay_progress()
             for job, running in list(self._running.items()):
                 if ray.wait([running.result], timeout=0)[0]:
-                    self._finish(job)
+                    self._finish(job, has_gpus)
                 elif running.gpus and not has_gpus:  # or it would wait for ever
                     self._cancel(job)
                     self._start(job, running.path, has_gpus)
@@ -65,30 +71,42 @@ class Driver:
             if order.path:
                 self._start(order.job, Path(order.path), has_gpus)
 
-    def _start(self, job: int, path: Path, has_gpus: bool) -> None:
+    def _start(self, job: int, path: Path, has_gpus: bool, tries: int = 1) -> None:
         gpus = self._gpu_share if has_gpus else 0.0
         try:
             content = path.read_bytes()
         except FileNotFoundError:  # it was cancelled meanwhile
             return
         result = (self._on_gpu if gpus else self._on_cpu).remote(job, content, self._noticeboard)
-        self._running[job] = _Running(path, result, gpus)
+        self._running[job] = _Running(path, result, gpus, tries)
 
     def _cancel(self, job: int) -> None:
         if running := self._running.pop(job, None):
             ray.cancel(running.result, force=True)
 
-    def _finish(self, job: int) -> None:
+    def _finish(self, job: int, has_gpus: bool) -> None:
         running = self._running.pop(job)
         try:
             outcome = ray.get(running.result)
         except RayTaskError as error:
             print(error, file=sys.stderr)
-            outcome = _failure(f"training failed on its worker with {error.cause!r}")
+            outcome = _failure(
+                f"it ran out of memory: {_MEMORY}"
+                if isinstance(error.cause, MemoryError)
+                else f"training failed on its worker with {error.cause!r}"
+            )
         except RayError as error:
             # If it is Ray itself that died, this ends the driver, and the job is run again.
             ray.cluster_resources()
-            outcome = _failure(f"Ray lost the job's workers ({type(error).__name__})")
+            print(error, file=sys.stderr)
+            if running.tries < _MOST_TRIES:
+                self._start(job, running.path, has_gpus, running.tries + 1)
+                return
+            outcome = _failure(
+                f"it ran out of memory {_MOST_TRIES} times: {_MEMORY}"
+                if isinstance(error, OutOfMemoryError)
+                else f"its worker died {_MOST_TRIES} times, as when memory runs out: {_MEMORY}"
+            )
         if running.path.exists():
             running.path.write_bytes(outcome)
             tell(self._output, News(job))
@@ -105,7 +123,7 @@ class Driver:
 
 
 def _failure(cause: str) -> bytes:
-    return msgspec.msgpack.encode(Failed(f"{cause}: see ray/driver.log in the data folder"))
+    return msgspec.msgpack.encode(Failed(f"{cause}; see ray/driver.log in the data folder"))
 
 
 def tell(output: BinaryIO, news: News) -> None:

@@ -24,10 +24,15 @@ class Plan(Struct, frozen=True, kw_only=True):
     span: tuple[int, int] | None = None  # of the agent's history
     source: str | None = None  # of the flows in the span, where only one's are meant
     incident: str | None = None
+    covers: tuple[str, ...] = ()  # the incidents within a span that was marked normal
     name: str = "baseline"  # for the span's rows, and so for a regime that is not named
     regime: str | None = None
     shadow: bool = False
     force: bool = False
+
+    @property
+    def accepts(self) -> tuple[str, ...]:
+        return (self.incident,) if self.incident else self.covers
 
     @property
     def uploads(self) -> tuple[UploadedFile, ...]:
@@ -38,6 +43,7 @@ class JobRecord(Struct, frozen=True):
     view: JobView
     plan: Plan
     lineage: str
+    identity: str = ""  # of its asset
 
 
 class Ledger:
@@ -55,7 +61,7 @@ class Ledger:
             actor=actor,
             created=to_datetime(wall_time()),
         )
-        self.records[view.id] = JobRecord(view, plan, asset.lineage)
+        self.records[view.id] = JobRecord(view, plan, asset.lineage, asset.identity)
         self.has_changed.set()
         return view
 
@@ -71,13 +77,14 @@ class Ledger:
     def claimed_uploads(self) -> set[str]:
         return {upload.id for record in self.unfinished() for upload in record.plan.uploads}
 
-    def latest_failures(self) -> dict[str, JobView]:
-        """By asset, where its last job failed."""
-        latest = {record.view.asset: record.view for record in self.records.values()}
+    def latest_failures(self) -> dict[tuple[str, str], JobView]:
+        """By an asset's name and identity, where its last job failed."""
+        latest = {(job.view.asset, job.identity): job.view for job in self.records.values()}
         return {asset: job for asset, job in latest.items() if job.state == "failed"}
 
-    def note_waiting(self, job: int, stage: str) -> None:
-        self._progress[job] = replace(self.view(job), stage=stage)
+    def note(self, job: int, **facts: Any) -> None:
+        if not (view := self.view(job)).is_over:
+            self._progress[job] = replace(view, **facts)
 
     def note_progress(self, job: int, news: News) -> None:
         view, stage = self.view(job), news.stage or ""

@@ -9,13 +9,17 @@ from msgspec.structs import replace
 
 from wheeltap_edge.readings import pack
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
+from wheeltap_proto.model import Model
 from wheeltap_proto.times import SECOND, format_duration
+from wheeltap_server.api.errors import StoreError
 from wheeltap_server.fleet.agents.links import AgentAwayError
 from wheeltap_server.fleet.assets.history import rows_of
 from wheeltap_server.fleet.fleet import Fleet
+from wheeltap_server.fleet.incidents.judgements import review
 from wheeltap_server.fleet.jobs.ledger import JobRecord
 from wheeltap_server.fleet.jobs.spool import Spool
 from wheeltap_server.fleet.jobs.task import Excerpt, Failed, File, Task, Trained
+from wheeltap_server.fleet.models.gate import require_fit
 from wheeltap_server.fleet.models.lineages import Packaged
 from wheeltap_server.tables.options import TableOptions
 
@@ -45,7 +49,7 @@ class Runner:
 
     async def _run(self, record: JobRecord) -> None:
         job, limit = record.view.id, self._fleet.settings.job_timeout
-        self._fleet.jobs.note_waiting(job, "waiting for earlier updates")
+        self._fleet.jobs.note(job, stage="waiting for earlier updates")
         try:
             async with self._turns[record.lineage], asyncio.timeout(limit / SECOND):
                 await self._train_and_deploy(record)
@@ -55,6 +59,8 @@ class Runner:
             await self._fail(record, WheeltapError(why))
         except WheeltapError as error:
             await self._fail(record, error)
+        except OSError as error:
+            await self._fail(record, WheeltapError(f"{error}: check the server's disk"))
         except Exception as error:  # one job's trouble must stay its own
             log.exception("job %d failed", job)
             await self._fail(record, WheeltapError(f"it met {error!r}: see the server's log"))
@@ -69,7 +75,7 @@ class Runner:
                         record.view.id, state="failed", error=str(error), was_refused=refused
                     )
                 return
-            except WheeltapError:  # the disk is full, which may be why the job failed
+            except StoreError:  # the disk is full, which may be why the job failed
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def _train_and_deploy(self, record: JobRecord) -> None:
@@ -85,9 +91,11 @@ class Runner:
             except AgentAwayError:
                 await asyncio.sleep(_RETRY_SECONDS)
                 continue
+            fleet.jobs.note(job, base=head, notes=outcome.notes, stage="checking the new model")
             if isinstance(outcome, Failed):
                 raise (UpdateRefusedError if outcome.was_refused else WheeltapError)(outcome.error)
             packaged = await asyncio.to_thread(Packaged.from_bytes, outcome.model)
+            await self._pass_gate(record, head, packaged)
             if fleet.jobs.view(job).is_over:  # cancelled at the last moment
                 return
             # After a rollback or promotion meanwhile, this result would undo it. So start again.
@@ -96,11 +104,25 @@ class Runner:
                     self._deploy(record, head, packaged, outcome)
                 return
 
+    async def _pass_gate(self, record: JobRecord, parent: int | None, packaged: Packaged) -> None:
+        fleet, asset = self._fleet, self._fleet.assets.named(record.view.asset)
+        if not (record.plan.force or self._is_candidate(record, parent)):
+            await require_fit(fleet, [asset], Model.from_bytes(packaged.for_agents))
+
+    def _is_candidate(self, record: JobRecord, parent: int | None) -> bool:
+        """One that builds on a candidate is a candidate too."""
+        assets, plan = self._fleet.assets, record.plan
+        asset = assets.named(record.view.asset)
+        is_on_candidate = asset.shadow == parent != asset.live or (
+            plan.action != "train" and assets.is_candidate(asset, parent)
+        )
+        return asset.live is not None and (plan.shadow or is_on_candidate)
+
     def _deploy(
         self, record: JobRecord, parent: int | None, packaged: Packaged, outcome: Trained
     ) -> None:
         fleet, job, plan = self._fleet, record.view, record.plan
-        asset = fleet.assets.records.named(job.asset)
+        asset = fleet.assets.named(job.asset)
         number = fleet.lineages.add(asset.lineage, packaged, parent=parent, job=job.id)
         # Check rows of an earlier regime of the same name say nothing about a new one.
         if plan.action == "train" or plan.regime not in self._regimes(record, parent):
@@ -108,14 +130,14 @@ class Runner:
                 fleet.excerpts.drop_checks(asset.lineage, regime)
         for sample in outcome.checks:
             fleet.excerpts.add_check(asset.lineage, sample)
-        if plan.incident:
-            fleet.incidents.mark(plan.incident, judgement="normal")
-        is_on_candidate = plan.action != "train" and fleet.assets.is_candidate(asset, parent)
-        fleet.assets.deploy(asset, number, shadow=plan.shadow or is_on_candidate)
+        fleet.assets.deploy(asset, number, shadow=self._is_candidate(record, parent))
         fleet.jobs.finish(
             job.id, state="done", done=1.0, version=number, device=outcome.device, gpus=outcome.gpus
         )
-        fleet.audit.note(job.actor, "deploy", f"job {job.id} made version {number} of {asset.name}")
+        review(fleet, [asset.name])
+        fleet.audit.note(
+            job.actor, "deploy", {"asset": asset.name, "version": number, "job": job.id}
+        )
         log.info("job %d made version %d of %s", job.id, number, asset.name)
 
     def _regimes(self, record: JobRecord, number: int | None) -> tuple[str, ...]:
@@ -124,12 +146,9 @@ class Runner:
     async def _task(self, record: JobRecord, head: int | None) -> Task:
         fleet, plan = self._fleet, record.plan
         base = fleet.lineages.whole(record.lineage, head) if head else None
-        files = [
-            File(upload.name, await asyncio.to_thread(fleet.uploads.path(upload).read_bytes))
-            for upload in plan.uploads
-        ]
+        files = [File(upload.name, str(fleet.uploads.path(upload))) for upload in plan.uploads]
         rows = (await self._fetch(record, plan.span),) if plan.span else ()
-        fleet.jobs.note_waiting(record.view.id, "waiting for Ray")
+        fleet.jobs.note(record.view.id, stage="waiting for Ray")
         asset = fleet.assets.records.named(record.view.asset)
         config = asset.config
         table = (plan.files.options if plan.files else TableOptions()).for_asset(config)
@@ -153,6 +172,6 @@ class Runner:
 
     async def _fetch(self, record: JobRecord, span: tuple[int, int]) -> Excerpt:
         asset = self._fleet.assets.records.named(record.view.asset)
-        self._fleet.jobs.note_waiting(record.view.id, f"waiting for rows from {asset.agent}")
+        self._fleet.jobs.note(record.view.id, stage=f"waiting for rows from {asset.agent}")
         rows = await rows_of(self._fleet, asset, *span, source=record.plan.source)
         return Excerpt(record.plan.name, pack(rows))

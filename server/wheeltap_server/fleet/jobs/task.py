@@ -1,9 +1,9 @@
-"""What goes to a Ray worker and what comes back. A task holds all that it needs: workers share
-no disk with the server."""
+"""What goes to a Ray worker and what comes back. Workers share no disk with the server."""
 
 from msgspec import Struct
 
 from wheeltap_edge.readings import unpack
+from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.api.views import JobAction
 from wheeltap_server.learn.dataset import Dataset
@@ -14,7 +14,13 @@ EMBEDDED = "local"  # the address at which Ray starts a cluster of its own
 
 class File(Struct, frozen=True):
     name: str
-    content: bytes
+    path: str  # on the server, from where a worker fetches it a chunk at a time
+
+
+class Reading(Struct, frozen=True):
+    files: tuple[File, ...]
+    table: TableOptions
+    manifest: Manifest | None = None  # of the model that the files are to extend
 
 
 class Excerpt(Struct, frozen=True):
@@ -44,11 +50,13 @@ class Trained(Struct, frozen=True, tag=True):
     checks: tuple[Excerpt, ...]  # rows held back from training, named by their regime
     device: str
     gpus: float
+    notes: tuple[str, ...] = ()  # how the files were read
 
 
 class Failed(Struct, frozen=True, tag=True):
     error: str
     was_refused: bool = False
+    notes: tuple[str, ...] = ()
 
 
 Outcome = Trained | Failed

@@ -18,6 +18,7 @@ class Uploads:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         folder.mkdir(mode=0o700, exist_ok=True)
+        self._idle_since: dict[str, float] = {}  # by a clock that no wrong date can move
 
     async def receive(self, chunks: AsyncIterable[bytes]) -> str:
         path = self._folder / secrets.token_hex(16)
@@ -30,6 +31,7 @@ class Uploads:
                             "gzip it, or train on it with `wheeltap train` and import the model"
                         )
                     await asyncio.to_thread(file.write, chunk)
+                    self._idle_since.pop(path.name, None)
         except BaseException as error:
             path.unlink(missing_ok=True)
             if isinstance(error, OSError):
@@ -40,6 +42,7 @@ class Uploads:
     def path(self, upload: UploadedFile) -> Path:
         if not re.fullmatch(r"[0-9a-f]{32}", upload.id) or not (self._folder / upload.id).exists():
             raise WheeltapError(f"{upload.name} is no longer on the server: upload it again")
+        self._idle_since.pop(upload.id, None)
         return self._folder / upload.id
 
     def delete(self, uploads: Iterable[UploadedFile], *, sparing: Collection[str] = ()) -> None:
@@ -49,6 +52,8 @@ class Uploads:
                 path.unlink()
 
     def delete_unclaimed(self, claimed: Collection[str]) -> None:
-        for path in self._folder.iterdir():
-            if path.name not in claimed and path.stat().st_mtime < time.time() - _UNCLAIMED_SECONDS:
-                path.unlink()
+        now, names = time.monotonic(), {path.name for path in self._folder.iterdir()}
+        self._idle_since = {n: self._idle_since.get(n, now) for n in names.difference(claimed)}
+        for name, since in self._idle_since.items():
+            if now - since > _UNCLAIMED_SECONDS:
+                (self._folder / name).unlink()

@@ -1,47 +1,58 @@
 """What a worker does with a task: the same reading and training as the file commands."""
 
-import re
-import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import torch
 
-from wheeltap_edge.readings import pack
+from wheeltap_edge.families.registry import open_detector
+from wheeltap_edge.readings import Readings, pack
+from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_proto.model import Model
-from wheeltap_server.fleet.jobs.task import Excerpt, Failed, Outcome, Task, Trained
+from wheeltap_server.fleet.jobs.reading import Fetch, read_files
+from wheeltap_server.fleet.jobs.task import Excerpt, Failed, Outcome, Reading, Task, Trained
 from wheeltap_server.learn import training
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.progress import Advance, Progress
-from wheeltap_server.learn.validation import require_still_caught
-from wheeltap_server.tables.reading import read_tables
 
 _LARGEST_CHECK_SHARE = 0.1
 _FEWEST_CHECK_ROWS = 40  # fewer could judge nothing
 
 
-def perform(task: Task, gpus: float, progress: Progress) -> Outcome:
+def perform(task: Task, gpus: float, progress: Progress, fetch: Fetch) -> Outcome:
     # A cluster's GPUs may be logical ones, or its torch may be a CPU build.
     device = torch.device("cuda" if gpus and torch.cuda.is_available() else "cpu")
+    notes: tuple[str, ...] = ()
     try:
         progress(Advance("reading", 0.0, {}))
         base = Model.from_bytes(task.base) if task.base else None
+        updated = base.manifest if base and task.action == "learn" else None
         live = [replace(rows, timezone=task.table.timezone) for rows in _datasets(task.rows)]
-        given = [*_read(task, base), *live]
+        given = [*read_files(Reading(task.files, task.table, updated), fetch), *live]
         split = [_hold_back(dataset, task) for dataset in given]
+        notes = tuple(f"{each.name}: {note}" for each, _ in split for note in each.notes)
         model = _train(task, base, [dataset for dataset, _ in split], progress, device)
     except WheeltapError as error:
-        return Failed(str(error), was_refused=isinstance(error, UpdateRefusedError))
-    regimes = model.manifest.lineage[-1].regimes
+        return Failed(str(error), isinstance(error, UpdateRefusedError), notes)
     checks = tuple(
-        Excerpt(regimes[min(index, len(regimes) - 1)], sample)
-        for index, (_, sample) in enumerate(split)
-        if sample
+        Excerpt(_regime_of(model, each.name, held), pack(held)) for each, held in split if held
     )
-    return Trained(model.to_bytes(), checks, str(device), gpus)
+    return Trained(model.to_bytes(), checks, str(device), gpus, notes)
+
+
+def _regime_of(model: Model, name: str, rows: Readings) -> str:
+    """Files that are alike become one regime, so the model is asked where their rows belong."""
+    taught = model.manifest.lineage[-1].regimes
+    if len(taught) > 1 and (
+        scores := open_detector(model, AssetConfig(name=name)).feed(rows).scores
+    ):
+        for regime, _ in Counter(scores.regime.tolist()).most_common():
+            if regime in taught:
+                return str(regime)
+    return name if name in taught else taught[0]
 
 
 def _train(
@@ -67,29 +78,14 @@ def _train(
             progress=progress,
             device=device,
         )
-    if base and not task.force:
-        require_still_caught(_datasets(task.faults), before=base, after=model)
     return model
-
-
-def _read(task: Task, base: Model | None) -> list[Dataset]:
-    with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder, str(n), Path(file.name).name) for n, file in enumerate(task.files)]
-        try:
-            for path, file in zip(paths, task.files, strict=True):
-                path.parent.mkdir()
-                path.write_bytes(file.content)
-            updated = base.manifest if base and task.action == "learn" else None
-            return read_tables(paths, task.table, updated)
-        except (WheeltapError, OSError, ValueError) as error:
-            raise WheeltapError(re.sub(rf"{re.escape(folder)}/\d+/", "", str(error))) from error
 
 
 def _datasets(excerpts: Sequence[Excerpt]) -> list[Dataset]:
     return [excerpt.dataset() for excerpt in excerpts]
 
 
-def _hold_back(dataset: Dataset, task: Task) -> tuple[Dataset, bytes | None]:
+def _hold_back(dataset: Dataset, task: Task) -> tuple[Dataset, Readings | None]:
     """Set the last normal rows aside, to judge later updates by."""
     normal = np.flatnonzero(dataset.is_normal(task.options.normal))
     count = min(task.check_rows, int(len(normal) * _LARGEST_CHECK_SHARE))
@@ -103,4 +99,4 @@ def _hold_back(dataset: Dataset, task: Task) -> tuple[Dataset, bytes | None]:
         labels=None if dataset.labels is None else dataset.labels[~is_held],
         notes=(*dataset.notes, f"{count} rows were held back to judge later updates."),
     )
-    return rest, pack(dataset.readings.take(is_held))
+    return rest, dataset.readings.take(is_held)

@@ -1,6 +1,7 @@
 """The only rows that the server keeps: confirmed faults, and a check sample of each regime."""
 
 from collections.abc import Collection
+from operator import attrgetter
 
 import msgspec
 from msgspec.structs import replace
@@ -18,14 +19,26 @@ class Excerpts:
         self._store = store
 
     def add_fault(self, lineage: str, fault: FaultView, readings: bytes) -> FaultView:
-        """Store it, and give it its id."""
-        row = lineage, msgspec.json.encode(fault), readings
-        added = self._store.execute("INSERT INTO faults VALUES (NULL, ?, ?, ?)", *row)
+        """Give it its id. Confirmed again from the same start, it is the same fault."""
+        key = attrgetter("asset", "start", "source")
+        same = next((each for each in self.faults(lineage) if key(each) == key(fault)), None)
+        if same and same.end >= fault.end:
+            return same
+        row = same and same.id, lineage, msgspec.json.encode(fault), readings
+        added = self._store.execute("INSERT OR REPLACE INTO faults VALUES (?, ?, ?, ?)", *row)
         return replace(fault, id=added.lastrowid)
 
-    def withdraw_fault(self, fault: int) -> None:
-        if not self._store.execute("DELETE FROM faults WHERE id = ?", fault).rowcount:
+    def withdraw_fault(self, fault: int) -> FaultView | None:
+        """None if it was withdrawn already."""
+        for (description,) in self._store.execute(
+            "SELECT description FROM faults WHERE id = ?", fault
+        ).fetchall():
+            self._store.execute("DELETE FROM faults WHERE id = ?", fault)
+            return msgspec.json.decode(description, type=FaultView)
+        query = "SELECT 1 FROM sqlite_sequence WHERE name = 'faults' AND seq >= ?"
+        if not self._store.execute(query, fault).fetchone():
             raise NotFoundError(f"there is no fault {fault}: `wheeltap fault list` shows them")
+        return None
 
     def faults(self, lineage: str) -> list[FaultView]:
         rows = self._store.execute("SELECT id, description FROM faults WHERE lineage = ?", lineage)

@@ -32,12 +32,20 @@ class Packaged(Struct, frozen=True):
     requirements: Requirements
     for_agents: bytes
     whole: bytes
+    can_learn: bool
 
     @classmethod
     def from_bytes(cls, content: bytes, name: str = "the model") -> Self:
         model = Model.from_bytes(content, name)
         for_agents = model.for_agent().to_bytes()
-        return cls(model.version, model.manifest, Requirements.of(model), for_agents, content)
+        return cls(
+            model.version,
+            model.manifest,
+            Requirements.of(model),
+            for_agents,
+            content,
+            bool(model.state),
+        )
 
 
 class Lineages:
@@ -63,6 +71,22 @@ class Lineages:
     def requirements(self, lineage: str, number: int) -> Requirements:
         return self._requirements[self.version(lineage, number).model]
 
+    def has_had(self, model: str) -> bool:
+        """Also if it was deleted since."""
+        return model in self._requirements
+
+    def holds_lesson(self, lineage: str, number: int, taught_in: int) -> bool:
+        """False only where its ancestry shows that it never had that lesson, or forgot it."""
+        versions = self.records[lineage].versions
+        regimes = versions[taught_in].step.regimes if taught_in in versions else ()
+        while number > taught_in:
+            if (version := versions.get(number)) is None or version.parent is None:
+                return True
+            if version.step.action == "forget" and version.step.regimes == regimes:
+                return False
+            number = version.parent
+        return number == taught_in
+
     def scoring_model(self, lineage: str, number: int | None) -> Model | None:
         """The agents' copy, which can score but not learn."""
         name = self.model_name(lineage, number)
@@ -86,6 +110,9 @@ class Lineages:
         )
         row = packaged.model, packaged.for_agents, packaged.whole
         self._store.execute("INSERT OR IGNORE INTO models VALUES (?, ?, ?)", *row)
+        if packaged.can_learn:  # an agent's copy, which has the same name, may have come first
+            statement = "UPDATE models SET whole = ? WHERE model = ?"
+            self._store.execute(statement, packaged.whole, packaged.model)
         self._requirements[packaged.model] = packaged.requirements
         self.records[lineage] = Lineage(versions | {version.number: version}, version.number)
         return version.number
@@ -103,9 +130,9 @@ class Lineages:
                 versions = {n: version for n, version in lineage.versions.items() if n in kept}
                 self.records[name] = replace(lineage, versions=versions)
         named = {v.model for lineage in self.records.values() for v in lineage.versions.values()}
-        for model in self._requirements.keys() - named:
-            self._store.execute("DELETE FROM models WHERE model = ?", model)
-            del self._requirements[model]
+        for (model,) in self._store.execute("SELECT model FROM models").fetchall():
+            if model not in named:
+                self._store.execute("DELETE FROM models WHERE model = ?", model)
 
     def _for_agents(self, model: str) -> bytes:
         query = "SELECT for_agents FROM models WHERE model = ?"

@@ -13,7 +13,9 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.folders import claim_folder
 from wheeltap_proto.migrations import migrate
 from wheeltap_server.api.folder import DataFolder
+from wheeltap_server.fleet.agents.registry import doubt_all
 from wheeltap_server.fleet.storage.schema import MIGRATIONS
+from wheeltap_server.fleet.storage.store import Store
 
 
 def back_up(folder: DataFolder, target: Path) -> None:
@@ -21,7 +23,8 @@ def back_up(folder: DataFolder, target: Path) -> None:
     if not folder.database.exists():
         raise WheeltapError(f"{folder.root} holds no server: name its folder with --data")
     try:
-        with tempfile.TemporaryDirectory(dir=folder.root) as scratch:
+        # Beside the target, since a full disk is a good reason to back up to another.
+        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
             copy = Path(scratch, folder.database.name)
             with closing(sqlite3.connect(folder.database)) as live:
                 live.execute("VACUUM INTO ?", (str(copy),))
@@ -32,10 +35,13 @@ def back_up(folder: DataFolder, target: Path) -> None:
                 for path in (copy, folder.authority):
                     archive.write(path, path.name)
     except (OSError, sqlite3.DatabaseError) as error:
-        raise WheeltapError(f"cannot copy {folder.root} ({error}): check its disk") from error
+        raise WheeltapError(
+            f"cannot copy {folder.root} to {target} ({error}): check both"
+        ) from error
 
 
-def restore(source: Path, folder: DataFolder) -> None:
+def restore(source: Path, folder: DataFolder) -> list[str]:
+    """Return the agents that now await approval."""
     with (
         claim_folder(folder.root, "server", "--data"),
         tempfile.TemporaryDirectory(dir=folder.root) as scratch,
@@ -53,6 +59,8 @@ def restore(source: Path, folder: DataFolder) -> None:
                         shutil.copyfileobj(member, file)
             with closing(sqlite3.connect(unpacked.database)) as database:
                 migrate(database, MIGRATIONS, source)
+            with closing(Store(unpacked.database)) as store, store.transaction():
+                doubted = doubt_all(store)
         except (OSError, KeyError, zipfile.BadZipFile, zlib.error, sqlite3.DatabaseError) as error:
             raise WheeltapError(
                 f"cannot restore from {source} ({error}): give a file that `wheeltap backup` made"
@@ -61,3 +69,4 @@ def restore(source: Path, folder: DataFolder) -> None:
             leftover.unlink()  # SQLite would apply another database's log to this one
         unpacked.authority.replace(folder.authority)
         unpacked.database.replace(folder.database)
+        return doubted
