@@ -1,9 +1,12 @@
 """Marking a field as one that users set. Commands and the console's forms are made from these."""
 
-from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import KW_ONLY, dataclass, is_dataclass
+from inspect import signature
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, get_type_hints
+
+from msgspec import Struct
 
 from wheeltap_proto.errors import WheeltapError
 
@@ -25,6 +28,26 @@ class Option:
 
 class Argument(Option):
     """On a command line, it is given by its place."""
+
+
+class Member(NamedTuple):
+    """A field or parameter that users set. Without an option, it is a group of further ones."""
+
+    name: str
+    flag: str
+    kind: Any
+    default: Any
+    option: Option | None
+
+
+def members(make: Callable[..., Any]) -> Iterator[Member]:
+    kinds = get_type_hints(make)
+    for name, parameter in signature(make).parameters.items():
+        kind, notes = kinds[name], getattr(parameter.annotation, "__metadata__", ())
+        option = next((note for note in notes if isinstance(note, Option)), None)
+        if option or (isinstance(kind, type) and (issubclass(kind, Struct) or is_dataclass(kind))):
+            flag = (option and option.flag) or name.replace("_", "-")
+            yield Member(name, flag, kind, parameter.default, option)
 
 
 def pairs(entries: list[str], option: str) -> dict[str, str]:

@@ -79,6 +79,10 @@ class Console:
     def perform(self, operation):
         return self._await(perform(self.fleet, operation, "test"))
 
+    def wait_for(self, work, *arguments):
+        """As `run`, for a coroutine function."""
+        return self._await(work(self.fleet, *arguments))
+
     def link_for(self, role):
         """For the user who is named after the role."""
         if role not in self.fleet.users.records:
@@ -145,3 +149,7 @@ class Visitor:
     @property
     def csrf(self):
         return re.search(r'name="csrf" value="(\w+)"', self.get("/account").text)[1]
+
+
+def ask(fleet, operation, actor="test"):
+    return asyncio.run(perform(fleet, operation, actor))

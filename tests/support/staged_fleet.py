@@ -1,5 +1,7 @@
 """Filling a fleet with assets and incidents, as if agents had reported them."""
 
+from unittest.mock import AsyncMock
+
 from msgspec.structs import replace
 
 from tests.support.stand_in import TODAY, hello
@@ -7,11 +9,13 @@ from wheeltap_edge.readings import pack
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.health import AgentHealth, AssetState
 from wheeltap_proto.incident import Evidence, Incident, incident_id
-from wheeltap_proto.manifest import PIPELINE
+from wheeltap_proto.manifest import PIPELINE, Regime, Step
 from wheeltap_proto.times import DAY, MINUTE, to_datetime, wall_time
 from wheeltap_proto.v1.fleet_pb2 import HistoryPage
 from wheeltap_server.fleet.agents.links import Link
 from wheeltap_server.fleet.assets.registry import AssetRecord
+from wheeltap_server.fleet.jobs.runner import Runner
+from wheeltap_server.fleet.jobs.task import Failed, Trained
 from wheeltap_server.fleet.models.lineages import Packaged
 
 
@@ -74,3 +78,31 @@ def report(fleet, *incidents, quiet_until=None):
     for each in incidents:
         asset = fleet.assets.records.get(each.asset)
         fleet.incidents.record("gateway", each, quiet_until, asset.identity if asset else "")
+
+
+def renamed(model, *names):
+    """It reads other signals, and so scores nothing of the pump's."""
+    return model.with_manifest(spec=model.manifest.spec | {"names": names})
+
+
+def taught(model, regime):
+    """As if it had learned one more regime."""
+    manifest = model.manifest
+    return model.with_manifest(
+        regimes=(*manifest.regimes, Regime(regime, 1)),
+        lineage=(*manifest.lineage, Step(action="learn", regimes=(regime,))),
+    )
+
+
+async def finish_job(fleet, job, model=None, notes=()):
+    """Take a job to its end, with Ray played: it brings this model, or else fails."""
+    trained = model and Trained(model.to_bytes(), (), "cpu", 0, notes)
+    fleet.ray.run = AsyncMock(return_value=trained or Failed("it is no table", notes=notes))
+    await Runner(fleet)._run(fleet.jobs.records[job])
+    return fleet.jobs.view(job)
+
+
+def report_running(fleet, asset, **changes):
+    """Its agent has taken up the version that it was sent."""
+    model = fleet.assets.assigned(fleet.assets.records[asset]).model
+    fleet.links.states[asset] = replace(fleet.links.states[asset], model=model, **changes)

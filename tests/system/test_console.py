@@ -64,6 +64,8 @@ def test_from_an_empty_page_to_an_accepted_incident(browser, broker, pump_histor
             page.get_by_label("Name", exact=True).fill("pump")
             page.get_by_label("MQTT topic").fill("plant/pump")
             page.locator("[type=file]").set_input_files(pump_history)
+            press(page, "Continue")
+            expect(page.locator("#preview")).to_contain_text("2,000 rows of 6 signals")
             press(page, "Start watching")
             expect(page.locator("#facts")).to_contain_text("made version 1, which is live")
 
@@ -78,7 +80,9 @@ def test_from_an_empty_page_to_an_accepted_incident(browser, broker, pump_histor
             expect(page.get_by_role("img", name="Chart of flow")).to_be_visible()
             page.get_by_label("The regime to add").fill("high flow")
             press(page, "Accept as normal")
-            expect(page.locator("#facts")).to_contain_text("made version 2, which is live")
+            expect(page.locator("#facts")).to_contain_text(
+                "made version 2 from version 1, which is live"
+            )
 
             send(plant, pump.samples(400))
             expect(page.locator("#state")).to_have_text("Ended")
@@ -88,6 +92,7 @@ def test_from_an_empty_page_to_an_accepted_incident(browser, broker, pump_histor
             )
             page.goto(f"{server.console_url}/jobs/2")
             expect(page.get_by_role("heading", name="Losses").first).to_be_visible()
+            expect(page.locator("#job")).to_contain_text(re.compile("(?s)were read.*held back"))
             assert hosts == {urlsplit(server.console_url).netloc}
             check_what_other_tools_see(server, Visitor(f"http://127.0.0.1:{monitor}"), hook)
         assert not any(secret in server.log for secret in (PASSWORD, token, "wt_"))
@@ -135,7 +140,7 @@ def test_a_dragged_range_is_marked_normal_and_a_lost_server_is_shown(browser, tm
             page.mouse.move(box["x"] + box["width"] * 2 / 3, box["y"] + 20)
             page.mouse.up()
             press(page, "Mark this range normal")
-            expect(page.locator("#notice")).to_contain_text("Job 1 is under way")
+            expect(page.locator("#facts")).to_contain_text("Job 1")
             span = console.fleet.jobs.records[1].plan.span
             assert list(map(seconds_in, span)) == pytest.approx([300, 600], abs=2)
             expect(page.locator("#stale")).to_be_hidden()

@@ -165,6 +165,13 @@ def test_a_pattern_makes_an_asset_of_each_match(site, pump_model, tmp_path):
         incidents(site, f"fan-{fan}", 1, "closed")
         latest_state(site.plant, f"fan-{fan}", scored=460)
 
+    site.server.perform(ops.RemoveAsset("fan-1"))
+    eventually(lambda: site.plant.payloads("wheeltap/assets/fan-1/state")[-1] == b"")
+    for fan in "12":
+        send(site.plant, new_pump().samples(1), f"fans/{fan}/data")
+    latest_state(site.plant, "fan-2", received=461)
+    assert site.plant.payloads("wheeltap/assets/fan-1/state")[-1] == b""
+
 
 def test_maintenance_holds_an_alarm_back_only_while_it_lasts(site, pump_model):
     site.server.add_asset("serviced", "c")

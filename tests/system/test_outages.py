@@ -138,14 +138,26 @@ def test_a_backup_under_load_restores_to_a_server_that_agents_rejoin(
             assert_catches_a_fault(plant, pump)
         assert backing_up.returncode == 0
         assert "is using" in error_line(old.attempt("restore", backup))
+        old.add_asset("mill", "gw")  # which the backup lacks
+        old.ask("model", "import", "mill", another_version(pump_model, tmp_path), "--wait")
         old.kill()
 
         agent.stop()
         agent.start()  # it starts and scores with no server
         assert_catches_a_fault(plant, pump)
         while_away = plant.json("wheeltap/assets/pump/incident")[-1]["id"]
+        send(plant, with_faults(new_pump()), "plant/mill")
+        of_the_mill = eventually(lambda: plant.json("wheeltap/assets/mill/incident"))[0]["id"]
         assert run(*WHEELTAP, "restore", backup, "--data", tmp_path / "new").returncode == 0
         with Server(tmp_path / "new", *no_ray, port=old.port) as new:
+            eventually(lambda: "awaits `wheeltap agent approve`" in agent.log)
+            assert stored(new) >= before
+            assert while_away not in stored(new)
             new.ask("agent", "approve", "gw")
-            new.wait_until_deployed("pump")
-            eventually(lambda: stored(new) >= before | {while_away})
+            eventually(lambda: {while_away, of_the_mill} <= stored(new))
+            assert new.perform(ops.ListAgents())[0].surplus == ("the asset mill",)
+
+            assert new.ask("agent", "keep", "gw") == ["mill"]
+            new.wait_until_deployed("mill")
+            assert new.perform(ops.ConfirmIncident(of_the_mill)).rows > 60  # its history is there
+            assert new.perform(ops.ListAgents())[0].surplus == ()

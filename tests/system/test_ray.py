@@ -49,6 +49,19 @@ def test_a_job_survives_its_worker(server, pump_history):
     assert not any("held back" in f for f in server.ask("model", "list", "pump")[-1]["findings"])
 
 
+def test_a_job_whose_worker_keeps_dying_fails_at_the_third_try(server, pump_history):
+    job, killed = start_training(server, pump_history), set()
+
+    def is_over():
+        for worker in set(children(server, "ray::run_task")) - killed:
+            worker.kill()  # as Linux does when memory runs out
+            killed.add(worker)
+        return server.perform(ops.GetJob(job)).is_over
+
+    eventually(is_over, timeout=120)
+    assert (len(killed), "memory" in outcome(server, job).error) == (3, True)
+
+
 def test_a_job_can_be_cancelled(server, pump_history):
     versions = server.ask("model", "list", "pump")
     job = start_training(server, pump_history)

@@ -1,17 +1,15 @@
 """A command's options, made from its parameters and from the fields of those that are structs."""
 
 from collections.abc import Callable
-from dataclasses import is_dataclass
 from datetime import datetime
 from functools import partial
-from inspect import Parameter, signature
+from inspect import Parameter
 from keyword import iskeyword
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, get_args, get_origin
 
 import typer
-from msgspec import Struct
 
-from wheeltap_proto.options import Argument, Option, pairs
+from wheeltap_proto.options import Argument, Option, members, pairs
 
 Reader = Callable[[dict[str, Any]], Any]
 
@@ -21,15 +19,11 @@ def expand(make: Callable[..., Any], shown: dict[str, Parameter]) -> Reader:
 
     Fields that have the same flag share one option.
     """
-    types, readers = get_type_hints(make), dict[str, Reader]()
-    for name, parameter in signature(make).parameters.items():
-        kind, notes = types[name], getattr(parameter.annotation, "__metadata__", ())
-        if option := next((note for note in notes if isinstance(note, Option)), None):
-            flag = option.flag or name.replace("_", "-")
-            shown.setdefault(flag, _parameter(flag, kind, option, parameter.default))
-            readers[name] = partial(_read, flag, kind, option)
-        elif isinstance(kind, type) and (issubclass(kind, Struct) or is_dataclass(kind)):
-            readers[name] = expand(kind, shown)
+    readers: dict[str, Reader] = {}
+    for name, flag, kind, default, option in members(make):
+        if option:
+            shown.setdefault(flag, _parameter(flag, kind, option, default))
+        readers[name] = partial(_read, flag, kind, option) if option else expand(kind, shown)
 
     def call(given: dict[str, Any]) -> Any:
         values = {name: read(given) for name, read in readers.items()}

@@ -19,7 +19,7 @@ Judgement = Literal["normal", "fault"]
 
 class ServerView(Struct, frozen=True, kw_only=True):
     release: str
-    can_write: bool
+    can_write: bool = True
     ray_is_up: bool
     console: str | None  # its URL
     problems: tuple[str, ...]
@@ -35,7 +35,7 @@ class AgentView(Struct, frozen=True, kw_only=True):
     release: str | None
     undelivered: int
     problems: tuple[str, ...]
-    surplus: tuple[str, ...]  # what it runs and the server lacks, until a person decides
+    surplus: tuple[str, ...] = ()  # what it runs and the server lacks, until a person decides
 
 
 class TrainingView(TrainOptions, frozen=True, kw_only=True, omit_defaults=False):
@@ -51,13 +51,13 @@ class ConfigView(AssetConfig, frozen=True, kw_only=True, omit_defaults=False):
 class AssetView(Struct, frozen=True, kw_only=True):
     name: str
     agent: str
-    revision: str  # an order that names it is refused once the asset has changed
-    severity: Severity | None  # of its gravest open incident
+    revision: str = ""  # an order that names it is refused once the asset has changed
+    severity: Severity | None = None  # of its gravest open incident
     status: str  # the agent's word for it; "offline" while the agent is away; or "pattern"
     model: int | None  # the version that it is to run
     shadow: int | None
-    running: int | None  # the version that its agent last said it runs
-    base: int | None  # the version that the next update builds on
+    running: int | None = None  # the version that its agent last said it runs
+    base: int | None = None  # the version that the next update builds on
     is_deployed: bool  # whether its agent runs those now
     is_training: bool  # whether a job is under way, or a baseline is still to be collected
     open_incidents: int
@@ -173,6 +173,6 @@ class AuditEntry(Struct, frozen=True):
     action: str
     details: str
     refusal: str | None
-    id: int
-    sentence: str  # which follows the actor's name
-    about: dict[str, str]  # its asset, incident and job
+    id: int = 0
+    sentence: str = ""  # which follows the actor's name
+    about: dict[str, str] = {}  # its asset, incident and job

@@ -1,117 +1,61 @@
-"""What the console's forms do. A form's fields are the arguments of one operation."""
+"""What the console's buttons do. A form's fields are the arguments of one operation."""
 
-from collections.abc import AsyncIterator
 from typing import Any
-from urllib.parse import urlencode
 
-from msgspec.structs import replace
-from starlette.datastructures import FormData, UploadFile
+from msgspec.structs import asdict
 from starlette.responses import Response
 
-from wheeltap_proto.errors import WheeltapError
-from wheeltap_proto.v1 import CHUNK_BYTES
+from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_server.api import operations as ops
-from wheeltap_server.api.views import FaultView, JobView
+from wheeltap_server.api import recipients
 from wheeltap_server.console.fields import read_fields
-from wheeltap_server.console.rendering import asset_url
 from wheeltap_server.console.visit import Notice, Visit, action
 from wheeltap_server.fleet.handlers.dispatch import operation_named
-from wheeltap_server.tables.options import TableOptions
 
-_MOST_FILES = 100
-_NO_ARGUMENTS = ("csrf", "back", "purpose")
+_NO_ARGUMENTS = ("csrf", "back")
+# Each stays true for as long as it is shown. The page itself follows a job, or a model on its way.
 _DONE: dict[type[ops.Operation[Any]], str] = {
-    ops.Acknowledge: "The incident is acknowledged",
-    ops.Shelve: "The incident is shelved",
-    ops.CloseIncident: "The incident is closed",
-    ops.RemoveAsset: "The asset is removed",
-    ops.RevokeAgent: "The agent is revoked",
-    ops.PlanMaintenance: "Maintenance has begun: incidents are recorded, and raise no alarm",
+    ops.Acknowledge: "Acknowledged by {0.acknowledged_by}: {0.summary}",
+    ops.ApproveAgents: "Let in: it may take ten seconds to connect",
+    ops.CancelJob: "Job {job} is cancelled",
+    ops.CloseIncident: "The incident is closed, and reopens if its agent still has it open",
+    ops.ConfirmIncident: "Kept {0.rows:,} rows as fault {0.id}, which later models must catch",
+    ops.ConfirmSpan: "Kept {0.rows:,} rows as fault {0.id}, which later models must catch",
+    ops.CreateToken: "The token for {agent} is below, and is shown once",
+    ops.DiscardSurplus: "{agent} was told to delete what the server lacks",
     ops.EndMaintenance: "Maintenance has ended",
-    ops.Promote: "That version is now the live one",
-    ops.RollBack: "The earlier version is live again",
+    ops.KeepSurplus: "The server has taken over what {agent} runs",
+    ops.PlanMaintenance: "Maintenance has begun",
+    ops.Promote: "That version was chosen. The versions below say when the agent runs it",
+    ops.RemoveAsset: "{asset} is removed",
+    ops.RevokeAgent: "{agent} is revoked",
+    ops.RollBack: "Rolled back. The versions below say when the agent runs it",
     ops.SetShadow: "The shadow is changed",
-    ops.WithdrawFault: "The fault is withdrawn",
+    ops.Shelve: "Shelved for {duration}, or until it grows worse",
+    ops.Unacknowledge: "The incident waits for someone again",
+    ops.Unshelve: "The incident is no longer shelved",
+    ops.WithdrawFault: "Fault {fault} is withdrawn",
+    recipients.RemoveRecipient: "{recipient} is removed",
+    recipients.TryRecipient: "The service has taken a test for {recipient}: ask whether it came",
 }
 
 
 @action
 async def act(visit: Visit) -> Response:
     form, kind = await visit.form(), operation_named(visit.request.path_params["operation"])
+    arguments = [(name, text) for name, text in form.multi_items() if name not in _NO_ARGUMENTS]
+    notice = None
     try:
-        operation = read_fields(_arguments(form), kind, visit.zone)
-        notice = _notice(operation, await visit.ask(operation))
+        operation = read_fields(arguments, kind, visit.zone)
+        result = await visit.ask(operation)
+        if isinstance(operation, ops.CreateToken):
+            notice = Notice(
+                _DONE[kind].format(agent=operation.agent), agent=operation.agent, token=result
+            )
+        elif kind in _DONE:
+            notice = Notice(_DONE[kind].format(result, **asdict(operation)))
     except WheeltapError as error:
         notice = Notice(str(error), is_error=True)
+        if isinstance(error, UpdateRefusedError) and kind in (ops.Promote, ops.RollBack):
+            notice = notice._replace(by_force=(kind.name(), dict(arguments, force="true")))
     return visit.go(form.get("back"), notice)
-
-
-@action
-async def add_asset(visit: Visit) -> Response:
-    form = await visit.form(files=_MOST_FILES)
-    try:
-        entry = read_fields(_arguments(form, but="options."), ops.AssetEntry, visit.zone)
-        entry = replace(entry, history=await _receive(visit, form))
-        await visit.ask(ops.ApplyAssets((entry,), only_new=True))
-    except WheeltapError as error:  # what was typed stays in the form
-        return visit.go(f"/setup?{_typed(form)}", Notice(str(error), is_error=True))
-    finally:
-        await form.close()
-    return visit.go(asset_url(entry.config.name), Notice(f"Added {entry.config.name}"))
-
-
-@action
-async def upload(visit: Visit) -> Response:
-    """Files for an asset that exists: to train on afresh, or to learn as normal too."""
-    form = await visit.form(files=_MOST_FILES)
-    try:
-        asset = await visit.ask(ops.GetAsset(str(form.get("asset"))))
-        if (files := await _receive(visit, form)) is None:
-            raise WheeltapError("no file was chosen: choose one, and send it again")
-        kind = ops.AcceptRows if form.get("purpose") == "learn" else ops.Train
-        operation = kind(asset.name, files, force="force" in form)
-        notice = _notice(operation, await visit.ask(operation))
-    except WheeltapError as error:
-        notice = Notice(str(error), is_error=True)
-    finally:
-        await form.close()
-    return visit.go(form.get("back"), notice)
-
-
-def _arguments(form: FormData, but: str | None = None) -> list[tuple[str, Any]]:
-    return [
-        (name, value)
-        for name, value in form.multi_items()
-        if name not in _NO_ARGUMENTS and not (but and name.startswith(but))
-    ]
-
-
-def _typed(form: FormData) -> str:
-    return urlencode([(name, text) for name, text in _arguments(form) if isinstance(text, str)])
-
-
-async def _receive(visit: Visit, form: FormData) -> ops.Files | None:
-    chosen = [f for f in form.getlist("files") if isinstance(f, UploadFile) and f.filename]
-    fields = [(n.removeprefix("options."), v) for n, v in form.items() if n.startswith("options.")]
-    options = read_fields(fields, TableOptions, None)
-    uploads = [
-        ops.UploadedFile(await visit.fleet.uploads.receive(_chunks(file)), str(file.filename))
-        for file in chosen
-    ]
-    return ops.Files(tuple(uploads), options) if uploads else None
-
-
-async def _chunks(file: UploadFile) -> AsyncIterator[bytes]:
-    while chunk := await file.read(CHUNK_BYTES):
-        yield chunk
-
-
-def _notice(operation: ops.Operation[Any], result: object) -> Notice:
-    if isinstance(operation, ops.CreateToken):
-        text = f"The token for {operation.agent} is below, and is shown once"
-        return Notice(text, agent=operation.agent, token=str(result))
-    if isinstance(result, JobView):
-        return Notice(f"Job {result.id} is {'cancelled' if result.is_over else 'under way'}")
-    if isinstance(result, FaultView):
-        return Notice(f"Kept {result.rows:,} rows as a fault that later models must catch")
-    return Notice(_DONE.get(type(operation), "Done"))

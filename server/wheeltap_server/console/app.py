@@ -12,8 +12,17 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wheeltap_proto.errors import NotFoundError, UpdateRefusedError, WheeltapError
-from wheeltap_server.console import actions, json_api, monitoring, signin
-from wheeltap_server.console.pages import asset, fleet, incidents, jobs, timeline
+from wheeltap_server.api.errors import ChangedError, StoreError
+from wheeltap_server.console import actions, drafts, json_api, monitoring, signin
+from wheeltap_server.console.pages import (
+    asset,
+    audit,
+    fleet,
+    incidents,
+    jobs,
+    notifications,
+    timeline,
+)
 from wheeltap_server.console.visit import Site, Visit, page
 from wheeltap_server.fleet.jobs.uploads import MAX_UPLOAD_BYTES
 
@@ -23,6 +32,8 @@ _FOR_PROGRAMS = ("/api/", "/metrics")
 _STATUS_OF: dict[type[Exception], int] = {
     NotFoundError: HTTPStatus.NOT_FOUND,
     UpdateRefusedError: HTTPStatus.CONFLICT,
+    ChangedError: HTTPStatus.CONFLICT,
+    StoreError: HTTPStatus.INSUFFICIENT_STORAGE,
 }
 _HEADERS = {
     "Content-Security-Policy": (
@@ -43,6 +54,9 @@ def build_app(site: Site) -> ASGIApp:
         Route("/setup", page(fleet.setup_page)),
         Route("/assets/{asset}", asset.asset_page),
         Route("/assets/{asset}/chart", asset.asset_chart),
+        Route("/assets/{asset}/settings", asset.settings_page),
+        Route("/assets/{asset}/upload", asset.upload_page),
+        Route("/assets/{asset}/{version:int}.wtm", asset.download_model),
         Route("/incidents", incidents.list_page),
         Route("/incidents.{format}", incidents.download),
         Route("/incidents/{incident}", incidents.incident_page),
@@ -50,9 +64,12 @@ def build_app(site: Site) -> ASGIApp:
         Route("/timeline", timeline.timeline_page),
         Route("/jobs", jobs.list_page),
         Route("/jobs/{job:int}", jobs.job_page),
-        Route("/audit", jobs.audit_page),
-        Route("/do/add-asset", actions.add_asset, methods=post, max_body_size=MAX_UPLOAD_BYTES),
-        Route("/do/upload", actions.upload, methods=post, max_body_size=MAX_UPLOAD_BYTES),
+        Route("/audit", audit.audit_page),
+        Route("/notifications", notifications.notifications_page),
+        Route("/do/add-recipient", drafts.add_recipient, methods=post),
+        Route("/do/change-asset", drafts.change_asset, methods=post),
+        Route("/do/add-asset", drafts.add_asset, methods=post, max_body_size=MAX_UPLOAD_BYTES),
+        Route("/do/upload", drafts.upload, methods=post, max_body_size=MAX_UPLOAD_BYTES),
         Route("/do/{operation}", actions.act, methods=post),
         Route("/sign-in", signin.sign_in_page),
         Route("/sign-in", signin.sign_in, methods=post),
@@ -91,7 +108,8 @@ async def _explain(request: Request, error: Exception) -> Response:
         status, message, headers = error.status_code, error.detail, error.headers
     if request.scope["path"].startswith(_FOR_PROGRAMS):
         return JSONResponse({"error": message}, status, headers)
-    return Visit(request).show("error", status, title=HTTPStatus(status).phrase, message=message)
+    title = "That cannot be done" if status == HTTPStatus.BAD_REQUEST else HTTPStatus(status).phrase
+    return Visit(request).show("error", status, title=title, message=message)
 
 
 def _with_headers(app: ASGIApp) -> ASGIApp:

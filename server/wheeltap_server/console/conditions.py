@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple, get_args
 
+from wheeltap_proto.incident import SEVERITIES
 from wheeltap_server.api.views import AssetView
 
 Kind = Literal["alarm", "blind", "impaired", "learning", "resting", "normal"]
@@ -28,6 +29,8 @@ def condition_of(asset: AssetView) -> Condition:
         return Condition("impaired" if asset.problems else "resting", "Pattern")
     if status == "collecting" and asset.is_training and not asset.problems:
         return Condition("learning", "Not watched yet")
+    if status == "silent" and asset.problems:  # they say whether nothing comes, or nothing usable
+        return Condition("blind", "Blind: no score")
     if status not in _SCORING:
         return Condition("blind", f"Blind: {_WHY_BLIND.get(status, status)}")
     if status != "off" and asset.problems and not (asset.state and asset.state.score is not None):
@@ -41,3 +44,11 @@ def condition_of(asset: AssetView) -> Condition:
     if status == "warming":
         return Condition("learning", "Warming up")
     return Condition("resting", "Off") if status == "off" else Condition("normal", "Normal")
+
+
+def urgency_of(asset: AssetView, kind: Kind) -> tuple[int, int]:
+    """To sort by. Blindness is never a matter for review, so it counts as medium at the least."""
+    rank = SEVERITIES.index(asset.severity) if asset.severity and kind != "resting" else -1
+    if kind == "blind" or (kind == "alarm" and rank < 0):
+        rank = max(rank, SEVERITIES.index("medium"))
+    return -rank, KINDS.index(kind)

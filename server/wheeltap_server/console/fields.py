@@ -18,7 +18,7 @@ def read_fields(fields: Iterable[tuple[str, Any]], kind: type[T], zone: tzinfo |
     """A name like span.start reaches into a part. Blank fields count as not given."""
     values: dict[str, Any] = {}
     for name, text in fields:
-        if isinstance(text, str) and text:
+        if isinstance(text, str) and text.strip():
             _place(values, inspect.type_info(kind), name, text, zone)
     try:
         return msgspec.convert(values, kind, strict=False)
@@ -32,16 +32,16 @@ def _place(
     name, _, rest = path.partition(".")
     known = whole.fields if isinstance(whole, inspect.StructType) else ()
     kind = next((field.type for field in known if field.encode_name == name), None)
-    if isinstance(kind, inspect.UnionType):
-        kind = kind.types[0]  # the other is None
+    while isinstance(kind, inspect.UnionType | inspect.Metadata):
+        kind = kind.type if isinstance(kind, inspect.Metadata) else kind.types[0]  # or None
     if isinstance(kind, inspect.StructType):
         _place(values.setdefault(name, {}), kind, rest, text, zone)
     elif isinstance(kind, inspect.VarTupleType):
         values.setdefault(name, []).append(text)
     elif isinstance(kind, inspect.DateTimeType):
-        values[name] = _moment(text, zone)
+        values[name] = _moment(text.strip(), zone)
     else:
-        values[name] = text
+        values[name] = text.strip()
 
 
 def _moment(text: str, zone: tzinfo | None) -> datetime:

@@ -8,6 +8,7 @@ from jinja2.runtime import Context
 
 from wheeltap_proto.times import to_iso, to_micros
 from wheeltap_server.charts import drawing
+from wheeltap_server.console.advice import advice
 from wheeltap_server.console.conditions import condition_of
 
 _UNITS = {"d": 86_400, "h": 3600, "min": 60, "s": 1}
@@ -62,6 +63,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= {
+    "advice": advice,
     "asset_url": asset_url,
     "condition": condition_of,
     "iso": lambda moment: to_iso(to_micros(moment)),

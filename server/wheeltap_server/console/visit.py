@@ -3,8 +3,9 @@
 import hmac
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, unquote, urlencode
 from zoneinfo import ZoneInfo
 
@@ -15,11 +16,13 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import DAY, HOUR, find_zone, to_datetime, wall_time
-from wheeltap_server.api.operations import GetServer, Operation
+from wheeltap_server.api.operations import GetServer, Operation, PreviewFiles, UploadedFile
 from wheeltap_server.console.fields import read_fields
+from wheeltap_server.console.forms import blamed
 from wheeltap_server.console.rendering import render
 from wheeltap_server.console.throttle import Throttle
 from wheeltap_server.console.trends import Trends
+from wheeltap_server.fleet.assets.registry import readers_zone
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.handlers.agents import get_server
 from wheeltap_server.fleet.handlers.dispatch import perform
@@ -38,6 +41,22 @@ class Notice(NamedTuple):
     is_error: bool = False
     agent: str | None = None
     token: str | None = None  # with which that agent joins
+    by_force: tuple[str, dict[str, Any]] | None = None  # the operation that would insist
+
+
+@dataclass
+class Draft:
+    """A form that was sent and is not done yet."""
+
+    texts: dict[str, str] = field(default_factory=dict)
+    uploads: tuple[UploadedFile, ...] = ()
+    previewed: PreviewFiles | None = None
+    preview: str | None = None
+    error: str | None = None
+
+    @property
+    def blamed(self) -> set[str]:
+        return blamed(self.error, self.texts) if self.error else set()
 
 
 class Site:
@@ -47,6 +66,7 @@ class Site:
         self.trends = Trends(fleet)
         self.throttle = Throttle()
         self.notices: dict[str, Notice] = {}  # by session
+        self.drafts: dict[tuple[str, str], Draft] = {}  # by session and key
 
 
 class Visit:
@@ -80,6 +100,11 @@ class Visit:
         query = urlencode({name: value for name, value in parameters.items() if value})
         return quote(self.request.scope["path"]) + (f"?{query}" if query else "")
 
+    def draft(self, texts: dict[str, str] | None = None) -> Draft:
+        """The one that this page's address names, or else a new one with these texts."""
+        key = self.request.query_params.get("draft", "")
+        return self.site.drafts.get((self.secret, key)) or Draft(texts or {})
+
     def query(self, kind: type[T]) -> T:
         return read_fields(self.request.query_params.multi_items(), kind, self.zone)
 
@@ -96,7 +121,11 @@ class Visit:
 
     async def ask(self, operation: Operation[T]) -> T:
         assert self.user
-        return await perform(self.fleet, operation, f"{self.user.name} (console)")
+        usual = readers_zone.set(self.zone)
+        try:
+            return await perform(self.fleet, operation, f"{self.user.name} (console)")
+        finally:
+            readers_zone.reset(usual)
 
     def show(self, template: str, status: int = HTTPStatus.OK, /, **values: object) -> Response:
         frame: dict[str, object] = {"visit": self, "now": to_datetime(wall_time())}

@@ -81,3 +81,12 @@ def test_blindness_alerts_once_and_not_in_maintenance(tmp_path):
 
 def test_a_server_without_ray_is_alive_but_not_ready(console):
     assert [Visitor(console.url).get(path).status for path in ("/healthz", "/readyz")] == [200, 503]
+
+
+def test_a_full_disk_shows_in_readiness_the_metrics_and_every_page(console):
+    browser = console.signed_in("viewer")
+    console.fleet.store._failure = "the disk is full"
+    console.fleet.store._failed_at = float("inf")  # it goes on failing
+    assert "cannot write" in Visitor(console.url).get("/readyz").text
+    assert scrape(console)["wheeltap_server_can_write"] == {(): 0}
+    assert "the disk is full" in browser.get("/jobs").text

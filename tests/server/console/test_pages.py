@@ -92,14 +92,15 @@ def test_markup_in_any_name_stays_text_on_every_page(console):
     visitor = console.signed_in("operator")
     visitor.submit("/do/forget-regime", {"asset": asset, "regime": MARKUP})
     visitor.submit("/do/set-shadow", {"asset": MARKUP})
-    waiting = ["/", f"/?find={quote(MARKUP)}", f"/setup?config.name={quote(MARKUP)}"]
+    draft = visitor.submit("/do/add-asset", {"name": MARKUP, "seed": MARKUP, "back": "/setup"})
+    waiting = ["/", f"/?find={quote(MARKUP)}", draft.headers["Location"].partition("#")[0]]
     seen, text = set(waiting), ""
     while waiting:
         page = Page(visitor.get(waiting.pop()))
         assert not page.names & {"xss", "onx", "style"}
         text += page.text
         for link in {link for link in page.links if link.startswith("/")} - seen:
-            if not re.search(r"^/static|\.(csv|jsonl)|end=|condition=", link):
+            if not re.search(r"^/static|\.(csv|jsonl|wtm)|end=|condition=", link):
                 waiting.append(link)
                 seen.add(link)
     assert sum("/chart" in link for link in seen) >= 3
@@ -247,32 +248,6 @@ def test_shelving_and_acknowledging_clear_what_needs_attention(console):
     visitor.submit("/do/shelve", {"incident": lasting.id, "duration": "1h"})
     visitor.submit("/do/acknowledge", {"incident": past.id})
     assert "No incident waits" in Page(visitor.get("/")).text
-
-
-def test_uploaded_history_is_learned_with_its_options(console):
-    console.run(watch_pump)
-    visitor = console.signed_in("operator")
-    fields = {"csrf": visitor.csrf, "asset": "pump", "purpose": "learn", "options.decimal": "comma"}
-    parts = {f'name="{name}"': value for name, value in fields.items()}
-    parts['name="files"; filename="märz.csv"'] = "time;flow"
-    body = "".join(
-        f"--cut\r\nContent-Disposition: form-data; {head}\r\n\r\n{content}\r\n"
-        for head, content in parts.items()
-    )
-    kind = "multipart/form-data; boundary=cut"
-    visitor.request("POST", "/do/upload", f"{body}--cut--\r\n".encode(), Content_Type=kind)
-    plan = console.fleet.jobs.records[1].plan
-    [upload] = plan.uploads
-    assert (plan.action, plan.files.options.decimal, upload.name) == ("learn", "comma", "märz.csv")
-    assert console.fleet.uploads.path(upload).read_text() == "time;flow"
-
-
-def test_a_refused_asset_keeps_what_was_typed(console):
-    visitor = console.signed_in("operator")
-    fields = {"agent": "gateway", "config.name": "pump", "config.topics": "plant/#/pump"}
-    page = visitor.get(visitor.submit("/do/add-asset", fields).headers["Location"])
-    assert "is not a topic filter" in page.text
-    assert 'value="plant/#/pump"' in page.text
 
 
 MOMENTS = st.datetimes().map(str) | st.timedeltas(timedelta(hours=-1), timedelta(hours=1)).map(

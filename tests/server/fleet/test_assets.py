@@ -5,11 +5,12 @@ import msgspec
 import pytest
 
 from tests.support.console import open_fleet
-from tests.support.signal_models import one_regime, two_regimes
+from tests.support.signal_models import FAST, one_regime, pump, two_regimes
 from tests.support.staged_fleet import add_asset, add_version, connect_agent, incident, report
 from tests.support.stand_in import health_of, state_of
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.manifest import Step
 from wheeltap_proto.payloads import PayloadOptions
 from wheeltap_proto.times import wall_time
 from wheeltap_server.api import operations as ops
@@ -23,6 +24,7 @@ from wheeltap_server.fleet.incidents.intake import IncidentIntake
 from wheeltap_server.fleet.incidents.search import find
 from wheeltap_server.fleet.jobs.runner import Runner
 from wheeltap_server.fleet.jobs.task import Trained
+from wheeltap_server.fleet.jobs.work import _regime_of
 from wheeltap_server.fleet.models.lineages import Packaged
 from wheeltap_server.tables.options import TableOptions
 
@@ -147,3 +149,9 @@ def test_an_operator_closes_the_incident_of_an_agent_that_is_gone(fleet):
     closed = close_incident(fleet, ops.CloseIncident(trouble.id), "ana")
     assert (closed.state, closed.revision) == ("closed", 2)
     assert closed.summary.endswith("(closed by ana)")
+
+
+def test_check_rows_are_filed_under_the_regime_that_their_file_joined():
+    model = two_regimes().with_manifest(lineage=(Step(action="train", regimes=("slow", "fast")),))
+    assert _regime_of(model, "slow again", pump(200)) == "slow"
+    assert _regime_of(model, "fast again", pump(200, speed=FAST)) == "fast"

@@ -1,15 +1,21 @@
 """One asset: its charts, incidents, regimes and versions."""
 
 from datetime import UTC, datetime, timedelta
+from urllib.parse import urlencode
 
 from starlette.responses import Response
 
+from wheeltap_proto.assets import AssetConfig
+from wheeltap_proto.training import TrainOptions
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import AssetView, JobView
 from wheeltap_server.charts.drawing import TimeAxis
+from wheeltap_server.console.forms import fields_of, texts_of
 from wheeltap_server.console.pages.charts import show_chart
 from wheeltap_server.console.pages.window import Window
-from wheeltap_server.console.visit import Visit, page
+from wheeltap_server.console.visit import Notice, Visit, action, page
+from wheeltap_server.fleet.incidents.judgements import asset_of
+from wheeltap_server.tables.options import TableOptions
 
 _INCIDENTS_SHOWN = 8
 _JOB_SHOWN_FOR = timedelta(minutes=30)
@@ -21,7 +27,11 @@ class _Choice(Window):
 
 @page
 async def asset_page(visit: Visit) -> Response:
+    if visit.fleet.assets.was_removed(name := visit.request.path_params["asset"]):
+        notice = Notice(f"{name} was removed. Its incidents stay")
+        return visit.go(f"/incidents?{urlencode({'asset': name})}", notice)
     asset, choice = await _asset(visit), visit.query(_Choice)
+    incidents = await visit.ask(ops.ListIncidents(asset.name, limit=_INCIDENTS_SHOWN))
     versions = await visit.ask(ops.ListVersions(asset.name))
     return visit.show(
         "asset",
@@ -29,9 +39,10 @@ async def asset_page(visit: Visit) -> Response:
         window=choice,
         span=_span(asset, choice),
         job=await _recent_job(visit, asset),
-        incidents=await visit.ask(ops.ListIncidents(asset.name, limit=_INCIDENTS_SHOWN)),
+        incidents=[each for each in incidents if asset_of(visit.fleet, each)],
         versions=versions[::-1],
         live=next((each for each in versions if each.number == asset.model), None),
+        base=next((each for each in versions if each.number == asset.base), None),
         earlier=visit.fleet.assets.records[asset.name].earlier,
         faults=await visit.ask(ops.ListFaults(asset.name)),
     )
@@ -44,8 +55,40 @@ async def asset_chart(visit: Visit) -> Response:
     if not choice.is_live:  # what lies around a range helps to judge it
         shown = TimeAxis.around(*span, span.length / 4)
     query = ops.GetTrace(asset.name, *shown, choice.signal)
-    incidents = await visit.ask(ops.ListIncidents(asset.name, until=shown.end))
+    incidents = await visit.ask(ops.ListIncidents(asset.name, since=shown.start, until=shown.end))
     return await show_chart(visit, query, incidents, None if choice.is_live else shown.band(*span))
+
+
+@action
+async def settings_page(visit: Visit) -> Response:
+    asset = await _asset(visit)
+    return visit.show(
+        "settings",
+        asset=asset,
+        agents=await visit.ask(ops.ListAgents()),
+        draft=visit.draft(texts_of(asset.config) | {"agent": asset.agent}),
+        fields=fields_of(AssetConfig),
+        training=fields_of(TrainOptions),
+    )
+
+
+@action
+async def upload_page(visit: Visit) -> Response:
+    asset = await _asset(visit)
+    return visit.show(
+        "upload",
+        asset=asset,
+        draft=visit.draft({"purpose": "learn" if asset.model else "train"}),
+        fields=fields_of(ops.AcceptRows),
+        reading=fields_of(TableOptions),
+    )
+
+
+@page
+async def download_model(visit: Visit) -> Response:
+    asked = visit.request.path_params
+    content = await visit.ask(ops.ExportModel(asked["asset"], asked["version"]))
+    return Response(content, media_type="application/zip")
 
 
 async def _recent_job(visit: Visit, asset: AssetView) -> JobView | None:

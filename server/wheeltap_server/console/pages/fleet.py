@@ -7,11 +7,16 @@ from typing import Annotated
 from msgspec import Meta, Struct
 from starlette.responses import Response
 
+from wheeltap_proto.assets import AssetConfig
+from wheeltap_proto.incident import SEVERITIES
+from wheeltap_proto.training import TrainOptions
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import AgentView, AssetView, IncidentView
 from wheeltap_server.console import trends
-from wheeltap_server.console.conditions import KINDS, Kind, condition_of
+from wheeltap_server.console.conditions import KINDS, Kind, condition_of, urgency_of
+from wheeltap_server.console.forms import fields_of
 from wheeltap_server.console.visit import Visit, page
+from wheeltap_server.tables.options import TableOptions
 
 _ASSETS_A_PAGE = 100
 _AGENTS_SHOWN = 12
@@ -36,7 +41,7 @@ async def fleet_page(visit: Visit) -> Response:
         for asset in assets
         if choice.condition in (None, kinds[asset.name]) and _mentions(asset, choice.find)
     ]
-    chosen.sort(key=lambda asset: KINDS.index(kinds[asset.name]))
+    chosen.sort(key=lambda asset: urgency_of(asset, kinds[asset.name]))
     agents = sorted(await visit.ask(ops.ListAgents()), key=_agent_urgency)
     first = (choice.page - 1) * _ASSETS_A_PAGE
     return visit.show(
@@ -66,19 +71,26 @@ async def setup_page(visit: Visit) -> Response:
         agents=await visit.ask(ops.ListAgents()),
         has_assets=bool(visit.fleet.assets.records),
         dial=listening._replace(host=hosts[0]),
-        typed=visit.request.query_params,
+        draft=visit.draft(),
+        fields=fields_of(AssetConfig) | fields_of(TableOptions),
+        training=fields_of(TrainOptions),
+        reading=fields_of(TableOptions),
     )
 
 
 async def _needing_attention(visit: Visit) -> list[IncidentView]:
-    """Open ones that nobody has seen, other open ones, then those that came and went unseen."""
-    queries = (
-        ops.ListIncidents(state="open", unseen=True),
-        ops.ListIncidents(state="open"),
-        ops.ListIncidents(state="closed", unseen=True),
-    )
-    found = {each.id: each for query in queries for each in await visit.ask(query)}
-    return [each for each in found.values() if not each.is_quiet][:_INCIDENTS_SHOWN]
+    """The open ones, then those that came and went unseen. Of each, the gravest first."""
+    queries = [
+        ops.ListIncidents(state="open", severity=severity, unseen=unseen)
+        for severity in reversed(SEVERITIES)
+        for unseen in (True, False)
+    ]
+    found: dict[str, IncidentView] = {}
+    for query in (*queries, ops.ListIncidents(state="closed", unseen=True)):
+        if len(found) < _INCIDENTS_SHOWN:
+            latest = sorted(await visit.ask(query), key=lambda i: -SEVERITIES.index(i.severity))
+            found |= {each.id: each for each in latest if not each.is_quiet}
+    return list(found.values())[:_INCIDENTS_SHOWN]
 
 
 def _mentions(asset: AssetView, text: str) -> bool:
@@ -87,4 +99,5 @@ def _mentions(asset: AssetView, text: str) -> bool:
 
 
 def _agent_urgency(agent: AgentView) -> tuple[bool, bool]:
-    return agent.status != "down", agent.status == "revoked" or not agent.problems
+    needs_a_person = agent.status in ("down", "unapproved") or agent.surplus
+    return not needs_a_person, agent.status == "revoked" or not agent.problems

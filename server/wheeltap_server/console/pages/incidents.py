@@ -7,6 +7,7 @@ from datetime import datetime, timedelta, tzinfo
 from msgspec.structs import replace
 from starlette.responses import Response
 
+from wheeltap_proto.times import MINUTE
 from wheeltap_proto.traffic import Sample
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import AssetView, IncidentView
@@ -15,25 +16,30 @@ from wheeltap_server.console.json_api import export_incidents
 from wheeltap_server.console.pages.asset import latest_time
 from wheeltap_server.console.pages.charts import show_chart
 from wheeltap_server.console.visit import Visit, page
+from wheeltap_server.fleet.incidents import judgements, search
 
 _A_PAGE = 50
-_NEARBY = timedelta(minutes=30)
-_NEIGHBOURS = 5  # on each side
+_NEARBY = 30 * MINUTE
+_NEIGHBOURS = 10
 _LEAST_CONTEXT = timedelta(minutes=5)
 
 
 @page
 async def list_page(visit: Visit) -> Response:
-    query = visit.query(ops.ListIncidents)
+    query = _query(visit)
     found = await visit.ask(replace(query, limit=_A_PAGE + 1))
     return visit.show(
-        "incidents", query=query, incidents=found[:_A_PAGE], has_more=len(found) > _A_PAGE
+        "incidents",
+        query=query,
+        names=sorted(visit.fleet.assets.records),
+        incidents=found[:_A_PAGE],
+        has_more=len(found) > _A_PAGE,
     )
 
 
 @page
 async def download(visit: Visit) -> Response:
-    query = replace(visit.query(ops.ListIncidents), before=None)
+    query = replace(_query(visit), before=None)
     return export_incidents(visit.fleet, query, visit.request.path_params["format"])
 
 
@@ -41,26 +47,26 @@ async def download(visit: Visit) -> Response:
 async def incident_page(visit: Visit) -> Response:
     incident, asset = await _incident(visit)
     versions = await visit.ask(ops.ListVersions(asset.name)) if asset else []
-    jobs = [
-        id_ for id_, job in visit.fleet.jobs.records.items() if job.plan.incident == incident.id
-    ]
-    around = TimeAxis.around(incident.start, incident.start, _NEARBY)
-    beside = ops.ListIncidents(
-        since=around.start, until=around.end, before=incident.id, limit=_NEIGHBOURS
-    )
-    before, after = await visit.ask(beside), await visit.ask(replace(beside, oldest_first=True))
+    record = judgements.asset_of(visit.fleet, incident)
+    job = judgements.acceptance_of(visit.fleet, incident) if record else None
+    nearby, in_all = search.around(visit.fleet.store, incident, _NEARBY, _NEIGHBOURS)
+    lesson = next((each for each in versions if job and each.job == job.view.id), None)
     return visit.show(
         "incident",
         incident=incident,
         asset=asset,
-        job=await visit.ask(ops.GetJob(max(jobs))) if asset and jobs else None,
+        job=await visit.ask(ops.GetJob(job.view.id)) if job else None,
+        lesson=lesson,
+        earlier=record.earlier if record else (),
+        fault=judgements.fault_of(visit.fleet, record, incident) if record else None,
         raised_by=next((each.number for each in versions if each.model == incident.model), None),
         regimes=next(
-            (each.regimes for each in versions if asset and each.number == asset.model), ()
+            (each.regimes for each in versions if asset and each.number == asset.base), ()
         ),
         flows=_by_field(incident.traffic.samples if incident.traffic else (), visit.zone),
-        around=around,
-        nearby=before[::-1] + after,
+        around=TimeAxis.around(incident.start, incident.start, timedelta(microseconds=_NEARBY)),
+        nearby=nearby,
+        further=in_all - len(nearby),
     )
 
 
@@ -76,10 +82,16 @@ async def incident_chart(visit: Visit) -> Response:
     return await show_chart(visit, query, [incident])
 
 
+def _query(visit: Visit) -> ops.ListIncidents:
+    query = visit.query(ops.ListIncidents)
+    is_reversed = query.since and query.until and query.until < query.since
+    return replace(query, since=query.until, until=query.since) if is_reversed else query
+
+
 async def _incident(visit: Visit) -> tuple[IncidentView, AssetView | None]:
     """Incidents outlive their asset."""
     incident = await visit.ask(ops.GetIncident(visit.request.path_params["incident"]))
-    is_known = incident.asset in visit.fleet.assets.records
+    is_known = judgements.asset_of(visit.fleet, incident)
     return incident, await visit.ask(ops.GetAsset(incident.asset)) if is_known else None
 
 

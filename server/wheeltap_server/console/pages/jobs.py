@@ -1,4 +1,4 @@
-"""What the server and its users have been doing: jobs, and the audit log."""
+"""Training jobs."""
 
 from collections import defaultdict
 
@@ -22,11 +22,6 @@ async def job_page(visit: Visit) -> Response:
     versions = await visit.ask(ops.ListVersions(job.asset)) if is_known else []
     version = next((each for each in versions if each.job == job.id), None)
     return visit.show("job", job=job, version=version, stages=_loss_curves(job))
-
-
-@page
-async def audit_page(visit: Visit) -> Response:
-    return visit.show("audit", entries=await visit.ask(ops.ListAudit()))
 
 
 def _loss_curves(job: JobView) -> dict[str, list[Plot]]:

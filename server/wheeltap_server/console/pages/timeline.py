@@ -1,7 +1,7 @@
 """Process and network incidents on one time axis, a lane for each asset."""
 
 from collections import defaultdict
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from starlette.responses import Response
 
@@ -24,15 +24,14 @@ async def timeline_page(visit: Visit) -> Response:
     window = visit.query(_Choice)
     axis = window.axis(datetime.now(UTC))
     query = ops.ListIncidents(since=axis.start, until=axis.end, limit=_MOST_INCIDENTS)
-    begun = (await visit.ask(query))[::-1]
+    found = (await visit.ask(query))[::-1]
+    begun = [each for each in found if each.start >= axis.start]
     if is_cut := len(begun) == _MOST_INCIDENTS:  # or the part left out would look quiet
-        axis = TimeAxis(begun[0].start, axis.end)
-    earlier = await visit.ask(ops.ListIncidents(until=axis.start, limit=_MOST_CARRIED_OVER))
-    still_open = await visit.ask(
-        ops.ListIncidents(state="open", until=axis.start, limit=_MOST_CARRIED_OVER)
-    )
+        axis = TimeAxis(min(begun[0].start, axis.end - timedelta(seconds=1)), axis.end)
+    at_start = ops.ListIncidents(since=axis.start, until=axis.start, limit=_MOST_CARRIED_OVER)
+    earlier = await visit.ask(ops.ListIncidents(until=axis.start, limit=1))
     lanes: defaultdict[str, list[IncidentView]] = defaultdict(list)
-    for incident in {each.id: each for each in (*still_open, *earlier, *begun)}.values():
+    for incident in (*await visit.ask(at_start), *begun):
         if axis.band(incident.start, incident.end):
             lanes[incident.asset].append(incident)
     return visit.show(

@@ -4,7 +4,6 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
-from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import parse_duration
 from wheeltap_server.charts.drawing import TimeAxis
 
@@ -22,8 +21,5 @@ class Window(Struct):
 
     def axis(self, latest: datetime) -> TimeAxis:
         last = timedelta(seconds=min(parse_duration(self.last) / 1e6, _LONGEST.total_seconds()))
-        end = self.end or latest
-        axis = TimeAxis.around(self.start or end - last, end, timedelta())
-        if axis.length < _SHORTEST:
-            raise WheeltapError("the range must end at least a second after it begins")
-        return axis
+        start, end = sorted((self.start or (self.end or latest) - last, self.end or latest))
+        return TimeAxis.around(start, max(end, start + _SHORTEST), timedelta())

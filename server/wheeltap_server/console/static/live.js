@@ -1,10 +1,11 @@
 // Keeps a page current, and says so when it cannot. Pages are complete without it, but for charts.
 
+import { morph, morphChildren } from "./morph.js";
+
 const PAUSE_MS = 3000;
 const PATIENCE_MS = { page: 10000, chart: 30000 };
 
-const served = new Map(); // each part as it last came, to leave alone what has not changed
-let isPressed = false;
+let isPressed = false; // what is under a finger is not moved
 
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
@@ -16,22 +17,7 @@ async function fetchPage(url, patience) {
   return new DOMParser().parseFromString(await response.text(), "text/html");
 }
 
-// What is under a finger is not moved, and what was unfolded or had the focus stays so.
-function update(part, fresh) {
-  const markup = fresh.innerHTML;
-  if (isPressed || served.get(part) === markup) return;
-  served.set(part, markup);
-  const unfolded = [...part.querySelectorAll("details[open]")].map((each) => each.id);
-  const identity = (element) => (element.form ?? element).outerHTML + element.outerHTML;
-  const focused = part.contains(document.activeElement) && identity(document.activeElement);
-  part.replaceChildren(...fresh.childNodes);
-  for (const each of part.querySelectorAll("details")) each.open = unfolded.includes(each.id);
-  const controls = focused ? [...part.querySelectorAll("a, button, summary")] : [];
-  controls.find((each) => identity(each) === focused)?.focus({ preventScroll: true });
-}
-
 async function keepPageCurrent(parts) {
-  for (const part of parts) served.set(part, part.innerHTML);
   for (;;) {
     await sleep(PAUSE_MS);
     const page = await fetchPage(location.href, PATIENCE_MS.page).catch(() => null);
@@ -40,17 +26,20 @@ async function keepPageCurrent(parts) {
     document.title = page.title;
     // The first asset, say, turns the guide into the fleet.
     if (page.querySelectorAll("[data-live]").length !== parts.length) return location.reload();
-    for (const part of parts) update(part, page.getElementById(part.id));
+    if (!isPressed) for (const part of parts) morph(part, page.getElementById(part.id));
   }
 }
 
 async function keepChartCurrent(chart) {
-  for (let isDone = false; !isDone; ) {
-    const started = performance.now();
-    if (!document.hidden) {
+  for (let drawnFor = null; ; ) {
+    const [started, state] = [performance.now(), chart.dataset.state];
+    const isDue = drawnFor !== state || "repeat" in chart.dataset || chart.querySelector("[data-retry]");
+    if (isDue && !document.hidden) {
       const page = await fetchPage(chart.dataset.source, PATIENCE_MS.chart).catch(() => null);
-      if (page) update(chart, page.body);
-      isDone = served.has(chart) && !("repeat" in chart.dataset);
+      if (page && !isPressed) {
+        morphChildren(chart, page.body);
+        drawnFor = state;
+      }
     }
     // A chart that is dear to make is asked for less often.
     await sleep(Math.max(PAUSE_MS, 10 * (performance.now() - started)));
@@ -79,6 +68,11 @@ addEventListener("submit", (event) => {
   } else if (form.method === "post") {
     form.ariaBusy = "true"; // a double click must not start two jobs
   }
+});
+
+// The second click of a double one may land on the next page, and on another incident's button.
+addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("form.act button")) event.preventDefault();
 });
 
 addEventListener("pageshow", (event) => event.persisted && location.reload());
