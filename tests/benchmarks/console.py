@@ -20,9 +20,10 @@ from wheeltap_server.api import operations as ops
 from wheeltap_server.console import trends
 from wheeltap_server.fleet.jobs.ledger import Plan
 
-TARGET_MS = 300
+TARGET_MS = 150
 _REPEATS = 7
 _JOBS = 5000
+_ACTS = 100_000
 _NOISY_SHARE = 0.1  # of all incidents are one asset's
 _HISTORY_ROWS = 86_400
 
@@ -47,6 +48,8 @@ def fill(fleet, assets, incidents):
     for n in range(_JOBS):
         job = fleet.jobs.add(fleet.assets.records[f"pump-{n % assets}"], Plan(action="learn"), "a")
         fleet.jobs.finish(job.id, state="done")
+    for n in range(_ACTS):
+        fleet.audit.note("a", "end-maintenance", {"asset": f"pump-{n % assets}"})
 
 
 def paths(console):
@@ -63,7 +66,15 @@ def paths(console):
             "/timeline?last=30d",
             f"/timeline?end={to_iso(long_ago // SECOND * SECOND)}",
         ),
-        *("/jobs", "/jobs/1", "/audit"),
+        *(
+            "/incidents?severity=high",
+            "/incidents?severity=low&unseen=true",
+            "/incidents?asset=Pump-7",
+        ),
+        f"/incidents?since={to_iso(long_ago)}&until={to_iso(long_ago + MINUTE)}",
+        f"/incidents?since={to_iso(long_ago)}&kind=data",
+        *("/assets/pump-0/settings", "/assets/pump-0/upload", "/notifications"),
+        *("/jobs", "/jobs/1", "/audit", "/audit?find=nothing"),
     ]
 
 

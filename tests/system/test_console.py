@@ -92,7 +92,7 @@ def test_from_an_empty_page_to_an_accepted_incident(browser, broker, pump_histor
             )
             page.goto(f"{server.console_url}/jobs/2")
             expect(page.get_by_role("heading", name="Losses").first).to_be_visible()
-            expect(page.locator("#job")).to_contain_text(re.compile("(?s)were read.*held back"))
+            expect(page.locator("#job")).to_contain_text(re.compile("were read.*held back", re.S))
             assert hosts == {urlsplit(server.console_url).netloc}
             check_what_other_tools_see(server, Visitor(f"http://127.0.0.1:{monitor}"), hook)
         assert not any(secret in server.log for secret in (PASSWORD, token, "wt_"))

@@ -117,6 +117,7 @@ def swap_stored_model(server, version, model):
         database.execute(statement, (model.version, model.to_bytes(), version))
         statement = "UPDATE documents SET body = CAST(replace(body, ?, ?) AS BLOB)"
         database.execute(statement, (version, model.version))
+        database.execute("UPDATE documents SET key = ? WHERE key = ?", (model.version, version))
 
 
 def test_a_backup_under_load_restores_to_a_server_that_agents_rejoin(

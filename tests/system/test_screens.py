@@ -95,7 +95,7 @@ def test_a_file_is_kept_until_it_is_read_right_and_is_previewed_first(page, cons
     wrong = staged.renamed(history.pump_model(), *"abc")
     console.wait_for(staged.finish_job, 1, wrong, ("märz: It has no zone.",))
     page.goto("/jobs/1")
-    shows(page, "#job", re.compile("(?s)Refused.*which pump does not send.*märz: It has no zone"))
+    shows(page, "#job", re.compile("Refused.*which pump does not send.*märz: It has no zone", re.S))
 
 
 def test_an_asset_is_added_trimmed_and_edited(page, console):
@@ -133,7 +133,7 @@ def test_versions_show_what_the_agent_runs_and_a_stale_rollback_is_refused(page,
     shows(page, "#row-3 summary", "Still running")
 
     press(page.locator("#row-1"), "Shadow")
-    shows(page, "#regimes-known", re.compile("(?s)What version 2 knows.*high"))
+    shows(page, "#regimes-known", re.compile("What version 2 knows.*high", re.S))
     model = history.pump_model().version
     nothing = ShadowComparison(model=model, rows=90, scored_by_shadow=0)
     console.run(staged.report_running, "pump", shadow=nothing)
@@ -236,7 +236,7 @@ def test_incidents_are_found_as_people_type_and_shelving_is_not_maintenance(page
     page.goto(f"/incidents/{shelved.id}")
     press(page, "Shelve")
     page.goto("/assets/pump?start=2026-01-02T09:05&end=2026-01-02T09:01")
-    shows(page, "#incidents", re.compile("(?s)In maintenance.*Shelved"))
+    shows(page, "#incidents", re.compile("In maintenance.*Shelved", re.S))
     until = console.perform(ops.GetAsset("pump")).maintenance_until
     page.goto("/")
     shows(page, "#assets", f"{until.astimezone(ZoneInfo('Europe/Berlin')):%T}")

@@ -24,6 +24,7 @@ class Field(NamedTuple):
     help: str
     choices: tuple[str, ...]
     default: str
+    example: str  # of its syntax
     is_switch: bool
     is_list: bool
 
@@ -44,6 +45,7 @@ def fields_of(kind: type) -> dict[str, Field]:
                 member.option.help,
                 _choices(member.kind),
                 str(member.default) if type(member.default) in (str, int, float) else "",
+                shape if re.search("[=|]", shape := member.option.metavar or "") else "",
                 is_switch=member.kind is bool,
                 is_list=get_origin(member.kind) in (tuple, dict),
             )

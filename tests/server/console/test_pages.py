@@ -180,7 +180,7 @@ def test_an_incident_tells_its_story_without_its_agent_or_its_asset(console):
     console.perform(ops.RemoveAsset("pump"))
     text = Page(visitor.get(path)).text
     assert "amps 17.2 12.1 90%" in text
-    assert "40 s before Traffic on network a new host" in text
+    assert "40 s before Traffic on network Medium a new host" in text
     assert "fan" not in text
     assert "40 s after Process on pump" in Page(visitor.get(f"/incidents/{scan.id}")).text
     in_order = Page(visitor.get("/timeline")).text.partition("In order")[2]

@@ -2,6 +2,7 @@
 
 import asyncio
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
@@ -10,6 +11,7 @@ from tests.support import history
 from tests.support import staged_fleet as staged
 from tests.support.console import ask
 from tests.support.stand_in import health_of, state_of
+from wheeltap_edge.readings import BAD, Samples
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import NotFoundError, UpdateRefusedError, WheeltapError
 from wheeltap_proto.incident import Evidence
@@ -80,10 +82,11 @@ def test_a_model_that_names_signals_by_their_topics_passes(fleet, trouble, model
 
 
 def test_a_model_that_scores_none_of_the_recent_rows_is_refused(fleet, trouble, model):
-    spec = model.manifest.spec
-    hurried = model.with_manifest(spec=spec | {"period": spec["period"] // 1000})
+    rows, broken = history.pump(), ("a", "b", "c")
+    values = np.c_[rows.values, np.full((len(rows), 3), BAD)]
+    staged.connect_agent(fleet, "gateway", Samples((*rows.names, *broken), rows.times, values))
     with pytest.raises(UpdateRefusedError, match="scores none of the recent rows"):
-        imported(fleet, hurried)
+        imported(fleet, staged.renamed(model, *broken))
 
 
 def test_a_fault_that_is_confirmed_while_a_job_runs_still_binds_it(fleet, trouble, model):

@@ -107,7 +107,10 @@ def _words(details: dict[str, Any]) -> dict[str, str]:
     words = {name: str(value) for name, value in details.items() if value}
     lists = {
         "agents": details.get("agents"),
-        "assets": [entry["config"]["name"] for entry in details.get("assets", ())],
+        "assets": [
+            each if isinstance(each, str) else each["config"]["name"]
+            for each in details.get("assets", ())
+        ],
         "files": [each["name"] for each in (details.get("files") or {}).get("uploads", ())],
     }
     words |= {name: some_names(names, str) for name, names in lists.items() if names}

@@ -5,6 +5,7 @@ An agent deletes whatever its assignment leaves out. So it gets none until a per
 
 from wheeltap_proto.assets import Assigned
 from wheeltap_server.fleet.agents.links import Link
+from wheeltap_server.fleet.assets.registry import NO_ASSET
 from wheeltap_server.fleet.fleet import Fleet
 
 
@@ -16,8 +17,10 @@ def surplus_of(fleet: Fleet, link: Link) -> dict[str, str]:
 
 def settle(fleet: Fleet, link: Link) -> None:
     """From now on, the agent follows the server again."""
-    for name in link.surplus:  # the ends of their incidents are still to come
-        fleet.assets.note_owner(name, link.agent)
+    for name in link.doubted:
+        fleet.assets.note_owner(name, link.agent)  # the ends of its incidents are still to come
+        if asset := fleet.assets.records.get(name):
+            fleet.incidents.adopt(name, NO_ASSET, asset.identity)
     fleet.agents.note_settled(link.agent)
     link.holdings, link.surplus, link.is_held = None, {}, False
     link.is_outdated.set()

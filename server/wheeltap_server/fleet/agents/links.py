@@ -74,6 +74,7 @@ class Link:
             self.holdings = {each.config.name: each for each in running}
         self.is_held = False  # then it is sent no assignment
         self.surplus: dict[str, str] = {}  # why, by asset
+        self.doubted: set[str] = set()  # all the assets that have been among those
         self._write = write
         self._writing = asyncio.Lock()
         self.models = set(hello.models)

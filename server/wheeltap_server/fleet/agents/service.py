@@ -121,6 +121,7 @@ class AgentService:
             link.is_outdated.clear()
             if link.is_held and link.holdings is not None:
                 link.surplus = surplus_of(fleet, link)
+                link.doubted.update(link.surplus)
                 if not link.surplus:
                     with fleet.store.transaction():
                         settle(fleet, link)

@@ -9,8 +9,8 @@ from wheeltap_server.fleet.fleet import Fleet
 _NOT_UP = {
     "invited": "has not joined: start it with a token",
     "revoked": "is revoked: give it a new token, or move its assets",
-    "unapproved": "is shut out since the restore: unless it was revoked after the backup, let it "
-    "in with `wheeltap agent approve`",
+    "unapproved": "is shut out since the restore: unless it was revoked after the backup, approve "
+    "it with `wheeltap agent approve`",
     "down": "is not answering: check its machine and network",
 }
 

@@ -9,6 +9,7 @@ from wheeltap_proto.times import parse_duration
 from wheeltap_server.api import recipients as ops
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.notifications import messages
+from wheeltap_server.fleet.notifications.delivery import on_own_thread
 from wheeltap_server.fleet.notifications.people import Inbox, Recipient
 
 
@@ -48,7 +49,7 @@ async def try_recipient(fleet: Fleet, command: ops.TryRecipient, actor: str) -> 
     body = f"{actor} asked for this test. Incidents for {rule.recipient} will come the same way."
     message = messages.Message("A test from wheeltap", f"{body}\n{fleet.console_url or ''}")
     try:
-        await asyncio.to_thread(messages.send, rule.url, message)
+        await on_own_thread(messages.send, rule.url, message)
     except WheeltapError as error:
         raise WheeltapError(f"the test did not reach {rule.recipient}: {error}") from error
 

@@ -9,7 +9,6 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.api import operations as ops
 from wheeltap_server.fleet.agents.holdings import settle
 from wheeltap_server.fleet.agents.links import Link
-from wheeltap_server.fleet.assets.registry import NO_ASSET
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.handlers.assets import save_entry
 from wheeltap_server.fleet.models.lineages import Packaged
@@ -43,7 +42,7 @@ async def keep_surplus(fleet: Fleet, command: ops.KeepSurplus, actor: str) -> li
         sharers: dict[str | None, str] = {}  # new assets that run one model share it again
         for held in kept:
             entry = ops.AssetEntry(held.config, link.agent, model_of=sharers.get(held.model))
-            fleet.incidents.adopt(held.config.name, NO_ASSET, save_entry(fleet, entry).identity)
+            save_entry(fleet, entry)
             if held.model:
                 _take_model(fleet, held, models[held.model])
                 sharers.setdefault(held.model, held.config.name)

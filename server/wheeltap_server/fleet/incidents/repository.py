@@ -177,14 +177,12 @@ class Incidents:
         # Receivers keep the highest revision, and a closing here has used one up.
         columns |= self._columns(new := replace(new, revision=max(new.revision, old.revision + 1)))
         blamed = {*msgspec.json.decode(named), *(signal.name for signal in old.signals)}
-        is_worse = (
-            old.state == "closed"
-            or SEVERITIES.index(new.severity) > SEVERITIES.index(old.severity)
-            or any(signal.name not in blamed for signal in new.signals)
-        )
-        if is_worse and new.state == "open":  # what was acknowledged or shelved was something less
+        is_graver = SEVERITIES.index(new.severity) > SEVERITIES.index(old.severity)
+        names_more = any(signal.name not in blamed for signal in new.signals)
+        if new.state == "open" and (is_graver or names_more or old.state == "closed"):
+            # What was acknowledged or shelved was something less.
             columns |= {"worsened": new.revision, "acknowledged_by": None, "shelved_until": None}
-        if is_worse:
+        if is_graver or "worsened" in columns:
             columns["alerted"] = self.last_change
         self._update(new.id, named=msgspec.json.encode(sorted(blamed)[:_MOST_NAMES]), **columns)
         # Whoever heard of an incident before it was shelved must still hear of its end.

@@ -7,6 +7,8 @@ queue to grow.
 import asyncio
 import hashlib
 import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Protocol
 
@@ -22,6 +24,13 @@ _BATCH = 100  # incidents between two writes of the cursor
 _TRIES_WHEN_REFUSED = 3
 
 log = logging.getLogger(__name__)
+
+# Apart from the loop's own few, which receivers that hang would use up.
+_threads = ThreadPoolExecutor(64, "delivery")
+
+
+async def on_own_thread(send: Callable[..., None], *arguments: object) -> None:
+    await asyncio.get_running_loop().run_in_executor(_threads, send, *arguments)
 
 
 class RefusedByReceiverError(WheeltapError):
@@ -88,7 +97,7 @@ class Delivery:
         refusals = 0
         while True:
             try:
-                await asyncio.to_thread(self._receiver.send, incident)
+                await on_own_thread(self._receiver.send, incident)
                 return self.outage.end()
             except OSError as error:
                 trouble = f"it cannot be reached ({error})"

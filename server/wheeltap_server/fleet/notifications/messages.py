@@ -63,9 +63,13 @@ def service_of(url: str) -> str:
 
 def send(url: str, message: Message) -> None:
     """Blocks until the service has taken it."""
-    with _opened(url).notify(
-        message.body, message.title, message.tone, "text", timeout=_ANSWER_SECONDS
-    ) as result:
+    try:
+        result = _opened(url).notify(
+            message.body, message.title, message.tone, "text", timeout=_ANSWER_SECONDS
+        )
+    except Exception as error:  # no fault in one of a hundred services may end the server
+        raise WheeltapError(f"Apprise failed with {type(error).__name__}") from error
+    with result:
         if not result:
             reasons = (entry.message for entry in result.logs())
             raise WheeltapError(next(reasons, "its service does not answer").rstrip("."))

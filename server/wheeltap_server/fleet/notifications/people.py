@@ -111,6 +111,7 @@ class Notifier:
             waiting = {id_: each for id_, each in self._inbox.waiting.items() if id_ not in due}
             opened = {item.incident.id for item in items if item.incident.state == "open"}
             ended = {id_ for id_, each in due.items() if each.is_end}
+            ended |= {item.incident.id for item in items} - opened
             self._keep(
                 replace(self._inbox, waiting=waiting, told=self._inbox.told - ended | opened)
             )
@@ -154,7 +155,7 @@ class Notifier:
         return Item(incident, asset.local(start) if asset else to_iso(start), waiting.is_end)
 
     async def _send(self, message: Message) -> None:
-        await asyncio.to_thread(messages.send, self._rule.url, message)
+        await delivery.on_own_thread(messages.send, self._rule.url, message)
 
     def _keep(self, inbox: Inbox) -> None:
         self._inbox, people = inbox, self._fleet.people
