@@ -46,6 +46,7 @@ class Involved(Struct, frozen=True):
     destination: str
     protocol: str
     port: int
+    has_flows: bool = True  # or only requests were at fault
     requests: tuple[str, ...] = ()
 
 

@@ -73,7 +73,7 @@ def inventory_of(baselines: Iterable[Baseline]) -> Inventory:
     own: defaultdict[str, list[Conversation]] = defaultdict(list)
     for each in known:
         own[each.source].append(each)
-        if each.is_answered and not addresses.is_group(each.destination):
+        if each.is_answered and addresses.reach(*each.key[:2]) != "broadcast":
             own[each.destination].append(each)
     watched = {host for host, _ in (*baseline.roaming, *baseline.public)}
     hosts = (

@@ -68,6 +68,7 @@ class Case(Struct):
     members: dict[Key, Member] = field(default_factory=dict)
     breadth: int = 0  # its members and their requests
     has_more: bool = False
+    is_approved: bool = False  # a later model has learned it, so it is over
     votes: dict[str, int] = field(default_factory=dict)  # for labelled classes
     # The rest is kept by whoever reports it.
     id: str = ""
@@ -112,6 +113,8 @@ class Case(Struct):
             return
         if row.request:
             self._note_request(member, row)
+        else:
+            member.flows += 1
         if self.severity != "low" and self.behaviour != DEVICE_DOWN and row.key[0]:
             self._look_for_pattern(member, row, config)
 
@@ -150,7 +153,7 @@ class Case(Struct):
         gap = abs(row.start - member.last)
         is_like = gap >= SECOND and abs(gap - member.gap) <= config.beacon_jitter * gap
         member.steady = member.steady + 1 if is_like else 0
-        member.flows, member.gap, member.last = member.flows + 1, gap, row.start
+        member.gap, member.last = gap, row.start
         # Polling is regular by nature, so it is no beacon.
         if member.steady >= config.beacon_gaps and row.key[3] not in INDUSTRIAL_PORTS:
             self._rename(BEACON, "it calls like clockwork", row)

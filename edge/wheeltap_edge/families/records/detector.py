@@ -113,6 +113,7 @@ class RecordDetector:
         saved = Snapshot(
             self._clock,
             list(self._connections.window),
+            self._reporter.model,
             self._swept,
             {
                 key: track
@@ -134,6 +135,8 @@ class RecordDetector:
         self._connections = RecentConnections(spec.endpoints, saved.window)
         self._watch = Watch(spec.baseline, spec.detection, saved.tracks, saved.scopes)
         self._grouping = Grouping(spec.detection, saved.cases)
+        for case in saved.cases if saved.model != self._reporter.model else ():
+            case.is_approved = self._watch.has_learned(case)
 
     def _note(
         self, row: Row, finding: Finding, records: Records, judged: Judged

@@ -54,6 +54,8 @@ class Grouping:
     def _hold(self, case: Case) -> int:
         """A burst is over soon after its last row. Sparse rows may be an hour apart."""
         config = self._config
+        if case.is_approved:
+            return 0
         if not case.lead[0]:
             return config.quiet
         if case.count < config.burst or case.group == ROUTINE:

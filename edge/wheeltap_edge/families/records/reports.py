@@ -73,7 +73,9 @@ def report(reporter: Reporter, case: Case, state: IncidentState = "open") -> Inc
     case.reported_as, case.reported_at = (case.class_, case.severity), case.last
     case.reported_count, case.reported_breadth = case.count, case.breadth
     involved = [
-        Involved(*key, tuple(dict.fromkeys(request for request, _ in member.requests)))
+        Involved(
+            *key, member.flows > 0, tuple(dict.fromkeys(request for request, _ in member.requests))
+        )
         for key, member in case.members.items()
         if key[0]
     ]

@@ -11,6 +11,7 @@ from wheeltap_edge.families.records.baseline import Key
 from wheeltap_edge.families.records.encoding import numbers_of, texts_of
 from wheeltap_edge.families.records.spec import Endpoints
 from wheeltap_edge.readings import Records
+from wheeltap_proto.traffic import Involved
 
 REQUEST_FIELDS = ("request", "effect", "unit", "address", "quantity")
 FAILED = ("unanswered", "rejected")  # of a flow's states
@@ -48,6 +49,19 @@ def are_requests(records: Records) -> NDArray[np.bool_]:
         return np.zeros(len(records), bool)
     are: NDArray[np.bool_] = records.texts["effect"] != ""
     return are
+
+
+def are_involved(
+    records: Records, ends: Endpoints, listed: Sequence[Involved]
+) -> NDArray[np.bool_]:
+    """Which rows are of these conversations. A log of requests may name no protocol."""
+    flows = {(i.source, i.destination, i.protocol, i.port) for i in listed if i.has_flows}
+    requests = {(i.source, i.destination, i.port, name) for i in listed for name in i.requests}
+    found = (
+        (*row.key[:2], row.key[3], row.request) in requests if row.request else row.key in flows
+        for row in rows_of(records, ends, range(len(records)))
+    )
+    return np.fromiter(found, bool, len(records))
 
 
 def rows_of(

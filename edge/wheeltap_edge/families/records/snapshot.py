@@ -53,6 +53,7 @@ class _FirstGrouping(Struct):
 class Snapshot(Struct, tag="records", omit_defaults=True):
     clock: EventClock
     window: list[Connection]
+    model: str = ""
     swept: int = 0
     tracks: dict[Key, Track] = field(default_factory=dict)
     scopes: dict[Key, Scope] = field(default_factory=dict)

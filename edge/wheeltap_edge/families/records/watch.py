@@ -13,6 +13,7 @@ from wheeltap_edge.families.records.baseline import (
     Conversation,
     Key,
 )
+from wheeltap_edge.families.records.cases import Case
 from wheeltap_edge.families.records.connections import COUNTS
 from wheeltap_edge.families.records.evidence import Evidence, Level, Scope
 from wheeltap_edge.families.records.findings import Finding, amount
@@ -80,6 +81,16 @@ class Watch:
             return odd
         return self._suspected(row, odd) or finding
 
+    def has_learned(self, case: Case) -> bool:
+        """Whether the baseline holds the case's own rows, as it does once that is accepted."""
+        for key, member in case.members.items():
+            known, _ = self._known.get(key, (None, None))
+            if known is None or known.last_seen < member.first:
+                return False
+            if not {(each.request, each.unit) for each in known.operations} >= {*member.requests}:
+                return False
+        return not case.has_more
+
     def stopped(self, now: int, step: int) -> Iterator[tuple[Row, Finding]]:
         """Let `step` of the stream's time pass, and give the regular conversations now silent."""
         for known, track in self._regular:
@@ -106,15 +117,26 @@ class Watch:
             row.key = source, destination, protocol, port
             if entry := self._known.get(row.key):
                 return entry
-        if port < FIRST_DYNAMIC or row.request or self._novelty is None:
+        if row.request or self._novelty is None:
             return None
-        is_stray = row.state in _STRAY and port not in INDUSTRIAL_PORTS
-        if is_stray and (protocol, row.source_port) in self._novelty.services:
-            # A log takes a server's late packet for the start of a flow to the client.
-            row.key, row.state, row.score = (destination, source, protocol, row.source_port), "", 0
+        if self._is_reply(row):
+            row.key = destination, source, protocol, row.source_port
+            row.state, row.score, row.sent, row.received = "", 0, row.received, row.sent
             if entry := self._known.get(row.key):
                 return entry
-        return self._known.get((source, destination, protocol, DYNAMIC))
+        is_dynamic = port >= FIRST_DYNAMIC and port not in INDUSTRIAL_PORTS
+        return self._known.get((source, destination, protocol, DYNAMIC)) if is_dynamic else None
+
+    def _is_reply(self, row: Row) -> bool:
+        """A sensor takes whoever it hears first for the client, even a server that is late."""
+        assert self._novelty
+        source, destination, protocol, port = row.key
+        if (protocol, row.source_port) not in self._novelty.services:
+            return False
+        may_be_clients = port >= FIRST_DYNAMIC and port not in INDUSTRIAL_PORTS
+        if protocol == "udp" and (destination, source, protocol, row.source_port) in self._known:
+            return may_be_clients or port == row.source_port
+        return may_be_clients and row.state in _STRAY
 
     def _request(self, row: Row, known: Conversation, track: Track) -> Finding | None:
         if row.start // MINUTE != track.minute:
@@ -145,8 +167,9 @@ class Watch:
             return flood
         if row.sent + row.received > self._config.large and (large := self._large(row, known)):
             return large
-        if known.is_persistent or (has_failed and known.pulse and track.failures > 1):
-            row.score = min(row.score, 1.0)  # `stopped` tells of the failures, and better
+        is_down = has_failed and known.pulse and track.failures > 1  # `stopped` tells that better
+        if known.is_persistent or not known.flows or is_down:
+            row.score = min(row.score, 1.0)
         if not row.score > 1:
             self.evidence.clear(row.key)
             return None

@@ -110,7 +110,9 @@ def learn_baseline(
 def describe(baseline: Baseline) -> list[str]:
     """Findings, among them what a person should confirm is normal."""
     known = baseline.conversations
-    hosts = {host for each in known for host in each.key[:2] if not addresses.is_group(host)}
+    hosts = {each.source for each in known} | {
+        each.destination for each in known if each.is_answered
+    }
     found = [
         f"Learned {counted(len(known), 'conversation')} of {counted(len(hosts), 'host')}, "
         f"{sum(each.pulse is not None for each in known):,} regular: "
@@ -194,6 +196,7 @@ def _described(key: Key, seen: Seen, span: int, config: BaselineConfig) -> Conve
         if before > max(config.settling * len(seen.requests), config.rows_for_pulse)
         and asked[1] not in CHANGES
     ]
+    lasting = min(config.persistent, max(span / 2, config.pulse_slack))
     total = float(sent.sum() + received.sum())
     return Conversation(
         source=key[0],
@@ -207,7 +210,7 @@ def _described(key: Key, seen: Seen, span: int, config: BaselineConfig) -> Conve
         requests=len(asked_at),
         bytes=total,
         is_answered=bool(len(asked_at) or 2 * answered.sum() >= len(starts)),
-        is_persistent=bool(longest >= min(config.persistent, span / 2) or not len(starts)),
+        is_persistent=bool(longest >= lasting),
         most_flows=_most_in_a_minute(starts),
         most_requests=_most_in_a_minute(asked_at),
         most_sent=float(sent.max(initial=0)),

@@ -20,6 +20,7 @@ def known(*targets):
             port=80,
             first_seen=0,
             last_seen=0,
+            flows=1000,
             most_flows=1000,
         )
         for target in targets

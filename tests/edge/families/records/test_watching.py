@@ -76,6 +76,12 @@ ADDED = {
         "low",
         HMI,
     ),
+    "a far address that ends in 255": (
+        [flow(EVENT, HMI, "203.0.113.255", 53, proto="udp")],
+        "new host",
+        "medium",
+        HMI,
+    ),
     "a quick scan": (probes(0.1), "scan", "medium", NEW),
     "a slow scan": (probes(1000), "scan", "medium", NEW),
     "many on one target": (
@@ -196,6 +202,15 @@ def test_a_silent_end_is_named_until_it_is_back(instead, summary):
     assert incident.start.timestamp() == pytest.approx(EVENT, abs=20)
     assert incident.end.timestamp() == pytest.approx(EVENT + 900, abs=30)
     assert incidents_of(plant(), lines, allow=(AllowRule(class_="device down"),)) == []
+
+
+def test_peers_on_one_udp_port_may_be_logged_either_way_round():
+    def cyclic(time, *ends):
+        return flow(time, *ends, 2222, proto="udp") | {"id.orig_p": 2222}
+
+    model = model_of([cyclic(START, PLC, OTHER_PLC)])
+    assert incidents_of(model, [cyclic(EVENT, OTHER_PLC, PLC)]) == []
+    assert len(incidents_of(model, [cyclic(EVENT, OTHER_PLC, HMI)])) == 1
 
 
 def test_a_persons_traffic_is_not_taken_for_regular():
