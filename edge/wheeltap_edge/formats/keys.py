@@ -35,8 +35,9 @@ class Keys(NamedTuple):
             return f"{date} {stamp}" if isinstance(date, str) and ":" in stamp[:3] else stamp
         if (key := self.best.get(Role.TIME)) is None:
             return None
-        is_date = _may_be_date(node[key]) and (is_sample or self.is_tag or key == "t")
-        return node[key] if is_date else None
+        is_word = isinstance(stamp := node[key], str) and not any(map(str.isdigit, stamp))
+        is_date = _may_be_date(stamp) and not is_word and (is_sample or self.is_tag or key == "t")
+        return stamp if is_date else None
 
 
 def _may_be_date(stamp: object) -> bool:

@@ -187,7 +187,9 @@ class Mapper:
                 self._any(item, f"{name}.{index}" if name else str(index), stamp, sample, depth)
 
     def _stamp(self, node: Object, keys: Keys, is_sample: bool) -> object:
-        for key in keys.times[:-1]:
+        # An uptime turns into a date once the device's clock is set.
+        doubted = keys.times[:-1] if keys.times else [keys.best.get(Role.TIME)]
+        for key in filter(None, doubted):
             self._watch(node[key], SURE_EPOCH)
         return keys.stamp(node, is_sample=is_sample)
 

@@ -74,3 +74,9 @@ def test_a_records_asset_leaves_out_what_it_ignores():
     assert {"source", "port", "uid"} & set(reader.decode([message(flow)]).readings.names) == {
         "source"
     }
+
+
+def test_a_short_name_is_a_time_only_while_it_holds_a_date():
+    sent = [message({"t": t, "flow": 1}) for t in (5000, 6000, MILLIS, "n/a")]
+    read_as = [(time, set(values)) for time, values in rows(decoder().decode(sent))]
+    assert read_as == [*[(NOW, {"t", "flow"})] * 2, (TIME, {"flow"}), (NOW, {"t", "flow"})]
