@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from wheeltap_edge.formats.keys import SURE_EPOCH
-from wheeltap_edge.formats.roles import Role, is_doubtful, role_of, time_rank
+from wheeltap_edge.formats.roles import is_doubtful, time_rank
 from wheeltap_edge.formats.timestamps import LATEST
 from wheeltap_edge.names import fold, match_names, words
 from wheeltap_proto.times import DAY, SECOND
@@ -27,15 +27,16 @@ _DATE_PARTS = ("year", "month", "day", "hour", "minute", "second")
 _ADDRESS = r"^\d{1,3}(\.\d{1,3}){3}$"
 _LABEL = re.compile(  # searched for in a name's words
     r"\b(labels?|labell?ed|ground ?truth|anomal(y|ies|ous|ie)|abnormal|change ?points?|attacks?"
-    r"|outliers?|malicious|annotations?|faulty?|failures?|breakdown|broken|defective|fehler|störung)\b"
+    r"|outliers?|malicious|annotations?|faulty?|failures?|breakdown|broken|defective"
+    r"|fehler|störung)\b"
     r"|^(is ?|has ?)(anomaly|attack|outlier|faulty?|failure|normal|failed|error)$"
     r"|^(true )?(class|klasse)( (name|id|type|number|code))?$|^(att flag|machine status|y true)$"
     r"|^(fault|failure|attack|anomaly)(type|flag|class|id|number)$"
 )
 _COUNTDOWN = re.compile(r"rul|ttf|remaining (useful )?life|(time|cycles|hours) to failure")
 _ELAPSED = re.compile(
-    r"((time|zeit|t) )?(elapsed|relative|rel|offset|since start)( ?time)?|(up|test|step) ?time"
-    r"|x value|(milli ?)?seconds|secs|millis"
+    r"(time|zeit|t) (elapsed|relative|rel|offset|since start)|(elapsed|relative|rel|up|test) ?time"
+    r"|elapsed|x value|(milli ?)?seconds|secs|millis"
 )
 _DOUBTFUL_LABELS = (
     *("y", "target", "category", "type", "result", "status", "outcome"),
@@ -49,6 +50,7 @@ _ROW_ID = re.compile(
 )
 _RUNNING = re.compile(r"run|operat|betrieb|lauf|(\b|_)on[ _]?time", re.IGNORECASE)
 _RISES_TO_A_RESTART = 50
+_SAMPLED_CLOCKS = 10_000  # rows, of which many may share a time
 _SAMPLED_IDS = 1000
 _COUNTED_ROWS = 20  # so many steps of exactly one are no measurement
 
@@ -108,11 +110,8 @@ def _kind_of_time(cells: pl.Series, options: TableOptions) -> _TimeKind | None:
     stamps = TimeColumn((cells.name,), options).parse(sample.to_frame())
     times = max(stamps.by_order.values(), key=pl.Series.count).drop_nulls().to_numpy()
     if 2 * np.sum(times < LATEST) <= len(sample):
-        return (
-            "unreadable"
-            if role_of(without_remark(cells.name))[0] is Role.TIME and not is_doubtful(cells.name)
-            else None
-        )
+        is_sure = _rank(cells.name)[0] == 0 and not is_doubtful(cells.name)
+        return "unreadable" if is_sure else None
     if not stamps.has_dates or text.str.starts_with("1899-12-3").all():
         return "clock"
     if is_number:
@@ -148,7 +147,7 @@ def looks_like_elapsed_time(cells: pl.Series) -> bool:
     """Later rows would all lie beyond what was learned. A machine's running hours are a signal."""
     if not (_says_time(cells.name) or cells.name == "t") or _RUNNING.search(cells.name):
         return False
-    texts = as_text(cells.drop_nulls().head(_SAMPLED_IDS)).str.replace(",", ".", literal=True)
+    texts = as_text(cells.drop_nulls().head(_SAMPLED_CLOCKS)).str.replace(",", ".", literal=True)
     steps = texts.cast(pl.Float64, strict=False).drop_nulls().diff().drop_nulls()
     rises, falls = (steps > 0).sum(), (steps < 0).sum()
     is_one_way = _RISES_TO_A_RESTART * min(rises, falls) <= max(rises, falls)

@@ -53,17 +53,11 @@ def find_shape(frame: pl.DataFrame, time: tuple[str, ...], columns: list[str]) -
     texts = [name for name in columns if _is_text(frame[name])]
     measured = [*with_role(columns, Role.SIGNAL), *with_role(columns, Role.VALUE)]
     numeric = [name for name in measured if name not in texts and frame[name].count()]
-    values = [
-        name
-        for name in with_role(columns, Role.VALUE)
-        if not is_doubtful(name) or numeric == [name]
-    ]
+    named = with_role(columns, Role.VALUE)
+    values = [name for name in named if not is_doubtful(name) or numeric == [name]]
     values = values or (numeric if len(numeric) == 1 else [])
-    tags = [
-        n
-        for n in with_role(columns, Role.TAG)
-        if n in texts or n.lower().endswith("id") or repeats()
-    ]
+    named = with_role(columns, Role.TAG)
+    tags = [name for name in named if name in texts or name.lower().endswith("id") or repeats()]
     devices = with_role(columns, Role.DEVICE)[:1]
     if not values:  # a column such as "sensor" then names a device with several signals
         devices, tags = devices or [name for name in tags[:1] if _may_name(frame[name])], []
@@ -76,9 +70,8 @@ def find_shape(frame: pl.DataFrame, time: tuple[str, ...], columns: list[str]) -
         others = []
     others = [name for name in others if frame[name].n_unique() <= MAX_SIGNALS][:1]
     if not (tags or devices or others):
-        devices = [n for n in columns if _names_machines(frame[n], n in texts) and [n] != values][
-            :1
-        ]
+        machines = [name for name in columns if _names_machines(frame[name], name in texts)]
+        devices = [name for name in machines if name not in values][:1]
     spare = [name for name in columns if name not in (*devices, *tags[:1], *others, *values)]
     devices += _ids(frame, (*time, *devices, *tags[:1], *others), spare)
     if tags:
@@ -132,11 +125,8 @@ def are_side_by_side(times: Times, series: NDArray[np.int32]) -> bool:
 def _may_name(cells: pl.Series) -> bool:
     """Whether a column is constant so far, or keeps returning to a few names."""
     is_state = as_text(cells.unique()).str.to_lowercase().is_in(list(STATES)).any()
-    if (
-        cells.null_count() > 1 + _STRAYS * len(cells)
-        or is_state
-        or 2 * cells.n_unique() > len(cells)
-    ):
+    has_gaps = cells.null_count() > 1 + _STRAYS * len(cells)
+    if has_gaps or is_state or 2 * cells.n_unique() > len(cells):
         return False
     cells = cells.drop_nulls()
     turns = (cells != cells.shift()).sum()
