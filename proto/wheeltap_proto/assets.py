@@ -27,6 +27,7 @@ _NONCHARACTERS = "".join(
 )
 _CHARACTER = rf"[^/+#\x00-\x1f\x7f-\x9f\ud800-\udfff\ufdd0-\ufdef{_NONCHARACTERS}]"
 _NAME = re.compile(rf"{_CHARACTER}{{1,100}}")
+_SHARED = ("$share/", "$queue/")  # the second is EMQX's
 _TOPIC = re.compile(
     rf"((\+|{_CHARACTER}*)/){{0,100}}(\+|#|{_CHARACTER}*)"
 )  # and for too many levels
@@ -38,7 +39,9 @@ def is_name(name: str) -> bool:
 
 
 def is_topic_filter(topic: str) -> bool:
-    return 0 < len(topic) <= 1000 and bool(_TOPIC.fullmatch(topic))
+    return (
+        0 < len(topic) <= 1000 and bool(_TOPIC.fullmatch(topic)) and not topic.startswith(_SHARED)
+    )
 
 
 def check_name(what: str, name: str) -> None:
@@ -77,6 +80,11 @@ class AssetConfig(
         if not self.inputs:
             raise WheeltapError(f"{self.name} has no input: give it a --topic or a log to --follow")
         for topic in self.topics:
+            if topic.startswith(_SHARED):
+                raise WheeltapError(
+                    f"{topic!r} is a shared subscription, and an agent must hear every message of "
+                    "its assets: give the plain filter, and share assets out among agents instead"
+                )
             if not is_topic_filter(topic):
                 raise WheeltapError(
                     f"{topic!r} is not a topic filter: + stands for a whole level, # comes last, "

@@ -5,9 +5,13 @@ import ssl
 import subprocess
 import threading
 
+import pytest
+
 from tests.support.mosquitto import Mosquitto
 from tests.support.waiting import eventually, program
 from wheeltap_edge.mqtt.broker import BrokerOptions, connected
+from wheeltap_proto.assets import AssetConfig
+from wheeltap_proto.errors import WheeltapError
 
 
 def test_no_more_is_in_flight_than_the_brokers_receive_maximum():
@@ -54,3 +58,9 @@ def test_a_ca_made_as_mosquittos_manual_says_is_trusted(tmp_path, monkeypatch):
         options = BrokerOptions(f"mqtts://localhost:{broker.port}", ca=tmp_path / "ca.crt")
         with connected(options) as client:
             assert client.is_connected()
+
+
+@pytest.mark.parametrize("topic", ["$share/agents/plant/#", "$queue/plant/#"])
+def test_a_shared_subscription_is_refused(topic):
+    with pytest.raises(WheeltapError, match="shared subscription"):
+        AssetConfig(name="pump", topics=(topic,)).check()
