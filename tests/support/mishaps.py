@@ -1,4 +1,4 @@
-"""A pump that sends in real time while its clocks, names, pace and link go wrong at random."""
+"""A pump, live or replayed fast, whose clocks, names, pace and link go wrong at random."""
 
 import random
 import tempfile
@@ -36,9 +36,11 @@ def _values(seed):
 class Device:
     """Its methods from `step_clock` on are the mishaps."""
 
-    def __init__(self, gateway, rng, *, by_tag, dated):
+    def __init__(self, gateway, rng, *, by_tag, dated, hold, speed):
         self.gateway, self.rng = gateway, rng
-        self.by_tag, self.dated = by_tag, dated
+        self.by_tag, self.dated, self.hold = by_tag, dated, hold
+        self.speed = speed  # above 1, it replays an old recording
+        self.start = START if speed == 1 else START - 300 * DAY
         self.values = _values(1 + rng.randrange(4))
         self.second = 0  # the true time
         self.pace, self.batch = 1, 1
@@ -66,10 +68,10 @@ class Device:
 
     def _pass(self, seconds):
         self.second += seconds
-        self.gateway.wait(seconds + self.rng.uniform(-0.01, 0.01))
+        self.gateway.wait((seconds + self.rng.uniform(-0.01, 0.01)) / self.speed)
 
     def _sample(self, error=0):
-        time = self.frozen_at or START + self.second * SECOND + self.offset + error
+        time = self.frozen_at or self.start + self.second * SECOND + self.offset + error
         return [
             (
                 self.names[name],
@@ -100,11 +102,11 @@ class Device:
         self.offset, self.unit, self.frozen_at, self.tag_offsets = 0, 1000, None, {}
 
     def freeze_clock(self):
-        self.frozen_at = self.frozen_at or START + self.second * SECOND + self.offset
+        self.frozen_at = self.frozen_at or self.start + self.second * SECOND + self.offset
 
     def restart_clock(self):
         """At the year 2000, or at zero: a count from boot."""
-        self.offset = self.rng.choice([10_957 * DAY, 0]) - START - self.second * SECOND
+        self.offset = self.rng.choice([10_957 * DAY, 0]) - self.start - self.second * SECOND
 
     def change_unit(self):
         self.unit = self.rng.choice([1, 1000, SECOND, 10 * SECOND])
@@ -146,7 +148,7 @@ class Device:
 
     def restart_agent(self):
         self.gateway.restart()
-        self.gateway.assign([self.gateway.assigned(model(), "plant/pump/#")])
+        self.gateway.assign([self.gateway.assigned(model(), "plant/pump/#", hold=self.hold)])
 
 
 MISHAPS = list(vars(Device))[list(vars(Device)).index("step_clock") :]
@@ -159,7 +161,10 @@ def draw(seed):
     with tempfile.TemporaryDirectory() as folder:
         gateway = Gateway(Path(folder), START)
         with closing(gateway.state):
-            device = Device(gateway, rng, by_tag=rng.random() < 0.4, dated=rng.random() < 0.85)
+            kind = {"by_tag": rng.random() < 0.4, "dated": rng.random() < 0.85}
+            kind["hold"] = rng.random() < 0.2
+            kind["speed"] = rng.choice([1, 1, 20, 3000]) if kind["dated"] else 1
+            device = Device(gateway, rng, **kind)
             device.restart_agent()
             device.run(20)
             story = rng.choices(MISHAPS, k=rng.randint(1, 4))
@@ -168,13 +173,15 @@ def draw(seed):
                 device.run(rng.choice([1, 4, 25]))
             device.run(20)
             device.flush()
-            told = f"by_tag={device.by_tag} dated={device.dated} {story}"
+            told = f"{kind} {story}"
             if false := gateway.incidents("process"):
                 return f"{told}: a healthy pump raised {false[0].summary!r}"
             faulty = rng.choice(SIGNALS)
             device.fault = {faulty: 40}
             arrives = device.names[faulty] == faulty
             device.run(max(20, 3 * device.batch) if arrives else max(70, 5 * device.batch))
+            if device.speed > 1:  # the replay ends, and what was doubted or refused gets its time
+                gateway.wait(6 if arrives else 31)
             wanted = "process" if arrives else "data"
             if not any(each.state == "open" for each in gateway.incidents(wanted)):
                 return f"{told}: no {wanted} incident for {faulty}: {gateway.describe()[0]}"

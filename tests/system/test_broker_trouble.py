@@ -52,6 +52,16 @@ def test_an_incident_that_an_access_list_discards_is_noticed(pump_model, tmp_pat
             wait_for_problem(plant, "wheeltap/assets/pump/incident did not come back")
 
 
+def test_an_incident_too_long_for_the_broker_is_shortened(pump_model, tmp_path):
+    settings = "allow_anonymous true\nmax_packet_size 1000"
+    with Mosquitto(tmp_path / "mosquitto", settings) as broker:
+        plant = broker.client("wheeltap/#")
+        with alone(tmp_path / "gw", broker, pump_model):
+            latest_state(plant, "pump", received=0)
+            send(plant, with_faults(new_pump()))
+            wait_for_problem(plant, "max_packet_size")
+
+
 @pytest.mark.parametrize("topic", ["a\r", "a\x85b", "a\ufffe", "a\udc80", "a/" * 200 + "b"])
 def test_a_topic_that_a_broker_would_hang_up_on_is_refused(topic):
     with pytest.raises(WheeltapError, match="not a topic filter"):

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Collection
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from wheeltap_edge.families.detector import Detection, Detector
-from wheeltap_edge.incidents.reports import cut_short
+from wheeltap_edge.incidents.reports import cut_short, revised
 from wheeltap_edge.readings import Samples
 from wheeltap_proto.incident import Incident
-from wheeltap_proto.times import MINUTE
+from wheeltap_proto.times import MINUTE, to_datetime, to_micros
 
 _OVER_AFTER = MINUTE  # of wall time without more of it
 
@@ -18,6 +19,9 @@ class BackfillState(Struct):
     latest: int = 0
     quiet: int = 0
     open: dict[str, Incident] = {}
+    open_until: int = 0  # the latest row that an open incident has reached
+    is_in_order: bool = True
+    last_closed: Incident | None = None
 
 
 class Backfill:
@@ -34,20 +38,25 @@ class Backfill:
             if state.detector:
                 self._detector.restore(state.detector)
         detection = self._detector.feed(samples)
-        state.detector, state.latest, state.quiet = (
-            self._detector.snapshot(),
-            samples.times.item(-1),
-            0,
-        )
+        first, last = samples.times.item(0), samples.times.item(-1)
+        state.is_in_order &= not state.detector or first >= state.latest
+        reach = 2 * (last - first) + MINUTE
+        state.detector, state.latest, state.quiet = self._detector.snapshot(), last, 0
         live = [i.start for i in open_live if i.kind != "data" and i.id not in state.open]
         reports = []
-        for report in detection.incidents:
+        faults = [each for each in detection.incidents if each.kind != "data"]
+        for report in sorted(faults, key=lambda each: each.id not in state.open):
             is_news = report.revision == 1 and all(report.start < start for start in live)
-            if report.kind != "data" and (is_news or report.id in state.open):
+            if report.id not in state.open and (told := self._part_of(report, reach)):
+                reports += self._widen(told, report)
+            elif is_news or report.id in state.open:
+                if report.end and report.id in state.open:  # it may be closed by an earlier row
+                    report = replace(report, end=max(report.end, to_datetime(state.open_until)))
                 reports.append(report)
                 state.open[report.id] = report
                 if report.state == "closed":
-                    del state.open[report.id]
+                    state.last_closed = state.open.pop(report.id)
+        state.open_until = max(state.open_until, last) if state.open else 0
         return Detection(detection.scores, reports, detection.skipped)
 
     def tick(self, elapsed: int) -> list[Incident]:
@@ -57,4 +66,25 @@ class Backfill:
     def end(self) -> list[Incident]:
         state, self._detector = self._state, None
         reports, state.open, state.detector = state.open.values(), {}, b""
-        return [cut_short(report, state.latest, "found in rows sent late") for report in reports]
+        until, state.open_until, state.is_in_order, state.last_closed = (
+            state.open_until,
+            0,
+            True,
+            None,
+        )
+        return [cut_short(report, until, "found in rows sent late") for report in reports]
+
+    def _part_of(self, report: Incident, reach: int) -> Incident | None:
+        """Out of order, one fault is met piece by piece."""
+        told = self._state.last_closed
+        if self._state.is_in_order or not (told and told.end):
+            return None
+        start, end = to_micros(told.start), to_micros(told.end)
+        is_near = start - reach <= to_micros(report.start) <= end + MINUTE
+        return told if is_near else None
+
+    def _widen(self, told: Incident, piece: Incident) -> list[Incident]:
+        if piece.start >= told.start:
+            return []
+        self._state.last_closed = revised(told, start=piece.start)
+        return [self._state.last_closed]

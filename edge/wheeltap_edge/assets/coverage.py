@@ -1,12 +1,14 @@
 """Whether an asset is really being scored, and the data incidents that say when it is not."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from msgspec import Struct, field
 
 from wheeltap_edge.clock.asset_clock import AssetClock
+from wheeltap_edge.clock.flows import FAR_BEHIND
+from wheeltap_edge.clock.grid import NEVER
 from wheeltap_edge.clock.sorting import LATE, Timed
 from wheeltap_edge.clock.timeline import TOO_FAST
 from wheeltap_edge.families.detector import Detection, Detector
@@ -14,8 +16,9 @@ from wheeltap_edge.families.family import Schema
 from wheeltap_edge.formats.limits import NO_READINGS, RETAINED
 from wheeltap_edge.incidents.reports import Reporter, closed
 from wheeltap_edge.incidents.silence import Silence, SilenceState
+from wheeltap_edge.readings import Times
 from wheeltap_proto.incident import Incident
-from wheeltap_proto.times import MINUTE
+from wheeltap_proto.times import MINUTE, format_duration
 
 _BLANK = "no row holds a usable value"
 _HARMLESS = {NO_READINGS, RETAINED, LATE, TOO_FAST}
@@ -26,6 +29,7 @@ class CoverageState(Struct):
     silence: SilenceState = field(default_factory=SilenceState)
     wrong_clock: Incident | None = None
     right_for: int = 0  # wall time since the clock was last wrong
+    step: int = 0  # in the times of flows, until it is told
 
 
 class Coverage:
@@ -46,7 +50,9 @@ class Coverage:
         silence = self._state.silence.incident if self.is_blind else None
         return [incident.summary for incident in (silence, self._state.wrong_clock) if incident]
 
-    def note(self, detection: Detection, detector: Detector, timed: Timed) -> list[Incident]:
+    def note(
+        self, detection: Detection, detector: Detector, timed: Timed, now: int
+    ) -> list[Incident]:
         """Rows need no score while the asset is off or starting up."""
         scores, times = detection.scores, detection.times
         if not scores or times is None:
@@ -55,7 +61,8 @@ class Coverage:
         has_score = scores.score.item(-1) >= 0 or not np.isnan(scores.score).all()
         if has_score or detector.status in ("off", "warming"):
             is_held = bool(timed.live and timed.live.held)
-            return self.silence.scored(times, is_held=is_held, has_stepped=timed.has_stepped)
+            has_stepped = timed.has_stepped if timed.live else self._flows_have_stepped(times, now)
+            return self.silence.scored(times, is_held=is_held, has_stepped=has_stepped)
         self.silence.unscored(Counter({_BLANK: len(scores)}))
         self._state.silence.latest = times.item(-1)
         return []
@@ -66,10 +73,22 @@ class Coverage:
         return self.silence.keep_alive() if is_readable else []
 
     def tick(
-        self, elapsed: int, now: int, advice: Sequence[str], clock: AssetClock
+        self,
+        elapsed: int,
+        now: int,
+        advice: Sequence[str],
+        clock: AssetClock,
+        open_incidents: Collection[Incident],
     ) -> list[Incident]:
         state, wrong_clock = self._state, clock.problem
-        reports = self.silence.tick(elapsed, now, next(iter(advice), None))
+        if step := state.step:
+            way = f"{'ahead' if step > 0 else 'back'} by {format_duration(abs(step))}"
+            wrong_clock, state.step = f"the times of flows went {way}: check the sender's clock", 0
+        # Where rows come and are blank, an incident may already name their signals.
+        is_told = state.silence.reasons.keys() == {_BLANK} and any(
+            each.kind == "data" and each.signals for each in open_incidents
+        )
+        reports = self.silence.tick(elapsed, now, next(iter(advice), None), is_told=is_told)
         state.right_for = 0 if wrong_clock else state.right_for + elapsed
         time = state.silence.latest if state.silence.latest > 0 else now
         if wrong_clock and not state.wrong_clock:
@@ -79,3 +98,12 @@ class Coverage:
             reports.append(closed(state.wrong_clock, time))
             state.wrong_clock = None
         return reports
+
+    def _flows_have_stepped(self, times: Times, now: int) -> bool:
+        """Flows keep their own times. A leap forward is a hole, unless it leads into the future."""
+        was, last = self._state.silence.latest, times.item(-1)
+        has_left_now = was < now + FAR_BEHIND < last and last - was > FAR_BEHIND
+        has_stepped = was != NEVER and (last < was - FAR_BEHIND or has_left_now)
+        if has_stepped:
+            self._state.step = last - was
+        return has_stepped

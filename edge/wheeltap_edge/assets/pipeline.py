@@ -136,13 +136,14 @@ class AssetPipeline:
         self._quiet_for = 0 if lost else self._quiet_for + elapsed
         if self._bookmark.clock.doubted:  # samples that wait for others, which may never come
             self.take(Batch(self.config.name, (), needs_acknowledging=True), now)
-        reports = []
+        reports, idled = [], self._models.idle(self._quiet_for)
         if live := self._models.live:
-            reports = self._models.idle(self._quiet_for).incidents + self._backfill.tick(elapsed)
-            advice = (*lost, *live.problems)
-            reports += self._coverage.tick(elapsed, now, advice, self._bookmark.clock)
+            self._count_live(idled, reliably=False)
+            reports = idled.incidents + self._backfill.tick(elapsed)
+            advice, clock = (*lost, *live.problems), self._bookmark.clock
+            reports += self._coverage.tick(elapsed, now, advice, clock, self._outlet.open)
         # The journal cannot repeat what wall time brought about, so that needs a checkpoint.
-        if self._outlet.report(reports, now) or self._recorder.is_due(now):
+        if self._outlet.report(reports, now) or idled.scores or self._recorder.is_due(now):
             self.checkpoint(now)
 
     def checkpoint(self, now: int) -> None:
@@ -218,7 +219,8 @@ class AssetPipeline:
         """Say whether anything was reported, or else must be stored at once."""
         timed = Timed()
         if not isinstance(readings, Records):
-            timed = self._bookmark.clock.feed(readings, now, self._models.schema.grid)
+            grid = self._models.schema.grid
+            timed = self._bookmark.clock.feed(readings, now, grid, self._recorder.recall)
             readings = timed.live
             self._reject(timed.skipped)
         reports = self._score_backfill(timed.backfill, reliably) if timed.backfill else []
@@ -228,12 +230,9 @@ class AssetPipeline:
                 self._bookmark.collected = 0
             detection = self._models.feed(readings)
             self._recorder.add(readings)
-            self._count(detection, reliably)
-            if scores := detection.scores:
-                self._latest = scores
-                self._scores_for_drift.append(scores.score)
+            self._count_live(detection, reliably)
             if live := self._models.live:
-                reports += self._coverage.note(detection, live, timed) + detection.incidents
+                reports += self._coverage.note(detection, live, timed, now) + detection.incidents
         return self._outlet.report(reports, now) or bool(timed.backfill)
 
     def _score_backfill(self, samples: Samples, reliably: bool) -> list[Incident]:
@@ -244,6 +243,12 @@ class AssetPipeline:
         detection = self._backfill.feed(samples, self._outlet.open)
         self._count(detection, reliably)
         return detection.incidents
+
+    def _count_live(self, detection: Detection, reliably: bool) -> None:
+        self._count(detection, reliably)
+        if scores := detection.scores:
+            self._latest = scores
+            self._scores_for_drift.append(scores.score)
 
     def _count(self, detection: Detection, reliably: bool) -> None:
         self._counts.reject(detection.skipped)

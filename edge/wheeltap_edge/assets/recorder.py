@@ -8,7 +8,7 @@ from wheeltap_edge.assets.coverage import CoverageState
 from wheeltap_edge.assets.drift import Drift
 from wheeltap_edge.clock.asset_clock import AssetClock
 from wheeltap_edge.families.detector import Detector
-from wheeltap_edge.readings import Readings
+from wheeltap_edge.readings import Readings, Samples, join_samples, unpack
 from wheeltap_edge.state.history import History
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.times import SECOND
@@ -63,6 +63,17 @@ class Recorder:
     def add_backfill(self, readings: Readings) -> None:
         """It goes past the journal, which a restart feeds to the live detector."""
         self._history.keep(self._asset, [readings])
+
+    def recall(self, start: int, end: int) -> Samples | None:
+        """The samples of a span, or about one chunk of them."""
+        stored, _ = self._history.page(self._asset, start, end, after=0)
+        found = [
+            part.take(rows)
+            for part in (*map(unpack, stored), *self._batches)
+            if isinstance(part, Samples)
+            and (rows := (start <= part.times) & (part.times <= end)).any()
+        ]
+        return join_samples(found) if found else None
 
     def is_due(self, now: int) -> bool:
         is_old = abs(now - self._checkpoint_at) >= _CHECKPOINT_EVERY

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wheeltap_edge.clock.grid import NEVER, Grid
+from wheeltap_edge.clock.spare_names import SpareNames
 from wheeltap_edge.clock.timeline import QUICK_GAP, Plan, Timeline
 from wheeltap_edge.names import match_names, with_nearest
 from wheeltap_edge.readings import ABSENT, Floats, Samples, Times
@@ -19,7 +20,6 @@ _LONGER_GAP = 0.95  # the quantile that those are
 _SLOW_GAPS = 3  # rows this many of the longer gaps apart are not at the model's rate
 _SLOW_PROBLEM = 6  # long gaps on end before that is called a problem
 _BLOCK_CELLS = 1 << 20  # bounds the working memory of a large batch
-_MAX_SPARE_NAMES = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +65,8 @@ class _Snapshot(msgspec.Struct, array_like=True):
     waiting: str  # in hexadecimal, since it has a bit for each signal
     held: bytes
     held_at: bytes
+    spare: dict[str, int] = {}
+    began: int = -NEVER
 
 
 class Aligner:
@@ -82,11 +84,13 @@ class Aligner:
         self._held_at = np.full(len(names), NEVER)
         self._layout = self._names
         self._sources = self._targets = np.arange(len(names))
-        self._spare: dict[str, int] = {}  # the names that the model lacks, and when each came
+        self._spare = SpareNames(names, grid.leap)
         self._offered = NEVER  # the time of the latest sample, whatever it held
 
     def feed(self, samples: Samples) -> Rows:
         self._offered = samples.times.item(-1) if samples else self._offered
+        if self._spare.began == -NEVER and samples:
+            self._spare.began = samples.times.item(0)
         times, values = samples.times, self._in_model_order(samples)
         if self._is_steady(times, values):
             self._timeline.pass_steady(int(times[-1]))
@@ -102,18 +106,23 @@ class Aligner:
         """The stream has ended: give the rows that still wait."""
         plan = Plan()
         self._timeline.close(plan)
-        return self._rows(plan, np.empty(0, np.int64), np.empty((0, len(self._names))))
+        return self._held_rows(plan)
+
+    def idle(self, quiet_for: int, *, repeat: bool) -> Rows:
+        """Where only changes are sent: the row that waits, or else a `repeat` of the last."""
+        return self._held_rows(self._timeline.idle(quiet_for, repeat=repeat))
 
     @property
     def problems(self) -> list[str]:
         """Why the samples do not fit the model, a sentence each."""
         timeline, problems = self._timeline, []
-        # A name that has turned up since a signal's last value may be that signal, renamed.
         is_stale = self._held_at < self._offered - self._stale_after
-        newest = max(self._spare.values(), default=NEVER)
-        if gone := [self._names[at] for at in np.flatnonzero(is_stale & (self._held_at < newest))]:
+        is_gone = is_stale & self._spare.may_replace(self._held_at)
+        if timeline.held:
+            is_gone &= self._spare.has_replaced(self._held_at, self._offered)
+        if gone := [self._names[at] for at in np.flatnonzero(is_gone)]:
             problems.append(
-                f"no reading is named {with_nearest(gone, self._spare)}: "
+                f"no reading is named {with_nearest(gone, self._spare.first_seen)}: "
                 "map the live names to the model's with --rename LIVE=MODEL"
             )
         if timeline.slow_run >= _SLOW_PROBLEM:
@@ -133,6 +142,8 @@ class Aligner:
                 hex(self._timeline.waiting),
                 self._held.tobytes(),
                 self._held_at.tobytes(),
+                self._spare.first_seen,
+                self._spare.began,
             )
         )
 
@@ -147,6 +158,8 @@ class Aligner:
             complete=ours.complete,
             waiting=int(saved.waiting, 16) if same else 0,
         )
+        self._spare.began = saved.began
+        self._spare.note({name: at for name, at in saved.spare.items() if name not in self._names})
         sources, targets = self._match(saved.names)
         self._held[targets] = np.frombuffer(saved.held)[sources]
         self._held_at[targets] = np.frombuffer(saved.held_at, np.int64)[sources]
@@ -155,10 +168,8 @@ class Aligner:
         """The columns of `names` that the model knows, and their places among its signals."""
         matches = match_names(self._names, names)
         column = {name: index for index, name in enumerate(names)}
-        sources = [column.pop(name) for name in matches.values()]
+        sources = [column[name] for name in matches.values()]
         targets = [index for index, name in enumerate(self._names) if name in matches]
-        if len(self._spare) < _MAX_SPARE_NAMES:
-            self._spare = dict.fromkeys(column, self._offered) | self._spare
         return np.array(sources, np.intp), np.array(targets, np.intp)
 
     def _in_model_order(self, samples: Samples) -> Floats:
@@ -167,11 +178,18 @@ class Aligner:
         if samples.names != self._layout:
             self._layout = samples.names
             self._sources, self._targets = self._match(samples.names)
+            self._note_spare_names(samples)
         if len(self._sources) == len(self._names):
             return samples.values.take(self._sources, axis=1)
         values = np.full((len(samples), len(self._names)), ABSENT)
         values[:, self._targets] = samples.values[:, self._sources]
         return values
+
+    def _note_spare_names(self, samples: Samples) -> None:
+        spare = np.delete(np.arange(len(samples.names)), self._sources)
+        if samples and len(spare):
+            first = samples.times[np.isnan(samples.values[:, spare]).argmin(0)].tolist()
+            self._spare.note({samples.names[at]: t for at, t in zip(spare, first, strict=True)})
 
     def _is_steady(self, times: Times, values: Floats) -> bool:
         """Whether these are complete, sound samples at the model's pace, with nothing waiting."""
@@ -197,6 +215,11 @@ class Aligner:
             self._held.fill(ABSENT)
             self._held_at.fill(NEVER)
 
+    def _held_rows(self, plan: Plan) -> Rows:
+        if not plan.times:
+            return Rows(np.empty(0, np.int64), np.empty((0, len(self._names))), None, plan.skipped)
+        return self._rows(plan, np.empty(0, np.int64), np.empty((0, len(self._names))))
+
     def _rows(self, plan: Plan, times: Times, values: Floats) -> Rows:
         """Each planned row holds the newest value of each signal among the samples before it."""
         taken = np.array(plan.taken, np.intp)
@@ -211,7 +234,9 @@ class Aligner:
         self._held, self._held_at = held[-1].copy(), held_at[-1].copy()
 
         row_times, rows = np.array(plan.times, np.int64), held[:-1]
-        if not self._timeline.held:
+        if self._timeline.held:  # then only a new name shows that a signal is gone
+            rows[self._spare.has_replaced(held_at[:-1], row_times[:, None])] = ABSENT
+        else:
             rows[row_times[:, None] - held_at[:-1] > self._stale_after] = ABSENT
         slow = np.isin(np.arange(len(rows)), plan.slow) if plan.slow else None
         if np.isfinite(rows).all():

@@ -47,6 +47,12 @@ class Arrivals(Struct):
     def is_new(self, time: int) -> bool:
         return time > self.time or any(start < time < end for start, end in self.holes)
 
+    def is_in_hole(self, time: int, older_than: int) -> bool:
+        """The time before the first sample does not count."""
+        return any(
+            NEVER < start < time < end <= self.time - older_than for start, end in self.holes
+        )
+
 
 def keeps_pace(span: int, elapsed: int) -> bool:
     return 2 * abs(span - elapsed) < elapsed

@@ -5,16 +5,17 @@ import math
 import numpy as np
 
 from wheeltap_edge.clock.grid import Grid
-from wheeltap_edge.clock.sorting import ClockState, Sorting, Timed
+from wheeltap_edge.clock.sorting import ClockState, Recall, Sorting, Timed
 from wheeltap_edge.names import some_names
 from wheeltap_edge.readings import Samples, join_samples, unpack
-from wheeltap_proto.times import SECOND, format_duration
+from wheeltap_proto.times import HOUR, SECOND, format_duration
 
 _USUAL = Grid(period=SECOND, stale_after=(5 * SECOND,))  # until there is a model
+_GONE_AFTER = HOUR  # a sender that the others have left this far behind may have been renamed
 
 
 class AssetClock(ClockState):
-    def feed(self, samples: Samples | None, now: int, grid: Grid | None) -> Timed:
+    def feed(self, samples: Samples | None, now: int, grid: Grid | None, recall: Recall) -> Timed:
         """`now` is when they arrived. Call it without samples too, so that doubts can end."""
         grid = grid or _USUAL
         if samples and self._pass_steady(samples, now, grid):
@@ -23,18 +24,20 @@ class AssetClock(ClockState):
         parts = [part for part in (*earlier, samples) if isinstance(part, Samples)]
         if not parts:
             return Timed()
-        return Sorting(self, join_samples(parts), now, grid).run(len(samples or ()))
+        return Sorting(self, join_samples(parts), now, grid, recall).run(len(samples or ()))
 
     @property
     def problem(self) -> str | None:
-        wrong = {name: sender for name, sender in self.senders.items() if sender.is_wrong}
+        since = self.arrivals.time - _GONE_AFTER
+        present = {name: sender for name, sender in self.senders.items() if sender.time > since}
+        wrong = {name: sender for name, sender in present.items() if sender.is_wrong}
         if not wrong:
             return None
         sender = next(iter(wrong.values()))
         whose = "the sender's clock"
-        if len(wrong) < len(self.senders):
+        if len(wrong) < len(present):
             whose = f"the clock of {some_names(list(wrong))}"
-        how, cure = "has stopped", "the times of arrival are used"
+        how, cure = "has stopped or lost its date", "the times of arrival are used"
         if sender.offset and not sender.stalls:
             way = "behind" if sender.offset > 0 else "ahead"
             how, cure = f"is {format_duration(abs(sender.offset))} {way}", "its times are corrected"

@@ -7,7 +7,7 @@ from wheeltap_proto.times import MINUTE, SECOND
 
 _LEAP = 10 * SECOND  # a longer step would stop the clock, and let recent counts pile up
 _WITNESS_WITHIN = 10  # rows
-_FAR_BEHIND = 2 * MINUTE  # Zeek logs idle UDP flows together, a minute after they began
+FAR_BEHIND = 2 * MINUTE  # Zeek logs idle UDP flows together, a minute after they began
 _ROWS_TO_TURN_BACK = 100
 
 
@@ -38,9 +38,9 @@ class EventClock(Struct):
             elif step > 0:
                 self._leap(time)
             else:
-                is_behind = -step > _FAR_BEHIND
+                is_behind = -step > FAR_BEHIND
                 if is_behind and durations is not None:  # a long flow that has just ended is not
-                    is_behind = not -step <= _FAR_BEHIND + durations.item(row) * SECOND
+                    is_behind = not -step <= FAR_BEHIND + durations.item(row) * SECOND
                 self.behind = self.behind + 1 if is_behind else 0
                 if self.behind >= _ROWS_TO_TURN_BACK:
                     self.now, self.behind = time, 0

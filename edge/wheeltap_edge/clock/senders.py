@@ -6,10 +6,11 @@ from numpy.typing import NDArray
 
 from wheeltap_edge.clock.grid import NEVER
 from wheeltap_edge.readings import Samples
-from wheeltap_proto.times import MINUTE
+from wheeltap_proto.times import DAY, MINUTE, SECOND
 
 _STALLS = 3  # arrivals on end with hardly a step, since each batch of a fast device begins so
-_STOPPED_AFTER = 2 * MINUTE  # as some clocks show only whole minutes
+_STOPPED_AFTER = 5 * SECOND
+_MINUTES_STOPPED_AFTER = 2 * MINUTE  # as some clocks show only whole minutes
 _WRONG_SAMPLES = 5  # since a tag's first value may date from its last change, long ago
 
 
@@ -20,13 +21,23 @@ class Sender(Struct, array_like=True):
     offset: int = 0  # added to its times
     shifted: int = 0  # samples on end that needed the offset
     ahead: int = NEVER  # its last time that leapt forward and was doubted
-    arrived: int = NEVER
-    stalls: int = 0
-    stalled_for: int = 0
+    arrived: int = NEVER  # its last sample
+    stalls: int = 0  # samples on end whose time stood still, or was missing,
+    stalled_for: int = 0  # and how long they took to arrive
 
     @property
     def is_wrong(self) -> bool:
-        return self.shifted >= _WRONG_SAMPLES or self.stalled_for >= _STOPPED_AFTER
+        longest = _STOPPED_AFTER if self.stamp % MINUTE else _MINUTES_STOPPED_AFTER
+        has_stopped = self.stalls >= _STALLS and self.stalled_for >= longest
+        return has_stopped or self.shifted >= _WRONG_SAMPLES
+
+    def note_undated(self, arrived: int, period: int) -> None:
+        """It may be counting from boot. After a day, it is taken for one that sends no times."""
+        if self.stamp != NEVER:
+            self._stall(arrived - self.arrived if self.stalls else 0, period)
+            self.arrived = arrived
+        if self.stalled_for > DAY:
+            self.stamp, self.offset, self.shifted, self.stalls, self.stalled_for = NEVER, 0, 0, 0, 0
 
     def follow(self, stamp: int, time: int, digest: int) -> None:
         if not self.stalls or not self.offset:
@@ -39,11 +50,14 @@ class Sender(Struct, array_like=True):
         if not 0 <= stamp - self.stamp <= period // 10:
             self.stalls = self.stalled_for = 0
         elif waited >= period // 2 or stamp == self.stamp:
-            self.stalls += 1
-            self.stalled_for += min(waited, period)
+            self._stall(waited, period)
         elif self.stalls < _STALLS:
-            self.stalls = 0
+            self.stalls = self.stalled_for = 0
         return stamp == self.stamp or self.stalls >= _STALLS
+
+    def _stall(self, waited: int, period: int) -> None:
+        self.stalls += 1
+        self.stalled_for += min(waited, max(period, SECOND))
 
 
 class Doubt(Struct, array_like=True):

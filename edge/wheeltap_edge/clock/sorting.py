@@ -10,6 +10,7 @@ it arrives, shows what it was:
 """
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -28,9 +29,13 @@ WRONG_TIME = "dated far from its neighbours"
 _SLACK_PERIODS = 2  # by which one tag may trail the others, and still be of the same row
 _WITNESSES = 3  # samples that must keep pace, before a step back is believed
 _PATIENCE = 5 * SECOND, 10 * MINUTE  # the least and the most that doubted samples wait
+_BACKFILL_PATIENCE = 4  # times as long, for those that fill a hole in a replay
 _MOST_DOUBTED = 1 << 16  # values; they are stored with each batch
 _OLDEST_BACKFILL = 30 * DAY  # an older time is a clock that has restarted
 _MAX_SENDERS = 10_000
+
+# Samples that were taken between two times, both included. Of a long span, the first will do.
+Recall = Callable[[int, int], Samples | None]
 
 
 @dataclass(slots=True)
@@ -53,7 +58,10 @@ class ClockState(Struct):
 class Sorting:
     """One batch's way through the clock. A sample is known by its row in the batch."""
 
-    def __init__(self, clock: ClockState, samples: Samples, now: int, grid: Grid) -> None:
+    def __init__(
+        self, clock: ClockState, samples: Samples, now: int, grid: Grid, recall: Recall
+    ) -> None:
+        self._recall = recall
         self._clock, self._arrivals, self._samples = clock, clock.arrivals, samples
         self._now, self._arrived = now, now - clock.gateway_steps
         self._period, self._leap = grid.period, grid.leap
@@ -103,7 +111,7 @@ class Sorting:
             self._dismiss(name)
         elif is_new or self._is_corrected(sender, stamp):
             self._dismiss(name)
-            self._anchor(row, sender, self._expected(sender))
+            self._anchor(row, sender, self._expected(row, sender))
         else:
             self._doubt(row, name, sender)
 
@@ -111,6 +119,7 @@ class Sorting:
         arrivals, time = self._arrivals, self._now
         if any(each.stamp != NEVER for each in self._clock.senders.values()):
             time = arrivals.expected(self._arrived)
+            sender.note_undated(self._arrived, self._period)
         elif abs(time - arrivals.expected(self._arrived)) > self._leap:
             self._jump(time)  # the gateway's clock was set
             self._timed.has_stepped = True
@@ -155,7 +164,7 @@ class Sorting:
         if name in doubts and abs(stamp - doubts[name].last) > _OLDEST_BACKFILL:
             self._dismiss(name)  # two wrong times do not vouch for each other
         if name not in doubts:
-            doubts[name] = Doubt(stamp, self._arrived, arrivals.time, self._expected(sender))
+            doubts[name] = Doubt(stamp, self._arrived, arrivals.time, self._expected(row, sender))
         doubt = doubts[name]
         is_ahead = stamp + sender.offset > arrivals.time
         if is_ahead and doubt.rows and doubt.last + sender.offset <= arrivals.time:
@@ -175,18 +184,52 @@ class Sorting:
     def _end_if_due(self, name: str, doubt: Doubt) -> None:
         """No live sample has come to say what the doubted ones were."""
         arrivals, sender = self._arrivals, self._clock.senders[name]
-        least, most = _PATIENCE
-        patience = min(max(least, _WITNESSES * self._period, 2 * arrivals.lap), most)
+        if name not in self._clock.doubts or not doubt.rows:
+            return
+        (least, most), time = _PATIENCE, doubt.last + sender.offset
+        witnessing = _WITNESSES * self._period if arrivals.is_real_time else 0
+        patience = min(max(least, witnessing, 2 * arrivals.lap), most)
         is_full = len(doubt.rows) * len(self._samples.names) > _MOST_DOUBTED
+        is_due = is_full or self._has_waited(doubt, patience)
+        # In a replay, arrival cannot say which samples are live. A hole that they fill can.
         is_live_known = arrivals.is_real_time or abs(arrivals.time - self._now) <= patience
-        if self._is_backfill(doubt.last + sender.offset) and (is_full or is_live_known):
-            if is_full or len(doubt.rows) > 2 * _WITNESSES or self._has_waited(doubt, patience):
+        fills_hole = arrivals.is_in_hole(time, older_than=self._leap)
+        may_be_backfill = fills_hole and not self._has_waited(doubt, _BACKFILL_PATIENCE * patience)
+        if self._is_next_upload(doubt) and not fills_hole and not self._is_repeat(doubt, sender):
+            self._believe(name)
+        elif self._is_backfill(time) and (is_full or is_live_known or may_be_backfill):
+            if is_due or len(doubt.rows) > 2 * _WITNESSES:
                 self._release(doubt, sender)  # the doubt stays, in case they come to keep pace
-        elif is_full or self._has_waited(doubt, patience):
+        elif is_due and self._is_repeat(doubt, sender):
+            self._dismiss(name)
+        elif is_due:
             self._believe(name)
 
+    def _is_next_upload(self, doubt: Doubt) -> bool:
+        """Whether a device that uploads in batches has sent one of the usual length, on time."""
+        span, lap = doubt.last - doubt.first + self._period, self._arrivals.lap
+        is_batched = self._arrivals.is_real_time and lap >= _WITNESSES * self._period
+        pause = doubt.arrived - self._arrivals.arrived
+        return is_batched and keeps_pace(span, lap) and keeps_pace(pause, lap)
+
+    def _is_repeat(self, doubt: Doubt, sender: Sender) -> bool:
+        """Whether the last doubted sample was taken before, with the same time and values."""
+        row = doubt.rows[-1]
+        time = self._stamps[row] + sender.offset
+        seen = self._recall(time, time)
+        return seen is not None and self._digests[row] in digests(seen)
+
+    def _was_misled(self, stamp: int) -> bool:
+        """Whether only a wrong time or two have taken the asset's time past this one."""
+        time = self._arrivals.time
+        if stamp >= time or abs(time - self._now) <= min(self._leap, abs(stamp - self._now)):
+            return False
+        since = self._recall(stamp, time)
+        times = {*(since.times.tolist() if since else ()), *self._live.values()}
+        return 0 < sum(each > stamp for each in times) < _WITNESSES
+
     def _has_waited(self, doubt: Doubt, patience: int) -> bool:
-        return bool(doubt.rows) and not 0 <= self._arrived - doubt.arrived < patience
+        return not 0 <= self._arrived - doubt.arrived < patience
 
     def _is_backfill(self, time: int) -> bool:
         return 0 < self._arrivals.time - time < _OLDEST_BACKFILL and self._arrivals.is_new(time)
@@ -207,10 +250,15 @@ class Sorting:
         """Other senders may share its clock, so their doubted samples are tried again too."""
         clock = self._clock
         doubt, sender = clock.doubts.pop(name), clock.senders[name]
-        expected = doubt.expected if len(doubt.rows) == doubt.count else self._expected(sender)
         first, *rest = doubt.rows
-        if not self._take_if_it_follows(first, sender):
-            self._anchor(first, sender, expected)
+        is_whole = len(doubt.rows) == doubt.count
+        expected = doubt.expected if is_whole else self._expected(first, sender)
+        if self._take_if_it_follows(first, sender):
+            pass
+        elif not sender.offset and self._was_misled(self._stamps[first]):
+            self._take_as_it_is(first, sender, expected)
+        else:
+            self._anchor(first, sender, expected, is_alone=self._arrivals.time > doubt.time)
         others = [row for other in clock.doubts.values() for row in other.rows]
         for row in sorted(rest + others):
             if (owner := self._names[row]) != name:
@@ -218,30 +266,45 @@ class Sorting:
             elif 0 < self._stamps[row] - sender.stamp <= self._leap:
                 self._take_dated(row, sender, sender.offset)
             elif not self._take_if_it_follows(row, sender):
-                self._anchor(row, sender, self._expected(sender))
+                self._anchor(row, sender, self._expected(row, sender))
         for owner, other in list(clock.doubts.items()):
             waiting = [row for row in other.rows if row not in self._placed]
             if other.rows and not waiting:
                 del clock.doubts[owner]
             other.rows = waiting
 
-    def _expected(self, sender: Sender) -> int:
-        return max(self._arrivals.expected(self._arrived), sender.time + self._period)
+    def _expected(self, row: int, sender: Sender) -> int:
+        """A sample's time, to go by its arrival. The last of a batch is the one just taken."""
+        age = max(0, self._stamps[-1] - self._stamps[row])
+        earliest = max(self._arrivals.time, sender.time + self._period)
+        return max(self._arrivals.expected(self._arrived) - age, earliest)
 
-    def _anchor(self, row: int, sender: Sender, expected: int) -> None:
-        """Take a sample whose time does not follow on, as it is or shifted to `expected`."""
+    def _anchor(self, row: int, sender: Sender, expected: int, *, is_alone: bool = False) -> None:
+        """Take a sample whose time does not follow on, as it is or shifted to `expected`.
+
+        Its sender `is_alone` if the others have gone on meanwhile, so that there was no hole.
+        """
         stamp, arrivals = self._stamps[row], self._arrivals
         is_nearer = abs(stamp - self._now) < abs(expected - self._now)
-        if arrivals.time == NEVER or (
-            is_nearer and (abs(stamp - self._now) <= self._leap or arrivals.is_new(stamp))
-        ):
-            self._timed.has_stepped |= arrivals.is_real_time or bool(sender.offset)
-            for other in self._clock.senders.values():  # so that none pulls the time back
-                other.offset += stamp - expected if other.stamp != NEVER else 0
-            self._jump(stamp)
-            self._take_dated(row, sender, 0)
+        is_likely = abs(stamp - self._now) <= self._leap or (
+            arrivals.is_new(stamp) and not is_alone
+        )
+        if arrivals.time == NEVER or (is_nearer and is_likely):
+            self._take_as_it_is(row, sender, expected)
         else:  # by whole periods, so that the tags of one device get one offset
             self._take_dated(row, sender, round((expected - stamp) / self._period) * self._period)
+
+    def _take_as_it_is(self, row: int, sender: Sender, expected: int) -> None:
+        stamp, arrivals = self._stamps[row], self._arrivals
+        # The first values may date from their last change, long before the agent listened.
+        is_start = (
+            arrivals.holes == [(NEVER, arrivals.time)] and abs(stamp - self._now) <= self._leap
+        )
+        self._timed.has_stepped |= arrivals.is_real_time or bool(sender.offset) or is_start
+        for other in self._clock.senders.values():  # so that none pulls the time back
+            other.offset += stamp - expected if other.stamp != NEVER else 0
+        self._jump(stamp)
+        self._take_dated(row, sender, 0)
 
     def _jump(self, time: int) -> None:
         self._arrivals.advance(time, self._arrived, self._leap)
@@ -266,11 +329,11 @@ class Sorting:
         self._placed.add(row)
 
     def _keep_doubted(self) -> None:
-        kept: list[int] = []
+        """They stay in the order that they came, so that the tags of a row stay together."""
+        kept = sorted(row for doubt in self._clock.doubts.values() for row in doubt.rows)
+        places = {row: place for place, row in enumerate(kept)}
         for doubt in self._clock.doubts.values():
-            first = len(kept)
-            kept += doubt.rows
-            doubt.rows = list(range(first, len(kept)))
+            doubt.rows = [places[row] for row in doubt.rows]
         self._clock.doubted = pack(self._samples.take(np.array(kept))) if kept else b""
 
     def _taken(self, times: dict[int, int]) -> Samples | None:

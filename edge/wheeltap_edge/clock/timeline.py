@@ -13,6 +13,8 @@ NO_SIGNALS = "holds none of the model's signals"
 QUICK_GAP = 0.75  # of a period: a shorter gap is more than jitter
 _QUICK_RUN = 8  # short gaps on end, after which rows are thinned to the model's rate
 _BACKLOG_RUN = 2000  # the same for times of receipt, which a broker's backlog bunches together
+_QUIET_PERIODS = 2  # without a change, before that is more than jitter
+_MOST_REPEATS = 60  # in which the score of a mended fault has faded
 SLOW_RUN = 2  # long gaps on end, from which a row is scored alone: its changes would look sudden
 
 
@@ -43,11 +45,12 @@ class Timeline(Struct):
     scored: int = NEVER  # the same, among the rows that thinning kept
     quick_run: int = 0
     slow_run: int = 0
+    repeats: int = 0  # of the last row, where values hold and nothing has come since
 
     def pass_steady(self, last: int) -> None:
         """Complete samples came at the model's pace, up to this time."""
         self.newest = self.closed = self.scored = last
-        self.quick_run = self.slow_run = 0
+        self.quick_run = self.slow_run = self.repeats = 0
 
     def plan(self, times: list[int], signals: list[int], start: int = 0) -> tuple[Plan, int]:
         """Plan from `start` on. Also gives where it stopped: short only if time began again."""
@@ -82,7 +85,21 @@ class Timeline(Struct):
         plan.times.append(self.newest)
         plan.ends.append(len(plan.taken))
 
+    def idle(self, quiet_for: int, *, repeat: bool) -> Plan:
+        """Where only changes are sent, a period without one is as good as a row."""
+        plan = Plan()
+        if not self.held or quiet_for < (self.repeats + _QUIET_PERIODS) * self.period:
+            return plan
+        if self.waiting:
+            self.close(plan)
+        elif repeat and self.repeats < _MOST_REPEATS:
+            self.repeats += 1
+            # A microsecond on, since a change may be on its way that is dated before now.
+            plan.times, plan.ends = [self.newest + self.repeats], [0]
+        return plan
+
     def _take(self, plan: Plan, index: int, time: int, bits: int) -> None:
+        self.repeats = 0
         if time > self.newest:
             # After a pause the next round of tags has begun, even if one of the last was lost.
             has_paused = time - self.newest >= QUICK_GAP * self.period

@@ -54,6 +54,7 @@ class Device(msgspec.Struct):
 
 class Node(msgspec.Struct):
     devices: dict[str, Device] = {}  # the node itself is ""
+    outdated: dict[str, list[str]] = {}  # the metrics of each device that is yet to be reborn
     session: int | None = None  # its birth's bdSeq
     sequence: int | None = None
     lag: int = 0  # of its clock behind ours, to date a death, which carries no time of its own
@@ -101,12 +102,13 @@ class Sparkplug:
         if kind == "DDEATH":
             return self._death(node, device, payload, message.received)
         try:
-            if is_birth:
-                _note_birth(node, device, payload)
+            earlier = _note_birth(node, device, payload) if is_birth else []
             rows = self._rows(node, device, payload, message.received, is_birth)
         except KeyError:
             self._ask_for_births(command, message.received)
             raise UnreadableError(AWAITING_BIRTH) from None
+        if earlier and rows:  # a metric that the birth leaves out must not keep its last value
+            rows[0] = rows[0]._replace(values=dict.fromkeys(earlier, BAD) | rows[0].values)
         return rows if rows or is_birth else None
 
     def _node(self, name: str, device: str) -> Node:
@@ -202,12 +204,16 @@ class Sparkplug:
             self.requests.append((topic, request.SerializeToString()))
 
 
-def _note_birth(node: Node, name: str, payload: Payload) -> None:
+def _note_birth(node: Node, name: str, payload: Payload) -> list[str]:
+    """Gives the metrics that the device had before."""
+    earlier = [*node.outdated.pop(name, ()), *node.devices[name].values]
     if not name:  # a node's birth outdates those of its devices
+        node.outdated = {each: [*device.values] for each, device in node.devices.items() if each}
         node.devices, node.session = {}, _session(payload)
     aliases = dict(_aliases(payload.metrics, "", depth=0))
     check_width(aliases)
     node.devices[name] = Device(aliases)
+    return earlier
 
 
 def _aliases(metrics: Iterable[Metric], prefix: str, depth: int) -> Iterator[tuple[int, str]]:

@@ -20,6 +20,7 @@ from wheeltap_proto.incident import Incident
 from wheeltap_proto.times import DAY, MINUTE, format_duration, to_iso
 
 _MAX_REVISIONS = 8
+_MAX_REASONS = 8
 _FADING = 0.9  # of the remembered pauses, at each shorter one
 _HALF_LIFE = 7 * DAY  # of them where only changes are sent, so that a weekend's is remembered
 _LOSS_WITHIN = MINUTE  # of a source's warning, the hole that it warned of will have shown
@@ -35,14 +36,14 @@ class Pauses(Struct):
     usual: int = 0
     steady: int = 0  # how long rows have come without a pause
 
-    def note(self, pause: int, limit: int, *, is_covered: bool, is_sporadic: bool) -> None:
-        """A pause `is_covered` if the rows that ended it leave no hole."""
+    def note(self, pause: int, limit: int, *, counts: int, is_held: bool) -> None:
+        """It `counts` twice where it was surely no outage, and not at all where it surely was."""
         is_pause = pause > limit // 2
         self.steady = 0 if is_pause else self.steady + pause
         kept = _FADING if is_pause else float(self.steady <= 2 * limit)
-        if is_sporadic:
+        if is_held:
             kept = 0.5 ** (pause / _HALF_LIFE)
-        pauses = [pause] * is_pause * (1 + is_covered)
+        pauses = [pause] * counts if is_pause else []
         *_, self.usual, self.longest = sorted(
             [int(self.usual * kept), int(self.longest * kept), *pauses]
         )
@@ -53,6 +54,7 @@ class SilenceState(Struct):
     quiet: int = 0  # wall time since it came
     is_blind: bool = False
     incident: Incident | None = None
+    hole: tuple[int, int] = (NEVER, NEVER)  # the latest
     resumed: int = NEVER  # when rows came again, while the incident waits out its off-delay
     off_delay: OffDelay = field(default_factory=OffDelay)
     pauses: Pauses = field(default_factory=Pauses)
@@ -81,7 +83,7 @@ class Silence:
     def unscored(self, reasons: Counter[str]) -> None:
         known = self.state.reasons
         for reason, count in reasons.items():
-            if reason in known or len(known) < _MAX_REVISIONS:
+            if reason in known or len(known) < _MAX_REASONS:
                 known[reason] = known.get(reason, 0) + count
 
     def warn(self, loss: str) -> None:
@@ -89,24 +91,30 @@ class Silence:
         if self.state.latest != NEVER:
             self.state.loss, self.state.wary_for = loss, _LOSS_WITHIN
 
-    def tick(self, elapsed: int, now: int, advice: str | None) -> list[Incident]:
-        """`advice` is what the asset or its source has to say of the cause."""
+    def tick(self, elapsed: int, now: int, advice: str | None, *, is_told: bool) -> list[Incident]:
+        """`advice` is what the asset or its source has to say of the cause.
+
+        The cause `is_told` if another incident is open for it.
+        """
         state = self.state
         state.quiet += elapsed
         if state.quiet < self.limit:
             return []
         state.is_blind, state.resumed = True, NEVER
         start = now - state.quiet if state.latest == NEVER else state.latest
-        return self._report(start, self._summary(advice))
+        return [] if is_told else self._report(start, self._summary(advice))
 
     def keep_alive(self) -> list[Incident]:
         """The sender has said that nothing has changed."""
         self.state.has_keep_alives = True
         if self.state.latest == NEVER:
             return []
-        return self.scored(np.array([self.state.latest + self.state.quiet]), is_held=True)
+        time = self.state.latest + self.state.quiet
+        return self.scored(np.array([time]), is_held=True, is_keep_alive=True)
 
-    def scored(self, times: Times, *, is_held: bool, has_stepped: bool = False) -> list[Incident]:
+    def scored(
+        self, times: Times, *, is_held: bool, has_stepped: bool = False, is_keep_alive: bool = False
+    ) -> list[Incident]:
         """Gaps are no holes where only changes are sent, or where a clock `has_stepped`."""
         state, reports = self.state, list[Incident]()
         first, last = times.item(0), times.item(-1)
@@ -121,15 +129,17 @@ class Silence:
         if state.loss and first > was and not holes and (is_held or self.stale_after is None):
             holes = [(was, first)]  # with no pace to go by, the source's word must do
         for start, end in holes:
-            reports += self._close_if_due(start) if state.resumed != end else []
-            reports += self._report_hole(start, end)
+            (last_start, last_end), state.hole = state.hole, (start, end)
+            # With one row between two like holes, the sender has been slowed, and nothing is lost.
+            if start != last_end or end - start > 2 * (last_end - last_start):
+                reports += self._close_if_due(start) if state.resumed != end else []
+                reports += self._report_hole(start, end)
         reports += self._close_if_due(last)
-        state.pauses.note(
-            state.quiet,
-            self.base,
-            is_covered=not (is_held or holes) and first - was < self.base,
-            is_sporadic=is_held and not state.has_keep_alives,
-        )
+        if is_held:  # a sender of keep-alives has a pace, and only they show it
+            counts = int(is_keep_alive or not state.has_keep_alives)
+        else:  # rows that fill their pause are an upload
+            counts = 2 if not holes and first - was < self.base else 1
+        state.pauses.note(state.quiet, self.base, counts=counts, is_held=is_held)
         state.wary_for = 0 if holes else max(0, state.wary_for - min(state.quiet, self.base // 2))
         state.latest, state.quiet, state.is_blind, state.loss = last, 0, False, ""
         state.reasons.clear()

@@ -12,6 +12,7 @@ from wheeltap_edge.formats.decoder import Message
 from wheeltap_edge.link import POLL_SECONDS, Link, Wait
 from wheeltap_edge.mqtt.broker import BrokerOptions, dial, heed_limits, no_answer, refusal
 from wheeltap_edge.mqtt.echo import Echo
+from wheeltap_edge.mqtt.packet_limit import PacketLimit
 from wheeltap_edge.mqtt.session import Session
 from wheeltap_edge.mqtt.subscriptions import Subscriptions
 from wheeltap_proto.errors import WheeltapError
@@ -62,6 +63,7 @@ class MqttConnection(Link):
         self._unsent = 0
         self._filters: set[str] = set()
         self.echo = Echo()
+        self._limit = PacketLimit()
         self._up_since = 0.0
         self.is_up = False
         self.has_kept_session = False
@@ -72,7 +74,7 @@ class MqttConnection(Link):
         why, shown_until = self._refusal
         refused = [why] if time.monotonic() < shown_until else []
         own = [self.failure] if self.failure else self._subscriptions.problems + refused
-        return own + self.echo.problems(time.monotonic())
+        return own + self._limit.problems + self.echo.problems(time.monotonic())
 
     @property
     def wait(self) -> Wait:
@@ -131,12 +133,21 @@ class MqttConnection(Link):
             if self._client:
                 self._client.ack(message.id, message.qos)
 
+    def fits(self, topic: str, payload: bytes) -> bool:
+        return self._limit.allows(len(topic) + len(payload))
+
     def publish(self, topic: str, payload: bytes, qos: int, *, retain: bool = False) -> int | None:
         """The message's id, or None if the broker cannot take it now."""
         self._unsent = self._unsent + 1 if self._has_unsent else 0
         if not (self._client and self.is_up) or (qos == 0 and self._unsent > _UNSENT_MESSAGES):
             return None
-        return self._client.publish(topic, payload, qos, retain).mid
+        if (size := len(topic) + len(payload)) <= self._limit.taken:
+            return self._client.publish(topic, payload, qos, retain).mid
+        mid = self._client.publish(
+            topic, payload, 1, retain
+        ).mid  # only an answer shows that it fit
+        self._limit.sent(mid, size)
+        return mid
 
     def take_delivered(self) -> list[int]:
         """The ids of the messages that have been handed over since the last call."""
@@ -209,12 +220,14 @@ class MqttConnection(Link):
         self, client: Any, _data: Any, _flags: Any, code: ReasonCode, _: Any
     ) -> None:
         if client is self._client and self.is_up:
-            self._session.note_loss(time.monotonic() - self._up_since)
+            if not self._limit.hung_up():
+                self._session.note_loss(time.monotonic() - self._up_since)
             self._lose(f"lost the broker {self._broker} ({code})")
         elif client is self._client:
             self._lose(no_answer(self._broker))
 
     def _on_publish(self, _client: Any, _data: Any, mid: int, code: ReasonCode, _: Any) -> None:
+        self._limit.acknowledged(mid)
         if not code.is_failure:
             self._delivered.append(mid)
             return

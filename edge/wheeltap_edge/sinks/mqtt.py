@@ -5,15 +5,18 @@ from datetime import datetime
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from wheeltap_edge.context import Context
 from wheeltap_edge.families.detector import Scores
 from wheeltap_edge.sinks.sink import Sink
 from wheeltap_edge.state.outbox import SCORES
-from wheeltap_proto.health import AgentHealth
+from wheeltap_proto.health import AgentHealth, AssetState
+from wheeltap_proto.incident import Incident
 from wheeltap_proto.times import to_datetime
 
 _ON_THEIR_WAY = 100  # messages handed to paho, whose own queue has no bound and no disk
+_BRIEF = 120  # characters of a text that are kept, where the broker refuses a whole message
 
 _encode = msgspec.json.Encoder().encode
 
@@ -62,8 +65,12 @@ class MqttSink(Sink):
             self._link.publish(self._topics.state(self._withdrawn.pop()), b"", 1, retain=True)
         for state in health.assets:
             # On MQTT an asset's state is all that there is, so it carries the agent's trouble too.
-            told = msgspec.structs.replace(state, problems=health.problems + state.problems)
+            told = replace(state, problems=health.problems + state.problems)
             topic, payload = self._topics.state(state.asset), _encode(told)
+            if not self._link.fits(topic, payload):
+                payload = _brief_state(told)
+            if not self._link.fits(topic, payload):
+                continue
             is_probe = topic == self._link.echo.probe_topic
             if self._link.publish(topic, payload, int(is_probe), retain=True) and is_probe:
                 self._link.echo.sent_probe(payload, time.monotonic())
@@ -92,6 +99,25 @@ class MqttSink(Sink):
             if queue == SCORES:
                 mid = self._link.publish(self._topics.score(asset), payload, 1)
             else:
-                mid = self._link.publish_incident(self._topics.incident(asset), payload)
+                mid = self._send_incident(id_, asset, payload)
             if mid:
                 self._unconfirmed[mid] = self._sent_up_to[queue] = id_
+
+    def _send_incident(self, id_: int, asset: str, payload: bytes) -> int | None:
+        topic = self._topics.incident(asset)
+        if not self._link.fits(topic, payload):
+            payload = _brief_incident(msgspec.json.decode(payload, type=Incident))
+        if self._link.fits(topic, payload):
+            return self._link.publish_incident(topic, payload)
+        self.outbox.remove([id_])
+        self.outbox.dropped[asset] += 1
+        return None
+
+
+def _brief_state(state: AssetState) -> bytes:
+    problems = tuple(problem[:_BRIEF] for problem in state.problems[:1])
+    return _encode(replace(state, problems=problems, reasons={}))
+
+
+def _brief_incident(incident: Incident) -> bytes:
+    return _encode(replace(incident, summary=incident.summary[:_BRIEF], signals=(), traffic=None))

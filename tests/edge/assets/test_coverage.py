@@ -58,7 +58,7 @@ def gateway(tmp_path):
         (lambda second: row(19), "late or repeated"),
         (lambda second: b"\x00\x01", "not JSON"),
         (lambda second: row(second) | {"time": "the day after"}, "set payload.time_format"),
-        (lambda second: row(second) | dict.fromkeys(SIGNALS), "no row holds a usable value"),
+        (lambda second: row(second) | dict.fromkeys(SIGNALS), "bad quality: 'flow'"),
     ],
 )
 def test_an_asset_that_scores_nothing_is_silent_and_says_why(gateway, payload, told):
@@ -67,7 +67,8 @@ def test_an_asset_that_scores_nothing_is_silent_and_says_why(gateway, payload, t
         if payload(second):
             gateway.send(payload(second))
     assert (state(gateway).status, state(gateway).score) == ("silent", None)
-    assert any(told in each.summary for each in gateway.incidents("data") if each.state == "open")
+    [incident] = gateway.incidents()
+    assert (told in incident.summary, incident.state) == (True, "open")
     live(gateway, range(60, 80))
     assert state(gateway).status == "normal"
     assert {(each.kind, each.state) for each in gateway.incidents()} == {("data", "closed")}
@@ -147,6 +148,36 @@ def test_keep_alives_hold_off_silence_only_while_the_readings_can_be_used(gatewa
     assert state(gateway).status == "silent"
 
 
+def test_the_pace_of_keep_alives_is_remembered_through_a_busy_spell(gateway):
+    gateway.assign([gateway.assigned(mishaps.model(), hold=True)])
+    for start in (20, 300):
+        live(gateway, range(start, start + 100))
+        for _ in range(3):
+            gateway.wait(60)
+            gateway.send({"MessageType": "ua-data", "Messages": [{"MessageType": "ua-keepalive"}]})
+    assert all(start < 300 for start, _ in spans(gateway.incidents()))
+
+
+@pytest.mark.parametrize(("since", "name", "is_told"), [(40, "PV7", True), (20, "flow_sp", False)])
+def test_where_values_hold_only_a_new_name_shows_that_a_tag_is_gone(tmp_path, since, name, is_told):
+    gateway = Gateway(tmp_path, START + LATENCY)
+    with closing(gateway.state):
+        gateway.assign([gateway.assigned(mishaps.model(), hold=True)])
+        live(gateway, range(19, since))
+        for second in range(since, since + 20):
+            gateway.wait(1)
+            gateway.send({name if key == "flow" else key: v for key, v in row(second).items()})
+        told = [each.summary for each in gateway.incidents("data")]
+        assert told == ["missing: 'flow'"] * is_told
+        assert ("--rename" in str(state(gateway).problems)) == is_told
+
+
+def test_a_slowed_backlog_is_one_hole(gateway):
+    gateway.now = gateway._ticked = START + 3000 * SECOND
+    gateway.send(*map(row, range(80, 3000, 60)))
+    assert [each.summary[:9] for each in gateway.incidents()] == ["there are", "sent too "]
+
+
 def test_a_hole_in_a_backlog_is_told_with_its_span(gateway):
     gateway.now = gateway._ticked = START + 3000 * SECOND + LATENCY  # the agent was down
     gateway.send(*map(row, [*range(20, 1000), 2999, 3000]))
@@ -170,6 +201,16 @@ def test_flows_that_stop_are_a_silence(gateway):
     assert [(each.kind, each.state) for each in gateway.incidents()] == [("data", "closed")]
 
 
+@pytest.mark.parametrize(("step", "told"), [(-3600, "went back"), (86_400, "went ahead")])
+def test_a_step_in_the_times_of_flows_is_told_as_one(gateway, step, told):
+    gateway.assign([gateway.assigned(unlabelled_model(), "plant/net", "net")])
+    for start in (0, step):
+        flows = first(200, Network(seed=1).normal(gateway.now / SECOND + start))
+        gateway.send(as_lines(flows), topic="plant/net")
+        gateway.wait(30)
+    assert [told in each.summary for each in gateway.incidents("data")] == [True]
+
+
 def test_a_wrong_clock_is_told_once_and_a_fault_across_it_is_one_incident(gateway):
     for second in range(20, 200):
         gateway.wait(1)
@@ -190,6 +231,15 @@ def test_backfill_is_scored_on_its_own_past_and_leaves_the_live_incident_alone(g
     found = sorted(spans(gateway.incidents("process")))
     assert [(start, end is None) for start, end in found] == [(101, False), (331, True)]
     assert state(gateway).scored == 700
+
+
+def test_a_fault_in_backfill_that_comes_newest_first_is_one_incident(gateway):
+    backlog = [row(second, fault=20 * (100 <= second < 200)) for second in range(20, 320)]
+    live(gateway, range(320, 330))
+    for number in range(10):
+        gateway.send(*backlog[270 - 30 * number :][:30])
+        live(gateway, [330 + number])
+    assert spans(gateway.incidents("process")) == [(101, 199)]
 
 
 @pytest.mark.parametrize("seed", range(50))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from wheeltap_edge.clock.asset_clock import AssetClock
 from wheeltap_edge.clock.grid import Grid
 from wheeltap_edge.clock.sorting import LATE, WRONG_TIME
-from wheeltap_edge.readings import Samples
+from wheeltap_edge.readings import Samples, join_samples
 from wheeltap_proto.times import DAY, SECOND
 
 GRID = Grid(period=SECOND, stale_after=(5 * SECOND,))
@@ -22,14 +22,19 @@ class Outcome:
 
     def __init__(self, samples):
         self.live, self.backfill, self.skipped = [], [], Counter()
-        self.clock = AssetClock()
+        self.clock, self._taken = AssetClock(), []
         for stamp, arrival, value in samples:
             times = np.array([START + round(stamp * SECOND)])
             self._feed(Samples(("flow",), times, np.array([[value]], float)), arrival)
         self._feed(None, arrival + 60)
 
+    def _recall(self, start, end):
+        taken = join_samples(self._taken)
+        return taken.take((start <= taken.times) & (taken.times <= end)) or None
+
     def _feed(self, samples, arrival):
-        timed = self.clock.feed(samples, START + round(arrival * SECOND) + 1, GRID)
+        timed = self.clock.feed(samples, START + round(arrival * SECOND) + 1, GRID, self._recall)
+        self._taken += [timed.live] if timed.live else []
         self.clock = msgspec.msgpack.decode(msgspec.msgpack.encode(self.clock), type=AssetClock)
         for found, part in ((self.live, timed.live), (self.backfill, timed.backfill)):
             found += [round((time - START) / SECOND) for time in part.times] if part else []
@@ -74,6 +79,26 @@ def test_a_clock_that_stands_crawls_or_races_is_replaced_by_arrival(rate):
 def test_repeats_are_skipped_however_many():
     outcome = at_once([*range(500), *range(500), 500])
     assert (outcome.live, outcome.skipped) == (list(range(501)), {LATE: 500})
+
+
+def test_repeats_are_skipped_though_nothing_follows_them():
+    outcome = at_once([*range(500), *range(100, 200)])
+    assert (outcome.live, outcome.skipped) == (list(range(500)), {LATE: 100})
+
+
+@pytest.mark.parametrize("wrong", [[28], [3020, 3021]])
+def test_in_a_replay_a_time_or_two_that_lie_ahead_do_not_shift_the_rest(wrong):
+    outcome = at_once([*range(20), *wrong, *range(22, 60)], values=range(58 + len(wrong)))
+    assert (outcome.live[-38:], outcome.clock.problem) == (list(range(22, 60)), None)
+
+
+def test_in_a_replay_samples_that_fill_a_hole_are_backfill_though_nothing_follows_them():
+    outcome = at_once([*range(10), *range(500, 530), *range(10, 500)])
+    assert (outcome.live[-1], outcome.backfill) == (529, list(range(10, 500)))
+
+
+def test_a_clock_that_stands_is_told_within_seconds():
+    assert "has stopped" in in_real_time([*range(20), *[19] * 8]).clock.problem
 
 
 def test_new_values_at_old_times_are_no_repeats():

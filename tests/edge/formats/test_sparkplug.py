@@ -63,6 +63,12 @@ def test_a_late_joiner_guesses_nothing_and_a_rebirth_remaps_aliases():
     assert (decoded.rejected, decoded.requests) == ({AWAITING_BIRTH: 1}, [])
 
 
+@pytest.mark.parametrize("between", [[], [session("NBIRTH", 1)]])
+def test_a_metric_that_a_rebirth_leaves_out_is_not_held(between):
+    decoded = decoder(ALL).decode([birth(b"a", b"b"), *between, birth(b"a", b"c"), change(1, 9)])
+    assert values(decoded)[1:] == [{"a": 1, "b": BAD, "c": 2}, {"a": 9, "c": 2}]
+
+
 def test_a_rebirth_is_asked_for_if_allowed():
     decoded = decoder(ALL, rebirth=True).decode([change(1, 9)])
     assert [topic for topic, _ in decoded.requests] == ["spBv1.0/Mill/NCMD/gw1"]
