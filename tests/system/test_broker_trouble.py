@@ -1,5 +1,6 @@
 """What a broker may do to an agent costs none of its assets their scoring, or else is told."""
 
+import json
 import shutil
 
 import psutil
@@ -7,7 +8,7 @@ import pytest
 
 from tests.support.mosquitto import Mosquitto
 from tests.support.processes import Agent, latest_state
-from tests.support.pump import new_pump, send, wait_for_problem, with_faults
+from tests.support.pump import assert_catches_a_fault, new_pump, send, wait_for_problem, with_faults
 from tests.support.waiting import eventually
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import WheeltapError
@@ -52,14 +53,16 @@ def test_an_incident_that_an_access_list_discards_is_noticed(pump_model, tmp_pat
             wait_for_problem(plant, "wheeltap/assets/pump/incident did not come back")
 
 
-def test_an_incident_too_long_for_the_broker_is_shortened(pump_model, tmp_path):
-    settings = "allow_anonymous true\nmax_packet_size 1000"
+def test_a_message_too_long_for_the_broker_is_shortened(pump_model, tmp_path):
+    settings = "allow_anonymous true\nmax_packet_size 600"
     with Mosquitto(tmp_path / "mosquitto", settings) as broker:
         plant = broker.client("wheeltap/#")
         with alone(tmp_path / "gw", broker, pump_model):
             latest_state(plant, "pump", received=0)
-            send(plant, with_faults(new_pump()))
+            renamed = {f"{'long ' * 10}{name}": 1 for name in ("flow", "pressure", "speed")}
+            send(plant, [json.dumps(renamed)])
             wait_for_problem(plant, "max_packet_size")
+            assert_catches_a_fault(plant, new_pump())
 
 
 @pytest.mark.parametrize("topic", ["a\r", "a\x85b", "a\ufffe", "a\udc80", "a/" * 200 + "b"])

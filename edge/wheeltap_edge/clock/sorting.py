@@ -157,7 +157,7 @@ class Sorting:
         is_close = 0 < sender.stamp - doubt.last <= 1.5 * self._period
         is_next = 0 < stamp - doubt.last <= self._leap and stamp >= sender.stamp
         was_seen = not self._arrivals.is_new(doubt.last + sender.offset)
-        return is_close and is_next and was_seen and len(doubt.rows) >= _WITNESSES
+        return is_close and is_next and was_seen and len(doubt.rows) + 1 >= _WITNESSES
 
     def _doubt(self, row: int, name: str, sender: Sender) -> None:
         stamp, arrivals, doubts = self._stamps[row], self._arrivals, self._clock.doubts
@@ -277,7 +277,10 @@ class Sorting:
         """A sample's time, to go by its arrival. The last of a batch is the one just taken."""
         age = max(0, self._stamps[-1] - self._stamps[row])
         earliest = max(self._arrivals.time, sender.time + self._period)
-        return max(self._arrivals.expected(self._arrived) - age, earliest)
+        latest = self._arrivals.expected(self._arrived)
+        if self._arrivals.is_real_time and len(self._clock.senders) > 1:
+            earliest = min(earliest, latest + self._period // 3)  # or it would lead the other tags
+        return max(latest - age, earliest)
 
     def _anchor(self, row: int, sender: Sender, expected: int, *, is_alone: bool = False) -> None:
         """Take a sample whose time does not follow on, as it is or shifted to `expected`.

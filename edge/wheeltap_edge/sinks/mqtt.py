@@ -99,19 +99,15 @@ class MqttSink(Sink):
             if queue == SCORES:
                 mid = self._link.publish(self._topics.score(asset), payload, 1)
             else:
-                mid = self._send_incident(id_, asset, payload)
+                topic = self._topics.incident(asset)
+                if not self._link.fits(topic, payload):
+                    payload = _brief_incident(msgspec.json.decode(payload, type=Incident))
+                if not self._link.fits(topic, payload):  # it waits for the next connection
+                    self._sent_up_to[queue] = id_
+                    continue
+                mid = self._link.publish_incident(topic, payload)
             if mid:
                 self._unconfirmed[mid] = self._sent_up_to[queue] = id_
-
-    def _send_incident(self, id_: int, asset: str, payload: bytes) -> int | None:
-        topic = self._topics.incident(asset)
-        if not self._link.fits(topic, payload):
-            payload = _brief_incident(msgspec.json.decode(payload, type=Incident))
-        if self._link.fits(topic, payload):
-            return self._link.publish_incident(topic, payload)
-        self.outbox.remove([id_])
-        self.outbox.dropped[asset] += 1
-        return None
 
 
 def _brief_state(state: AssetState) -> bytes:
