@@ -56,9 +56,13 @@ class Inventory(Struct, frozen=True):
     conversations: tuple[Talk, ...]
 
 
+def has_inventory(manifest: Manifest) -> bool:
+    return bool(manifest.spec.get("baselines"))
+
+
 def spec_of(manifest: Manifest) -> RecordSpec:
     """Of a model that has a baseline."""
-    if not manifest.spec.get("baselines"):
+    if not has_inventory(manifest):
         raise WheeltapError(
             "the model has learned no conversations: train one on flow logs or captures"
         )

@@ -6,7 +6,7 @@ from tests.support.traffic import START, as_records
 from wheeltap_edge.families.records.spec import Endpoints, RecordSpec
 from wheeltap_edge.families.registry import open_detector
 from wheeltap_proto.assets import AssetConfig
-from wheeltap_proto.manifest import Manifest, Regime
+from wheeltap_proto.manifest import Manifest, Regime, Step
 from wheeltap_proto.model import Model
 from wheeltap_server.learn.records.baseline_config import BaselineConfig
 from wheeltap_server.learn.records.conversations import learn_baseline
@@ -63,7 +63,8 @@ def model_of(lines):
     where = Endpoints(source="source", destination="destination", port="port")
     baselines = {"plant": learn_baseline([logged(lines)], where, BaselineConfig())}
     spec = RecordSpec(fields=(), endpoints=where, baselines=baselines).stored()
-    return Model.build(Manifest(kind="records", spec=spec, regimes=(Regime("plant", 1),)), b"")
+    regimes, lineage = (Regime("plant", 1),), (Step(action="train", regimes=("plant",)),)
+    return Model.build(Manifest(kind="records", spec=spec, regimes=regimes, lineage=lineage), b"")
 
 
 def incidents_of(model, lines, **asset):

@@ -6,9 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.support import site as network
 from tests.support.mosquitto import Mosquitto
 from tests.support.processes import WHEELTAP, Server, error_line, latest_state, run
 from tests.support.pump import FAULT, START, new_pump, send, with_faults
+from tests.support.traffic import as_lines
 from tests.support.waiting import eventually
 from wheeltap_server.api import operations as ops
 from wheeltap_server.demo.pump import HIGH_FLOW, Pump, write_csv
@@ -219,3 +221,32 @@ def test_a_port_or_folder_in_use_gives_one_clear_line(site, tmp_path):
     assert "Address already in use" in error_line(taken)
     assert "another server is using" in error_line(site.server.attempt("serve"))
     assert "no server is running" in error_line(run(*WHEELTAP, "job", "list", "--data", tmp_path))
+
+
+def test_accepting_a_new_master_approves_just_its_conversation(site, tmp_path):
+    log, history, model = (tmp_path / name for name in ("modbus.log", "history.log", "plant.wtm"))
+    history.write_bytes(as_lines([network.request(time) for time in network.every(10)]))
+    run(*WHEELTAP, "train", history, "--out", model)
+    log.touch()
+    site.ask("asset", "add", "net", "--agent", "a", "--follow", log)
+    site.ask("model", "import", "net", model, "--wait")
+
+    def polled(time, *targets):
+        lines = [network.request(time, network.NEW, target) for target in targets]
+        with log.open("ab") as file:
+            file.write(as_lines([*lines, *(network.request(time + n) for n in range(1, 30))]))
+
+    def listed(count):
+        eventually(lambda: len(site.server.perform(ops.ListIncidents("net"))) == count)
+        return site.server.perform(ops.ListIncidents("net"))[0]
+
+    polled(network.END, network.PLC)
+    first = listed(1)
+    site.ask("incident", "accept", first.id, "--wait")
+    polled(network.END + 30)
+    eventually(lambda: listed(1).state == "closed")
+    polled(network.END + 60, network.PLC, network.OTHER_PLC)
+    assert [each.destination for each in listed(2).traffic.conversations] == [network.OTHER_PLC]
+    assert network.NEW in [
+        host.address for host in site.server.perform(ops.GetInventory("net")).hosts
+    ]

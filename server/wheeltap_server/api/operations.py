@@ -23,6 +23,7 @@ from wheeltap_server.api.views import (
     Trace,
     VersionView,
 )
+from wheeltap_server.inventory import Inventory
 from wheeltap_server.tables.options import TableOptions
 
 MAX_PAGE = 5000  # of incidents
@@ -271,6 +272,12 @@ class EndMaintenance(Command[None], frozen=True):
 
 class ListVersions(Query[list[VersionView]], frozen=True):
     """List an asset's model versions, oldest first."""
+
+    asset: AssetName
+
+
+class GetInventory(Query[Inventory], frozen=True):
+    """Get a network's hosts and conversations, as its live model knows them."""
 
     asset: AssetName
 

@@ -21,7 +21,7 @@ _NEW_TARGET = Finding(NEW_HOST, "medium", "{destination} was never seen before",
 _NEW_PAIR = Finding(NEW_CONVERSATION, "medium", "it never talked to {destination}", "destination")
 _NEW_SERVICE = Finding(NEW_CONVERSATION, "medium", "these two never used that service", "port")
 _INTRUDER = Finding(NEW_HOST, "high", "{source} is outside, and the device answered", "source")
-_CHATTER = Finding(NEW_CONVERSATION, "low", "hosts announce themselves so", "destination", "")
+CHATTER = Finding(NEW_CONVERSATION, "low", "hosts announce themselves so", "destination", "")
 _ROAMING = Finding(NEW_CONVERSATION, "low", "it often starts new ones", "destination")
 _NEWCOMER = Finding(NEW_HOST, "low", "hosts often come and go there", "source", "")
 
@@ -76,7 +76,7 @@ class Novelty:
         if addresses.is_chatter(protocol, port, reach):
             is_sure = self._knows_quiet_hosts and not addresses.is_provisional(source)
             if is_known or not is_sure:
-                return _CHATTER
+                return CHATTER
         if not self._has_routines or source in self._devices or destination in self._devices:
             return None
         if (source, reach) in self._roaming:

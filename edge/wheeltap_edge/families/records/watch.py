@@ -17,7 +17,7 @@ from wheeltap_edge.families.records.cases import Case
 from wheeltap_edge.families.records.connections import COUNTS
 from wheeltap_edge.families.records.evidence import Evidence, Level, Scope
 from wheeltap_edge.families.records.findings import Finding, amount
-from wheeltap_edge.families.records.novelty import Novelty, of_request
+from wheeltap_edge.families.records.novelty import CHATTER, Novelty, of_request
 from wheeltap_edge.families.records.rows import FAILED, Row
 from wheeltap_edge.families.records.spec import RecordDetection
 from wheeltap_proto.times import MINUTE, SECOND, format_duration
@@ -71,15 +71,13 @@ class Watch:
         if self._novelty is None or not row.key[0]:
             return None if row.request else self._suspected(row, _ODD)
         finding = self._novelty.of_conversation(row)
-        if finding.severity != "low" or row.request or self._is_session(row):
+        if finding.severity != "low" or finding is CHATTER or row.request or self._is_session(row):
             return finding
+        # It is routine, unless the networks find it odd.
         odd = replace(finding, severity="medium", why=_NEW_AND_ODD, field="", subject=None)
         is_unheard_of = row.key[2:] not in self._novelty.services and row.state not in FAILED
-        if row.score > self._config.extreme or (
-            is_unheard_of and row.score > self._config.plainly_odd and finding.subject != ""
-        ):
-            return odd
-        return self._suspected(row, odd) or finding
+        enough = self._config.plainly_odd if is_unheard_of else self._config.extreme
+        return odd if row.score > enough else self._suspected(row, odd) or finding
 
     def has_learned(self, case: Case) -> bool:
         """Whether the baseline holds the case's own rows, as it does once that is accepted."""

@@ -15,6 +15,7 @@ from wheeltap_server.console.pages.charts import show_chart
 from wheeltap_server.console.pages.window import Window
 from wheeltap_server.console.visit import Notice, Visit, action, page
 from wheeltap_server.fleet.incidents.judgements import asset_of
+from wheeltap_server.inventory import has_inventory
 from wheeltap_server.tables.options import TableOptions
 
 _INCIDENTS_SHOWN = 8
@@ -33,8 +34,11 @@ async def asset_page(visit: Visit) -> Response:
     asset, choice = await _asset(visit), visit.query(_Choice)
     incidents = await visit.ask(ops.ListIncidents(asset.name, limit=_INCIDENTS_SHOWN))
     versions = await visit.ask(ops.ListVersions(asset.name))
+    record = visit.fleet.assets.records[asset.name]
+    model = visit.fleet.lineages.scoring_model(record.lineage, record.live)
     return visit.show(
         "asset",
+        has_inventory=model is not None and has_inventory(model.manifest),
         asset=asset,
         window=choice,
         span=_span(asset, choice),
@@ -43,7 +47,7 @@ async def asset_page(visit: Visit) -> Response:
         versions=versions[::-1],
         live=next((each for each in versions if each.number == asset.model), None),
         base=next((each for each in versions if each.number == asset.base), None),
-        earlier=visit.fleet.assets.records[asset.name].earlier,
+        earlier=record.earlier,
         faults=await visit.ask(ops.ListFaults(asset.name)),
     )
 

@@ -16,6 +16,7 @@ from wheeltap_server.fleet.assets.history import rows_of
 from wheeltap_server.fleet.assets.registry import AssetRecord
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.incidents import judgements
+from wheeltap_server.fleet.incidents.approval import conversations_of
 from wheeltap_server.fleet.incidents.search import find
 from wheeltap_server.fleet.jobs.ledger import Plan
 
@@ -59,6 +60,7 @@ def accept_incident(fleet: Fleet, command: ops.AcceptIncident, actor: str) -> Jo
         span=span,
         name=_regime_name(asset, span),
         source=incident.traffic and incident.traffic.source,
+        conversations=conversations_of(incident),
         incident=incident.id,
     )
     fleet.incidents.acknowledge(incident, actor)

@@ -18,6 +18,7 @@ from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.incidents.judgements import review
 from wheeltap_server.fleet.models.gate import require_fit
 from wheeltap_server.fleet.models.lineages import Packaged
+from wheeltap_server.inventory import Inventory, inventory_of, spec_of
 
 _FIRST_STAGE_SECONDS = 30
 
@@ -44,6 +45,13 @@ def list_versions(fleet: Fleet, query: ops.ListVersions, actor: str) -> list[Ver
 def export_model(fleet: Fleet, query: ops.ExportModel, actor: str) -> bytes:
     asset = fleet.assets.named(query.asset)
     return fleet.lineages.whole(asset.lineage, query.version or asset.require_live())
+
+
+async def get_inventory(fleet: Fleet, query: ops.GetInventory, actor: str) -> Inventory:
+    asset = fleet.assets.named(query.asset)
+    model = fleet.lineages.scoring_model(asset.lineage, asset.require_live())
+    assert model
+    return await asyncio.to_thread(lambda: inventory_of(spec_of(model.manifest).baselines.values()))
 
 
 async def import_model(fleet: Fleet, command: ops.ImportModel, actor: str) -> int:

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from wheeltap_proto.times import to_datetime, wall_time
+from wheeltap_proto.traffic import Involved
 from wheeltap_server.api.operations import Files, UploadedFile
 from wheeltap_server.api.views import JobAction, JobView
 from wheeltap_server.fleet.assets.registry import AssetRecord
@@ -23,6 +24,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     files: Files | None = None
     span: tuple[int, int] | None = None  # of the agent's history
     source: str | None = None  # of the flows in the span, where only one's are meant
+    conversations: tuple[Involved, ...] = ()  # or only these
     incident: str | None = None
     covers: tuple[str, ...] = ()  # the incidents within a span that was marked normal
     name: str = "baseline"  # for the span's rows, and so for a regime that is not named

@@ -173,5 +173,11 @@ class Runner:
     async def _fetch(self, record: JobRecord, span: tuple[int, int]) -> Excerpt:
         asset = self._fleet.assets.records.named(record.view.asset)
         self._fleet.jobs.note(record.view.id, stage=f"waiting for rows from {asset.agent}")
-        rows = await rows_of(self._fleet, asset, *span, source=record.plan.source)
+        rows = await rows_of(
+            self._fleet,
+            asset,
+            *span,
+            source=record.plan.source,
+            conversations=record.plan.conversations,
+        )
         return Excerpt(record.plan.name, pack(rows))
