@@ -72,7 +72,7 @@ def add_live(console, model):
 
 def test_a_file_is_kept_until_it_is_read_right_and_is_previewed_first(page, console, tmp_path):
     rows = (f"{n:02}h{n:02} 1 2026,{n % 7},{n % 5},{n % 3}" for n in range(1, 20))
-    (tmp_path / "märz.csv").write_text("\n".join(["time,flow,ambient,humidity", *rows]))
+    (tmp_path / "märz.csv").write_text("\n".join(["time,FT1,ambient,humidity", *rows]))
     page.goto("/assets/pump/upload")
     page.locator("[type=file]").set_input_files(tmp_path / "märz.csv")
     page.get_by_label("Train a new model").check()
@@ -85,6 +85,9 @@ def test_a_file_is_kept_until_it_is_read_right_and_is_previewed_first(page, cons
     press(page, "Continue")
     shows(page, "#outcome", "there is no column 'wind'")
     page.locator("[aria-invalid]").fill("ambient, humidity")
+    press(page, "Continue")
+    shows(page, "#outcome", "'FT1', which pump does not send")
+    page.locator("[aria-invalid][name=rename]").fill("FT1=flow")
     press(page, "Continue")
     shows(page, "#preview", "Read märz: 19 rows of 1 signal.")
     assert not console.fleet.jobs.records

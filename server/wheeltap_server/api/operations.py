@@ -176,6 +176,7 @@ class PreviewFiles(Query[str], frozen=True):
     files: Files
     asset: str | None = None  # whose time zone and names apply
     as_update: bool = False  # then they are read for its model
+    must_fit: bool = False  # refuse them if the asset sends none of their signals
 
 
 class RemoveAsset(Command[None], frozen=True):

@@ -70,7 +70,7 @@ async def change_asset(visit: Visit, draft: Draft) -> Response:
     await visit.ask(
         ops.ChangeAsset(asset.name, config, texts.get("agent", ""), texts.get("revision"))
     )
-    return visit.go(asset_url(asset.name), Notice("The settings are saved, and sent to the agent"))
+    return visit.go(asset_url(asset.name), Notice("The settings are saved"))
 
 
 @drafted
@@ -85,7 +85,8 @@ async def upload(visit: Visit, draft: Draft) -> Response | None:
         draft.uploads = ()  # the server deletes it, whatever comes of this
         number = await visit.ask(ops.ImportModel(asset, files.uploads[0], shadow, force, revision))
         return visit.go(asset_url(asset), Notice(f"The model is version {number}"))
-    if not await _was_previewed(visit, draft, ops.PreviewFiles(files, asset, purpose == "learn")):
+    preview = ops.PreviewFiles(files, asset, purpose == "learn", must_fit=not (force or shadow))
+    if not await _was_previewed(visit, draft, preview):
         return None
     training = ops.Train(asset, files, shadow=shadow, force=force, revision=revision)
     await visit.ask(lesson if purpose == "learn" else training)

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support import staged_fleet as staged
 from tests.support.console import ask, open_fleet
@@ -120,3 +121,12 @@ with scratch_folder() as folder:
     killed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (killed.returncode, "wheeltap-rows" in killed.stdout) == (-9, True)
     eventually(lambda: not Path(killed.stdout.strip()).exists())
+
+
+def test_in_maintenance_only_the_end_of_an_earlier_incident_is_news(fleet):
+    staged.report(fleet, first := staged.incident("pump"))
+    cursor, heard = fleet.incidents.last_change, []
+    for changes in ({"revision": 2}, {"revision": 3, "state": "closed"}):
+        staged.report(fleet, replace(first, **changes), quiet_until=wall_time() + HOUR)
+        heard += [each.state for _, each in fleet.incidents.news(cursor, 9)[0]]
+    assert heard == ["closed"]

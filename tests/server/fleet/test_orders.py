@@ -260,3 +260,11 @@ def test_a_range_finds_each_incident_that_touches_it_once_on_any_page(fleet):
         while page := ask(fleet, replace(query, oldest_first=oldest_first)):
             found, query = found + [each.id for each in page], replace(query, before=page[-1].id)
         assert found == (touching if oldest_first else touching[::-1])
+
+
+def test_a_range_is_learned_once_until_a_new_model_lacks_it(fleet, trouble, model):
+    command = ops.AcceptRows("pump", span=ops.Span(at(290), at(370)))
+    finish(fleet, job := ask(fleet, command), staged.taught(model, "high"))
+    assert ask(fleet, command).id == ask(fleet, ops.AcceptIncident(trouble)).id == job.id
+    finish(fleet, ask(fleet, ops.Train("pump", uploaded(fleet))), model)
+    assert ask(fleet, ops.AcceptIncident(trouble)).state == "queued"

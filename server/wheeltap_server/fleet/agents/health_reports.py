@@ -23,7 +23,7 @@ def take_health(fleet: Fleet, agent: str, content: bytes) -> None:
         link.holdings = {
             name: Assigned(config=AssetConfig(name=name), model=state.model)
             for name, state in states.items()
-            if not state.member_of
+            if is_name(name) and not state.member_of
         }
         link.is_outdated.set()
     try:

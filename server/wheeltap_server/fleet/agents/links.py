@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from wheeltap_edge.readings import Readings, join, unpack
-from wheeltap_proto.assets import MAX_ASSETS, Assigned, Assignment, versions_in
+from wheeltap_proto.assets import MAX_ASSETS, Assigned, Assignment, is_name, versions_in
 from wheeltap_proto.compatibility import Capabilities, read_assignment
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.health import AgentHealth, AssetState
@@ -71,7 +71,7 @@ class Link:
         self.holdings: dict[str, Assigned] | None = None
         with suppress(msgspec.DecodeError, ValueError, RecursionError):
             running = read_assignment(hello.assignment_json)[0][:MAX_ASSETS]
-            self.holdings = {each.config.name: each for each in running}
+            self.holdings = {e.config.name: e for e in running if is_name(e.config.name)}
         self.is_held = False  # then it is sent no assignment
         self.surplus: dict[str, str] = {}  # why, by asset
         self.doubted: set[str] = set()  # all the assets that have been among those

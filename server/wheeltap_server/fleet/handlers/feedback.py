@@ -52,7 +52,7 @@ def accept_incident(fleet: Fleet, command: ops.AcceptIncident, actor: str) -> Jo
             "`wheeltap fault withdraw`"
         )
     job = judgements.acceptance_of(fleet, incident)
-    if job and (incident.judgement or not job.view.is_over):
+    if job and judgements.stands(fleet, asset, job):
         return fleet.jobs.view(job.view.id)
     span = _span_of(incident)
     plan = replace(
@@ -111,7 +111,7 @@ def withdraw_fault(fleet: Fleet, command: ops.WithdrawFault, actor: str) -> None
 
 
 def start_job(fleet: Fleet, asset: AssetRecord, plan: Plan, actor: str) -> JobView:
-    """Asked again while it is under way, it is the same job."""
+    """Asked again while it is under way or its lesson stands, it is the same job."""
     if plan.action != "train":
         asset.require_live()
     if plan.files and plan.files.options.kind:
@@ -122,8 +122,9 @@ def start_job(fleet: Fleet, asset: AssetRecord, plan: Plan, actor: str) -> JobVi
         plan = replace(plan, span=_up_to_now(fleet, asset, plan.span))
     if not plan.force:
         judgements.require_no_fault_within(fleet, asset, plan)
-    for job in fleet.jobs.unfinished():
-        if (job.view.asset, job.plan) == (asset.name, plan):
+    for job in fleet.jobs.records.values():
+        is_same = (job.view.asset, job.identity, job.plan) == (asset.name, asset.identity, plan)
+        if is_same and judgements.stands(fleet, asset, job):
             return fleet.jobs.view(job.view.id)
     return fleet.jobs.add(asset, plan, actor)
 

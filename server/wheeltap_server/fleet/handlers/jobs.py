@@ -1,22 +1,16 @@
 """Showing and cancelling jobs, and trying out how their files would be read."""
 
-import asyncio
-import os
-import sys
-from asyncio.subprocess import PIPE
-from contextlib import suppress
 from itertools import islice
 
-import msgspec
 from msgspec.structs import replace
 
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import JobView
 from wheeltap_server.fleet.fleet import Fleet
+from wheeltap_server.fleet.jobs.previewing import read_apart
 from wheeltap_server.fleet.jobs.task import File, Reading
-
-_PREVIEW_SECONDS = 600
+from wheeltap_server.fleet.models.gate import require_any_sent
 
 
 def list_jobs(fleet: Fleet, query: ops.ListJobs, actor: str) -> list[JobView]:
@@ -52,26 +46,7 @@ async def preview_files(fleet: Fleet, query: ops.PreviewFiles, actor: str) -> st
         base.manifest if base else None,
     )
     async with fleet.previewing:
-        reader = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "wheeltap_server.preview"),
-            stdin=PIPE,
-            stdout=PIPE,
-            stderr=PIPE,
-            env=os.environ | {"PYTHONIOENCODING": "utf-8"},
-        )
-        try:
-            async with asyncio.timeout(_PREVIEW_SECONDS):
-                shown, complaint = await reader.communicate(msgspec.msgpack.encode(reading))
-        except TimeoutError as error:
-            raise WheeltapError(
-                f"reading took over {_PREVIEW_SECONDS} s: give fewer rows"
-            ) from error
-        finally:
-            with suppress(ProcessLookupError):
-                reader.kill()
-    if reader.returncode:
-        last_words = complaint.decode(errors="replace").strip().rpartition("\n")[2]
-        raise WheeltapError(
-            last_words or "the server ran out of memory reading that: give fewer rows"
-        )
-    return shown.decode()
+        preview = await read_apart(reading)
+    if asset and query.must_fit:
+        await require_any_sent(fleet, asset, preview.names)
+    return preview.text

@@ -25,6 +25,20 @@ def acceptance_of(fleet: Fleet, incident: IncidentView) -> JobRecord | None:
     return max(jobs, key=lambda job: job.view.id, default=None)
 
 
+def stands(fleet: Fleet, asset: AssetRecord, job: JobRecord) -> bool:
+    """Whether asking for it again would only learn the same twice."""
+    if not job.view.is_over:
+        return True
+    lineage, taught = fleet.lineages.records[asset.lineage], job.view.version
+    if not (job.plan.action == "learn" and lineage.head and taught and taught in lineage.versions):
+        return False
+    # A model that was trained anew descends from the old one, but has none of its regimes.
+    is_named = set(lineage.versions[taught].step.regimes) <= set(
+        lineage.versions[lineage.head].regimes
+    )
+    return is_named and fleet.lineages.holds_lesson(asset.lineage, lineage.head, taught)
+
+
 def fault_of(fleet: Fleet, asset: AssetRecord, incident: IncidentView) -> FaultView | None:
     faults = fleet.excerpts.faults(asset.lineage)
     return next((fault for fault in faults if is_about(fault, incident)), None)

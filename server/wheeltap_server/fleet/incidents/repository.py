@@ -53,7 +53,9 @@ class Incidents:
         query = "SELECT asset, revision FROM incidents WHERE id = ?"
         if known := self._store.execute(query, incident.id).fetchone():
             if known[0] == incident.asset and known[1] < incident.revision:
-                self._revise(incident, revision=incident.revision, overruled=None)
+                # Maintenance may have begun since it opened.
+                quiet = {"quiet_until": quiet_until} if quiet_until else {}
+                self._revise(incident, revision=incident.revision, overruled=None, **quiet)
             if incident.state == "closed":
                 self.retention.note_closed(agent, incident.asset)
             return True

@@ -23,6 +23,11 @@ class Reading(Struct, frozen=True):
     manifest: Manifest | None = None  # of the model that the files are to extend
 
 
+class Preview(Struct, frozen=True):
+    text: str
+    names: tuple[str, ...]  # of the files' signals or fields
+
+
 class Excerpt(Struct, frozen=True):
     name: str
     readings: bytes  # packed

@@ -22,7 +22,7 @@ from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.learn.validation import require_still_caught
 
 _RECENT_PERIODS = 600  # enough for any detector to warm up
-_RECENT_RECORDS = 10 * MINUTE
+_RECENT_WITHOUT_GRID = 10 * MINUTE
 _MOST_ROWS = 20_000
 _MOST_BYTES = 64 << 20
 _PATIENCE_SECONDS = 10
@@ -46,31 +46,55 @@ async def require_fit(fleet: Fleet, assets: Sequence[AssetRecord], model: Model)
             await asyncio.to_thread(require_still_caught, datasets, before=live, after=model)
 
 
+async def require_any_sent(fleet: Fleet, asset: AssetRecord, names: Sequence[str]) -> None:
+    """Of a file's signals, so that a model which would be refused is not trained at all."""
+    _, sent = await _recent(fleet, asset, fleet.lineages.scoring_model(asset.lineage, asset.live))
+    if sent and not any(_sent_as(name, sent) for name in names):
+        raise _refusal(asset, f"the files hold {_unsent(asset, names, sent)}")
+
+
 async def _require_input(
     fleet: Fleet, asset: AssetRecord, live: Model | None, model: Model
 ) -> None:
+    rows, sent = await _recent(fleet, asset, live, model)
+    objection = _against_names(asset, live, model, sent) if sent else None
+    # The agent decodes for the live model's family, so its rows say no more about another's.
+    if rows and live and not objection and all(takes(m.manifest.kind, rows) for m in (live, model)):
+        trouble = await asyncio.to_thread(_why_unscored, asset, model, rows)
+        if trouble and not await asyncio.to_thread(_why_unscored, asset, live, rows):
+            objection = f"the model scores none of the recent rows of {asset.name} ({trouble})"
+    if objection:
+        raise _refusal(asset, objection)
+
+
+async def _recent(
+    fleet: Fleet, asset: AssetRecord, live: Model | None, model: Model | None = None
+) -> tuple[Readings | None, Sequence[str]]:
+    """The asset's latest rows and the names that it sends, as far as they are known."""
     state = fleet.links.states.get(asset.name)
     if state is None or state.latest is None:
-        return  # it has sent nothing yet
+        return None, ()
     grids = filter(None, (schema_of(each.manifest).grid for each in (live, model) if each))
-    reach = max((_RECENT_PERIODS * grid.period for grid in grids), default=_RECENT_RECORDS)
-    rows, start = None, to_micros(state.latest) - reach
+    reach = max((_RECENT_PERIODS * grid.period for grid in grids), default=_RECENT_WITHOUT_GRID)
+    start = to_micros(state.latest) - reach
     with suppress(WheeltapError, TimeoutError):
         async with asyncio.timeout(_PATIENCE_SECONDS):
-            rows = await fleet.links.rows(asset.agent, asset.name, start, LATEST, _MOST_BYTES)
-    if rows:
-        recent = rows.take(slice(-_MOST_ROWS, None))
-        objection = await asyncio.to_thread(_against_rows, asset, live, model, recent)
-    elif live and state.scored:  # its agent is away, and was sending what the live model reads
-        objection = _against_names(asset, live, model, schema_of(live.manifest).names)
-    else:
-        return
-    if objection:
-        stays = f"version {asset.live} stays" if asset.live else "it is not used"
-        raise UpdateRefusedError(
-            f"{objection}, so {stays}: check that it was made for this asset, match the names "
-            "with --rename, or insist with --force"
-        )
+            if rows := await fleet.links.rows(asset.agent, asset.name, start, LATEST, _MOST_BYTES):
+                return rows.take(slice(-_MOST_ROWS, None)), rows.names
+    # Its agent is away, and was sending what the live model reads.
+    return None, schema_of(live.manifest).names if live and state.scored else ()
+
+
+def _refusal(asset: AssetRecord, objection: str) -> UpdateRefusedError:
+    stays = f"version {asset.live} stays" if asset.live else "that is refused"
+    return UpdateRefusedError(
+        f"{objection}, so {stays}: check that this is meant for {asset.name}, match the names "
+        "with --rename, or insist with --force"
+    )
+
+
+def _unsent(asset: AssetRecord, names: Sequence[str], sent: Sequence[str]) -> str:
+    return f"{some_names(names)}, which {asset.name} does not send (it sends {some_names(sent)})"
 
 
 def _against_names(
@@ -82,23 +106,7 @@ def _against_names(
     # A signal that the live model reads too may be slow, or out of order just now.
     newly = [n for n in missing if live and not _sent_as(n, schema_of(live.manifest).names)]
     if missing and (newly or missing == needed):
-        return (
-            f"the model reads {some_names(newly or missing)}, which {asset.name} does not send "
-            f"(it sends {some_names(list(sent))})"
-        )
-    return None
-
-
-def _against_rows(
-    asset: AssetRecord, live: Model | None, model: Model, rows: Readings
-) -> str | None:
-    if objection := _against_names(asset, live, model, rows.names):
-        return objection
-    # The agent decodes for the live model's family, so its rows say no more about another's.
-    if live and all(takes(each.manifest.kind, rows) for each in (live, model)):
-        trouble = _why_unscored(asset, model, rows)
-        if trouble and not _why_unscored(asset, live, rows):
-            return f"the model scores none of the recent rows of {asset.name} ({trouble})"
+        return f"the model reads {_unsent(asset, newly or missing, sent)}"
     return None
 
 
