@@ -81,6 +81,7 @@ class Coverage:
         open_incidents: Collection[Incident],
     ) -> list[Incident]:
         state, wrong_clock = self._state, clock.problem
+        time = state.silence.latest - state.step if state.silence.latest != NEVER else now
         if step := state.step:
             way = f"{'ahead' if step > 0 else 'back'} by {format_duration(abs(step))}"
             wrong_clock, state.step = f"the times of flows went {way}: check the sender's clock", 0
@@ -90,7 +91,6 @@ class Coverage:
         )
         reports = self.silence.tick(elapsed, now, next(iter(advice), None), is_told=is_told)
         state.right_for = 0 if wrong_clock else state.right_for + elapsed
-        time = state.silence.latest if state.silence.latest > 0 else now
         if wrong_clock and not state.wrong_clock:
             state.wrong_clock = self._reporter.opened("data", time, "clock", summary=wrong_clock)
             reports.append(state.wrong_clock)

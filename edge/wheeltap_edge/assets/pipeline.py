@@ -218,7 +218,9 @@ class AssetPipeline:
     def _score(self, readings: Readings | None, now: int, reliably: bool) -> bool:
         """Say whether anything was reported, or else must be stored at once."""
         timed = Timed()
-        if not isinstance(readings, Records):
+        if isinstance(readings, Records):
+            readings = self._bookmark.clock.redate(readings, now)
+        else:
             grid = self._models.schema.grid
             timed = self._bookmark.clock.feed(readings, now, grid, self._recorder.recall)
             readings = timed.live

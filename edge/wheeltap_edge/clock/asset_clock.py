@@ -1,13 +1,15 @@
 """The one owner of an asset's time. sorting.py has its rules."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from wheeltap_edge.clock.grid import Grid
+from wheeltap_edge.clock.senders import Sender
 from wheeltap_edge.clock.sorting import ClockState, Recall, Sorting, Timed
 from wheeltap_edge.names import some_names
-from wheeltap_edge.readings import Samples, join_samples, unpack
+from wheeltap_edge.readings import Records, Samples, join_samples, unpack
 from wheeltap_proto.times import HOUR, SECOND, format_duration
 
 _USUAL = Grid(period=SECOND, stale_after=(5 * SECOND,))  # until there is a model
@@ -25,6 +27,14 @@ class AssetClock(ClockState):
         if not parts:
             return Timed()
         return Sorting(self, join_samples(parts), now, grid, recall).run(len(samples or ()))
+
+    def redate(self, flows: Records, now: int) -> Records:
+        """Flows keep their own times unless those stand still, which would make a flood of them."""
+        if flows.times is None or not flows:
+            return flows
+        sender, last = self.senders.setdefault("", Sender()), flows.times.item(-1)
+        stood = sender.note_flows(flows.times.item(0), last, now - self.gateway_steps)
+        return replace(flows, times=np.full(len(flows), last + stood)) if stood else flows
 
     @property
     def problem(self) -> str | None:

@@ -44,6 +44,15 @@ class Sender(Struct, array_like=True):
             self.shifted = self.shifted + 1 if self.offset else 0
         self.stamp, self.time, self.digest = stamp, time, digest
 
+    def note_flows(self, first: int, last: int, arrived: int) -> int:
+        """Gives how long its clock has stood, if a batch with these times shows that it does."""
+        waited, self.arrived = arrived - self.arrived, arrived
+        if first == last == self.stamp:
+            self.stalls, self.stalled_for = self.stalls + 1, self.stalled_for + waited
+        else:
+            self.stamp, self.stalls, self.stalled_for = last, 0, 0
+        return self.stalled_for if self.stalls >= _STALLS else 0
+
     def has_stalled(self, stamp: int, arrived: int, period: int) -> bool:
         """Whether its clock stands, or crawls as it does when its unit is misread."""
         waited, self.arrived = arrived - self.arrived, arrived

@@ -123,16 +123,14 @@ class Sorting:
         elif abs(time - arrivals.expected(self._arrived)) > self._leap:
             self._jump(time)  # the gateway's clock was set
             self._timed.has_stepped = True
-        self._by_arrival = True
-        self._take(row, sender, time)
+        self._take_by_arrival(row, sender, time)
 
     def _take_if_it_follows(self, row: int, sender: Sender) -> bool:
         stamp, arrivals = self._stamps[row], self._arrivals
         expected = arrivals.expected(self._arrived)
         if sender.has_stalled(stamp, self._arrived, self._period):
-            self._by_arrival = True
             sender.stamp, sender.digest = stamp, self._digests[row]
-            self._take(row, sender, expected)
+            self._take_by_arrival(row, sender, expected)
             return True
         offset = sender.offset
         if offset or self._clock.offset:
@@ -325,6 +323,11 @@ class Sorting:
             self._timed.skipped[LATE] += 1
             self._placed.add(row)
         sender.follow(stamp, sender.time, self._digests[row])
+
+    def _take_by_arrival(self, row: int, sender: Sender, time: int) -> None:
+        """Each gets a time of its own, or it could seem to belong to a row that is closed."""
+        self._by_arrival = True
+        self._take(row, sender, max(time, self._arrivals.time + 1))
 
     def _take(self, row: int, sender: Sender, time: int) -> None:
         self._live[row] = sender.time = max(time, self._arrivals.time, sender.time + 1)

@@ -7,6 +7,7 @@ import pytest
 from tests.support import mishaps
 from tests.support.gateway import Gateway
 from tests.support.mishaps import SIGNALS, START
+from tests.support.payloads import message
 from tests.support.traffic import as_lines, first, unlabelled_model
 from wheeltap_edge.formats.decoder import Decoded
 from wheeltap_proto.times import SECOND, to_micros
@@ -209,6 +210,27 @@ def test_a_step_in_the_times_of_flows_is_told_as_one(gateway, step, told):
         gateway.send(as_lines(flows), topic="plant/net")
         gateway.wait(30)
     assert [told in each.summary for each in gateway.incidents("data")] == [True]
+
+
+def test_flows_whose_clock_stands_are_no_flood(gateway):
+    gateway.assign([gateway.assigned(unlabelled_model(), "plant/net", "net")])
+    stopped = gateway.now / SECOND
+    flows = first(3000, Network(seed=1).normal(stopped))
+    for start in range(0, 3000, 50):
+        gateway.wait(flows[start + 49]["ts"] - gateway.now / SECOND)
+        frozen = [flow | {"ts": stopped} for flow in flows[start : start + 50]]
+        gateway.send(as_lines(frozen), topic="plant/net")
+    assert ["has stopped" in each.summary for each in gateway.incidents()] == [True]
+
+
+def test_undated_tags_in_a_burst_lose_no_row_where_batches_cut_them(gateway):
+    gateway.assign([gateway.assigned(mishaps.model(), "plant/fan/#", "fan")])
+    cells = [cell for values in VALUES[:30] for cell in zip(SIGNALS, values, strict=True)]
+    for start in range(0, len(cells), 7):
+        gateway.wait(0.01)
+        sent = cells[start : start + 7]
+        gateway.take(*(message(v, f"plant/fan/{name}", gateway.now) for name, v in sent))
+    assert state(gateway).scored == 30
 
 
 def test_a_wrong_clock_is_told_once_and_a_fault_across_it_is_one_incident(gateway):
