@@ -169,7 +169,7 @@ def _day(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:
 def find_unit(cells: pl.Series) -> str | None:
     """What a column counts, by its size and its name; None unless it holds numbers."""
     sample, name = cells.drop_nulls().head(_SAMPLED_ROWS), cells.name.lower().replace("µ", "u")
-    numbers = _as_numbers(sample).drop_nulls().cast(pl.Float64).to_numpy()
+    numbers = _as_numbers(sample).drop_nulls().cast(pl.Float64).clip(-1e30, 1e30).to_numpy()
     if 2 * len(numbers) <= len(sample) or sample.cast(pl.String).str.contains(_COMPACT_DATE).all():
         return None
     words = (_UNIT_WORDS.get(word, word) for word in re.findall(r"[a-z]+", name))

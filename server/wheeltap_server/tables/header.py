@@ -64,7 +64,7 @@ def find_header(head: list[Row]) -> Header:
     for row in beside:  # the time may be named on another row than the signals
         rows[at] = [a or b * _names_time(b) for a, b in zip(rows[at], row, strict=True)]
     if _lacks_name_of_index(head[at], head[starts : starts + 2]):
-        rows[at], head[at] = ["", *head[at]], ["", *head[at]]
+        rows[at], head[at] = ["", *rows[at][:-1]], ["", *head[at]]
     names, notes = _distinct(rows[at], rows[at - 1] if at else [""] * width)
     stated = {
         name: unit for name, cell in zip(names, units, strict=False) if (unit := unit_in(cell))

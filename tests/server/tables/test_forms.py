@@ -99,3 +99,12 @@ PIECES = st.sampled_from(
 def test_any_text_is_read_or_refused_with_a_message(read, lines):
     with suppress(WheeltapError):
         assert len(read(*lines).readings) > 0
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "text", ["a,b,c,d,e\nf,g,h\n0,0,,1.5\n1,0,,2.5\n2,0,,3.5", "elapsed\n-1e308\n1e308"]
+)
+def test_what_random_tables_once_broke_is_read_or_refused(read, text):
+    with suppress(WheeltapError):
+        assert len(read(text).readings) > 0
