@@ -22,7 +22,7 @@ class Samples:
 
     names: tuple[str, ...]
     times: Times
-    values: Floats  # (rows, names): a number, ABSENT or BAD
+    values: Floats  # (rows, names): a number, ABSENT or BAD; in 32 bits from a very large file
     dated: bool = True  # False where the times are only those of receipt
     held: bool = False  # True where only changes are sent, so that no value goes stale
     units: Mapping[str, str] = field(default_factory=dict)  # by name, where a file states them
@@ -136,7 +136,7 @@ def pack(readings: Readings) -> bytes:
             _PackedSamples(
                 readings.names,
                 readings.times.tobytes(),
-                readings.values.tobytes(),
+                readings.values.astype(np.float64, copy=False).tobytes(),
                 readings.dated,
                 readings.held,
             )

@@ -5,6 +5,7 @@ import gzip
 import numpy as np
 import pytest
 
+from wheeltap_edge.readings import pack, unpack
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.tables import files, json_rows, scan, values
 
@@ -49,6 +50,6 @@ def test_a_large_table_is_kept_in_32_bits_only_where_that_loses_nothing(
     monkeypatch.setattr(values, "ROOMY_VALUES", 100)
     given = np.array([[31.8 + row % 7, meter(row)] for row in range(300)])
     rows = (f"{1767225600 + at},{flow},{total}" for at, (flow, total) in enumerate(given))
-    table = read("time,flow,meter", *rows).readings.values
-    assert 8 * table.itemsize == bits
-    np.testing.assert_allclose(table, given, rtol=0, atol=1e-5)
+    samples = read("time,flow,meter", *rows).readings
+    assert 8 * samples.values.itemsize == bits
+    np.testing.assert_allclose(unpack(pack(samples)).values, given, rtol=0, atol=1e-5)
