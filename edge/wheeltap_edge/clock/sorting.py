@@ -169,9 +169,10 @@ class Sorting:
             self._dismiss(name)  # backfill, and then a live sample after a pause
             self._doubt(row, name, sender)
             return
+        has_risen = doubt.count > 0 and stamp >= doubt.last
         doubt.add(row, stamp)
         # A leap forward needs one witness, though backfill may come between the two.
-        is_vouched = doubt.count > 1 or 0 < stamp - sender.ahead <= self._leap
+        is_vouched = has_risen or 0 < stamp - sender.ahead <= self._leap
         sender.ahead = stamp if is_ahead else sender.ahead
         elapsed = max(arrivals.time - doubt.time, self._arrived - doubt.arrived)
         span = stamp - doubt.first  # which is nothing, if its clock has stopped too
@@ -185,8 +186,8 @@ class Sorting:
         if name not in self._clock.doubts or not doubt.rows:
             return
         (least, most), time = _PATIENCE, doubt.last + sender.offset
-        witnessing = _WITNESSES * self._period if arrivals.is_real_time else 0
-        patience = min(max(least, witnessing, 2 * arrivals.lap), most)
+        usual = max(_WITNESSES * self._period, 2 * arrivals.lap) if arrivals.is_real_time else 0
+        patience = min(max(least, usual), most)
         is_full = len(doubt.rows) * len(self._samples.names) > _MOST_DOUBTED
         is_due = is_full or self._has_waited(doubt, patience)
         # In a replay, arrival cannot say which samples are live. A hole that they fill can.
@@ -248,7 +249,7 @@ class Sorting:
         """Other senders may share its clock, so their doubted samples are tried again too."""
         clock = self._clock
         doubt, sender = clock.doubts.pop(name), clock.senders[name]
-        first, *rest = doubt.rows
+        first, *rest = self._without_strays(doubt.rows)
         is_whole = len(doubt.rows) == doubt.count
         expected = doubt.expected if is_whole else self._expected(first, sender)
         if self._take_if_it_follows(first, sender):
@@ -271,14 +272,24 @@ class Sorting:
                 del clock.doubts[owner]
             other.rows = waiting
 
+    def _without_strays(self, rows: list[int]) -> list[int]:
+        """A time is wrong if it does not lie between its neighbours, and they follow on."""
+        stamps = [self._stamps[row] for row in rows]
+        strays = {
+            row
+            for row, before, own, after in zip(
+                rows[1:], stamps, stamps[1:], stamps[2:], strict=False
+            )
+            if 0 < after - before <= self._leap and abs(own - before) > self._leap
+        }
+        self._timed.skipped.update([WRONG_TIME] * len(strays))
+        return [row for row in rows if row not in strays]
+
     def _expected(self, row: int, sender: Sender) -> int:
         """A sample's time, to go by its arrival. The last of a batch is the one just taken."""
         age = max(0, self._stamps[-1] - self._stamps[row])
         earliest = max(self._arrivals.time, sender.time + self._period)
-        latest = self._arrivals.expected(self._arrived)
-        if self._arrivals.is_real_time and len(self._clock.senders) > 1:
-            earliest = min(earliest, latest + self._period // 3)  # or it would lead the other tags
-        return max(latest - age, earliest)
+        return max(self._arrivals.expected(self._arrived) - age, earliest)
 
     def _anchor(self, row: int, sender: Sender, expected: int, *, is_alone: bool = False) -> None:
         """Take a sample whose time does not follow on, as it is or shifted to `expected`.

@@ -264,6 +264,6 @@ def test_a_fault_in_backfill_that_comes_newest_first_is_one_incident(gateway):
     assert spans(gateway.incidents("process")) == [(101, 199)]
 
 
-@pytest.mark.parametrize("seed", range(50))
+@pytest.mark.parametrize("seed", [*range(45), 254, 274, 585, 658, 824])  # the last are hard ones
 def test_a_fault_is_reported_after_any_mixture_of_mishaps(seed):
     assert mishaps.draw(seed) is None
