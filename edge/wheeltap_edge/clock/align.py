@@ -65,6 +65,7 @@ class _Snapshot(msgspec.Struct, array_like=True):
     waiting: str  # in hexadecimal, since it has a bit for each signal
     held: bytes
     held_at: bytes
+    unused: object = None  # the first release stored a doubted sample here
     spare: dict[str, int] = {}
     began: int = -NEVER
 
@@ -142,8 +143,8 @@ class Aligner:
                 hex(self._timeline.waiting),
                 self._held.tobytes(),
                 self._held_at.tobytes(),
-                self._spare.first_seen,
-                self._spare.began,
+                spare=self._spare.first_seen,
+                began=self._spare.began,
             )
         )
 
