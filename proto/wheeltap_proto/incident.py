@@ -4,7 +4,7 @@ import hashlib
 from datetime import datetime
 from typing import Literal, cast
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.structs import force_setattr
 
 from wheeltap_proto.traffic import Traffic
@@ -26,6 +26,22 @@ class Evidence(Struct, frozen=True):
     share: float | None = None  # of the score, from 0 to 1
 
 
+class Overlay(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A cycle or a spectrum over the band of normal ones, at evenly spaced points."""
+
+    name: str
+    unit: str | None = None
+    axis: str  # what the points lie along
+    first: float  # the places of the first point and the last
+    last: float
+    is_log: bool = False  # whether they are evenly spaced in the logarithm
+    observed: tuple[float | None, ...]
+    low: tuple[float | None, ...]
+    high: tuple[float | None, ...]
+    span: tuple[float, float] | None = None  # where the fault is
+    marks: tuple[tuple[float, str], ...] = ()  # places that have a name
+
+
 class Incident(Struct, frozen=True, kw_only=True):
     """One report of a stretch of trouble. A higher revision replaces a lower one of the same id."""
 
@@ -44,6 +60,7 @@ class Incident(Struct, frozen=True, kw_only=True):
     summary: str = ""
     signals: tuple[Evidence, ...] = ()
     traffic: Traffic | None = None
+    overlay: Overlay | UnsetType = UNSET
 
     def __post_init__(self) -> None:
         """It is medium unless its detector says otherwise. A gross process fault is always high."""

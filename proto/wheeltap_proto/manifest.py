@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from wheeltap_proto.errors import WheeltapError
 
-PIPELINE = 2  # of the steps from readings to the graph's inputs; agents say which they run
+PIPELINE = 3  # of the steps from readings to the graph's inputs; agents say which they run
 
 
 class Regime(Struct, frozen=True):
@@ -53,6 +53,7 @@ class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True):
     kind: str  # the name of its family
     pipeline: int = 1
     spec: dict[str, Any]  # only the family reads it
+    blocks: dict[str, Any] = {}  # the stage that turns cycles or waveforms into its rows
     units: dict[str, str] = {}  # of the signals whose files stated one
     regimes: tuple[Regime, ...] = ()
     lineage: tuple[Step, ...] = ()

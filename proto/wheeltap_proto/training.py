@@ -25,6 +25,10 @@ class TrainOptions(
     grace: Annotated[
         str | None, Option("How long a start-up or changeover may take, like 5m.", "DURATION")
     ] = None
+    cycle: Annotated[
+        str | None,
+        Option("Judge cycles, cut by an id, a step, a length like 60s, or row.", "COLUMN|DURATION"),
+    ] = None
     keep_suspect: Annotated[
         bool, Option("Also learn what disagrees with the rest, such as stops and error codes.")
     ] = False

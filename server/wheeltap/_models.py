@@ -63,6 +63,7 @@ def train(
     from wheeltap_server.learn import training
 
     frames = data if isinstance(data, Mapping) else {"normal": data}
+    table = table.for_training(options)
     datasets = [read_frame(to_polars(frame), name, table) for name, frame in frames.items()]
     return Model._of(training.train(datasets, options, kind=table.kind))
 

@@ -53,17 +53,17 @@ class Coverage:
     def note(
         self, detection: Detection, detector: Detector, timed: Timed, now: int
     ) -> list[Incident]:
-        """Rows need no score while the asset is off or starting up."""
+        """Rows need no score while the asset is off or starting up, or their cycle runs."""
         scores, times = detection.scores, detection.times
-        if not scores or times is None:
+        if times is None or not len(times):
             self.silence.unscored(detection.skipped)
             return []
-        has_score = scores.score.item(-1) >= 0 or not np.isnan(scores.score).all()
+        has_score = not scores or scores.score.item(-1) >= 0 or not np.isnan(scores.score).all()
         if has_score or detector.status in ("off", "warming"):
             is_held = bool(timed.live and timed.live.held)
             has_stepped = timed.has_stepped if timed.live else self._flows_have_stepped(times, now)
             return self.silence.scored(times, is_held=is_held, has_stepped=has_stepped)
-        self.silence.unscored(Counter({_BLANK: len(scores)}))
+        self.silence.unscored(Counter({_BLANK: len(times)}))
         self._state.silence.latest = times.item(-1)
         return []
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Protocol
 
 import numpy as np
@@ -31,6 +31,13 @@ class Scores:
         return len(self.score)
 
 
+def join_scores(parts: Sequence[Scores]) -> Scores:
+    if len(parts) == 1:
+        return parts[0]
+    names = [field.name for field in fields(Scores) if getattr(parts[0], field.name) is not None]
+    return Scores(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
+
+
 @dataclass(slots=True)
 class Detection:
     """What one call to a detector brought."""
@@ -38,7 +45,8 @@ class Detection:
     scores: Scores | None = None
     incidents: list[Incident] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)  # rows not used, by a short reason
-    clock: Times | None = None  # the time at each row, where the rows' own are out of order
+    # The time at each row taken, where the scores' own are out of order or wait for a cycle's end.
+    clock: Times | None = None
 
     @property
     def times(self) -> Times | None:

@@ -28,6 +28,7 @@ class Schema:
     silence: int = HOUR  # microseconds without a scored row, before that is an incident
     source: str | None = None  # the field that says whose row it is
     classes: tuple[str, ...] = ()  # the faults that it can name
+    shown: tuple[str, ...] = ()  # the columns of its observed values, if not the names
     identifiers: tuple[str, ...] = ()  # fields to show beside a row's score, where it has them
 
 

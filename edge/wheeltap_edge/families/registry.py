@@ -1,5 +1,6 @@
 """The families, by the name that a manifest stores."""
 
+from wheeltap_edge.blocks.stages import open_stage, stage_of
 from wheeltap_edge.families.detector import Detector
 from wheeltap_edge.families.family import Family, Schema
 from wheeltap_edge.readings import Readings
@@ -19,7 +20,7 @@ FAMILIES = Registry[Family](
 
 
 def schema_of(manifest: Manifest) -> Schema:
-    return FAMILIES[manifest.kind].spec.of(manifest).schema
+    return (stage_of(manifest) or FAMILIES[manifest.kind].spec.of(manifest)).schema
 
 
 def takes(kind: str, readings: Readings) -> bool:
@@ -38,4 +39,6 @@ def open_detector(model: Model, asset: AssetConfig, *, explain: bool = False) ->
             f"the model needs feature pipeline {model.manifest.pipeline}, and this release runs "
             f"up to {PIPELINE}: upgrade wheeltap here"
         )
-    return FAMILIES[model.manifest.kind].detector(model, asset, explain=explain)
+    detector = FAMILIES[model.manifest.kind].detector(model, asset, explain=explain)
+    stage = stage_of(model.manifest)
+    return open_stage(stage, detector, model, asset, explain=explain) if stage else detector

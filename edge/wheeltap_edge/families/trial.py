@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from wheeltap_edge.blocks.stages import without_stage
 from wheeltap_edge.families.registry import FAMILIES, open_detector, schema_of
 from wheeltap_edge.readings import Readings, Records, Samples
 from wheeltap_proto.assets import AssetConfig
@@ -20,9 +21,10 @@ def try_model(model: Model, asset: AssetConfig) -> None:
     if model.version in _passed:
         return
     try:
-        detector = open_detector(model, asset)
-        detector.feed(_made_up(model.manifest))
-        detector.finish()
+        for each in {model, without_stage(model)}:  # made-up readings may fill no block
+            detector = open_detector(each, asset)
+            detector.feed(_made_up(each.manifest))
+            detector.finish()
     except WheeltapError:
         raise
     except Exception as error:  # a misfit shows in onnxruntime or in numpy, as many kinds of error

@@ -32,7 +32,7 @@ def train(files: Files, out: ModelOut, training: TrainOptions, table: TableOptio
     from wheeltap_server.cli import display
 
     _check_output(out, files)
-    datasets = _read(files, table)
+    datasets = _read(files, table.for_training(training))
     with display.progress_bar() as progress:
         from wheeltap_server.learn.training import train
 

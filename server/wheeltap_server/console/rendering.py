@@ -8,6 +8,7 @@ from jinja2.runtime import Context
 
 from wheeltap_proto.times import to_iso, to_micros
 from wheeltap_server.charts import drawing
+from wheeltap_server.charts.overlays import draw_overlay
 from wheeltap_server.console.advice import advice
 from wheeltap_server.console.conditions import condition_of
 
@@ -64,6 +65,7 @@ _templates = jinja2.Environment(
 )
 _templates.filters |= {
     "advice": advice,
+    "drawn": draw_overlay,
     "asset_url": asset_url,
     "condition": condition_of,
     "iso": lambda moment: to_iso(to_micros(moment)),

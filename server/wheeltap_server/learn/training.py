@@ -52,7 +52,7 @@ class Trainer(Protocol):
 TRAINERS = Registry[Trainer](
     "trainers",
     {
-        "signals": "wheeltap_server.learn.signals.training:TRAINER",
+        "signals": "wheeltap_server.learn.blocks.training:TRAINER",
         "records": "wheeltap_server.learn.records.training:TRAINER",
     },
 )
@@ -69,6 +69,8 @@ def train(
 ) -> Model:
     """`kind` names the family, if not the usual one. `trainer` may bring a config of its own."""
     kind = _checked_kind(datasets, kind)
+    if options.cycle and kind != "signals":
+        raise WheeltapError(f"only signals have cycles, and not {kind}: leave out --cycle")
     trainer = trainer or TRAINERS[kind]
     named: list[Dataset] = []
     for dataset in datasets:
@@ -78,7 +80,7 @@ def train(
         model = trainer.train(named, options, progress=progress, device=device or default_device())
     step = Step(action="train", regimes=tuple(_regimes(model)))
     units = {name: unit for dataset in datasets for name, unit in dataset.units.items()}
-    return model.with_manifest(lineage=(step,), units=units)
+    return model.with_manifest(lineage=(step,), units=units | model.manifest.units)
 
 
 def learn(

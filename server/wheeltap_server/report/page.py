@@ -16,6 +16,7 @@ from wheeltap_proto.model import Model
 from wheeltap_proto.times import SECOND, format_duration, to_datetime, to_micros
 from wheeltap_server.backtest import Backtest
 from wheeltap_server.charts.drawing import Band, Plot, Tick, TimeAxis, score_plot, series_plot
+from wheeltap_server.charts.overlays import draw_overlay
 from wheeltap_server.charts.thinning import Buckets
 
 _LISTED, _DRAWN = 500, 20  # incidents, the gravest
@@ -34,6 +35,7 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_templates.filters["drawn"] = draw_overlay
 _templates.filters["lasting"] = lambda span: format_duration(span / timedelta(microseconds=1))
 
 
@@ -83,8 +85,9 @@ class _Drawing(NamedTuple):
         places = list(map(axis.place, buckets.times))
         plots = [score_plot(places, buckets.series("", scores.score))]
         if scores.observed is not None and scores.expected is not None:
+            schema = schema_of(self.model.manifest)
             for name in signals:
-                column = schema_of(self.model.manifest).names.index(name)
+                column = (schema.shown or schema.names).index(name)
                 series = buckets.series(
                     with_unit(name, self.model.manifest.units),
                     scores.observed[:, column],

@@ -112,6 +112,6 @@ def _about_cycles(frame: pl.DataFrame) -> str | None:
         if not np.corrcoef(shape[:-1], shape[1:])[0, 1] > _SMOOTH:
             return None
     return (
-        f"Each row looks like one cycle of a single signal, {frame.width} samples long. To follow "
-        "that signal through time, save it as one column, with a row for each sample."
+        f"Each row looks like one cycle of a single signal, {frame.width} samples long. To judge "
+        "it as such, phase by phase, train with --cycle row."
     )

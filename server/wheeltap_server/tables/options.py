@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from wheeltap_proto.assets import AssetConfig, Kind
 from wheeltap_proto.options import Option
 from wheeltap_proto.payloads import TIMEZONE, GoodQuality, Ignore, Rename, Where
+from wheeltap_proto.training import TrainOptions
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
@@ -34,6 +35,12 @@ class TableOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     encoding: Annotated[str, Option("Of text files.", "NAME")] = "utf-8"
     sheet: Annotated[str | None, Option("The sheet of a workbook.", "NAME")] = None
 
+    def for_training(self, training: TrainOptions) -> Self:
+        """Cycles are made of signals, and their id is needed however much it looks like a row's."""
+        if not training.cycle:
+            return self
+        return replace(self, kind=self.kind or "signals", keep=(*self.keep, training.cycle))
+
     def for_asset(self, asset: AssetConfig) -> Self:
         """A model must learn from files the times and names that its agent will give it."""
         payload = asset.payload
@@ -44,4 +51,4 @@ class TableOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
             kind=self.kind or asset.kind,
             timezone=self.timezone or zone,
             rename=self.rename or payload.rename,
-        )
+        ).for_training(asset.training)

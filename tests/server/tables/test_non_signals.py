@@ -99,5 +99,7 @@ def test_nor_is_a_table_with_a_cycle_on_each_row(read):
             *(" ".join(str(value(at) + n / 10) for at in range(40)) for n in range(9))
         ).notes
 
-    assert "one cycle of a single signal, 40 samples" in notes(lambda at: math.sin(at / 6))[-1]
+    note = notes(lambda at: math.sin(at / 6))[-1]
+    assert "one cycle of a single signal, 40 samples" in note
+    assert "--cycle row" in note
     assert "cycle" not in notes(lambda at: at * 37 % 11)[-1]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import fields
 from typing import cast
 
 import msgspec
@@ -10,7 +9,7 @@ import numpy as np
 
 from wheeltap_edge.clock.align import Aligner, Rows
 from wheeltap_edge.clock.grid import NEVER
-from wheeltap_edge.families.detector import Detection, Scores
+from wheeltap_edge.families.detector import Detection, Scores, join_scores
 from wheeltap_edge.families.family import Family
 from wheeltap_edge.families.signals.alarm import AlarmState, ProcessAlarm
 from wheeltap_edge.families.signals.data_quality import TOO_SLOW, DataTrouble, TroubleState
@@ -127,7 +126,7 @@ class SignalDetector:
                 )
             )
         incidents.sort(key=lambda incident: incident.start)
-        return Detection(_joined(parts), incidents, rows.skipped)
+        return Detection(join_scores(parts), incidents, rows.skipped)
 
     def _without_trouble(
         self, rows: Rows, values: Floats, off: Mask | None, incidents: list[Incident]
@@ -188,13 +187,6 @@ def _filled(rows: int, text: str) -> Texts:
     texts = np.empty(rows, object)
     texts.fill(text)
     return texts
-
-
-def _joined(parts: Sequence[Scores]) -> Scores:
-    if len(parts) == 1:
-        return parts[0]
-    names = [field.name for field in fields(Scores) if getattr(parts[0], field.name) is not None]
-    return Scores(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
 
 
 FAMILY = Family(Samples, SignalSpec, SignalDetector)

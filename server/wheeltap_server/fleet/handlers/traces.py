@@ -74,7 +74,8 @@ def _scored(
     scores = open_detector(model, asset, explain=True).feed(rows).scores if fits else None
     if not scores or scores.times is None:
         return _unscored(rows, span, wanted)
-    buckets, names = Buckets(scores.times, *span), schema_of(model.manifest).names
+    schema = schema_of(model.manifest)
+    buckets, names = Buckets(scores.times, *span), schema.shown or schema.names
     trace = Trace(times=buckets.times, score=buckets.series("score", scores.score))
     if scores.observed is None or scores.expected is None:
         every = buckets.rate("Records a second", np.ones(len(scores), bool))

@@ -103,4 +103,6 @@ def _abridged(incident: Incident) -> Incident:
         if (text := getattr(incident, name))
     }
     summary = f"{incident.summary[:_ABRIDGED_CHARACTERS]} (its evidence was too large to keep)"
-    return replace(incident, summary=summary, signals=(), traffic=None, **texts)
+    return replace(
+        incident, summary=summary, signals=(), traffic=None, overlay=msgspec.UNSET, **texts
+    )

@@ -1,0 +1,220 @@
+"""The detector of a model of cycles. Each reading gets its cycle's score, once that has ended."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import cast
+
+import msgspec
+import numpy as np
+
+from wheeltap_edge.blocks.cutting import CutterState, Kind, Piece
+from wheeltap_edge.blocks.cycle_explanation import CycleExplainer
+from wheeltap_edge.blocks.cycle_spec import DURATION, CycleSpec
+from wheeltap_edge.blocks.cycles import Cycles
+from wheeltap_edge.blocks.judge import Judge, JudgeState, joined
+from wheeltap_edge.blocks.trouble import block_trouble
+from wheeltap_edge.clock.align import Rows
+from wheeltap_edge.families.detector import Detection, Detector, Scores
+from wheeltap_edge.families.signals.data_quality import DataTrouble, TroubleState
+from wheeltap_edge.families.signals.spec import SignalSpec
+from wheeltap_edge.incidents.reports import Reporter, closed
+from wheeltap_edge.readings import Floats, Readings, Samples
+from wheeltap_proto.assets import AssetConfig
+from wheeltap_proto.incident import Evidence, Incident
+from wheeltap_proto.model import Model
+from wheeltap_proto.times import SECOND, format_duration
+
+_HOLES = "cycles go unjudged, since their readings have holes"
+
+
+class _Snapshot(msgspec.Struct):
+    names: tuple[str, ...]
+    judge: JudgeState
+    aligner: bytes
+    cutter: CutterState | None
+    row_trouble: TroubleState
+    cycle_trouble: TroubleState
+    overdue: Incident | None
+    broken: int
+
+
+class CycleDetector:
+    def __init__(
+        self, spec: CycleSpec, inner: Detector, model: Model, asset: AssetConfig, *, explain: bool
+    ) -> None:
+        self._spec, self._explain = spec, explain
+        self._cycles = Cycles(spec)
+        self._judged = SignalSpec.of(model.manifest).names
+        self._judge = Judge(inner, CycleExplainer(spec, model.manifest.units))
+        self._reporter = reporter = Reporter(asset.name, model.version)
+        self._row_trouble = DataTrouble(SignalSpec(names=spec.names, grid=spec.grid), reporter)
+        self._cycle_trouble = block_trouble(spec.signals, spec.usual, reporter)
+        self._overdue: Incident | None = None
+        self._broken = 0  # cycles on end
+
+    def feed(self, readings: Readings) -> Detection:
+        return self._detect(*self._cycles.feed(cast(Samples, readings)))
+
+    def finish(self) -> Detection:
+        detection = self._detect(*self._cycles.finish())
+        spec = self._spec
+        nothing = np.full(len(spec.features) + len(spec.signals) * spec.points, np.nan)
+        detection.incidents += _process_only(self._judge.finish(nothing))
+        return detection
+
+    def idle(self, quiet_for: int) -> Detection:
+        return Detection()
+
+    @property
+    def status(self) -> str:
+        if self._overdue or self._judge.is_in_alarm:
+            return "anomaly"
+        if self.problems:
+            return "degraded"
+        if (cutter := self._cycles.cutter) and cutter.state.is_off:
+            return "off"
+        return "warming" if self._judge.detector.status == "warming" else "normal"
+
+    @property
+    def problems(self) -> Sequence[str]:
+        troubles = *self._row_trouble.problems, *self._cycle_trouble.problems
+        return [*self._cycles.aligner.problems, *troubles]
+
+    def snapshot(self) -> bytes:
+        cutter = self._cycles.cutter
+        return msgspec.msgpack.encode(
+            _Snapshot(
+                self._spec.names,
+                self._judge.snapshot(),
+                self._cycles.aligner.snapshot(),
+                cutter.snapshot() if cutter else None,
+                self._row_trouble.state,
+                self._cycle_trouble.state,
+                self._overdue,
+                self._broken,
+            )
+        )
+
+    def restore(self, snapshot: bytes) -> None:
+        saved = msgspec.msgpack.decode(snapshot, type=_Snapshot)
+        self._judge.restore(saved.judge)
+        self._cycles.aligner.restore(saved.aligner)
+        if self._cycles.cutter and saved.cutter and saved.names == self._spec.names:
+            self._cycles.cutter.restore(saved.cutter)
+        self._row_trouble.state, self._cycle_trouble.state = saved.row_trouble, saved.cycle_trouble
+        self._overdue, self._broken = saved.overdue, saved.broken
+
+    def _detect(self, rows: Rows | None, pieces: list[Piece]) -> Detection:
+        parts = [Detection() if rows is None else Detection(skipped=rows.skipped)]
+        if rows:
+            missing = None if rows.bad is None else np.isnan(rows.values) & ~rows.bad
+            causes = {"missing": missing, "bad quality": rows.bad}
+            self._row_trouble.watch(rows.times, causes, parts[0].incidents)
+        for is_whole, run in groupby(pieces, lambda piece: piece.kind is Kind.WHOLE):
+            alike = list(run)
+            parts += [self._judged_cycles(alike)] if is_whole else map(self._unjudged, alike)
+        detection = joined(parts)
+        detection.clock = rows.times if rows else None
+        return detection
+
+    def _judged_cycles(self, pieces: list[Piece]) -> Detection:
+        reports = self._end_overdue(pieces[0])
+        for piece in pieces:
+            self._watch(piece, reports)
+        features = self._cycles.features(pieces)
+        curves = np.array([piece.curves.ravel() for piece in pieces])
+        judged = self._judge.feed(features, np.column_stack([features.values, curves]))
+        parts = [Detection(None, reports + _process_only(judged), judged.skipped)]
+        scores, row = judged.scores, 0
+        for piece in pieces if scores else ():  # the family passes over a cycle that holds nothing
+            assert scores
+            if row < len(scores) and cast(Floats, scores.times)[row] == piece.times[0]:
+                parts.append(Detection(self._spread(scores, row, piece)))
+                row += 1
+        return joined(parts)
+
+    def _unjudged(self, piece: Piece) -> Detection:
+        scores = self._blank(piece)
+        if piece.kind is not Kind.OVERDUE:
+            reports = self._end_overdue(piece)
+            if piece.kind is Kind.BROKEN:
+                self._watch(piece, reports)
+            return Detection(scores, reports)
+        overdue, usual = cast(int, self._spec.overdue), self._spec.usual
+        scores.score[:] = (piece.times - piece.start) / overdue
+        scores.anomaly[:], scores.top_signal[:] = True, DURATION
+        if self._overdue:
+            return Detection(scores)
+        marker = f"{self._spec.marker} is still"
+        value = piece.values[0, self._spec.names.index(self._spec.marker or "")]
+        self._overdue = self._reporter.opened(
+            "process",
+            piece.times.item(0),
+            "overdue",
+            peak_score=round(scores.score.item(0), 3),
+            summary=f"a cycle has not ended after {format_duration(overdue)}, where "
+            f"{format_duration(usual)} is usual: {marker} {value:.15g}",
+            signals=(Evidence(DURATION, overdue / SECOND, usual / SECOND, 1.0),),
+        )
+        return Detection(scores, [self._overdue])
+
+    def _end_overdue(self, piece: Piece) -> list[Incident]:
+        incident, self._overdue = self._overdue, None
+        return [closed(incident, piece.times.item(0))] if incident else []
+
+    def _watch(self, piece: Piece, reports: list[Incident]) -> None:
+        """One hole costs two pieces, which is no news. More on end leave the asset unwatched."""
+        signals = self._spec.signals
+        self._broken = 0 if piece.aligned else self._broken + 1
+        causes = {_HOLES: np.full((1, len(signals)), self._broken > 2)}
+        if piece.aligned:
+            causes["stuck"] = self._cycles.stuck(piece)[None]
+            if self._spec.cut == "row":
+                causes["missing"] = np.isnan(piece.curves[None, :, 0])
+        self._cycle_trouble.watch(piece.times[:1], dict(causes), reports)
+
+    def _blank(self, piece: Piece) -> Scores:
+        rows, observed, expected = len(piece.times), None, None
+        if self._explain:
+            observed = self._observed(piece)
+            expected = np.full(observed.shape, np.nan)
+        anomaly = np.full(rows, self._judge.is_in_alarm)
+        classes, top_signal, regime = np.full((3, rows), "", object)
+        score = np.full(rows, np.nan)
+        return Scores(piece.times, score, anomaly, classes, top_signal, regime, observed, expected)
+
+    def _spread(self, judged: Scores, row: int, piece: Piece) -> Scores:
+        """A cycle's score, for each of its readings."""
+        spec, scores = self._spec, self._blank(piece)
+        for name in ("score", "anomaly", "classes", "top_signal", "regime"):
+            getattr(scores, name)[:] = getattr(judged, name)[row]
+        if judged.expected is None or scores.observed is None or not piece.aligned:
+            return scores
+        wanted = dict(zip(self._judged, judged.expected[row], strict=True))
+        features = np.array([wanted.get(name, np.nan) for name in spec.features])
+        levels, singles = features[: 2 * len(spec.signals) : 2], features[2 * len(spec.signals) :]
+        rows = levels[None]
+        if spec.cut != "row":
+            template = self._cycles.shapes.match(piece.curves).template
+            shape, follows = np.array(template.mean).T, np.array(template.follows).T
+            rows = (shape + (levels - np.median(shape, 0)) * follows)[
+                piece.aligned.points[: len(piece.times)]
+            ]
+        expected = np.column_stack([rows, np.tile(singles, (len(rows), 1))])
+        return replace(scores, expected=expected)
+
+    def _observed(self, piece: Piece) -> Floats:
+        """In the order of what the schema shows. A cycle in one row is shown by its levels."""
+        spec, singles = self._spec, np.full(len(self._spec.singles), np.nan)
+        if piece.aligned:
+            singles = self._cycles.singles(piece)
+        if spec.cut == "row":
+            return np.append(self._cycles.shapes.match(piece.curves).levels, singles)[None]
+        signals = piece.values[:, [spec.names.index(name) for name in spec.signals]]
+        return np.column_stack([signals, np.tile(singles, (len(signals), 1))])
+
+
+def _process_only(detection: Detection) -> list[Incident]:
+    """The family would tell of a lost signal late, and by its features' names."""
+    return [report for report in detection.incidents if report.kind != "data"]

@@ -1,0 +1,91 @@
+"""Which signal was wrong in which phase of a cycle, and the chart that shows it."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from wheeltap_edge.blocks.cycle_spec import DURATION, CycleSpec
+from wheeltap_edge.blocks.judge import brief
+from wheeltap_edge.blocks.shapes import Match, Shapes, smoothed
+from wheeltap_edge.readings import Floats
+from wheeltap_proto.incident import Evidence, Incident, Overlay
+
+Span = tuple[float, float]  # in percent of the cycle
+
+_AS_FAR = 0.6  # of the worst deviation; the points next to it that reach this are of its phase
+
+
+class CycleExplainer:
+    """A block is a cycle's features, and then its curves."""
+
+    def __init__(self, spec: CycleSpec, units: dict[str, str]) -> None:
+        self._spec, self._shapes = spec, Shapes(spec.templates)
+        self._units = units | {DURATION: "samples" if spec.cut == "row" else "s"}
+        self.columns = {name: column for column, name in enumerate(spec.features)}
+
+    def classify(self, mean: Floats) -> None:
+        return None
+
+    def explain(self, report: Incident, worst: Floats) -> Incident:
+        """Each signal is named once, for the feature that is most to blame."""
+        spec = self._spec
+        curves = worst[len(self.columns) :].reshape(len(spec.signals), -1)
+        match = self._shapes.match(curves)
+        signals, sentences, charts = dict[str, Evidence](), [], []
+        for evidence in report.signals:
+            at, is_band = divmod(self.columns[evidence.name], 2)
+            name, where = spec.signals[at] if at < len(curves) else evidence.name, ""
+            if known := signals.get(name):
+                share = round((known.share or 0) + (evidence.share or 0), 3)
+                signals[name] = replace(known, share=share or None)
+                continue
+            if at < len(curves):
+                span, where = None, " through most of the cycle"
+                if is_band and np.abs(match.deviations[at]).max() > 0:
+                    evidence, span = _in_its_phase(evidence, curves[at], match, at)
+                    where = f" at {span[0]:.0f}-{span[1]:.0f}% of the cycle"
+                charts.append(self._chart(curves, match, at, span))
+            signals[name] = replace(evidence, name=name)
+            sentences.append(self._sentence(signals[name], where))
+        return replace(
+            report,
+            signals=tuple(signals.values()),
+            summary="; ".join(sentences) or report.summary,
+            overlay=charts[0] if charts else self._chart(curves, match, 0, None),
+        )
+
+    def _sentence(self, evidence: Evidence, where: str) -> str:
+        unit = f" {self._units.get(evidence.name, '')}".rstrip()
+        subject = f"{evidence.name} is" if evidence.share else f"earlier, {evidence.name} was"
+        observed, expected = (
+            f"{value:.5g}{unit}" if isinstance(value, float) else value
+            for value in (evidence.observed, evidence.expected)
+        )
+        return f"{subject} {observed}{where}, expected {expected}"
+
+    def _chart(self, curves: Floats, match: Match, at: int, span: Span | None) -> Overlay:
+        name, half = self._spec.signals[at], 50 / self._spec.points
+        return Overlay(
+            name=name,
+            unit=self._units.get(name),
+            axis="% of the cycle",
+            first=half,
+            last=100 - half,
+            observed=brief(curves[at]),
+            low=brief(np.array(match.template.low[at])),
+            high=brief(np.array(match.template.high[at])),
+            span=span,
+        )
+
+
+def _in_its_phase(
+    evidence: Evidence, curve: Floats, match: Match, at: int
+) -> tuple[Evidence, Span]:
+    """With the signal's own values where it strayed furthest, in place of the feature's."""
+    deviations = match.deviations[at]
+    worst = int(np.abs(deviations).argmax())
+    is_calm = deviations * deviations[worst] < _AS_FAR * deviations[worst] ** 2
+    calm = np.flatnonzero(np.pad(is_calm, 1, constant_values=True)) - 1
+    first, stop = int(calm[calm < worst].max()) + 1, int(calm[calm > worst].min())
+    observed, expected = brief(smoothed(np.array([curve, match.template.mean[at]]))[:, worst])
+    span = round(100 * first / len(curve), 1), round(100 * stop / len(curve), 1)
+    return replace(evidence, observed=observed, expected=expected), span

@@ -1,0 +1,36 @@
+"""The stage that a model's manifest puts in front of its family, if it has one."""
+
+import msgspec
+
+from wheeltap_edge.blocks.cycle_detector import CycleDetector
+from wheeltap_edge.blocks.cycle_spec import CycleSpec
+from wheeltap_edge.families.detector import Detector
+from wheeltap_proto.assets import AssetConfig
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.manifest import Manifest
+from wheeltap_proto.model import Model
+
+PIPELINE = 3  # that an agent needs, to run a model with a stage
+
+Stage = CycleSpec
+
+
+def stage_of(manifest: Manifest) -> Stage | None:
+    try:
+        return msgspec.convert(manifest.blocks, Stage) if manifest.blocks else None
+    except msgspec.ValidationError as error:
+        raise WheeltapError(
+            f"the model's manifest is damaged ({error}): copy it again, or train a new one"
+        ) from error
+
+
+def open_stage(
+    stage: Stage, inner: Detector, model: Model, asset: AssetConfig, *, explain: bool
+) -> Detector:
+    """`inner` is the family's detector, which judges the features."""
+    return CycleDetector(stage, inner, model, asset, explain=explain)
+
+
+def without_stage(model: Model) -> Model:
+    """The model of the features."""
+    return model.with_manifest(blocks={}) if model.manifest.blocks else model

@@ -1,0 +1,52 @@
+"""Cycles and vibration, from MQTT to an incident's page in the console."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support.console import Visitor
+from tests.support.mosquitto import Mosquitto
+from tests.support.press import press_model, sensed
+from tests.support.processes import Server
+from tests.support.waiting import eventually
+from wheeltap_proto.times import to_iso
+from wheeltap_server.api import operations as ops
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    with (
+        Mosquitto(folder / "mosquitto") as broker,
+        Server(folder / "server") as server,
+        server.agent("gateway", folder, broker.url),
+    ):
+        link = server.attempt("user", "add", "kim").stdout.split()[-1]
+        (visitor := Visitor(link)).get(link.removeprefix(server.console_url))
+        plant = broker.client("wheeltap/#")
+        yield SimpleNamespace(server=server, plant=plant, visitor=visitor, folder=folder)
+
+
+def watch(site, asset, model, *options):
+    model.save(site.folder / asset)
+    site.server.add_asset(asset, "gateway", *options)
+    site.server.ask("model", "import", asset, site.folder / asset, "--wait")
+
+
+def pages(site, asset):
+    """Of the asset's one incident, once that has closed: its page, and its chart over time."""
+    eventually(lambda: site.server.perform(ops.ListIncidents(asset, "closed")))
+    [incident] = site.server.perform(ops.ListIncidents(asset))
+    return (site.visitor.get(f"/incidents/{incident.id}{part}").text for part in ("", "/chart"))
+
+
+def test_a_dented_cycle_is_drawn_over_the_normal_band(site):
+    watch(site, "press", press_model())
+    samples = sensed(12, 1, dents=[4])
+    for time, row in zip(samples.times, samples.values.tolist(), strict=True):
+        reading = dict(zip(samples.names, row, strict=True))
+        site.plant.publish("plant/press", reading | {"time": to_iso(time)}, 1)
+    page, chart = pages(site, "press")
+    assert "% of the cycle, expected" in page
+    assert 'class="normal-band" d="M' in page
+    assert "Chart of force" in chart
