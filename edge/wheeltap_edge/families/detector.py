@@ -64,7 +64,7 @@ class Detector(Protocol):
     def idle(self, quiet_for: int) -> Detection:
         """No reading has come for this many microseconds of wall time. Asked about each second.
 
-        It may close incidents, and never changes a score.
+        It may close incidents. It scores rows only where the sender sends nothing but changes.
         """
 
     @property

@@ -173,6 +173,14 @@ def test_where_values_hold_only_a_new_name_shows_that_a_tag_is_gone(tmp_path, si
         assert ("--rename" in str(state(gateway).problems)) == is_told
 
 
+def test_where_values_hold_one_change_opens_an_incident(gateway):
+    gateway.assign([gateway.assigned(mishaps.model(), hold=True)])
+    gateway.wait(1)
+    gateway.send({"flow": VALUES[19][0] + 20, "time": START + 20 * SECOND})
+    gateway.wait(9)
+    assert spans(gateway.incidents()) == [(20, None)]
+
+
 def test_a_slowed_backlog_is_one_hole(gateway):
     gateway.now = gateway._ticked = START + 3000 * SECOND
     gateway.send(*map(row, range(80, 3000, 60)))

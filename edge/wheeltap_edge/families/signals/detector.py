@@ -63,7 +63,9 @@ class SignalDetector:
         return detection
 
     def idle(self, quiet_for: int) -> Detection:
-        return Detection()
+        """Where values hold, a fault's last change must still open or close its incident."""
+        is_unsettled = not self._alarm.state.latch.is_at_rest
+        return self._detect(self._aligner.idle(quiet_for, repeat=is_unsettled))
 
     @property
     def status(self) -> str:
