@@ -31,6 +31,7 @@ class Check(Struct, frozen=True, kw_only=True):
     before: float | None
     after: float
     passed: bool
+    objection: str | None = None  # where the shares alone would not say what is wrong
 
 
 class Verdict(Struct, frozen=True):
@@ -47,6 +48,7 @@ class Step(Struct, frozen=True, kw_only=True):
     regimes: tuple[str, ...]
     parent: str | None = None  # the version that it started from
     verdict: Verdict | None = None
+    lesson: str | None = None  # a digest of the rows and options, so that none is learned twice
 
 
 class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -12,7 +12,7 @@ import torch
 from tests.benchmarks.signals import peers, sets
 from tests.benchmarks.signals.measuring import heading, pooled, row, trained, wheeltap
 from tests.support import plants
-from wheeltap_edge.families.signals.outputs import CHANGE, RELATION, SPREAD
+from wheeltap_edge.families.signals.outputs import CHANGE, SPREAD
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_proto.times import DAY, SECOND
 from wheeltap_server.backtest import backtest
@@ -35,17 +35,16 @@ def without(residual):
 
 NEVER = 1e12
 ABLATIONS = {
-    "as shipped": SignalTrainer(),
     "no screening": changed(wild_spans=NEVER, disagreement=NEVER),
     "no averages": changed(fewest_windows=NEVER),
     "no allowance for drift": changed(drift=(0,) * 5),
-    "no allowance for bursts": changed(burstiness=0),
     "no bound": changed(bound=NEVER),
-    "no relation": without(RELATION),
-    "no change": without(CHANGE),
     "no spread": without(SPREAD),
+    "no change": without(CHANGE),
+    "no allowance for bursts": changed(burstiness=0),
     "no rhythm": changed(fewest_days=NEVER),
     "no support from other signals": changed(notable=NEVER),
+    "as shipped": SignalTrainer(),
 }
 # These are parts of the method, which no config turns off.
 STAND_INS = {
@@ -88,13 +87,13 @@ def training_each_vae_once():
     """No ablation changes how a VAE is trained, which is most of the time."""
     fit_folds, known = calibration.fit_folds, {}
 
-    def remembered(blank, values, *rest):
-        key = values.numpy().tobytes()
-        known[key] = known.get(key) or fit_folds(blank, values, *rest)
-        experts = copy.deepcopy(known[key])
-        for each in experts:
-            each.config = blank.config
-            each.rhythm = blank.rhythm
+    def remembered(blank, values, folds, *rest):
+        key = torch.initial_seed(), values.numpy().tobytes(), int(folds.max())
+        if key not in known:
+            known[key] = [each.vae for each in fit_folds(blank, values, folds, *rest)]
+        experts = [copy.deepcopy(blank).requires_grad_(False) for _ in known[key]]
+        for each, vae in zip(experts, known[key], strict=True):
+            each.vae = vae
         return experts
 
     return mock.patch.object(calibration, "fit_folds", remembered)

@@ -1,7 +1,7 @@
 """Continual learning by a mixture of experts, for any family that chooses it.
 
-Each lesson gets experts of its own, which are calibrated on its rows and never changed again.
-Generative replay then teaches a new router to tell all the experts apart.
+A lesson gets experts of its own, or its family retrains one that it adjoins. Generative replay then
+teaches a new router to tell all the experts apart.
 """
 
 from abc import ABC, abstractmethod
@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from wheeltap_edge.families.family import Spec
 from wheeltap_edge.families.registry import FAMILIES
 from wheeltap_proto.errors import WheeltapError
-from wheeltap_proto.manifest import Manifest, Regime, Verdict
+from wheeltap_proto.manifest import Check, Manifest, Regime, Verdict
 from wheeltap_proto.model import Model
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.checkpoint import Checkpoint, Migration
@@ -132,8 +132,11 @@ class MixtureTrainer(ABC, Generic[M]):
         """Refuse rows that lack what the model reads, and thin those that are too many."""
 
     @abstractmethod
-    def teach(self, mixture: M, lesson: Lesson) -> tuple[list[str], list[Probe]]:
-        """Add the normal rows. Gives the findings, and probes of what the mixture knew before."""
+    def teach(self, mixture: M, lesson: Lesson) -> tuple[list[str], Sequence[Probe | Check]]:
+        """Add the normal rows. Gives the findings, and tests of what the mixture knew before."""
+
+    def unteach(self, mixture: M, regime: str, progress: Progress, device: torch.device) -> None:
+        mixture.remove(regime)
 
     def learn(
         self,
@@ -153,12 +156,15 @@ class MixtureTrainer(ABC, Generic[M]):
         findings, probes = self.teach(mixture, Lesson(regime, datasets, options, progress, device))
         updated = mixture.to_model(findings)
         real = Comparison(model, updated, options.normal).checks(regime, datasets, checks, faults)
-        return updated, verdict_of([*real, *(p.check(mixture.flagged(p.values)) for p in probes)])
+        generated = [
+            p.check(mixture.flagged(p.values)) if isinstance(p, Probe) else p for p in probes
+        ]
+        return updated, verdict_of([*real, *generated])
 
     def forget(
         self, model: Model, regime: str, *, progress: Progress, device: torch.device
     ) -> Model:
         mixture = self.mixture_type.of(model)
-        mixture.remove(regime)
+        self.unteach(mixture, regime, progress, device)
         mixture.fit_router(progress, device)
         return mixture.to_model()

@@ -1,14 +1,17 @@
 """`train`, `learn` and `forget`, for any family of models."""
 
+import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Protocol
 
+import msgspec
 import torch
 
 from wheeltap_edge.families.registry import usual_kind
 from wheeltap_edge.names import some_names
+from wheeltap_edge.readings import pack
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_proto.manifest import Step, Verdict
 from wheeltap_proto.model import Model
@@ -17,6 +20,8 @@ from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.fit import default_device, seeded
 from wheeltap_server.learn.progress import Progress, unreported
+
+_DIGEST_ROWS = 1 << 14  # at a time, so that a long history is never copied whole
 
 
 class Trainer(Protocol):
@@ -78,7 +83,7 @@ def train(
         named.append(replace(dataset.without_unlabelled_records(), name=name))
     with seeded(options.seed):
         model = trainer.train(named, options, progress=progress, device=device or default_device())
-    step = Step(action="train", regimes=tuple(_regimes(model)))
+    step = Step(action="train", regimes=tuple(_regimes(model)), lesson=_digest(datasets, options))
     units = {name: unit for dataset in datasets for name, unit in dataset.units.items()}
     return model.with_manifest(lineage=(step,), units=units | model.manifest.units)
 
@@ -98,9 +103,12 @@ def learn(
     """Add `datasets` to a regime, or as a new one. The verdict ends the new model's lineage.
 
     `checks` are real rows, normal unless labelled otherwise. `faults` must still be caught.
+    A model that has learned these very rows is returned as it is.
     """
     trainer = _trainer_of(model)
     _checked_kind([*datasets, *checks, *faults], model.manifest.kind)
+    if _knows(model, lesson := _digest(datasets, options)):
+        return model
     regime = (regime or "").strip() or _unused(datasets[0].name, _regimes(model))
     with seeded(options.seed):
         updated, verdict = trainer.learn(
@@ -118,7 +126,9 @@ def learn(
             f"the update is refused, and the old model stays: {'; '.join(verdict.objections)}. "
             "Leave the faulty rows out, or accept this with --force"
         )
-    step = Step(action="learn", regimes=(regime,), parent=model.version, verdict=verdict)
+    step = Step(
+        action="learn", regimes=(regime,), parent=model.version, verdict=verdict, lesson=lesson
+    )
     return updated.with_manifest(
         lineage=(*model.manifest.lineage, step), units=model.manifest.units
     )
@@ -159,6 +169,26 @@ def _trainer_of(model: Model) -> Trainer:
             "this is an agent's copy of the model, which cannot learn: use the server's file"
         )
     return TRAINERS[model.manifest.kind]
+
+
+def _digest(datasets: Sequence[Dataset], options: TrainOptions) -> str:
+    digest = hashlib.sha256(msgspec.json.encode(msgspec.structs.replace(options, seed=0)))
+    for dataset in datasets:
+        digest.update(dataset.is_normal(options.normal).tobytes())
+        for start in range(0, len(dataset.readings), _DIGEST_ROWS):
+            digest.update(pack(dataset.readings.take(slice(start, start + _DIGEST_ROWS))))
+    return digest.hexdigest()[:16]
+
+
+def _knows(model: Model, lesson: str) -> bool:
+    """Whether it has learned that lesson, and forgotten none of it since."""
+    forgotten: set[str] = set()
+    for step in reversed(model.manifest.lineage):
+        if step.action == "forget":
+            forgotten.update(step.regimes)
+        elif step.lesson == lesson:
+            return forgotten.isdisjoint(step.regimes)
+    return False
 
 
 def _regimes(model: Model) -> list[str]:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:  # the server checks faults too, and loads no torch
 
 FALSE_ALARMS, CAUGHT = "false alarms", "faults caught"
 
-# An update leaves the old experts alone, so a sound one hardly moves a share of flagged rows.
+# A sound update hardly moves a share of flagged rows.
 # Two points are a model of records' whole false-alarm budget, and above the noise of 1,000 rows.
 MARGIN = 0.02
 _STILL_ALARMING = 2 * MARGIN  # of the rows just learned
@@ -104,7 +104,8 @@ def require_still_caught(faults: Iterable[Dataset], *, before: Model, after: Mod
 
 def verdict_of(checks: Sequence[Check]) -> Verdict:
     objections = tuple(
-        f"{check.measure} would go from {check.before:.0%} to {check.after:.0%} on "
+        check.objection
+        or f"{check.measure} would go from {check.before:.0%} to {check.after:.0%} on "
         f"{check.evidence} rows of {check.subject!r}"
         for check in checks
         if not check.passed

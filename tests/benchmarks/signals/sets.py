@@ -49,7 +49,7 @@ def skab(data):
 @cache
 def tennessee_eastman(data):
     def read(name, turn=False):
-        values = _numbers(data / "tennessee-eastman" / f"{name}.dat")
+        values = numbers(data / "tennessee-eastman" / f"{name}.dat")
         return plants.samples(values.T if turn else values, 3 * MINUTE)
 
     runs = [read(f"d{fault:02}_te") for fault in _EASTMAN_FAULTS]
@@ -62,7 +62,7 @@ def smd(data):
     tasks = []
     for path in sorted((data / "smd" / "interpretation_label").glob("*.txt")):
         history, run, labels = (
-            _numbers(data / "smd" / part / path.name, ",")
+            numbers(data / "smd" / part / path.name, ",")
             for part in ("train", "test", "test_label")
         )
         culprits = []
@@ -95,5 +95,9 @@ def every_set(data):
     return sets | {name: simulated(name) for name in plants.PLANTS}
 
 
-def _numbers(path, delimiter=None):
-    return np.loadtxt(path if path.exists() else f"{path}.gz", delimiter=delimiter)
+def numbers(path, delimiter=None):
+    return np.loadtxt(plain_or_gzipped(path), delimiter=delimiter)
+
+
+def plain_or_gzipped(path):
+    return path if path.exists() else f"{path}.gz"

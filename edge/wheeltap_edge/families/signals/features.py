@@ -35,8 +35,8 @@ class Features:
         self._counters = list(spec.counters)
         self._zone = find_zone(spec.timezone) if spec.timezone else None
         self._absent = np.zeros((DAY // HOUR, len(spec.names)), bool)
-        for column, hours in spec.absent.items():
-            self._absent[list(hours), column] = True
+        for name, hours in spec.absent.items():
+            self._absent[list(hours), spec.names.index(name)] = True
         self.state = FeatureState()
 
     def gaps(self, times: Times) -> list[int]:

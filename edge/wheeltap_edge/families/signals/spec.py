@@ -68,7 +68,7 @@ class SignalSpec(Spec, frozen=True, kw_only=True):
 
     angles: tuple[Angle, ...] = ()
     # Signals that come and go, and the hours of the day at which they often have no value.
-    absent: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    absent: dict[str, tuple[int, ...]] = field(default_factory=dict)
     timezone: str | None = None  # of the site, for the time of day; UTC if it is not known
 
     off: str | None = None

@@ -1,74 +1,165 @@
-"""Fitting one expert to a series, with every limit taken from rows that it did not see."""
+"""Fitting one expert to its lessons, with every limit taken from rows that it did not see."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from wheeltap_edge.families.signals.outputs import LEVEL
+from wheeltap_edge.families.signals.outputs import LEVEL, RELATION
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_proto.times import DAY
 from wheeltap_server.learn.progress import Advance, Progress
 from wheeltap_server.learn.signals import relations
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.expert import Expert
-from wheeltap_server.learn.signals.folds import fit_folds, fold_of
-from wheeltap_server.learn.signals.limits import set_limits
+from wheeltap_server.learn.signals.folds import NO_FOLD, fit_folds, fold_of
+from wheeltap_server.learn.signals.limits import set_limits, widest_limits
+from wheeltap_server.learn.signals.memory import Memory, set_pooled_scale
 from wheeltap_server.learn.signals.profile import Profile
-from wheeltap_server.learn.signals.scaling import set_scale
+from wheeltap_server.learn.signals.scaling import mean_square, set_scale
 from wheeltap_server.learn.signals.series import Series
-from wheeltap_server.learn.signals.sweep import raw_scores, residuals
+from wheeltap_server.learn.signals.sweep import peaks, raw_scores, residuals
 from wheeltap_server.learn.signals.threshold import threshold_of
 
 _SAMPLE_CELLS = 1_500_000  # that everything but the threshold is fitted to
+_REPLAYED_ROWS = 4000  # at least, where the cells allow
+_MOST_REPLAYED = 4  # times the new rows, which would otherwise hardly be learned
+_FEWEST_REPLAYED = 100  # of each lesson
 
 
-@torch.no_grad()
-def fit_expert(
-    series: Series, spec: SignalSpec, config: SignalConfig, progress: Progress, device: torch.device
-) -> Expert:
-    sample = torch.from_numpy(series.thinned(_SAMPLE_CELLS).inputs)
-    blank = Expert(len(spec.names), config)
-    set_scale(blank, sample[:, :-1], torch.tensor(spec.origin, dtype=torch.float64))
-    _set_rhythm(blank, sample, series.rows, spec)
-    with torch.enable_grad():
-        experts = fit_folds(blank, sample[:, :-1], f"learning {series.name}", progress, device)
-    progress(Advance("calibrating", 0, {}))
-    *unseen, final = experts
-    _set_relations(experts, sample)
-    # The final VAE may have a weak spot that no fold has.
-    held_out, own = (Profile.of(residuals(each, sample), config) for each in (unseen, [final]))
-    profile = held_out.widened(own).from_units_of(final)
-    profile = profile._replace(rows=profile.rows * series.rows / _rows_of(profile))
-    for expert in experts:
-        set_limits(expert, profile, spec)
-    score = raw_scores(unseen, torch.from_numpy(series.inputs)).numpy()
-    final.inverse_limit.div_(threshold_of(score, series.rows, spec, config))
-    progress(Advance("calibrating", 1, {}))
-    return final
+@dataclass(frozen=True)
+class ExpertFitter:
+    spec: SignalSpec
+    config: SignalConfig
+    progress: Progress
+    device: torch.device
 
+    @torch.no_grad()
+    def new(self, series: Series) -> tuple[Expert, Memory]:
+        sample = torch.from_numpy(series.thinned(_SAMPLE_CELLS).inputs)
+        blank = self._scaled_for(sample)
+        self._set_rhythm(blank, sample, series.rows)
+        folds = fold_of(len(sample), self.config.folds)
+        experts = self._trained(blank, sample[:, :-1], folds, f"learning {series.name}")
+        memory = Memory(series.name, experts[-1])
+        return self._calibrated(experts, series, sample, memory), memory
 
-def _rows_of(profile: Profile) -> Tensor:
-    return profile.rows[:, 0, LEVEL].sum(0).max().clamp_min(1)
+    @torch.no_grad()
+    def extended(
+        self, old: Expert, memories: Sequence[Memory], series: Series
+    ) -> tuple[Expert, Memory]:
+        """Retrained on the new rows, and on rows that the memories generate."""
+        sample = torch.from_numpy(series.thinned(_SAMPLE_CELLS).inputs)
+        values, stage = sample[:, :-1], f"learning {series.name}"
+        everyone = torch.full((len(values),), NO_FOLD)
+        [own] = fit_folds(self._scaled_for(sample), values, everyone, stage, *self._on)
+        memory, rows = Memory(series.name, own), [each.rows for each in memories]
+        blank = self._blank_like(old, [*memories, memory], [*rows, series.rows])
+        replayed = self._replayed(memories, min(sum(rows), _MOST_REPLAYED * len(values)))
+        folds = fold_of(len(values), self.config.folds)
+        folds = torch.cat([torch.full((sum(map(len, replayed)),), NO_FOLD), folds])
+        experts = self._trained(blank, torch.cat([*replayed, values]), folds, "replaying")
+        earlier = [_as_judged(*pair, experts[-1]) for pair in zip(memories, replayed, strict=True)]
+        most = widest_limits(old, peaks(old, series.inputs))
+        expert = self._calibrated(experts, series, sample, memory, earlier, most)
+        expert.inverse_limit.mul_(memory.threshold / _threshold([*memories, memory]))
+        return expert, memory
 
+    @torch.no_grad()
+    def recalled(self, old: Expert, memories: Sequence[Memory]) -> Expert:
+        """Retrained on generated rows alone, after another of its lessons was forgotten."""
+        rows = [memory.rows for memory in memories]
+        replayed = self._replayed(memories, sum(rows))
+        blank, values = self._blank_like(old, memories, rows), torch.cat(replayed)
+        [expert] = self._trained(blank, values, torch.full((len(values),), NO_FOLD), "replaying")
+        profiles = [_as_judged(*pair, expert) for pair in zip(memories, replayed, strict=True)]
+        set_limits(expert, Profile.joined(profiles, self.config.blocks), self.spec)
+        expert.inverse_limit.div_(_threshold(memories))
+        return expert
 
-def _set_rhythm(expert: Expert, inputs: Tensor, rows: int, spec: SignalSpec) -> None:
-    config, days = expert.config, rows * spec.grid.period / DAY
-    if days >= config.fewest_days and spec.grid.period <= config.longest_period:
-        scaled, missing = expert.standardise(inputs[:, :-1])
+    @property
+    def _on(self) -> tuple[Progress, torch.device]:
+        return self.progress, self.device
+
+    def _scaled_for(self, sample: Tensor) -> Expert:
+        blank = Expert(len(self.spec.names), self.config)
+        set_scale(blank, sample[:, :-1], torch.tensor(self.spec.origin, dtype=torch.float64))
+        return blank
+
+    def _blank_like(self, old: Expert, memories: Sequence[Memory], rows: list[float]) -> Expert:
+        """Generated rows have no time of day, so it keeps the old one's rhythm."""
+        blank = Expert(old.signals, self.config)
+        set_pooled_scale(blank, memories, rows)
+        blank.rhythm.load_state_dict(old.rhythm.state_dict())
+        blank.rhythm.convert(old.scale / blank.scale, (old.centre - blank.centre) / blank.scale)
+        return blank
+
+    def _replayed(self, memories: Sequence[Memory], wanted: float) -> list[Tensor]:
+        count = min(max(wanted, _REPLAYED_ROWS), _SAMPLE_CELLS / len(self.spec.names))
+        share = count / sum(memory.rows for memory in memories)
+        return [each.generate(max(_FEWEST_REPLAYED, int(share * each.rows))) for each in memories]
+
+    def _set_rhythm(self, expert: Expert, inputs: Tensor, rows: int) -> None:
+        config, period = self.config, self.spec.grid.period
+        if (days := rows * period / DAY) >= config.fewest_days and period <= config.longest_period:
+            scaled, missing = expert.standardise(inputs[:, :-1])
+            has_value = missing.amin(1) == 0
+            minute, is_local = inputs[has_value, -1:], self.spec.timezone is not None
+            expert.rhythm.fit(minute, scaled[has_value], days, config, local=is_local)
+
+    def _trained(self, blank: Expert, values: Tensor, folds: Tensor, stage: str) -> list[Expert]:
+        experts = fit_folds(blank, values, folds, stage, *self._on)
+        scaled, missing = blank.standardise(values)
         has_value = missing.amin(1) == 0
-        minute, is_local = inputs[has_value, -1:], spec.timezone is not None
-        expert.rhythm.fit(minute, scaled[has_value], days, config, local=is_local)
+        free = relations.own_drift(scaled, missing, self.config) + blank.constant
+        for fold, expert in enumerate(experts):
+            seen = has_value & (folds != fold)
+            expert.drift.copy_(free.sqrt())
+            relations.set_relations(expert, scaled[seen], missing[seen], free)
+            if expert is experts[-1] or missing[has_value].any():
+                relations.set_widening(expert, scaled[has_value], missing[has_value])
+        return experts
+
+    def _calibrated(
+        self,
+        experts: Sequence[Expert],
+        series: Series,
+        sample: Tensor,
+        memory: Memory,
+        earlier: Sequence[Profile] = (),
+        most: Tensor | None = None,
+    ) -> Expert:
+        """Notes in `memory` what these rows did. `earlier` is the same of the other lessons."""
+        self.progress(Advance("calibrating", 0, {}))
+        *unseen, final = experts
+        # The final VAE may have a weak spot that no fold has.
+        held_out, own = (Profile.of(residuals(e, sample), self.config) for e in (unseen, [final]))
+        profile = held_out.widened(own).from_units_of(final)
+        sampled = profile.rows[:, 0, LEVEL].sum(0).max().clamp_min(1)
+        profile = profile._replace(rows=profile.rows * series.rows / sampled)
+        memory.blocks.copy_(torch.stack(profile))
+        if earlier:
+            profile = Profile.joined([*earlier, profile], self.config.blocks)
+        for expert in experts:
+            set_limits(expert, profile, self.spec, most)
+        score = raw_scores(unseen, torch.from_numpy(series.inputs)).numpy()
+        memory.threshold.fill_(threshold_of(score, series.rows, self.spec, self.config))
+        final.inverse_limit.div_(memory.threshold)
+        self.progress(Advance("calibrating", 1, {}))
+        return final
 
 
-def _set_relations(experts: Sequence[Expert], sample: Tensor) -> None:
-    final, config = experts[-1], experts[-1].config
-    scaled, missing = final.standardise(sample[:, :-1])
-    has_value, folds = missing.amin(1) == 0, fold_of(len(sample), config.folds)
-    free = relations.own_drift(scaled, missing, config) + final.constant
-    for fold, expert in enumerate(experts):
-        seen = has_value & (folds != fold)
-        expert.drift.copy_(free.sqrt())
-        relations.set_relations(expert, scaled[seen], missing[seen], free)
-        if expert is final or missing[has_value].any():
-            relations.set_widening(expert, scaled[has_value], missing[has_value])
+def _threshold(memories: Sequence[Memory]) -> float:
+    return max(float(memory.threshold) for memory in memories)
+
+
+def _as_judged(memory: Memory, replayed: Tensor, expert: Expert) -> Profile:
+    """A lesson's profile, with its relations widened if the new VAE fits its rows less well."""
+    scaled, missing = expert.standardise(replayed)
+    relation = expert.relate(scaled, 1 - missing)[0] * expert.scale
+    bias, whole = relation.mean(0), memory.profile.pooled()
+    factor, offset = torch.ones_like(whole.mean[0]), torch.zeros_like(whole.mean[0])
+    ratio = mean_square(relation - bias) / whole.variance[0, RELATION]
+    factor[RELATION], offset[RELATION] = ratio.nan_to_num(1, 1).sqrt().clamp_min(1), bias
+    return memory.profile.converted(factor, offset)

@@ -59,12 +59,12 @@ class SignalConfig(Struct, frozen=True, kw_only=True):
     windows: tuple[int, ...] = (4, 16, 64, 256)  # rows that are averaged, or whole machine cycles
     borne_out: float = 1.4  # times the next shorter average caps one, so it ends with its fault
     baseline: int = 40  # rows that a change is measured from
-    notable: float = 0.5  # of their limits; several signals this far out are no coincidence
+    notable: float = 0.45  # of their limits; several signals this far out are no coincidence
 
     # Their limits. A tuple has a value for each residual: level, relation, change, spread, rhythm.
     blocks: int = 12  # of time, whose peaks and means show how the history varies
     # Times the highest peak. Relations need least, being measured on rows that the VAE never saw.
-    margin: tuple[float, ...] = (1.65, 1.08, 1.55, 1.65, 1.65)
+    margin: tuple[float, ...] = (1.65, 1.08, 1.45, 1.65, 1.65)
     margin_by_signals: float = 0.08  # a power of their number, since each may raise a false alarm
     margin_by_window: float = 0.05  # and of its rows, since long windows were seen fewer times
     margin_by_budget: float = 0.1  # and of the weeks to each false incident
@@ -72,10 +72,10 @@ class SignalConfig(Struct, frozen=True, kw_only=True):
     noise: tuple[float, ...] = (0.7, 1.0, 0.7, 0.7, 0.7)
     burstiness: float = 0.21  # peaks that vary much between blocks will be outdone by more
     # Times the spread of the blocks' means. A relation was fitted to the history, and so hid most.
-    drift: tuple[float, ...] = (3.3, 17.5, 0.0, 2.0, 3.3)
+    drift: tuple[float, ...] = (3.0, 17.5, 1.0, 1.5, 3.0)
     drift_power: float = 0.2  # of those means' share of the variance, so that noise earns less
     horizon: int = 60 * DAY  # drift grows as a random walk's, over this much more than was seen,
-    most_growth: tuple[float, ...] = (7.0, 1.7, 7.0, 7.0, 7.0)  # but by no more than this
+    most_growth: tuple[float, ...] = (7.0, 1.9, 7.0, 7.0, 7.0)  # but by no more than this
     bound: float = 1.4  # times its furthest level, with that growth, a signal alarms regardless
     floor: float = 0.045  # spreads, so that a very smooth signal is not too tight
     rounding: float = 0.01  # the same for relations; live values are often rounded another way

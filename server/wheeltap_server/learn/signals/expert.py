@@ -130,7 +130,12 @@ class Expert(nn.Module):
         Limits that bursts have widened would let one claim the faults of another.
         """
         sizes = residuals[:, : CHANGE * self.signals].abs() * self.inverse_calm
-        return self._combined(sizes.reshape(-1, CHANGE, self.signals).amax(1))
+        return self._combined(torch.maximum(sizes[:, : self.signals], sizes[:, self.signals :]))
+
+    def apart(self, values: Tensor) -> Tensor:
+        """The same, of rows that stand alone."""
+        scaled, missing = self.standardise(values)
+        return self.alone(torch.cat([scaled, self.relate(scaled, 1 - missing)[0]], 1))
 
     def _combined(self, by_signal: Tensor) -> Tensor:
         """The signal that is furthest astray, with what the others that are well astray add."""

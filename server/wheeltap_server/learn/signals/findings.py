@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from wheeltap_edge.families.signals.features import Mask
 from wheeltap_edge.families.signals.outputs import LEVEL
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.names import counted, some_names
@@ -27,7 +28,7 @@ def of_signals(spec: SignalSpec) -> Iterator[str]:
     if spec.angles:
         yield f"Angles, which wrap around: {_named((a.column for a in spec.angles), spec)}."
     if spec.absent:
-        yield f"Often absent at the same hours, which is no trouble: {_named(spec.absent, spec)}."
+        yield f"Often absent at the same hours, which is no trouble: {some_names([*spec.absent])}."
     if spec.off:
         yield f"Not scored while {spec.off}, nor for {format_duration(spec.grace)} after."
 
@@ -35,13 +36,9 @@ def of_signals(spec: SignalSpec) -> Iterator[str]:
 def of_suspects(series: Series, suspects: Sequence[Suspect], spec: SignalSpec) -> Iterator[str]:
     largest = sorted(suspects, key=lambda suspect: -suspect.rows.sum())
     for column, reason, rows in largest[:_SHOWN_SUSPECTS]:
-        spans = runs(rows)
-        longest = spans[np.argsort(spans[:, 0] - spans[:, 1], kind="stable")[:_SHOWN_STRETCHES]]
-        when = [_span(series, *span) for span in sorted(longest.tolist())]
-        more = f", and {len(spans) - len(when):,} more" if len(spans) > len(when) else ""
         yield (
             f"Left out {counted(int(rows.sum()), 'reading')} of {spec.names[column]!r}, as "
-            f"{reason}: {'; '.join(when)}{more}."
+            f"{reason}: {_when(series, rows)}."
         )
     if others := largest[_SHOWN_SUSPECTS:]:
         names = _named(dict.fromkeys(suspect.column for suspect in others), spec)
@@ -50,15 +47,31 @@ def of_suspects(series: Series, suspects: Sequence[Suspect], spec: SignalSpec) -
         yield "Their like will alarm. If they were normal, give --keep-suspect."
 
 
-def of_regime(series: Series, experts: Sequence[Expert], spec: SignalSpec) -> Iterator[str]:
-    """`experts` has one for each mode of the series."""
+def of_foreign(series: Series, rows: Mask) -> Iterator[str]:
+    if rows.any():
+        yield (
+            f"Left out {counted(int(rows.sum()), 'row')} of a known regime, or of a changeover: "
+            f"{_when(series, rows)}."
+        )
+
+
+def of_regime(
+    series: Series,
+    experts: Sequence[Expert],
+    known_rows: int,
+    spec: SignalSpec,
+    extended: Sequence[str] = (),
+) -> Iterator[str]:
+    """`experts` has one for each mode of the series. They rest on `known_rows` in all."""
     rows = series.rows
     part = f" of the {series.given_rows:,} given" if rows < _MOSTLY * series.given_rows else ""
     modes = f", which step between {len(experts)} modes" if len(experts) > 1 else ""
     yield f"Learned {series.name!r} from {rows:,} rows{part}{modes}."
+    if extended:
+        yield f"They adjoin {some_names(sorted(set(extended)))}, which was retrained."
     yield from dict.fromkeys(text for expert in experts for text in _of_expert(expert, spec))
     yield _sensitivity(experts, spec)
-    span, budget = rows * spec.grid.period, format_duration(spec.budget)
+    span, budget = known_rows * spec.grid.period, format_duration(spec.budget)
     if span >= spec.budget:
         yield f"The limits allow one false incident in {budget} of held-out time."
     else:
@@ -97,6 +110,14 @@ def _sensitivity(experts: Sequence[Expert], spec: SignalSpec) -> str:
 
 def _named(columns: Iterable[int], spec: SignalSpec) -> str:
     return some_names([spec.names[column] for column in columns])
+
+
+def _when(series: Series, rows: Mask) -> str:
+    """The longest stretches."""
+    spans = runs(rows)
+    longest = spans[np.argsort(spans[:, 0] - spans[:, 1], kind="stable")[:_SHOWN_STRETCHES]]
+    more = f", and {len(spans) - len(longest):,} more" * (len(spans) > len(longest))
+    return "; ".join(_span(series, *span) for span in sorted(longest.tolist())) + more
 
 
 def _span(series: Series, start: int, stop: int) -> str:

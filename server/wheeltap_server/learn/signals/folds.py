@@ -14,6 +14,8 @@ from wheeltap_server.learn.networks.vae import Gaussian, Vae
 from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.signals.expert import Expert
 
+NO_FOLD = -1  # of a row that every copy sees
+
 
 class _Linears(nn.Module):
     """Copies of a layer, each for its own rows: (copies, rows, features)."""
@@ -31,13 +33,22 @@ def fold_of(rows: int, folds: int) -> Tensor:
     return torch.arange(rows) * folds // rows
 
 
+@torch.enable_grad()
 def fit_folds(
-    blank: Expert, values: Tensor, stage: str, progress: Progress, device: torch.device
+    blank: Expert,
+    values: Tensor,
+    folds: Tensor,
+    stage: str,
+    progress: Progress,
+    device: torch.device,
 ) -> list[Expert]:
-    """One expert for each fold that it never saw, and last the one that saw them all."""
-    config, copies = blank.config, blank.config.folds + 1
+    """One expert for each fold that it never saw, and last the one that saw them all.
+
+    `folds` has each row's fold, or NO_FOLD.
+    """
+    config, copies = blank.config, int(folds.max()) + 2
     scaled, missing = blank.standardise(values)
-    counts = (fold_of(len(values), config.folds)[:, None] != torch.arange(copies)).float()
+    counts = (folds[:, None] != torch.arange(copies)).float()
     has_value = missing.amin(1) == 0
     data = [scaled.clamp(blank.low, blank.high), missing, counts]
     vaes = _side_by_side(blank.vae, copies).to(device)

@@ -14,8 +14,11 @@ from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_proto.times import DAY
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.expert import Expert
-from wheeltap_server.learn.signals.profile import Profile
+from wheeltap_server.learn.signals.profile import Profile, units
 
+NEEDS_ROOM = 0.5  # of its limit; new rows that take a signal so far may need a wider one
+
+_WIDENING = 1.4  # at most, in one update, for any other signal
 _BOUNDED = 2  # the scale at which levels are bounded: longer than most bursts
 _LEAST_PEAK = 2.0  # typical residuals, as a short history has shown no tail
 _CONSTANT = 3.5  # of a constant's spreads
@@ -26,7 +29,10 @@ _TINY = 1e-6
 _WEEK = 7 * DAY
 
 
-def set_limits(expert: Expert, profile: Profile, spec: SignalSpec) -> None:
+def set_limits(
+    expert: Expert, profile: Profile, spec: SignalSpec, most: Tensor | None = None
+) -> None:
+    """`most` caps them, in the signals' own units."""
     config, blocks = expert.config, profile.in_units_of(expert)
     whole = blocks.pooled()
     centre = torch.zeros_like(whole.mean[0])
@@ -40,7 +46,7 @@ def set_limits(expert: Expert, profile: Profile, spec: SignalSpec) -> None:
     rows = float(whole.rows[0, LEVEL].max())
     growth = math.sqrt(1 + config.horizon / (rows * spec.grid.period))
     growths = torch.tensor(config.most_growth).clamp_max(growth)[:, None]
-    drift = _drift(blocks, size[0], config) * growths
+    drift = _drift(blocks, size[0], rows, config) * growths
     floor = _floor(expert)
     # The largest of a week's draws of normal noise, which a short history has not shown.
     noise = math.sqrt(2 * math.log(peak.numel() * (1 + _WEEK / spec.grid.period)))
@@ -50,6 +56,9 @@ def set_limits(expert: Expert, profile: Profile, spec: SignalSpec) -> None:
         torch.maximum(_margin(peak / usual_peak, config) * peak, least).hypot(drift).hypot(floor)
     )
     limit *= (spec.budget / _WEEK) ** config.margin_by_budget
+
+    if most is not None:  # but never to below what the rows did
+        limit = torch.minimum(limit, torch.maximum(most / units(expert)[0], peak))
 
     reach = torch.maximum(torch.maximum(2 * peak[0], _CALM * size[0]), floor)
     spike = reach / _SPIKE / torch.tensor(config.windows)[:, None, None]
@@ -68,6 +77,11 @@ def set_limits(expert: Expert, profile: Profile, spec: SignalSpec) -> None:
     expert.inverse_calm.copy_((is_watched[0] / calm)[:CHANGE].flatten())
 
 
+def widest_limits(old: Expert, peaks: Tensor) -> Tensor:
+    """How far an update may widen an expert's limits. `peaks` are the new rows', by signal."""
+    return (old.limits * units(old)[0] * _WIDENING).masked_fill(peaks >= NEEDS_ROOM, torch.inf)
+
+
 def _margin(burstiness: Tensor, config: SignalConfig) -> Tensor:
     """`burstiness` is the highest peak over that of a usual block."""
     signals = burstiness.shape[-1]
@@ -77,9 +91,11 @@ def _margin(burstiness: Tensor, config: SignalConfig) -> Tensor:
     return margin
 
 
-def _drift(blocks: Profile, size: Tensor, config: SignalConfig) -> Tensor:
+def _drift(blocks: Profile, size: Tensor, rows: float, config: SignalConfig) -> Tensor:
     """A residual whose mean differs from one block of time to the next has not shown its range."""
-    between = blocks._replace(variance=0 * blocks.variance).pooled().variance[0]
+    # A block seldom holds whole cycles, but the means of windows that are short beside it do.
+    scale = sum(config.fewest_windows * window * config.blocks <= rows for window in config.windows)
+    between = blocks._replace(variance=0 * blocks.variance).pooled().variance[scale]
     share = between / size.square()
     drift: Tensor = torch.tensor(config.drift)[:, None] * between.sqrt() * share**config.drift_power
     return drift

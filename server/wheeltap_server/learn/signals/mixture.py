@@ -1,14 +1,15 @@
 """The experts of a model of signals and their router, as the one graph that agents run."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import cast
 
 import numpy as np
 import torch
 from msgspec.structs import replace
 from torch import Tensor, nn
 
-from wheeltap_edge.families.signals.outputs import CHANGE, OUTPUT_NAMES, ROUTING_NAMES
+from wheeltap_edge.families.signals.outputs import OUTPUT_NAMES, ROUTING_NAMES
 from wheeltap_edge.families.signals.spec import ExpertSpec, SignalSpec
 from wheeltap_server.learn.checkpoint import Checkpoint
 from wheeltap_server.learn.export import export
@@ -16,13 +17,12 @@ from wheeltap_server.learn.mixture import Mixture
 from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.expert import Expert
+from wheeltap_server.learn.signals.memory import Memory
 from wheeltap_server.learn.signals.released import from_format_1
 from wheeltap_server.learn.signals.router import LEAD_ROWS, SignalRouter, replayed, schedule_for
-from wheeltap_server.learn.validation import CAUGHT, FALSE_ALARMS, Probe
+from wheeltap_server.learn.validation import FALSE_ALARMS, Probe
 
 _GENERATED_ROWS = 1000  # of each expert
-_SMALLEST_FAULT, _LARGEST_FAULT = 2.0, 30.0  # times the offset that just alarms
-_FAULT_MARGIN = 0.25  # a new regime rightly takes in some of the offsets around an old one
 
 
 class SignalMixture(Mixture[Expert, SignalSpec, SignalConfig]):
@@ -30,8 +30,38 @@ class SignalMixture(Mixture[Expert, SignalSpec, SignalConfig]):
     pipeline = 2
     router: SignalRouter | None
 
+    def __init__(self, spec: SignalSpec, config: SignalConfig) -> None:
+        super().__init__(spec, config)
+        # Of each expert's lessons. One from a model of format 1 has none, and is never retrained.
+        self.memories = cast(list[list[Memory]], nn.ModuleList())
+
+    def put(self, at: int | None, expert: Expert, memories: Sequence[Memory]) -> None:
+        """In the place of another, or as a new one. It goes by the name of its first lesson."""
+        lessons = cast(list[Memory], nn.ModuleList(memories))
+        if at is None:
+            self.experts.append(expert)
+            self.memories.append(lessons)
+            self.regimes.append(memories[0].regime)
+        else:
+            self.experts[at], self.memories[at], self.regimes[at] = (
+                expert,
+                lessons,
+                memories[0].regime,
+            )
+
+    def remove(self, regime: str) -> None:
+        for at in reversed(range(len(self.regimes))):
+            if self.regimes[at] == regime:
+                del self.memories[at]
+        super().remove(regime)
+
     def shape_like(self, saved: Checkpoint) -> None:
-        self.experts.extend(Expert(len(self.spec.names), self.config) for _ in saved.regimes)
+        for at in range(len(saved.regimes)):
+            expert, memories = Expert(len(self.spec.names), self.config), nn.ModuleList()
+            while (name := saved.weights.get(f"memories.{at}.{len(memories)}.name")) is not None:
+                memories.append(Memory(bytes(name.tolist()).decode(), expert))
+            self.experts.append(expert)
+            self.memories.append(cast(list[Memory], memories))
         self.router = SignalRouter(self.experts) if len(self.experts) > 1 else None
 
     def fit_router(self, progress: Progress, device: torch.device) -> None:
@@ -47,20 +77,16 @@ class SignalMixture(Mixture[Expert, SignalSpec, SignalConfig]):
         scores = torch.empty(choices.shape)
         for index in choices.unique().tolist():
             is_asked = choices == index
-            scores[is_asked] = _score_apart(self.experts[index], values[is_asked.any(1)])
+            scores[is_asked] = self.experts[index].apart(values[is_asked.any(1)])
         lowest = scores.amin(1)
         return torch.where(lowest < self.spec.detection.takeover, lowest, scores[:, 0])
 
     def probes(self) -> Iterator[Probe]:
-        """Rows of each regime, as they are and with one sensor off."""
-        for regime in self.sizes:
+        """Rows of each regime."""
+        for regime in dict.fromkeys(self.regimes):
             experts = self.experts_of(regime)
             healthy = torch.cat([expert.generate(_GENERATED_ROWS) for expert in experts])
             yield Probe(regime, FALSE_ALARMS, healthy, self.flagged(healthy))
-            faulty = healthy + torch.cat([_offsets(expert) for expert in experts])
-            # It may also claim one whole direction of one signal.
-            margin = _FAULT_MARGIN + 1 / (2 * experts[0].signals)
-            yield Probe(regime, CAUGHT, faulty, self.flagged(faulty), margin)
 
     def export(self) -> tuple[SignalSpec, bytes]:
         memory, daily = (
@@ -87,23 +113,6 @@ def _spec_of(regime: str, expert: Expert) -> ExpertSpec:
         typical=1.0 if expert.is_inflated else None,
         constant=tuple(np.flatnonzero(expert.constant).tolist()),
     )
-
-
-def _offsets(expert: Expert) -> Tensor:
-    inverse_limit = expert.limits[0, :CHANGE].amin(0).reciprocal()
-    chosen = torch.randint(expert.signals, (_GENERATED_ROWS, 1)) == torch.arange(expert.signals)
-    signs = torch.randn(_GENERATED_ROWS, 1).sign()
-    sizes = torch.from_numpy(
-        np.geomspace(_SMALLEST_FAULT, _LARGEST_FAULT, _GENERATED_ROWS, dtype=np.float32)
-    )
-    return chosen * signs * sizes[:, None] * expert.scale / inverse_limit.clamp_min(1e-6)
-
-
-def _score_apart(expert: Expert, values: Tensor) -> Tensor:
-    """Of rows that have no past and no time of day."""
-    scaled, missing = expert.standardise(values)
-    residuals = torch.cat([scaled, expert.relate(scaled, 1 - missing)[0]], 1)
-    return expert.alone(residuals)
 
 
 class _Graph(nn.Module):

@@ -77,14 +77,14 @@ class Profile(NamedTuple):
         )
 
     def from_units_of(self, expert: Expert) -> Self:
-        return self.converted(*_units(expert))
+        return self.converted(*units(expert))
 
     def in_units_of(self, expert: Expert) -> Self:
-        factor, offset = _units(expert)
+        factor, offset = units(expert)
         return self.converted(1 / factor, -offset / factor)
 
 
-def _units(expert: Expert) -> tuple[Tensor, Tensor]:
+def units(expert: Expert) -> tuple[Tensor, Tensor]:
     """The factor and offset that take each residual from the expert's units to the signal's."""
     factor, offset = expert.scale.repeat(len(RESIDUALS), 1), torch.zeros(len(RESIDUALS), 1)
     factor[SPREAD], offset = expert.scale.sqrt(), offset.repeat(1, expert.signals)

@@ -60,6 +60,11 @@ class Rhythm(nn.Module):
         self.usual.copy_(usual * has_rhythm)
         self.spread.copy_(_regression(waves, sizes) / sizes.mean(0).clamp_min(1e-9) * has_rhythm)
 
+    def convert(self, factor: Tensor, offset: Tensor) -> None:
+        """To other units of the signals."""
+        self.usual.mul_(factor)
+        self.usual[0] += offset * self.signals
+
     def _day(self, minute: Tensor) -> Tensor:
         paces = torch.arange(1, 2 * self.harmonics + 2, device=minute.device)
         phases = (1 - paces % 2) * (math.pi / 2)

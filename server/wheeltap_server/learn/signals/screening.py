@@ -66,12 +66,14 @@ def _quantiles(sample: Numbers, *shares: float) -> Floats:
 
 
 def _wild(values: Numbers, sample: Numbers, config: SignalConfig) -> Iterator[Suspect]:
-    """Values such as -9999, which would swamp a signal's scale."""
+    """Values such as -9999, which would swamp a signal's scale. Others lead up to a real burst."""
     for column, (low, high) in enumerate(_quantiles(sample, 0.01, 0.99).T):
         if high > low:
-            reach = config.wild_spans * (high - low)
-            is_wild = (values[:, column] < low - reach) | (values[:, column] > high + reach)
-            yield Suspect(column, "far outside its range", is_wild)
+            spans = np.maximum(low - values[:, column], values[:, column] - high) / (high - low)
+            far = np.sort(np.append(spans[spans > 1], 1))
+            is_apart = (far[1:] > config.wild_spans) & (far[1:] > config.towering * far[:-1])
+            if is_apart.any():
+                yield Suspect(column, "far outside its range", spans >= far[1:][is_apart][0])
 
 
 class _Consensus:
@@ -143,7 +145,7 @@ def _code(values: Numbers, is_odd: Mask, origin: float, config: SignalConfig) ->
     others = values[np.isfinite(values) & (values != code)]
     low, high = np.quantile(others, [0.05, 0.95])
     # Bursts that reach the end of a sensor's range repeat a number too, but others lead up to it.
-    is_apart = np.abs(others - code).min() > (high - low) / 2
+    is_apart = np.abs(others - code).min() > abs(code - (low + high) / 2) / 2
     return float(code) if is_apart or code == np.float32(-origin) or low <= code <= high else None
 
 

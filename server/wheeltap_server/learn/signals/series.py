@@ -101,7 +101,7 @@ def series_of(name: str, parts: Sequence[Samples], spec: SignalSpec, given_rows:
         pieces.append(joined([block.take(slice(*span)) for span in pairwise([0, *gaps, None])]))
     whole = _end_to_end(pieces)
     whole.inputs[np.isinf(whole.inputs)] = np.nan
-    return replace(without_long_breaks(whole), given_rows=given_rows)
+    return without_long_breaks(replace(whole, given_rows=given_rows))
 
 
 def joined(group: Sequence[Series]) -> Series:
@@ -118,7 +118,7 @@ def without_long_breaks(series: Series) -> Series:
     rows = np.arange(len(series.inputs))
     is_empty = np.isnan(series.values).all(1)
     latest = np.maximum.accumulate(np.where(is_empty, -1 - _BREAK_ROWS, rows))
-    return series.take(rows - latest <= _BREAK_ROWS)
+    return replace(series.take(rows - latest <= _BREAK_ROWS), given_rows=series.given_rows)
 
 
 def _end_to_end(pieces: Sequence[Series]) -> Series:

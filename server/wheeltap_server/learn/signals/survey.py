@@ -90,8 +90,8 @@ def with_new_habits(spec: SignalSpec, parts: Sequence[Samples], config: SignalCo
         spec,
         restless=tuple(sorted(set(spec.restless) & set(habits.restless))),
         absent={
-            column: tuple(sorted({*spec.absent.get(column, ()), *habits.absent.get(column, ())}))
-            for column in spec.absent | habits.absent
+            name: tuple(sorted({*spec.absent.get(name, ()), *habits.absent.get(name, ())}))
+            for name in spec.absent | habits.absent
         },
         stuck_after=tuple(min(both) and max(both) for both in limits),
     )
@@ -121,15 +121,15 @@ def _parse_budget(text: str) -> int:
     return max(1, round((_SPANS.get(match[2]) or parse_duration(match[2])) / count))
 
 
-def _absent_hours(rows: Floats, missing: Floats, rows_an_hour: float) -> dict[int, tuple[int, ...]]:
+def _absent_hours(rows: Floats, missing: Floats, spec: SignalSpec) -> dict[str, tuple[int, ...]]:
     """For signals that come and go with the time of day. Both arrays are (hours, signals)."""
     share = missing / np.maximum(rows, 1)
-    is_seen = rows >= _FEWEST_DAYS * rows_an_hour
+    is_seen = rows >= _FEWEST_DAYS * HOUR / spec.grid.period
     is_daily = (is_seen & (share > 0.5)).any(0) & (is_seen & (share < 0.1)).any(0)
     # An hour either side, since dusk moves with the season.
     is_absent = np.any([np.roll(share > 0.1, hours, 0) for hours in (-1, 0, 1)], 0)
     return {
-        column: tuple(np.flatnonzero(is_absent[:, column]).tolist())
+        spec.names[column]: tuple(np.flatnonzero(is_absent[:, column]).tolist())
         for column in np.flatnonzero(is_daily).tolist()
     }
 
@@ -164,7 +164,7 @@ class _Habits:
                 self.repeats += (steps == 0).sum(0)
                 flat = flat_runs(steps == 0, runs)
                 self.longest, runs = np.maximum(self.longest, flat.max(0)), flat[-1]
-        self.absent = _absent_hours(by_hour[0], by_hour[1], HOUR / spec.grid.period)
+        self.absent = _absent_hours(by_hour[0], by_hour[1], spec)
         total = self.rises + self.falls + self.repeats
         is_restless = self.repeats < config.restless_repeats * total
         self.restless = tuple(np.flatnonzero(is_restless).tolist())

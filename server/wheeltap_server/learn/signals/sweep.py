@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from wheeltap_edge.families.signals.features import absent
+from wheeltap_edge.families.signals.features import Inputs, absent
 from wheeltap_edge.families.signals.outputs import RESIDUALS
 from wheeltap_server.learn.signals.expert import Expert
 
@@ -15,6 +15,13 @@ _CHUNK_CELLS = 1 << 16
 def raw_scores(experts: Sequence[Expert], inputs: Tensor) -> Tensor:
     daily = bool(experts[0].rhythm.signals.any())
     return torch.cat([each(rows, daily).raw_score for each, rows in _windows(experts, inputs)])
+
+
+def peaks(expert: Expert, inputs: Inputs) -> Tensor:
+    """The highest normalised residual of each signal."""
+    windows = _windows([expert], torch.from_numpy(inputs))
+    highest = torch.stack([expert(rows, daily=False).by_column.amax(0) for _, rows in windows])
+    return highest.reshape(-1, expert.signals).amax(0)
 
 
 def residuals(experts: Sequence[Expert], inputs: Tensor) -> Tensor:

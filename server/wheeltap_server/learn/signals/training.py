@@ -12,21 +12,29 @@ from wheeltap_edge.families.signals.spec import SignalDetection
 from wheeltap_edge.names import some_names
 from wheeltap_edge.readings import Samples
 from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.manifest import Check
 from wheeltap_proto.model import Model
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.fit import seeded
 from wheeltap_server.learn.mixture import Lesson, MixtureTrainer
 from wheeltap_server.learn.progress import Progress
-from wheeltap_server.learn.signals import findings, survey
-from wheeltap_server.learn.signals.calibration import fit_expert
+from wheeltap_server.learn.signals import findings, placing, sensitivity, survey
+from wheeltap_server.learn.signals.calibration import ExpertFitter
 from wheeltap_server.learn.signals.config import SignalConfig
+from wheeltap_server.learn.signals.expert import Expert
 from wheeltap_server.learn.signals.grouping import by_regime
 from wheeltap_server.learn.signals.mixture import SignalMixture
 from wheeltap_server.learn.signals.modes import split_at_steps
 from wheeltap_server.learn.signals.rhythm import whole_cycles
 from wheeltap_server.learn.signals.screening import screen
-from wheeltap_server.learn.signals.series import Series, joined, normal_samples, series_of
+from wheeltap_server.learn.signals.series import (
+    Series,
+    joined,
+    normal_samples,
+    series_of,
+    without_long_breaks,
+)
 from wheeltap_server.learn.validation import Probe
 
 # Those of SignalDetection are what a model means if it stores none.
@@ -58,7 +66,10 @@ class SignalTrainer(MixtureTrainer[SignalMixture]):
         for group in by_regime(files, self.config):
             if len(group) > 1:
                 found.append(f"Alike, and so one regime: {some_names([s.name for s in group])}.")
-            found += _add_experts(mixture, joined(group), options, progress, device)
+            series, fitter = joined(group), ExpertFitter(spec, config, progress, device)
+            modes, suspects = _screened_modes(series, mixture, options)
+            experts = [_add(mode, None, mixture, fitter) for mode in modes]
+            found += [*findings.of_regime(series, experts, series.rows, spec), *suspects]
         mixture.fit_router(progress, device)
         return mixture.to_model(found)
 
@@ -67,43 +78,78 @@ class SignalTrainer(MixtureTrainer[SignalMixture]):
             survey.spelled_as(mixture.spec.names, dataset.name, cast(Samples, dataset.readings))
         return datasets
 
-    def teach(self, mixture: SignalMixture, lesson: Lesson) -> tuple[list[str], list[Probe]]:
+    def teach(
+        self, mixture: SignalMixture, lesson: Lesson
+    ) -> tuple[list[str], Sequence[Probe | Check]]:
         regime, datasets, options, progress, device = lesson
         with seeded(options.seed):  # apart, so that how an update is judged never changes it
-            probes = [*mixture.probes()]
+            old, probes = [*mixture.experts], [*mixture.probes()]
         spec = survey.with_options(mixture.spec, options)
         parts = [part for file in normal_samples(datasets, options.normal) for part in file]
         series = series_of(regime, parts, spec, sum(len(dataset.readings) for dataset in datasets))
         mixture.spec = survey.with_new_habits(spec, parts, mixture.config)
-        found = _add_experts(mixture, series, options, progress, device)
+        _require_rows(series, mixture)
+        is_foreign = placing.foreign_rows(series, mixture)
+        found = [*findings.of_foreign(series, is_foreign)]
+        series.values[is_foreign] = np.nan
+        series = without_long_breaks(series)
+        modes, suspects = _screened_modes(series, mixture, options)
+        fitter = ExpertFitter(mixture.spec, mixture.config, progress, device)
+        places = [placing.expert_to_extend(mode, mixture) for mode in modes]
+        extended = [mixture.regimes[at] for at in places if at is not None]
+        experts = [_add(mode, at, mixture, fitter) for mode, at in zip(modes, places, strict=True)]
         mixture.fit_router(progress, device)
-        return found, probes
+        rows = sum(mixture.sizes[name] for name in {regime, *extended})
+        found = [*findings.of_regime(series, experts, rows, spec, extended), *found, *suspects]
+        notices, checks = sensitivity.judge(old, mixture, modes)
+        return [*notices, *found], [*probes, *checks]
+
+    def unteach(
+        self, mixture: SignalMixture, regime: str, progress: Progress, device: torch.device
+    ) -> None:
+        """An expert that has other lessons too is retrained on those."""
+        fitter = ExpertFitter(mixture.spec, mixture.config, progress, device)
+        for at, memories in enumerate(list(mixture.memories)):
+            kept = [memory for memory in memories if memory.regime != regime]
+            if 0 < len(kept) < len(memories):
+                mixture.put(at, fitter.recalled(mixture.experts[at], kept), kept)
+        mixture.remove(regime)
 
 
-def _add_experts(
-    mixture: SignalMixture,
-    series: Series,
-    options: TrainOptions,
-    progress: Progress,
-    device: torch.device,
-) -> list[str]:
-    """Add one for each mode of the series, and return the findings."""
-    spec, config = mixture.spec, mixture.config
-    if (rows := int(np.isfinite(series.values).sum(0).max())) < config.fewest_rows:
-        running = " while the asset runs" if spec.off else ""
+def _require_rows(series: Series, mixture: SignalMixture) -> None:
+    if (rows := int(np.isfinite(series.values).sum(0).max())) < mixture.config.fewest_rows:
+        running = " while the asset runs" if mixture.spec.off else ""
         raise WheeltapError(
             f"{series.name} has {rows} normal rows{running}, and learning needs "
-            f"{config.fewest_rows}: give a longer history"
+            f"{mixture.config.fewest_rows}: give a longer history"
         )
+
+
+def _screened_modes(
+    series: Series, mixture: SignalMixture, options: TrainOptions
+) -> tuple[list[Series], list[str]]:
+    """With the findings of the screening."""
+    spec, config = mixture.spec, mixture.config
+    _require_rows(series, mixture)
+    mixture.sizes[series.name] = mixture.sizes.get(series.name, 0) + series.rows
     modes = [joined(group) for group in by_regime(split_at_steps(series, config), config)]
-    suspects = [
+    found = [
         text
         for mode in (() if options.keep_suspect else modes)
         for text in findings.of_suspects(mode, screen(mode, spec.origin, config), spec)
     ]
-    experts = [fit_expert(mode, spec, config, progress, device) for mode in modes]
-    mixture.add(series.name, series.rows, experts)
-    return [*findings.of_regime(series, experts, spec), *dict.fromkeys(suspects)]
+    return modes, [*dict.fromkeys(found)]
+
+
+def _add(mode: Series, at: int | None, mixture: SignalMixture, fitter: ExpertFitter) -> Expert:
+    """To the expert at that place, or as a new one."""
+    if at is None:
+        earlier, (expert, memory) = [], fitter.new(mode)
+    else:
+        earlier = [*mixture.memories[at]]
+        expert, memory = fitter.extended(mixture.experts[at], earlier, mode)
+    mixture.put(at, expert, [*earlier, memory])
+    return expert
 
 
 TRAINER = SignalTrainer()

@@ -1,3 +1,6 @@
+import re
+from functools import cache
+
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -62,6 +65,53 @@ def test_a_regime_is_extended_by_a_few_rows():
         assert (result.incidents, result.scores.regime[-1]) == ([], "slow")
 
 
+def climbing(part, seed=0, rows=500):
+    """A pump whose speed rises from one part to the next."""
+    return pump(rows, seed + part, speed=np.linspace(0.6, 0.64, rows) + 0.04 * part)
+
+
+@cache
+def extended():
+    return taught(
+        taught(trained(climbing(0)), climbing(1), regime="file0"), climbing(2), regime="file0"
+    )
+
+
+def test_an_extension_retrains_the_one_vae_and_the_graph_does_not_grow():
+    assert len(SignalSpec.of(extended().manifest).experts) == 1
+    assert len(extended().graph) <= len(one_regime().graph)
+    for part in range(3):
+        samples = shifted(climbing(part, seed=10), HEAD, slice(300, 400), 0.4)
+        assert [blamed(each) for each in incidents(extended(), samples)] == [[HEAD]]
+
+
+def test_rows_that_need_more_room_get_it_and_that_is_said_first():
+    shaky = shifted(pump(600), HEAD, slice(None), np.random.default_rng(0).normal(0, 0.15, 600))
+    first, *_ = taught(one_regime(), shaky, regime="slow").manifest.findings
+    assert re.match(
+        r"The new rows need more room, .* in 'slow' grows: .*'head' from 0.\d+ to", first
+    )
+
+
+def test_a_lesson_that_joined_another_regimes_expert_can_be_forgotten():
+    samples = pump(400, seed=3)
+    model = taught(one_regime(), samples)
+    assert len(SignalSpec.of(model.manifest).experts) == 1
+    assert taught(model, samples) is model
+    model = forget(model, "slow")
+    assert [(r.name, r.rows) for r in model.manifest.regimes] == [("more", 400)]
+    [incident] = incidents(model, faulty())
+    assert (blamed(incident), incident.regime) == ([HEAD], "more")
+
+
+def test_a_range_that_starts_early_leaves_the_old_regime_as_sharp():
+    speed = np.r_[np.full(30, SLOW), np.linspace(SLOW, FAST, 10), np.full(400, FAST)]
+    model = taught(one_regime(), pump(len(speed), speed=speed))
+    assert "rows of a known regime, or of a changeover" in " ".join(model.manifest.findings)
+    assert run(model, faulty()).scores.anomaly[202:300].all()
+    assert incidents(model, pump(300, speed=(SLOW + FAST) / 2))
+
+
 def test_a_forgotten_regime_alarms_again_and_the_other_stays():
     model = forget(two_regimes(), "slow")
     assert run(model, pump(100)).scores.anomaly[1:].all()
@@ -86,7 +136,10 @@ def test_making_a_confirmed_fault_normal_is_refused_unless_forced():
 def test_an_update_that_goes_blind_is_refused():
     noisy = pump(400)
     noisy.values[:, :6] += np.random.default_rng(0).normal(size=(400, 6)) * [5, 1, 1.5, 5, 5, 1]
-    with pytest.raises(UpdateRefusedError, match=r"faults caught .* generated rows of 'slow'"):
+    with pytest.raises(
+        UpdateRefusedError,
+        match=r"smallest step that alarms in 'slow' would grow: 'flow' from 0.\d+ to",
+    ):
         taught(one_regime(), noisy)
 
 

@@ -1,0 +1,69 @@
+"""What a model keeps of each lesson, in place of its rows: a frozen decoder, and a profile.
+
+An expert is retrained on rows that these decoders generate (Wiewel and Yang, 2019). As none is
+ever trained twice, the fiftieth update replays the first lesson as well as the second did.
+"""
+
+import copy
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from wheeltap_edge.families.signals.outputs import LEVEL, RESIDUALS
+from wheeltap_server.learn.signals.expert import Expert, within
+from wheeltap_server.learn.signals.profile import Profile
+
+
+class Memory(nn.Module):
+    def __init__(self, regime: str, expert: Expert) -> None:
+        """`expert` has learned this lesson alone."""
+        super().__init__()
+        config, self.latent = expert.config, expert.vae.latent
+        self.decoder = copy.deepcopy(expert.vae.decoder)
+        self.noise = copy.deepcopy(expert.vae.likelihood)
+        self.name = nn.Buffer(torch.tensor(list(regime.encode()), dtype=torch.uint8))
+        self.centre, self.scale = nn.Buffer(expert.centre.clone()), nn.Buffer(expert.scale.clone())
+        self.is_known = nn.Buffer(expert.inverse_scale.isfinite())
+        self.low, self.high = nn.Buffer(expert.low.clone()), nn.Buffer(expert.high.clone())
+        shape = len(Profile._fields), config.blocks, len(config.scales), len(RESIDUALS)
+        self.blocks = nn.Buffer(torch.zeros(*shape, expert.signals))
+        self.threshold = nn.Buffer(torch.ones(()))  # by which its held-out time raised the limits
+
+    @property
+    def regime(self) -> str:
+        return bytes(self.name.tolist()).decode()
+
+    @property
+    def profile(self) -> Profile:
+        return Profile(*self.blocks)
+
+    @property
+    def rows(self) -> float:
+        return float(self.profile.rows[:, 0, LEVEL].sum(0).max())
+
+    def generate(self, count: int) -> Tensor:
+        scaled = self.noise.sample(self.decoder(torch.randn(count, self.latent)))
+        values = within(scaled, self.low, self.high) * self.scale + self.centre
+        return torch.where(self.is_known, values, torch.nan)
+
+
+def set_pooled_scale(expert: Expert, memories: Sequence[Memory], rows: Sequence[float]) -> None:
+    """As if it had seen all their rows at once."""
+    centres, scales, lows, highs, is_known = (
+        torch.stack([getattr(memory, name) for memory in memories])
+        for name in ("centre", "scale", "low", "high", "is_known")
+    )
+    is_watched = is_known.any(0)
+    counts = is_known | ~is_watched
+    weights = torch.tensor(rows).double()[:, None] * counts
+    weights /= weights.sum(0)
+    centre = (weights * centres).sum(0)
+    scale = (weights * (scales.double().square() + (centres - centre).square())).sum(0).sqrt()
+    expert.centre.copy_(centre)
+    expert.scale.copy_(scale)
+    expert.inverse_scale.copy_(torch.where(is_watched, 1 / scale, torch.nan))
+    ends = (torch.cat([lows * scales + centres, highs * scales + centres]) - centre) / scale
+    ends, most = ends * counts.repeat(2, 1), expert.config.most_spreads
+    expert.low.copy_(ends.amin(0).clamp_min(-most))
+    expert.high.copy_(ends.amax(0).clamp_max(most))

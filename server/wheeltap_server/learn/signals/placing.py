@@ -1,0 +1,67 @@
+"""Where a lesson belongs: which of its rows are its own, and which expert, if any, it extends."""
+
+import numpy as np
+import torch
+
+from wheeltap_edge.families.signals.features import Mask
+from wheeltap_server.learn.signals.expert import Expert
+from wheeltap_server.learn.signals.mixture import SignalMixture
+from wheeltap_server.learn.signals.scaling import mean_square
+from wheeltap_server.learn.signals.screening import runs
+from wheeltap_server.learn.signals.series import Series
+
+_SAMPLE_CELLS = 200_000
+_MEDIAN_DEVIATION = 0.6745  # spreads, of normal noise
+
+
+def foreign_rows(series: Series, mixture: SignalMixture) -> Mask:
+    """Those of a known regime among a new one's, with the changeovers that lead from them.
+
+    A range that was marked a little too wide would otherwise span both regimes, and all between.
+    """
+    values, is_foreign = torch.from_numpy(series.values), np.zeros(len(series.times), bool)
+    sample = values[:: 1 + values.numel() // _SAMPLE_CELLS]
+    home = expert_to_extend(series, mixture)
+    others = [expert for at, expert in enumerate(mixture.experts) if at != home]
+    if not others or not _lowest(others, sample[sample.isfinite().any(1)]).median() > 1:
+        return is_foreign
+    middle = sample.nanmedian(0).values
+    spread = (sample - middle).abs().nanmedian(0).values / _MEDIAN_DEVIATION
+    reach = torch.where(spread > 0, mixture.config.disagreement / 2 * spread, torch.inf)
+    is_outside = ((values < middle - reach) | (values > middle + reach)).any(1).numpy()
+    is_known = np.zeros_like(is_outside)
+    is_known[is_outside] = (_lowest(others, values[is_outside]) <= 1).numpy()
+    filled = np.flatnonzero(np.isfinite(series.values).any(1))
+    grace = mixture.spec.grace / mixture.spec.grid.period
+    for start, stop in runs(is_outside).tolist():
+        is_at_an_end = start == filled[0] or stop > filled[-1]
+        is_foreign[start:stop] = is_known[start:stop].any() or (
+            is_at_an_end and stop - start <= grace
+        )
+    return is_foreign
+
+
+def expert_to_extend(series: Series, mixture: SignalMixture) -> int | None:
+    """One that the rows adjoin: of their own regime, or any that finds most of them normal."""
+    values = torch.from_numpy(series.thinned(_SAMPLE_CELLS).values)
+    values = values[values.isfinite().any(1)]
+    choices = []
+    for at, (expert, memories) in enumerate(zip(mixture.experts, mixture.memories, strict=True)):
+        if len(memories) and _adjoins(expert, values):
+            is_named = any(memory.regime == series.name for memory in memories)
+            score = float(expert.apart(values).median())
+            if is_named or score < mixture.spec.detection.takeover:
+                choices.append((not is_named, score, at))
+    return min(choices)[-1] if choices else None
+
+
+def _lowest(experts: list[Expert], values: torch.Tensor) -> torch.Tensor:
+    return torch.stack([expert.apart(values) for expert in experts]).amin(0)
+
+
+def _adjoins(expert: Expert, values: torch.Tensor) -> bool:
+    """Whether no signal has moved so far that a history with both would be split there."""
+    centre = values.nanmean(0)
+    spread = (mean_square(values - centre).sqrt() + expert.scale) / 2
+    is_apart = (centre - expert.centre).abs() > expert.config.step_spreads * spread
+    return not (is_apart & expert.inverse_scale.isfinite()).any()

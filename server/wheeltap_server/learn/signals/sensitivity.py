@@ -1,0 +1,90 @@
+"""Whether an update has dulled a model: the smallest steps that alarm, before and after."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from wheeltap_proto.manifest import Check
+from wheeltap_server.learn.signals.expert import Expert
+from wheeltap_server.learn.signals.limits import NEEDS_ROOM, smallest_alarms
+from wheeltap_server.learn.signals.mixture import SignalMixture
+from wheeltap_server.learn.signals.series import Series
+from wheeltap_server.learn.signals.sweep import peaks
+from wheeltap_server.learn.validation import CAUGHT
+
+_WORSE = 1.5  # times the smallest step that alarmed
+_LADDER = torch.tensor([1.0, _WORSE, 2, 3, 5, 8, 16, 32, 64])  # multiples of it that are tried
+_ROWS, _MOST_SIGNALS = 8, 64  # generated rows for each of those, and signals that are tried so
+_SHOWN = 5
+
+
+class Judgement(NamedTuple):
+    notices: list[str]
+    checks: list[Check]
+
+
+def judge(old: Sequence[Expert], mixture: SignalMixture, lessons: Sequence[Series]) -> Judgement:
+    """`old` are the experts before the update, which keep their places in the mixture."""
+    judgement, names = Judgement([], []), mixture.spec.names
+    changed = [each for each in mixture.experts if not any(each is other for other in old)]
+    for regime in dict.fromkeys(mixture.regimes[: len(old)]):
+        covered, blinded, dulled = (
+            list[str](),
+            list[str](),
+            torch.zeros(len(names), dtype=torch.bool),
+        )
+        for was, now, name in zip(old, mixture.experts, mixture.regimes, strict=False):
+            if name != regime:
+                continue
+            before, widened = smallest_alarms(was)[0], smallest_alarms(now)[0]
+            masked = _masked(was, before, [each for each in changed if each is not now], mixture)
+            after = torch.maximum(widened, masked.amax(0))
+            # A new regime rightly takes in one side of a signal. Both sides would be blindness.
+            is_blind = masked.amin(0) > _WORSE * before
+            if (is_wider := widened > _WORSE * before).any():
+                reached = torch.stack([peaks(was, each.inputs) for each in lessons]).amax(0)
+                is_blind |= is_wider & (reached < NEEDS_ROOM)
+            dulled |= after > _WORSE * before
+            for at in (after > _WORSE * before).nonzero()[:, 0].tolist():
+                change = f"{names[at]!r} from {before[at]:.3g} to {after[at]:.3g}"
+                (blinded if is_blind[at] else covered).append(change)
+        step = f"the smallest step that alarms in {regime!r}"
+        if covered:
+            judgement.notices.append(
+                f"The new rows need more room, so {step} grows: {_listed(covered)}."
+            )
+        judgement.checks.append(
+            Check(
+                subject=regime,
+                measure=CAUGHT,
+                evidence="generated",
+                before=1.0,
+                after=round(1 - float(dulled.float().mean()), 4),
+                passed=not blinded,
+                objection=f"{step} would grow: {_listed(blinded)}" if blinded else None,
+            )
+        )
+    return judgement
+
+
+def _masked(
+    home: Expert, steps: Tensor, rivals: Sequence[Expert], mixture: SignalMixture
+) -> Tensor:
+    """(down and up, signals): the smallest step from which no rival takes over most rows."""
+    smallest = steps.repeat(2, 1)
+    rows, takeover = home.generate(_ROWS), mixture.spec.detection.takeover
+    watched = steps.isfinite().nonzero()[:, 0]
+    for at in watched[torch.randperm(len(watched))[:_MOST_SIGNALS]].tolist() if rivals else ():
+        stepped = rows.repeat(2, len(_LADDER), 1, 1)
+        stepped[..., at] += steps[at] * torch.stack([-_LADDER, _LADDER])[..., None]
+        scores = torch.stack([rival.apart(stepped.flatten(0, 2)) for rival in rivals]).amin(0)
+        is_taken = (scores < takeover).reshape(stepped.shape[:3]).float().mean(2) > 0.5
+        smallest[:, at] *= _LADDER[is_taken[:, :-1].cumprod(1).sum(1)]
+    return smallest
+
+
+def _listed(changes: Sequence[str]) -> str:
+    more = f", and {len(changes) - _SHOWN:,} more" * (len(changes) > _SHOWN)
+    return ", ".join(changes[:_SHOWN]) + more
