@@ -45,7 +45,7 @@ _ZEEK_LINE = re.compile(
     re.MULTILINE,
 )
 _TIME = re.compile(rb'(?:^|"ts": ?"?|"timestamp": ?")(\d[\d.:+TZ-]*)')
-_PADDING = " \r\x00"
+_PADDING = " \x00"
 _SNIFFED_BYTES = 4096
 _FEWEST_TABS = 7  # in a line of Zeek's, whichever columns it has
 _BAD_LINE = (msgspec.DecodeError, ValueError, RecursionError)
@@ -75,8 +75,12 @@ def _claims(asset: AssetConfig, message: Message) -> bool:
 
 
 class FlowDecoder:
-    def __init__(self, carry: Sequence[str] = ()) -> None:
-        """`carry` names further keys or columns to keep as text, such as a label."""
+    def __init__(self, carry: Sequence[str] = (), *, merge: bool = False) -> None:
+        """`carry` names further keys or columns to keep as text, such as a label.
+
+        With `merge`, messages are chunks of several logs that cover the same time.
+        """
+        self._merge = merge
         self._carried = {f"carried_{number}": name for number, name in enumerate(carry)}
         self._conn, self._industrial, self._event = kinds = [
             self._with_carried(kind) for kind in (zeek.Conn, zeek.Industrial, suricata.Event)
@@ -88,11 +92,11 @@ class FlowDecoder:
         self._columns: dict[str, Sequence[str]] = {}  # by topic, from the latest header
 
     def decode(self, messages: Sequence[Message]) -> Decoded:
-        """Each topic or path is a log of its own, and several are merged by time."""
         rejected: Counter[str] = Counter()
         logs: dict[str, list[_Entry]] = {}
         for message in messages:
-            logs.setdefault(message.topic, []).extend(self._entries(message, rejected))
+            log = message.topic if self._merge else ""
+            logs.setdefault(log, []).extend(self._entries(message, rejected))
         parts = [part for entries in logs.values() if (part := self._records(entries, rejected))]
         if len(parts) <= 1:
             return Decoded(parts[0] if parts else None, rejected)
@@ -140,7 +144,8 @@ class FlowDecoder:
         payload = message.payload.removeprefix(codecs.BOM_UTF8)
         with suppress(*_BAD_LINE):  # it is tab-separated, or has a bad line among good ones
             return self._json(payload)
-        lines = map(str.strip, payload.decode(errors="replace").split("\n"), repeat(_PADDING))
+        text = payload.decode(errors="replace").replace("\r", "\n")
+        lines = map(str.strip, text.split("\n"), repeat(_PADDING))
         entries = []
         for first, run in groupby(filter(None, map(str.lstrip, lines)), itemgetter(0)):
             if first == "#":
@@ -216,4 +221,6 @@ def time_of(line: bytes) -> int | None:
         return None
 
 
-FORMAT = Format(Records, lambda _asset, _names: FlowDecoder(), _claims, reads_flows)
+FORMAT = Format(
+    Records, lambda asset, _names: FlowDecoder(merge=bool(asset.follow)), _claims, reads_flows
+)

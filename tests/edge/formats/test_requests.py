@@ -141,5 +141,5 @@ def test_logs_are_merged_by_time_and_one_wrong_date_holds_none_back():
         log("conn", ZEEK, [10, 9000, 30, 50]),
         log("modbus", ID | {"func": "READ_COILS"}, [20, 40, 60]),
     )
-    times = FlowDecoder().decode(logs).readings.times // 10**6
+    times = FlowDecoder(merge=True).decode(logs).readings.times // 10**6
     assert [time for time in times if time < 9000] == [10, 20, 30, 40, 50, 60]

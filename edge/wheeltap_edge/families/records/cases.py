@@ -59,6 +59,7 @@ class Case(Struct):
     behaviour: str = UNKNOWN
     severity: Severity = "low"
     why: str = ""
+    pattern: str = ""  # what its rows show together
     lead: Key = ("", "", "", 0)  # the conversation that `why` is about
     asked: str = ""  # and its request
     peak_score: float = 0.0
@@ -163,10 +164,11 @@ class Case(Struct):
 
     def _rename(self, behaviour: str, why: str, row: Row) -> None:
         if _RANKS[behaviour] > _RANKS[self.behaviour]:
-            self._name(behaviour, f"{self.why}, and {why}", row)
+            self._name(behaviour, self.why, row)
+            self.pattern = why
 
     def _name(self, behaviour: str, why: str, row: Row) -> None:
-        self.behaviour, self.lead = behaviour, row.key
+        self.behaviour, self.lead, self.pattern = behaviour, row.key, ""
         self.why = why.replace("{source}", row.key[0]).replace("{destination}", row.key[1])
         self.asked = row.request
         if row.unit:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import repeat
 
 import numpy as np
@@ -17,9 +18,10 @@ MISSING = -1e19  # below every number, and finite, so that it survives a matrix 
 UNSEEN = 1e6  # the index of a category that the model does not list
 
 
+@lru_cache(maxsize=4096)
 def as_text(number: float) -> str:
     """A number as a category: a port of 502.0 is "502"."""
-    return f"{number:.15g}" if math.isfinite(number) else ""
+    return f"{number + 0.0:.15g}" if math.isfinite(number) else ""
 
 
 def as_number(text: str) -> float:
@@ -34,8 +36,7 @@ def texts_of(records: Records, name: str | None) -> list[str]:
     texts = records.texts[name].tolist() if name in records.texts else [""] * len(records)
     if name not in records.numbers:
         return texts
-    distinct, places = np.unique(records.numbers[name], return_inverse=True)
-    spelled: list[str] = np.array([*map(as_text, distinct.tolist())], object)[places].tolist()
+    spelled = list(map(as_text, records.numbers[name].tolist()))
     return [a or b for a, b in zip(texts, spelled, strict=True)] if any(texts) else spelled
 
 

@@ -18,7 +18,9 @@ from wheeltap_proto.traffic import (
 
 _NEW_SOURCE = Finding(NEW_HOST, "medium", "{source} was never seen before", "source")
 _NEW_TARGET = Finding(NEW_HOST, "medium", "{destination} was never seen before", "destination")
-_NEW_PAIR = Finding(NEW_CONVERSATION, "medium", "it never talked to {destination}", "destination")
+_NEW_PAIR = Finding(
+    NEW_CONVERSATION, "medium", "it never talked to {destination} before", "destination"
+)
 _NEW_SERVICE = Finding(NEW_CONVERSATION, "medium", "these two never used that service", "port")
 _INTRUDER = Finding(NEW_HOST, "high", "{source} is outside, and the device answered", "source")
 CHATTER = Finding(NEW_CONVERSATION, "low", "hosts announce themselves so", "destination", "")
@@ -46,15 +48,17 @@ class Novelty:
         for each in known:
             self._most_sent[each.source] = max(self._most_sent.get(each.source, 0), each.most_sent)
 
-    def of_conversation(self, row: Row) -> Finding:
+    def of_conversation(self, row: Row) -> Finding | None:
         source, destination, _, port = row.key
         reach, is_known = addresses.reach(source, destination), source in self._hosts
         is_industrial = bool(row.request) or port in INDUSTRIAL_PORTS
         if row.effect in CHANGES:
-            why = "it never talked to {destination}" if is_known else _NEW_SOURCE.why
+            why = "that conversation is new" if is_known else _NEW_SOURCE.why
             return Finding(row.effect, "high", why, "request")
         if not is_industrial and (routine := self._routine(row, reach, is_known)):
-            return self.upload(row) or routine
+            # A short baseline cannot say which of its hosts' chatter is new.
+            is_expected = routine is CHATTER and is_known and not self._knows_quiet_hosts
+            return self.upload(row) or (None if is_expected else routine)
         if row.sent + row.received > self._config.large:
             is_program = is_industrial and row.sent > _MOSTLY_SENT * row.received
             why = f"{amount(row.sent + row.received)} went over a conversation that is new"

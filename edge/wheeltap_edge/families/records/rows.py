@@ -18,6 +18,8 @@ FAILED = ("unanswered", "rejected")  # of a flow's states
 NOWHERE = -1  # the address of a request whose log gives none
 
 _LARGEST = 2**40  # so that no port, address or duration overflows
+_AMOUNTS = ("duration", "sent_bytes", "received_bytes")
+_IF_MISSING = np.array([[0, 0, 1, NOWHERE, 0, 0, 0]]).T
 
 
 class Row(Struct, gc=False):
@@ -71,31 +73,25 @@ def rows_of(
     *judged: Sequence[object],
 ) -> Iterator[Row]:
     """`judged` has the columns of what the networks say."""
-
-    def amounts(name: str | None, missing: int = 0) -> NDArray[np.float64]:
-        numbers = numbers_of(records, name or "")
-        return np.where(np.isfinite(numbers), numbers.clip(0, _LARGEST), missing)
-
-    def whole(name: str | None, missing: int = 0) -> list[int]:
-        numbers: list[int] = amounts(name, missing).astype(np.int64).tolist()
-        return numbers
-
+    names = ends.source and ends.port, "source_port", "quantity", "address", *_AMOUNTS
+    numbers = np.array([numbers_of(records, name or "") for name in names])
+    numbers = np.where(np.isfinite(numbers), numbers.clip(0, _LARGEST), _IF_MISSING)
+    ports, source_ports, quantities, addresses = numbers[:4].astype(np.int64).tolist()
     sources, destinations = texts_of(records, ends.source), texts_of(records, ends.destination)
     protocols = texts_of(records, "protocol") if ends.source else sources
-    asked: list[Sequence[object] | Iterator[object]] = [*map(repeat, ("", "", "", NOWHERE, 0))]
-    if are_requests(records).any():
-        asked = [texts_of(records, name) for name in ("request", "effect", "unit")]
-        asked += [whole("address", NOWHERE), whole("quantity", 1)]
+    has_requests = are_requests(records).any()
     return map(
         Row,
         range(len(records)),
         clock if records.times is None else records.times.tolist(),
         clock,
-        zip(sources, destinations, protocols, whole(ends.source and ends.port), strict=True),
-        whole("source_port"),
+        zip(sources, destinations, protocols, ports, strict=True),
+        source_ports,
         texts_of(records, "service"),
         texts_of(records, "state"),
-        *(amounts(name).tolist() for name in ("duration", "sent_bytes", "received_bytes")),
-        *asked,
+        *numbers[4:].tolist(),
+        *(texts_of(records, name) if has_requests else repeat("") for name in REQUEST_FIELDS[:3]),
+        addresses if has_requests else repeat(NOWHERE),
+        quantities,
         *judged,
     )

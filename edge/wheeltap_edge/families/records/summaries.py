@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from wheeltap_edge.families.records import addresses
 from wheeltap_edge.families.records.baseline import DYNAMIC
 from wheeltap_edge.families.records.cases import MAX_MEMBERS, Case
 from wheeltap_edge.formats.flow_fields import NO_SERVICE
@@ -32,7 +33,9 @@ def service_name(protocol: str, port: int, service: str = "") -> str:
 def summary(case: Case) -> str:
     label = f", named {case.class_}" if case.class_ != case.behaviour else ""
     if not case.lead[0]:
-        return counted(case.count, "record") + (label or ", unlike any normal traffic")
+        return counted(case.count, "record") + (
+            label or f", unlike any normal traffic{_oddest(case)}"
+        )
     keys = [*case.members] if case.behaviour == SCAN else [case.lead, *case.members]
     is_full = len(case.members) >= MAX_MEMBERS
     sources = _some((key[0] for key in keys), "host", is_full)
@@ -49,11 +52,26 @@ def summary(case: Case) -> str:
     rows = " and ".join(counted(*each) for each in counts if each[0])
     if case.is_on_target and case.severity != "low" and case.behaviour != UNKNOWN:
         return f"{sources} {_verb(case)} {targets}{on}, {rows}{label}: none did so before"
-    why = "" if label and case.behaviour == UNKNOWN else f": {case.why}"
+    reasons = ", and ".join(filter(None, (case.why + _oddest(case), case.pattern)))
+    why = "" if label and case.behaviour == UNKNOWN else f": {reasons}"
     return f"{sources} {_verb(case)} {targets or 'others'}{on}{_detail(case)}, {rows}{label}{why}"
 
 
+def _oddest(case: Case) -> str:
+    """Where it is the networks that object, the field that they object to most."""
+    first = case.evidence[0] if case.evidence else None
+    if first is None or first.share is None or first.observed is None or first.expected is None:
+        return ""
+    seen, usual = (
+        v if isinstance(v, str) else f"{float(f'{v:.4g}'):,.10g}"
+        for v in (first.observed, first.expected)
+    )
+    return f" ({first.name} {seen}, usually {usual})"
+
+
 def _verb(case: Case) -> str:
+    if addresses.reach(*case.lead[:2]) == "broadcast":
+        return "broadcast to"
     if case.asked and case.behaviour != SCAN:
         return (
             "sent a request to" if case.behaviour not in CHANGES else f"sent a {case.behaviour} to"

@@ -24,7 +24,7 @@ from wheeltap_proto.times import MINUTE, SECOND, format_duration
 from wheeltap_proto.traffic import DEVICE_DOWN, FLOOD, INDUSTRIAL_PORTS, LARGE_TRANSFER, UNKNOWN
 
 _ODD = Finding(UNKNOWN, "medium", "that is unlike any normal traffic")
-_NEW_AND_ODD = "that is new, and unlike any normal traffic"
+_NEW_AND_ODD = "that is new and unlike any normal traffic"
 _STRAY = ("unanswered", "other")  # the states of packets that came after their flow was logged
 _MAX_VERDICTS = 10_000
 _STEPS_TO_STOP = 4  # so that a pause in the whole log stops no conversation
@@ -71,7 +71,9 @@ class Watch:
         if self._novelty is None or not row.key[0]:
             return None if row.request else self._suspected(row, _ODD)
         finding = self._novelty.of_conversation(row)
-        if finding.severity != "low" or finding is CHATTER or row.request or self._is_session(row):
+        if finding is None or finding.severity != "low" or finding is CHATTER:
+            return finding
+        if row.request or self._is_session(row):
             return finding
         # It is routine, unless the networks find it odd.
         odd = replace(finding, severity="medium", why=_NEW_AND_ODD, field="", subject=None)

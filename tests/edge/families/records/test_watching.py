@@ -204,6 +204,14 @@ def test_a_silent_end_is_named_until_it_is_back(instead, summary):
     assert incidents_of(plant(), lines, allow=(AllowRule(class_="device down"),)) == []
 
 
+def test_a_short_baseline_does_not_take_its_hosts_chatter_for_news():
+    chatter = [
+        flow(EVENT, host, "192.0.2.255", 138, proto="udp", received=0) for host in (HMI, NEW)
+    ]
+    [incident] = incidents_of(office(), usual(end=EVENT) + chatter)
+    assert (incident.severity, incident.traffic.source) == ("low", NEW)
+
+
 def test_peers_on_one_udp_port_may_be_logged_either_way_round():
     def cyclic(time, *ends):
         return flow(time, *ends, 2222, proto="udp") | {"id.orig_p": 2222}

@@ -83,7 +83,8 @@ def test_accepting_a_write_approves_just_that_address():
 def test_accepting_a_request_leaves_its_conversations_flows_watched():
     lines = [*DAY, request(EVENT, target=PLC, func="WRITE_SINGLE_COIL")]
     model = accepted(*incidents_of(plant(), lines), lines)
-    assert len(incidents_of(model, [*DAY, flow(EVENT, HMI, PLC, sent=500_000)])) == 1
+    [incident] = incidents_of(model, [*DAY, flow(EVENT, HMI, PLC, sent=500_000)])
+    assert "unlike any normal traffic (sent_" in incident.summary
 
 
 def test_a_silence_or_a_whole_scan_cannot_be_accepted():
