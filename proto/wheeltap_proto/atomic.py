@@ -1,5 +1,6 @@
 """Replacing a file so that a crash leaves the old one or the new one, never a part."""
 
+import fcntl
 import os
 import secrets
 from collections.abc import Iterator
@@ -35,6 +36,22 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
 def write_atomically(path: Path, content: bytes, *, private: bool = False) -> None:
     with replacing(path, private=private) as file:
         file.write(content)
+
+
+@contextmanager
+def taking_turns(path: Path) -> Iterator[None]:
+    """For reading a file and then replacing it, so that two who do so at once lose nothing."""
+    while True:
+        try:
+            file = path.open("rb")
+        except OSError:  # there is nothing to lose yet, or writing it will say what is wrong
+            break
+        with file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            if path.exists() and os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                yield
+                return
+    yield
 
 
 def _sync_folder(folder: Path) -> None:

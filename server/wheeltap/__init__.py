@@ -4,7 +4,7 @@ A frame is read as the same table in a file would be, and the models are the sam
 command line and the agents use.
 """
 
-from wheeltap._models import Model, Scored, learn, load, score, train
+from wheeltap._models import Model, Scored, forget, learn, load, score, train
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.training import TrainOptions
@@ -18,6 +18,7 @@ __all__ = [
     "TrainOptions",
     "UpdateRefusedError",
     "WheeltapError",
+    "forget",
     "learn",
     "load",
     "score",

@@ -107,6 +107,13 @@ def learn(
     return Model._of(updated)
 
 
+def forget(model: Model, regime: str) -> Model:
+    """Return a model for which that regime is no longer normal."""
+    from wheeltap_server.learn import training
+
+    return Model._of(training.forget(model, regime))
+
+
 def score(
     model: Model,
     data: FrameT,

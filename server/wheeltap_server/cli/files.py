@@ -8,7 +8,7 @@ import msgspec
 
 from wheeltap_edge.cli.printing import say
 from wheeltap_edge.mqtt.broker import BrokerOptions
-from wheeltap_proto.atomic import write_atomically
+from wheeltap_proto.atomic import taking_turns, write_atomically
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.model import Model
@@ -59,26 +59,30 @@ def learn(
     """Teach a model that these files are normal too, without its old data."""
     from wheeltap_server.cli import display
 
-    old = Model.load(model)
-    _check_output(out, [*files, *check, *fault])
-    datasets, checks, faults = _read_for_update([files, check, fault], table, old.manifest)
-    for dataset in datasets:
-        dataset.refuse_other_signals(old.manifest)
-    with display.progress_bar() as progress:
-        from wheeltap_server.learn.training import learn
+    with taking_turns(out):
+        old = Model.load(model)
+        _check_output(out, [*files, *check, *fault])
+        datasets, checks, faults = _read_for_update([files, check, fault], table, old.manifest)
+        for dataset in datasets:
+            dataset.refuse_other_signals(old.manifest)
+        with display.progress_bar() as progress:
+            from wheeltap_server.learn.training import learn
 
-        new = learn(
-            old,
-            datasets,
-            training,
-            regime=regime,
-            checks=checks,
-            faults=faults,
-            force=force,
-            progress=progress,
-        )
-    new.save(out)
-    display.show_saved(new, out)
+            new = learn(
+                old,
+                datasets,
+                training,
+                regime=regime,
+                checks=checks,
+                faults=faults,
+                force=force,
+                progress=progress,
+            )
+        new.save(out)
+    if new is old:
+        say(f"The model has learned these rows already. {out} holds it unchanged.")
+    else:
+        display.show_saved(new, out)
 
 
 def forget(
@@ -89,13 +93,14 @@ def forget(
     """Remove one regime from a model."""
     from wheeltap_server.cli import display
 
-    old = Model.load(model)
-    _check_output(out, [])
-    with display.progress_bar() as progress:
-        from wheeltap_server.learn.training import forget
+    with taking_turns(out):
+        old = Model.load(model)
+        _check_output(out, [])
+        with display.progress_bar() as progress:
+            from wheeltap_server.learn.training import forget
 
-        new = forget(old, regime, progress)
-    new.save(out)
+            new = forget(old, regime, progress)
+        new.save(out)
     display.show_saved(new, out)
 
 

@@ -124,12 +124,14 @@ class Runner:
         fleet, job, plan = self._fleet, record.view, record.plan
         asset = fleet.assets.named(job.asset)
         number = fleet.lineages.add(asset.lineage, packaged, parent=parent, job=job.id)
-        # Check rows of an earlier regime of the same name say nothing about a new one.
-        if plan.action == "train" or plan.regime not in self._regimes(record, parent):
-            for regime in packaged.manifest.lineage[-1].regimes:
-                fleet.excerpts.drop_checks(asset.lineage, regime)
-        for sample in outcome.checks:
-            fleet.excerpts.add_check(asset.lineage, sample)
+        # Rows that were taught twice leave the model as it was, and so its check rows too.
+        if not parent or fleet.lineages.version(record.lineage, parent).model != packaged.model:
+            # Check rows of an earlier regime of the same name say nothing about a new one.
+            if plan.action == "train" or plan.regime not in self._regimes(record, parent):
+                for regime in packaged.manifest.lineage[-1].regimes:
+                    fleet.excerpts.drop_checks(asset.lineage, regime)
+            for sample in outcome.checks:
+                fleet.excerpts.add_check(asset.lineage, sample)
         fleet.assets.deploy(asset, number, shadow=self._is_candidate(record, parent))
         fleet.jobs.finish(
             job.id, state="done", done=1.0, version=number, device=outcome.device, gpus=outcome.gpus
