@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from wheeltap_edge.families.records import addresses
@@ -24,36 +23,7 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.times import SECOND, to_datetime
 from wheeltap_proto.traffic import PROGRAM_TRANSFER
-
-
-class Host(Struct, frozen=True):
-    address: str
-    role: str
-    services: tuple[str, ...]  # that it answers on
-    peers: int
-    first_seen: datetime
-    last_seen: datetime
-
-
-class Talk(Struct, frozen=True, kw_only=True):
-    source: str
-    destination: str
-    protocol: str
-    port: int | None  # None for any dynamic one
-    service: str  # in words, with the protocol and port
-    is_answered: bool
-    flows: int
-    requests: int
-    bytes: int
-    period: int | None  # microseconds, where it is regular
-    operations: tuple[Operation, ...]
-    first_seen: datetime
-    last_seen: datetime
-
-
-class Inventory(Struct, frozen=True):
-    hosts: tuple[Host, ...]
-    conversations: tuple[Talk, ...]
+from wheeltap_server.api.inventory import Host, Inventory, Talk
 
 
 def has_inventory(manifest: Manifest) -> bool:

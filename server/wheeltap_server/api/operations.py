@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.incident import IncidentKind, IncidentState, Severity
 from wheeltap_proto.options import Argument, Option
+from wheeltap_server.api.inventory import Inventory
 from wheeltap_server.api.views import (
     AgentView,
     AssetView,
@@ -23,7 +24,6 @@ from wheeltap_server.api.views import (
     Trace,
     VersionView,
 )
-from wheeltap_server.inventory import Inventory
 from wheeltap_server.tables.options import TableOptions
 
 MAX_PAGE = 5000  # of incidents

@@ -10,7 +10,8 @@ from wheeltap_edge.names import counted
 from wheeltap_edge.readings import Records
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import format_duration
-from wheeltap_server.inventory import Inventory, Talk, inventory_of, operation_text
+from wheeltap_server.api.inventory import Inventory, Talk
+from wheeltap_server.inventory import inventory_of, operation_text
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.records.baseline_config import BaselineConfig
 from wheeltap_server.learn.records.conversations import learn_baseline

@@ -10,8 +10,9 @@ from wheeltap_edge.families.records.findings import amount
 from wheeltap_proto.times import format_duration
 from wheeltap_proto.traffic import CHANGES
 from wheeltap_server.api import operations as ops
+from wheeltap_server.api.inventory import Talk
 from wheeltap_server.console.visit import Visit, page
-from wheeltap_server.inventory import Talk, operation_text
+from wheeltap_server.inventory import operation_text
 
 _MATRIX_HOSTS = 24  # each way
 _MOST_ROWS = 500

@@ -11,6 +11,7 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.model import MAX_MODEL_BYTES, Model
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.errors import ChangedError
+from wheeltap_server.api.inventory import Inventory
 from wheeltap_server.api.views import VersionView
 from wheeltap_server.fleet.assets.registry import AssetRecord
 from wheeltap_server.fleet.assets.status import is_deployed
@@ -18,7 +19,7 @@ from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.incidents.judgements import review
 from wheeltap_server.fleet.models.gate import require_fit
 from wheeltap_server.fleet.models.lineages import Packaged
-from wheeltap_server.inventory import Inventory, inventory_of, spec_of
+from wheeltap_server.inventory import inventory_of, spec_of
 
 _FIRST_STAGE_SECONDS = 30
 
