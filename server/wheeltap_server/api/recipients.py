@@ -23,7 +23,7 @@ class RecipientView(Struct, frozen=True, kw_only=True):
     service: str
     severity: Severity
     assets: tuple[str, ...]
-    after: str
+    after: str | None  # none if it is told at once
     hold_back: str
     waiting: int  # incidents
     problem: str | None

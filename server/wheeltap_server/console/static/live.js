@@ -25,7 +25,8 @@ async function keepPageCurrent(parts) {
     if (!page) continue;
     document.title = page.title;
     // The first asset, say, turns the guide into the fleet.
-    if (page.querySelectorAll("[data-live]").length !== parts.length) return location.reload();
+    const ids = (all) => [...all].map((part) => part.id).join();
+    if (ids(page.querySelectorAll("[data-live]")) !== ids(parts)) return location.reload();
     if (!isPressed) for (const part of parts) morph(part, page.getElementById(part.id));
   }
 }

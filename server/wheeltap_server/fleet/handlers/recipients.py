@@ -21,7 +21,7 @@ def list_recipients(fleet: Fleet, query: ops.ListRecipients, actor: str) -> list
             service=each.service,
             severity=each.rule.severity,
             assets=each.rule.assets,
-            after=each.rule.after,
+            after=each.rule.after if parse_duration(each.rule.after) else None,
             hold_back=each.rule.hold_back,
             waiting=len(people.inboxes[name].waiting),
             problem=people.notifiers[name].outage.problem if name in people.notifiers else None,
