@@ -184,7 +184,7 @@ def test_an_incident_tells_its_story_without_its_agent_or_its_asset(console):
     assert "fan" not in text
     assert "40 s after Process on pump" in Page(visitor.get(f"/incidents/{scan.id}")).text
     in_order = Page(visitor.get("/timeline")).text.partition("In order")[2]
-    assert re.search(r"fan .* Traffic network .* \+40 s Process pump", in_order)
+    assert re.search(r"fan .* Traffic network .* \+40 s Medium Process pump", in_order)
 
 
 def test_a_trace_shows_the_fault_against_what_was_expected(console):
