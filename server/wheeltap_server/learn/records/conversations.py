@@ -34,6 +34,7 @@ MAX_CONVERSATIONS = 20_000  # of one lesson; the busiest are kept
 MAX_OPERATIONS = 1000  # of one conversation
 
 _BLOCK_ROWS = 1 << 16
+_ROWS_AHEAD = 10
 Asked = tuple[str, str, str, int, int]  # request, effect, unit, address, quantity
 Scope = TypeVar("Scope")
 _Meetings = defaultdict[Scope, list[tuple[str, list[int]]]]  # each peer, and when
@@ -77,7 +78,11 @@ def watched(logs: Sequence[Records]) -> tuple[Records, NDArray[np.int64]]:
     is_covered = np.zeros(len(clock), bool)
     for each in times:
         is_covered |= (each.min() <= clock - steps) & (clock <= each.max())
-    return records, (steps * is_covered).cumsum()
+    elapsed = (steps * is_covered).cumsum()
+    # After a pause, the clock waits for a second row to bear the first out. Here that is known.
+    soon = elapsed.take(np.arange(len(clock)) + _ROWS_AHEAD, mode="clip")
+    early = (cast(Times, records.times) - clock).clip(0, soon - elapsed)
+    return records, np.maximum.accumulate(elapsed + early)
 
 
 def learn_baseline(

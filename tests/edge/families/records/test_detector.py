@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from msgspec import structs
+from msgspec import msgpack, structs
 
 from tests.support.traffic import START, as_records, first, labelled_model, unlabelled_model
 from wheeltap_edge.families.records.detector import RecordDetector
@@ -183,3 +183,22 @@ def test_any_number_gives_a_finite_score(shared_detector, number):
 @pytest.fixture(scope="module")
 def shared_detector():
     return detector_of()
+
+
+def test_an_incident_that_the_first_release_had_open_goes_on():
+    now = int(LATER * 10**6)
+    group = {
+        "source": SCANNER,
+        "class_": "scan",
+        "start": now,
+        "last": now,
+        "count": 40,
+        "open": True,
+    }
+    group |= {"id": "old", "revision": 2, "samples": [], "peak_score": 9.0, "evidence": []}
+    grouping = {"suspects": {SCANNER: {"groups": {"scan": group}}}, "everyone": {"groups": {}}}
+    saved = {"type": "records", "clock": {"now": now}, "window": [], "grouping": grouping}
+    detector = detector_of()
+    detector.restore(msgpack.encode(saved))
+    scan, _ = latest(detector.feed(attacked()))
+    assert (scan.id, scan.class_, scan.state, scan.traffic.count) == ("old", "scan", "closed", 340)

@@ -31,6 +31,7 @@ from tests.support.site import (
 )
 from tests.support.traffic import START
 from wheeltap_edge.families.records.grouping import MAX_OPEN
+from wheeltap_edge.families.records.spec import RecordSpec
 from wheeltap_edge.families.registry import open_detector
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.traffic import AllowRule, Involved
@@ -219,6 +220,18 @@ def test_peers_on_one_udp_port_may_be_logged_either_way_round():
     model = model_of([cyclic(START, PLC, OTHER_PLC)])
     assert incidents_of(model, [cyclic(EVENT, OTHER_PLC, PLC)]) == []
     assert len(incidents_of(model, [cyclic(EVENT, OTHER_PLC, HMI)])) == 1
+
+
+def test_polls_are_regular_though_the_clock_of_a_sparse_log_lags():
+    phases = {PLC: (20, 0), OTHER_PLC: (20, 3), CLOCK: (30, 5), LAPTOP: (90, 12)}
+    lines = [
+        flow(t + phase, HMI, host)
+        for host, (period, phase) in phases.items()
+        for t in every(period)
+    ]
+    known = RecordSpec.of(model_of(lines).manifest).baseline.conversations
+    periods = {each.destination: each.pulse and each.pulse.period // 10**6 for each in known}
+    assert periods == {host: period for host, (period, _) in phases.items()}
 
 
 def test_a_persons_traffic_is_not_taken_for_regular():
