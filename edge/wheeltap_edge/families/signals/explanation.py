@@ -13,6 +13,7 @@ from wheeltap_proto.incident import Evidence
 
 _MAX_SIGNALS = 5
 _PROGRESS = np.geomspace(0.002, 1, 28, dtype=np.float32)  # of the way to another regime
+_CLOSE = 1.3  # times one distance, another is much the same
 _FAR = 1e4  # spreads; the graph gives the exact residual of a value within them
 
 
@@ -88,12 +89,19 @@ def is_changeover(scorer: Scorer, row: Inputs, expert: int) -> bool:
         return False
     moved_back = (row - _PROGRESS[:, None, None] * ways).reshape(-1, len(row))
     residuals = scorer.judge_apart(np.vstack([row, moved_back]), expert)
-    levels = residuals[:, : len(row) - 1]
+    signals = len(row) - 1
+    levels = residuals[:, :signals]
+    # One faulty sensor may point that way too, but then the row is more normal without it.
+    worst = int(np.abs(residuals[0]).argmax()) % signals
+    rest = scorer.judge_apart(_without(row[None], worst), expert)
     # A machine's way there may curve, and then only its levels move straight enough to tell.
     is_out_of_range = np.abs(levels[0]).max() > config.changeover_level
-    tests = [residuals, levels] if is_out_of_range else [residuals]
-    distances = (np.linalg.norm(columns, axis=1) for columns in tests)
-    return any(distance[1:].min() < config.changeover_rest * distance[0] for distance in distances)
+    for columns in [residuals, levels] if is_out_of_range else [residuals]:
+        distance = np.linalg.norm(columns, axis=1)
+        as_fault = _CLOSE * np.linalg.norm(rest[0, : columns.shape[1]])
+        if distance[1:].min() < min(config.changeover_rest * distance[0], as_fault):
+            return True
+    return False
 
 
 def _by_kind(outputs: Outputs[Numbers]) -> Numbers:

@@ -57,8 +57,8 @@ def set_limits(
     )
     limit *= (spec.budget / _WEEK) ** config.margin_by_budget
 
-    if most is not None:  # but never to below what the rows did
-        limit = torch.minimum(limit, torch.maximum(most / units(expert)[0], peak))
+    if most is not None:
+        limit = torch.minimum(limit, most / units(expert)[0])
 
     reach = torch.maximum(torch.maximum(2 * peak[0], _CALM * size[0]), floor)
     spike = reach / _SPIKE / torch.tensor(config.windows)[:, None, None]

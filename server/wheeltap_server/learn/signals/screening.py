@@ -139,14 +139,16 @@ def _disagreeing(
 def _code(values: Numbers, is_odd: Mask, origin: float, config: SignalConfig) -> float | None:
     """The one number, if any, that a signal tends to read when it disagrees."""
     numbers, counts = np.unique(values[is_odd], return_counts=True)
-    if counts.max(initial=0) < max(_FEWEST_REPEATS, config.code_share * counts.sum()):
+    if counts.max(initial=0) < _FEWEST_REPEATS:
         return None
-    code = numbers[counts.argmax()]
+    code, share = numbers[counts.argmax()], counts.max() / counts.sum()
+    if code == np.float32(-origin):  # zero, which is rarely chance, and comes beside part loads
+        return float(code) if share >= config.code_share / 2 else None
     others = values[np.isfinite(values) & (values != code)]
     low, high = np.quantile(others, [0.05, 0.95])
     # Bursts that reach the end of a sensor's range repeat a number too, but others lead up to it.
     is_apart = np.abs(others - code).min() > abs(code - (low + high) / 2) / 2
-    return float(code) if is_apart or code == np.float32(-origin) or low <= code <= high else None
+    return float(code) if share >= config.code_share and (is_apart or low <= code <= high) else None
 
 
 def _old_faults(size: Numbers, is_alone: Mask, config: SignalConfig) -> Mask:

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support import plants
 from tests.support.signal_models import (
     AMPS,
     FAST,
@@ -219,6 +220,19 @@ def test_a_fault_does_not_wait_for_the_changeover_grace():
     samples = shifted(pump(300, speed=FAST), HEAD, FAULT, -1)
     [incident] = incidents(two_regimes(), samples)
     assert (row_of(incident.start, samples), incident.regime) == (101, "fast")
+
+
+def test_nor_does_one_that_points_towards_another_regime():
+    def at(level, rows, seed):
+        return np.random.default_rng(seed).normal(level, 1, (rows, 3))
+
+    model, later = (
+        trained(*(plants.samples(at(x, 300, 0)) for x in (0, [60, 20, 20]))),
+        at(0, 300, 1),
+    )
+    later[FAULT, 0] += 20
+    samples = plants.samples(later)
+    assert [row_of(incident.start, samples) for incident in incidents(model, samples)] == [101]
 
 
 def eventful():
