@@ -35,6 +35,8 @@ def drafted(finish: Callable[[Visit, Draft], Awaitable[Response | None]]) -> End
             chosen = [f for f in form.getlist("files") if isinstance(f, UploadFile) and f.filename]
             if chosen or "drop-files" in form:
                 await _replace_files(visit, draft, chosen)
+            elif "kept-files" in form and not draft.uploads:  # as after a restart
+                raise WheeltapError("the files are no longer on the server: choose them again")
             if done := await finish(visit, draft):
                 return done
         except WheeltapError as error:

@@ -53,3 +53,11 @@ def test_advice_names_a_button_wherever_there_is_one():
 
 def test_the_audit_log_has_a_sentence_for_every_command():
     assert {kind.name() for kind in Command.__subclasses__()} <= SENTENCES.keys()
+
+
+def test_a_form_whose_files_were_lost_does_not_start_a_baseline_in_their_place(console):
+    visitor = console.signed_in("operator")
+    fields = {"name": "pump", "topic": "t", "agent": "gw", "draft": "lost", "kept-files": "true"}
+    again = visitor.submit("/do/add-asset", fields | {"back": "/setup"}).headers["Location"]
+    assert "choose them again" in visitor.get(again.partition("#")[0]).text
+    assert not console.fleet.assets.records

@@ -147,7 +147,7 @@ class AgentService:
                 with suppress(StoreError):  # the next report says it all again
                     take_health(self._fleet, link.agent, message.health_json)
             elif kind == "still_open":
-                with suppress(StoreError):  # later it would be out of date; it is sent again
+                with suppress(StoreError):  # later it would be stale; each assignment brings one
                     self._incidents.reconcile(link.agent, message.still_open.asset_by_id)
             elif kind == "incidents":
                 try:
