@@ -116,18 +116,38 @@ def growth():
         print(f"{step.regimes[0]}: {'; '.join(step.verdict.objections)}")
 
 
+def extensions():
+    """One regime, extended again and again with 300 more of its rows."""
+    case = plants.regime(0, 0, history=2000 + 300 * UPDATES)
+    task = sets.Task("", [], [sets.run_of(case.run, case.culprit)])
+    model = first = trained([case.history.take(slice(2000))], 0)
+    for count in range(1 + UPDATES):
+        if count:
+            rows = case.history.take(slice(1700 + 300 * count, 2000 + 300 * count))
+            model = learn(model, [Dataset("more", rows)], TrainOptions(), regime="history-0")
+        if count % 10 == 0:
+            result = result_of(model, [task])
+            cost = scoring_cost(model, case.run, 1000) / scoring_cost(first, case.run, 1000)
+            print(
+                f"{count} extensions: {result.caught:.1%} caught, FAR {result.false_alarms:.1%}, "
+                f"graph {len(model.graph) / len(first.graph):.2f}x, cost {cost:.2f}x",
+                flush=True,
+            )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="a folder with skab/ and smd/")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--only", nargs="+", help="sequences by name, or 'growth'")
+    parser.add_argument("--only", nargs="+", help="sequences by name, 'growth' or 'extensions'")
     options = parser.parse_args()
     torch.set_num_threads(1)
     for name, tasks in sequences(options.data).items():
         if name in (options.only or [name]):
             compare(name, tasks, options.seeds)
-    if "growth" in (options.only or ["growth"]):
-        growth()
+    for part in (growth, extensions):
+        if part.__name__ in (options.only or [part.__name__]):
+            part()
 
 
 if __name__ == "__main__":

@@ -57,17 +57,15 @@ class Features:
         self.state.time = int(times[-1])
         return values, off
 
-    @np.errstate(
-        over="ignore", invalid="ignore"
-    )  # the graph takes an infinity as a very large value
+    # The graph takes an infinity as a very large value.
+    @np.errstate(over="ignore", invalid="ignore")
     def inputs(self, times: Times, values: Floats, off: Mask | None) -> Inputs:
         inputs = np.zeros((len(times), len(self._origin) + 1), np.float32)
         inputs[:, :-1] = values - self._origin
         for angle in self._spec.angles:
             near = 0 if angle.follows is None else np.nan_to_num(inputs[:, angle.follows])
-            inputs[:, angle.column] -= angle.turn * np.round(
-                (inputs[:, angle.column] - near) / angle.turn
-            )
+            turns = np.round((inputs[:, angle.column] - near) / angle.turn)
+            inputs[:, angle.column] -= turns * angle.turn
         if self._spec.daily:
             inputs[:, -1] = (self._local(times) - _FIRST_MONDAY) % (7 * DAY) / MINUTE
         if off is not None:

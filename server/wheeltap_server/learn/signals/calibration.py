@@ -63,7 +63,7 @@ class ExpertFitter:
         earlier = [_as_judged(*pair, experts[-1]) for pair in zip(memories, replayed, strict=True)]
         most = widest_limits(old, peaks(old, series.inputs))
         expert = self._calibrated(experts, series, sample, memory, earlier, most)
-        expert.inverse_limit.mul_(memory.threshold / _threshold([*memories, memory]))
+        expert.widen(_threshold([*memories, memory]) / float(memory.threshold))
         return expert, memory
 
     @torch.no_grad()
@@ -75,7 +75,7 @@ class ExpertFitter:
         [expert] = self._trained(blank, values, torch.full((len(values),), NO_FOLD), "replaying")
         profiles = [_as_judged(*pair, expert) for pair in zip(memories, replayed, strict=True)]
         set_limits(expert, Profile.joined(profiles, self.config.blocks), self.spec)
-        expert.inverse_limit.div_(_threshold(memories))
+        expert.widen(_threshold(memories))
         return expert
 
     @property
@@ -145,7 +145,7 @@ class ExpertFitter:
             set_limits(expert, profile, self.spec, most)
         score = raw_scores(unseen, torch.from_numpy(series.inputs)).numpy()
         memory.threshold.fill_(threshold_of(score, series.rows, self.spec, self.config))
-        final.inverse_limit.div_(memory.threshold)
+        final.widen(float(memory.threshold))
         self.progress(Advance("calibrating", 1, {}))
         return final
 

@@ -69,6 +69,11 @@ class Expert(nn.Module):
         """(scales, residuals, signals), infinite where a residual is not watched."""
         return torch.unflatten(self.inverse_limit.reciprocal(), 1, (-1, self.signals))
 
+    def widen(self, factor: float) -> None:
+        """All the limits. A level that does not alarm by itself must still join its averages."""
+        self.inverse_limit.div_(factor)
+        self.reach[: self.signals].mul_(factor)
+
     def generate(self, count: int) -> Tensor:
         """Rows like those that it learned, from each signal's origin."""
         return self.vae.generate(count) * self.scale + self.centre

@@ -48,15 +48,9 @@ def set_limits(
     growths = torch.tensor(config.most_growth).clamp_max(growth)[:, None]
     drift = _drift(blocks, size[0], rows, config) * growths
     floor = _floor(expert)
-    # The largest of a week's draws of normal noise, which a short history has not shown.
-    noise = math.sqrt(2 * math.log(peak.numel() * (1 + _WEEK / spec.grid.period)))
-    doubt = 1 + _DOUBT * torch.tensor(config.scales)[:, None, None] / rows
-    least = noise * doubt * torch.tensor(config.noise)[:, None] * size
-    limit = (
-        torch.maximum(_margin(peak / usual_peak, config) * peak, least).hypot(drift).hypot(floor)
-    )
+    limit = _margin(peak / usual_peak, config) * peak
+    limit = torch.maximum(limit, _noise(size, rows, config, spec)).hypot(drift).hypot(floor)
     limit *= (spec.budget / _WEEK) ** config.margin_by_budget
-
     if most is not None:
         limit = torch.minimum(limit, most / units(expert)[0])
 
@@ -89,6 +83,13 @@ def _margin(burstiness: Tensor, config: SignalConfig) -> Tensor:
     plain = torch.tensor(config.margin)[:, None] * by_window * signals**config.margin_by_signals
     margin: Tensor = plain * burstiness ** (config.burstiness * math.log(signals))
     return margin
+
+
+def _noise(size: Tensor, rows: float, config: SignalConfig, spec: SignalSpec) -> Tensor:
+    """About the largest of a week's draws of normal noise, which a short history has not shown."""
+    spreads = math.sqrt(2 * math.log(size.numel() * (1 + _WEEK / spec.grid.period)))
+    doubt = 1 + _DOUBT * torch.tensor(config.scales)[:, None, None] / rows
+    return spreads * doubt * torch.tensor(config.noise)[:, None] * size
 
 
 def _drift(blocks: Profile, size: Tensor, rows: float, config: SignalConfig) -> Tensor:

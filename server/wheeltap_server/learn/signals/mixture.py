@@ -89,10 +89,8 @@ class SignalMixture(Mixture[Expert, SignalSpec, SignalConfig]):
             yield Probe(regime, FALSE_ALARMS, healthy, self.flagged(healthy))
 
     def export(self) -> tuple[SignalSpec, bytes]:
-        memory, daily = (
-            self.config.memory,
-            any(expert.rhythm.signals.any() for expert in self.experts),
-        )
+        memory = self.config.memory
+        daily = any(expert.rhythm.signals.any() for expert in self.experts)
         values = self.experts[0].generate(2 * memory)
         example = {"window": torch.cat([values, torch.rand(len(values), 1) * 1e4], 1)}
         names = [*OUTPUT_NAMES]

@@ -12,7 +12,7 @@ from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.expert import Expert
 from wheeltap_server.learn.signals.scaling import mean_square
 
-_DRIFT = 60.0
+_DRIFT = 60.0  # times the variance between blocks, before the steep factor of its share
 _NUDGE = 0.1
 _PROBE_CELLS = 1 << 20
 _MOST_PROBES = 64

@@ -146,10 +146,8 @@ class _Habits:
         features, by_hour = Features(spec), np.zeros((2, DAY // HOUR, signals))
         for times, block in aligned(parts, spec):
             is_on = ~off.holds(block) if off else slice(None)
-            values, is_at = (
-                block[is_on],
-                features.hours(times[is_on]) == np.arange(DAY // HOUR)[:, None],
-            )
+            values, hours = block[is_on], features.hours(times[is_on])
+            is_at = hours == np.arange(DAY // HOUR)[:, None]
             by_hour[0] += is_at.sum(1, keepdims=True)
             if (is_missing := np.isnan(values)).any():
                 by_hour[1] += is_at.astype(np.float32) @ is_missing
