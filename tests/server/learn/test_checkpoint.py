@@ -15,10 +15,11 @@ from wheeltap_proto.model import Model
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.checkpoint import Checkpoint
 from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.records.mixture import RecordMixture
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.mixture import SignalMixture
 from wheeltap_server.learn.signals.training import SignalTrainer
-from wheeltap_server.learn.training import TRAINERS, learn, train
+from wheeltap_server.learn.training import learn, train
 
 HERE = Path(__file__).parent
 FORMAT_1 = HERE.parents[1] / "formats" / "1"
@@ -46,10 +47,11 @@ def test_learning_and_scoring_use_the_models_own_values(model):
     assert np.flatnonzero(anomaly)[0] == 104
 
 
-@pytest.mark.parametrize("kind", ["signals", "records"])
-def test_a_model_of_format_1_gets_the_values_that_made_it(kind):
+@pytest.mark.parametrize("mixture_type", [SignalMixture, RecordMixture])
+def test_a_model_of_format_1_gets_the_values_that_made_it(mixture_type):
     """It stores none, so a new default for one of these needs a migration that writes it in."""
-    mixture = TRAINERS[kind].mixture_type.of(Model.load(FORMAT_1 / f"{kind}.wtm"))
+    kind = mixture_type.kind
+    mixture = mixture_type.of(Model.load(FORMAT_1 / f"{kind}.wtm"))
     now = json.loads(msgspec.json.encode([mixture.config, mixture.spec.detection]))
     then = json.loads((HERE / "format_1_values.json").read_text())[kind]
     assert [{key: new[key] for key in old} for new, old in zip(now, then, strict=True)] == then

@@ -16,9 +16,9 @@ from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.expert import Expert
 from wheeltap_server.learn.signals.profile import Profile, units
 
-NEEDS_ROOM = 0.5  # of its limit; new rows that take a signal so far may need a wider one
+NEEDS_ROOM = 0.7  # of its limit; new rows that take a signal so far may need a wider one
 
-_WIDENING = 1.4  # at most, in one update, for any other signal
+_WIDENING = 1.1  # at most, in one update, for any other signal
 _BOUNDED = 2  # the scale at which levels are bounded: longer than most bursts
 _LEAST_PEAK = 2.0  # typical residuals, as a short history has shown no tail
 _CONSTANT = 3.5  # of a constant's spreads
