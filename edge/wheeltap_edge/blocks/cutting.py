@@ -140,7 +140,7 @@ class Cutter:
                 continue
             aligned = self._phases.align(*self._samples(times[rows], values[rows], length))
             points = self._phases.slip(aligned.curves)
-            slip = length * points // self._spec.points
+            slip = round(length * points / self._spec.points)
             if abs(slip) > _SLIP * length and not state.has_slipped:
                 yield from self._release(Kind.PART, state.start + slip % length)
                 state.start, state.has_slipped = state.start + slip % length, True

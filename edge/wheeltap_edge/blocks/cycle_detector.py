@@ -13,6 +13,7 @@ from wheeltap_edge.blocks.cycle_explanation import CycleExplainer
 from wheeltap_edge.blocks.cycle_spec import DURATION, CycleSpec
 from wheeltap_edge.blocks.cycles import Cycles
 from wheeltap_edge.blocks.judge import Judge, JudgeState, joined
+from wheeltap_edge.blocks.shapes import flat_points, median_at
 from wheeltap_edge.blocks.trouble import block_trouble
 from wheeltap_edge.clock.align import Rows
 from wheeltap_edge.families.detector import Detection, Detector, Scores
@@ -197,10 +198,9 @@ class CycleDetector:
         rows = levels[None]
         if spec.cut != "row":
             template = self._cycles.shapes.match(piece.curves).template
-            shape, follows = np.array(template.mean).T, np.array(template.follows).T
-            rows = (shape + (levels - np.median(shape, 0)) * follows)[
-                piece.aligned.points[: len(piece.times)]
-            ]
+            shape = np.array(template.mean)
+            shifts = levels[:, None] - median_at(shape, flat_points(shape))
+            rows = (shape + shifts * template.follows).T[piece.aligned.points[: len(piece.times)]]
         expected = np.column_stack([rows, np.tile(singles, (len(rows), 1))])
         return replace(scores, expected=expected)
 

@@ -1,5 +1,6 @@
 """From the samples of one cycle to curves of a fixed number of points."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,9 +21,10 @@ class Aligned(NamedTuple):
     curves: Floats  # (signals, points); NaN for a signal that lacks too many samples
     points: NDArray[np.intp]  # the one that each sample falls in
 
-    def rolled(self, points: int) -> "Aligned":
-        count = self.curves.shape[1]
-        return Aligned(np.roll(self.curves, -points, 1), (self.points - points) % count)
+    def rolled(self, points: float) -> "Aligned":
+        whole, part = math.floor(points), points % 1
+        near, far = (np.roll(self.curves, -shift, 1) for shift in (whole, whole + 1))
+        return Aligned(near + part * (far - near), (self.points - round(points)) % near.shape[1])
 
 
 class Phases:
@@ -43,7 +45,7 @@ class Phases:
             _means(places, values, edges), np.searchsorted(edges, places[:-1], "right") - 1
         )
 
-    def slip(self, curves: Floats) -> int:
+    def slip(self, curves: Floats) -> float:
         """By how many points a window of one cycle's length began too early."""
         if not self._reference.size:
             return 0
@@ -55,9 +57,12 @@ class Phases:
         overlap = np.fft.irfft((np.fft.rfft(ours) * np.fft.rfft(theirs).conj()).sum(0), points)
         misfit = np.square(ours).sum() + np.square(theirs).sum() - 2 * overlap
         best = int(misfit.argmin())
-        if not misfit[best] < _CLEAR_SLIP * misfit[0]:
+        before, least, after = misfit.take([best - 1, best, best + 1], mode="wrap").tolist()
+        # The vertex of a parabola through the three places it between two points.
+        part = (before - after) / (2 * (before - 2 * least + after) or 1)
+        if not least - (before - after) * part / 4 < _CLEAR_SLIP * misfit[0]:
             return 0
-        return best - points if 2 * best > points else best
+        return float(part + (best - points if 2 * best > points else best))
 
     def _warp(self, fine: Floats) -> Floats:
         """The edges of the points, by dynamic time warping with a bounded slope."""

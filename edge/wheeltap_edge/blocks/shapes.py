@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from wheeltap_edge.blocks.cycle_spec import Template
 from wheeltap_edge.readings import Floats
@@ -14,6 +15,7 @@ BAND = 4.0  # spreads, that all normal cycles lie within
 _UNIT = (
     1 / 60
 )  # the family lets a constant zero stray by 0.035, so that a cycle alarms at about six
+_FLAT = 0.6  # of a curve
 _WINDOW = 0.05  # of a cycle is averaged: less noise than in one sample, and yet a short phase
 
 
@@ -34,22 +36,32 @@ class Shapes:
     def __init__(self, templates: Sequence[Template]) -> None:
         self._templates = templates
         self._means = np.array([template.mean for template in templates])
-        self._levels = np.array([np.median(template.mean, 1) for template in templates])
+        self._flat = flat_points(self._means) if templates else np.zeros((0, 0), np.intp)
         self._follows = np.array([template.follows for template in templates])
         self._reaches = np.array([template.reach for template in templates])[..., None]
         self._spreads = np.array([template.spread for template in templates])
 
     def match(self, curves: Floats) -> Match:
         errors = curves - self._means
-        shifts = np.median(errors, -1, keepdims=True)
+        shifts = median_at(errors, self._flat)
         # Beyond the levels that were seen the shape is less sure, and the level is the news.
         spreads = self._spreads * np.maximum(1, np.abs(shifts) / self._reaches)
         deviations = smoothed(errors - shifts * self._follows) / spreads
         misfits = np.abs(deviations) * spreads / self._spreads + np.abs(shifts) / self._reaches
         best = int(np.nansum(misfits, (1, 2)).argmin())
-        return Match(
-            self._templates[best], self._levels[best] + shifts[best, :, 0], deviations[best]
-        )
+        levels = median_at(self._means[best], self._flat[best]) + shifts[best]
+        return Match(self._templates[best], levels[:, 0], deviations[best])
+
+
+def flat_points(means: Floats) -> NDArray[np.intp]:
+    """Where a level is read. On a ramp, the least slip in time would pass for a change of level."""
+    slopes = np.abs(np.gradient(means, axis=-1))
+    return slopes.argsort(kind="stable")[..., : round(_FLAT * means.shape[-1])]
+
+
+def median_at(curves: Floats, points: NDArray[np.intp]) -> Floats:
+    medians: Floats = np.median(np.take_along_axis(curves, points, -1), -1, keepdims=True)
+    return medians
 
 
 def smoothed(curves: Floats) -> Floats:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from wheeltap_edge.blocks.cycle_spec import Curves, Template
-from wheeltap_edge.blocks.shapes import BAND, Shapes, smoothed
+from wheeltap_edge.blocks.shapes import BAND, Shapes, flat_points, median_at, smoothed
 from wheeltap_edge.readings import Floats
 
 _FEWEST_CYCLES = 15  # of a recipe; fewer may be an old fault, and tell little of their spread
@@ -42,7 +42,7 @@ def _template(regime: str, curves: Floats, widening: Floats | float = 1.0) -> Te
     mean, known = quantile(curves, 0.5), np.isfinite(curves[:, :, :1]).sum(0).clip(1)
     mean += np.nansum(curves - mean, 0) / known
     errors = np.nan_to_num(curves - mean)
-    shifts = np.median(errors, 2, keepdims=True)
+    shifts = median_at(errors, flat_points(np.array(stored(mean)))[None])
     # It leans to one, where the level hardly varied and so says little.
     prior = np.square(errors).mean((0, 2))[:, None] + _TINY
     follows = ((errors * shifts).sum(0) + prior) / (np.square(shifts).sum(0) + prior)
