@@ -87,6 +87,6 @@ def assert_catches_a_fault(plant, pump):
         return {r["id"] for r in reports if (r["kind"], r["state"]) == ("process", "closed")}
 
     before = len(closed())
-    # Each return of the fault doubles the off-delay, which begins at a few rows.
+    # Each return of the fault lengthens the off-delay, which begins at a few rows.
     send(plant, with_faults(pump) + pump.samples(min(8 << before, 3600)))
     eventually(lambda: len(closed()) == before + 1)

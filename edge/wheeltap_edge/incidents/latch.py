@@ -1,5 +1,7 @@
 """On-delay, off-delay and deadband, as an alarm system has them (ISA-18.2)."""
 
+import math
+
 from msgspec import Struct
 
 from wheeltap_edge.clock.grid import NEVER
@@ -7,6 +9,7 @@ from wheeltap_proto.times import HOUR
 
 _RETURN_WITHIN = HOUR  # so that a fault that comes and goes opens about one incident an hour
 _RETURN_PERIODS = 30  # the same for slow data, where an hour is only a few rows
+_CHATTER_PERIODS = 60  # a later return may be a fault of its own, which should end promptly
 
 
 class Latch(Struct):
@@ -33,7 +36,7 @@ class Latch(Struct):
 
 
 class OffDelay(Struct):
-    """Doubles each time that the same trouble soon returns, until one incident holds it."""
+    """Grows each time that the same trouble soon returns, until one incident holds it."""
 
     factor: int = 1
     ended: int = NEVER
@@ -42,7 +45,9 @@ class OffDelay(Struct):
     def begin(self, time: int, base: int, period: int, cause: str = "") -> int:
         """The factor for this incident's off-delay. `base` is how long the plain one lasts."""
         window = max(_RETURN_WITHIN, _RETURN_PERIODS * period)
-        is_return = cause == self.cause and 0 <= time - self.ended <= window
-        self.factor = min(2 * self.factor, max(1, window // base)) if is_return else 1
+        pause = time - self.ended
+        growth = 2 if pause <= _CHATTER_PERIODS * period else 1.5
+        grown = min(math.ceil(growth * self.factor), max(1, window // base))
+        self.factor = grown if cause == self.cause and 0 <= pause <= window else 1
         self.cause = cause
         return self.factor

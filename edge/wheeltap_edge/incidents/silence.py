@@ -166,7 +166,7 @@ class Silence:
     def _report_hole(self, start: int, end: int) -> list[Incident]:
         state, reports = self.state, []
         if not state.incident:
-            why = state.loss or "check the sender, its link, and the size of the broker's queue"
+            why = state.loss or "check the sender, and whether a queue on the way was full"
             span = f"{to_iso(start)} to {to_iso(end)} ({format_duration(end - start)})"
             reports = self._report(start, f"there are no readings from {span}: {why}")
         state.resumed = end

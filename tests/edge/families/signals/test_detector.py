@@ -174,10 +174,11 @@ def test_the_summary_gives_the_worst_reading():
     assert incident.peak_score == pytest.approx(run(one_regime(), samples).scores.score.max(), 1e-3)
 
 
-def test_a_fault_that_comes_and_goes_is_soon_held_in_one_incident():
-    samples = shifted(pump(6000), HEAD, np.arange(6000) % 100 >= 95, 2)
+@pytest.mark.parametrize(("every", "most"), [(30, 4), (100, 9)])
+def test_a_fault_that_comes_and_goes_is_soon_held_in_one_incident(every, most):
+    samples = shifted(pump(3000), HEAD, np.arange(3000) % every >= every - 5, 2)
     found = incidents(one_regime(), samples)
-    assert len(found) <= 6
+    assert len(found) <= most
     assert found[-1].state == "open"
 
 
