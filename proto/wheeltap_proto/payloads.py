@@ -1,6 +1,6 @@
 """How an asset's payloads are to be read."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Struct
 
@@ -52,6 +52,13 @@ class PayloadOptions(
     where: Where = {}
     good_quality: GoodQuality = ()
     hold: Hold = False
+    sample_rate: Annotated[
+        float | None, Option("Of waveforms whose messages do not say.", "HZ", min=100)
+    ] = None
+    samples: Annotated[
+        Literal["int16", "int32", "float32", "float64"] | None,
+        Option("Binary payloads are waveforms of such little-endian numbers."),
+    ] = None
     # Off by default, as it is a write to the plant.
     rebirth: Annotated[bool, Option("Allow asking Sparkplug nodes for their births.")] = False
     dialect: Dialect | None = None  # tried before the built-in ones

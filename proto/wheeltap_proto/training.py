@@ -11,6 +11,10 @@ Normal = Annotated[
 ]
 
 
+def _as_given(text: str | None) -> str | None:
+    return text or None
+
+
 class TrainOptions(
     Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
 ):
@@ -28,6 +32,16 @@ class TrainOptions(
     cycle: Annotated[
         str | None,
         Option("Judge cycles, cut by an id, a step, a length like 60s, or row.", "COLUMN|DURATION"),
+    ] = None
+    rpm: Annotated[
+        float | str | None,
+        Option("The shaft's speed, for waveforms.", "NUMBER|SIGNAL", parse=_as_given),
+    ] = None
+    bearing: Annotated[
+        str | None,
+        Option(
+            "Defect frequencies in shaft orders, like inner=5.415,outer=3.585,ball=4.714.", "ORDERS"
+        ),
     ] = None
     keep_suspect: Annotated[
         bool, Option("Also learn what disagrees with the rest, such as stops and error codes.")

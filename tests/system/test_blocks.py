@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.console import Visitor
 from tests.support.mosquitto import Mosquitto
+from tests.support.motor import motor, motor_model
 from tests.support.press import press_model, sensed
 from tests.support.processes import Server
 from tests.support.waiting import eventually
@@ -50,3 +51,15 @@ def test_a_dented_cycle_is_drawn_over_the_normal_band(site):
     assert "% of the cycle, expected" in page
     assert 'class="normal-band" d="M' in page
     assert "Chart of force" in chart
+
+
+def test_a_bearing_fault_in_raw_samples_is_named_and_its_lines_are_drawn(site):
+    watch(site, "motor", motor_model(), "--samples", "float32")
+    for second in range(14):
+        samples = motor(1, second, knocks=3.053 if 3 <= second < 6 else None)
+        site.plant.publish("plant/motor", samples.astype("<f4").tobytes(), 1)
+    eventually(lambda: site.server.perform(ops.ListIncidents("motor")))
+    [incident] = site.server.perform(ops.ListIncidents("motor"))
+    page = site.visitor.get(f"/incidents/{incident.id}").text
+    assert "outer race lines show in vibration" in page
+    assert ">2 x outer race</text>" in page

@@ -196,7 +196,8 @@ class AssetPipeline:
         self.checkpoint(now)
 
     def _open_decoder(self) -> None:
-        self._decoder = open_decoder(self.config, self._models.kind, self._models.schema.names)
+        kind, schema = self._models.kind, self._models.schema
+        self._decoder = open_decoder(self.config, kind, schema.names, schema.waveforms)
         if self._bookmark.decoder:  # Sparkplug's aliases and a log's header are not sent again
             self._decoder.restore(self._bookmark.decoder)
 

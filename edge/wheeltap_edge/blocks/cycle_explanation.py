@@ -25,7 +25,7 @@ class CycleExplainer:
     def classify(self, mean: Floats) -> None:
         return None
 
-    def explain(self, report: Incident, worst: Floats) -> Incident:
+    def explain(self, report: Incident, worst: Floats, mean: Floats) -> Incident:
         """Each signal is named once, for the feature that is most to blame."""
         spec = self._spec
         curves = worst[len(self.columns) :].reshape(len(spec.signals), -1)

@@ -24,7 +24,7 @@ class Explainer(Protocol):
     def classify(self, mean: Floats) -> str | None:
         """The fault that an incident's mean block shows."""
 
-    def explain(self, report: Incident, worst: Floats) -> Incident: ...
+    def explain(self, report: Incident, worst: Floats, mean: Floats) -> Incident: ...
 
 
 class Case(Struct):
@@ -36,6 +36,12 @@ class Case(Struct):
     counts: bytes  # and how many of them held each value
     fault: str | None = None
     renamings: int = 0  # each was a revision that the family knows nothing of
+    is_over_threshold: bool = True  # its latest score; a block may come between two scores
+
+    @property
+    def mean(self) -> Floats:
+        counts = np.frombuffer(self.counts)
+        return np.frombuffer(self.total) / np.where(counts, counts, np.nan)
 
 
 class JudgeState(Struct):
@@ -94,6 +100,9 @@ class Judge:
     def _retold(self, detection: Detection, block: Floats) -> Detection:
         scores, reports = detection.scores, list[Incident]()
         is_over_threshold = bool(scores and (scores.score > 1).any())
+        if self._case:
+            is_over_threshold |= self._case.is_over_threshold and not scores
+            self._case.is_over_threshold = is_over_threshold
         for report in detection.incidents:
             if report.kind == "data":
                 reports.append(report)
@@ -124,7 +133,7 @@ class Judge:
         total = np.frombuffer(case.total) + np.where(is_known, block, 0)
         counts = np.frombuffer(case.counts) + is_known
         case.total, case.counts = total.tobytes(), counts.tobytes()
-        fault = self._explainer.classify(total / np.where(counts, counts, np.nan))
+        fault = self._explainer.classify(case.mean)
         is_news = fault != case.fault and case.renamings < _MAX_RENAMINGS
         case.fault = fault if is_news else case.fault
         return is_news
@@ -134,7 +143,7 @@ class Judge:
         report = replace(
             report, revision=report.revision + case.renamings, class_=case.fault or report.class_
         )
-        return self._explainer.explain(report, np.frombuffer(case.worst))
+        return self._explainer.explain(report, np.frombuffer(case.worst), case.mean)
 
 
 def joined(parts: list[Detection]) -> Detection:

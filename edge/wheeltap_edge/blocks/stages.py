@@ -1,9 +1,13 @@
 """The stage that a model's manifest puts in front of its family, if it has one."""
 
+from typing import cast
+
 import msgspec
 
 from wheeltap_edge.blocks.cycle_detector import CycleDetector
 from wheeltap_edge.blocks.cycle_spec import CycleSpec
+from wheeltap_edge.blocks.waveform_detector import WaveformDetector
+from wheeltap_edge.blocks.waveform_spec import WaveformSpec
 from wheeltap_edge.families.detector import Detector
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import WheeltapError
@@ -12,12 +16,12 @@ from wheeltap_proto.model import Model
 
 PIPELINE = 3  # that an agent needs, to run a model with a stage
 
-Stage = CycleSpec
+Stage = CycleSpec | WaveformSpec
 
 
 def stage_of(manifest: Manifest) -> Stage | None:
     try:
-        return msgspec.convert(manifest.blocks, Stage) if manifest.blocks else None
+        return cast(Stage, msgspec.convert(manifest.blocks, Stage)) if manifest.blocks else None
     except msgspec.ValidationError as error:
         raise WheeltapError(
             f"the model's manifest is damaged ({error}): copy it again, or train a new one"
@@ -28,6 +32,8 @@ def open_stage(
     stage: Stage, inner: Detector, model: Model, asset: AssetConfig, *, explain: bool
 ) -> Detector:
     """`inner` is the family's detector, which judges the features."""
+    if isinstance(stage, WaveformSpec):
+        return WaveformDetector(stage, inner, model, asset)
     return CycleDetector(stage, inner, model, asset, explain=explain)
 
 

@@ -6,6 +6,7 @@ from typing import Any, Protocol, Self
 import msgspec
 from msgspec import Struct
 
+from wheeltap_edge.blocks.analysis import Analysis
 from wheeltap_edge.clock.grid import Grid
 from wheeltap_edge.families.detector import Detector
 from wheeltap_edge.readings import Readings
@@ -28,6 +29,7 @@ class Schema:
     silence: int = HOUR  # microseconds without a scored row, before that is an incident
     source: str | None = None  # the field that says whose row it is
     classes: tuple[str, ...] = ()  # the faults that it can name
+    waveforms: Analysis | None = None  # how blocks of samples become some of the names
     shown: tuple[str, ...] = ()  # the columns of its observed values, if not the names
     identifiers: tuple[str, ...] = ()  # fields to show beside a row's score, where it has them
 

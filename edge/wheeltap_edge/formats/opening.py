@@ -7,8 +7,10 @@ from itertools import groupby
 
 import msgspec
 
+from wheeltap_edge.blocks.analysis import Analysis
 from wheeltap_edge.families.registry import FAMILIES
 from wheeltap_edge.formats.decoder import Decoded, Decoder, Format, Message
+from wheeltap_edge.formats.waveforms import WaveformDecoder
 from wheeltap_edge.names import without
 from wheeltap_edge.readings import Records, Samples, join
 from wheeltap_proto.assets import AssetConfig
@@ -24,14 +26,23 @@ FORMATS = Registry[Format](
 )
 
 
-def open_decoder(asset: AssetConfig, kind: str | None, names: Sequence[str] = ()) -> Decoder:
-    """`kind` and `names` are the model's, if the asset has one yet."""
+def open_decoder(
+    asset: AssetConfig,
+    kind: str | None,
+    names: Sequence[str] = (),
+    waveforms: Analysis | None = None,
+) -> Decoder:
+    """`kind`, `names` and `waveforms` are the model's, if the asset has one yet."""
     kind = kind or asset.kind
     form = FAMILIES[kind].readings if kind else None
     formats = {name: FORMATS[name] for name in FORMATS}
     special = {n: f for n, f in formats.items() if f.claims and form in (None, f.readings)}
     general = {n: f for n, f in formats.items() if not f.claims and f.readings is (form or Samples)}
-    return _Switch(asset, names, {n: f for n, f in (special | general).items() if f.fits(names)})
+    if not names and form in (None, Samples):  # a baseline may hold waveforms too
+        waveforms = Analysis.of(asset.training)
+    names = (*names, *(waveforms.channels if waveforms else ()))
+    switch = _Switch(asset, names, {n: f for n, f in (special | general).items() if f.fits(names)})
+    return WaveformDecoder(switch, waveforms, asset.payload) if waveforms else switch
 
 
 class _Switch:

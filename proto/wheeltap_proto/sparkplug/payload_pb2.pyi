@@ -69,6 +69,7 @@ class Metric(_message.Message):
     DOUBLE_VALUE_FIELD_NUMBER: _builtins.int
     BOOLEAN_VALUE_FIELD_NUMBER: _builtins.int
     STRING_VALUE_FIELD_NUMBER: _builtins.int
+    BYTES_VALUE_FIELD_NUMBER: _builtins.int
     TEMPLATE_VALUE_FIELD_NUMBER: _builtins.int
     name: _builtins.bytes
     alias: _builtins.int
@@ -82,6 +83,7 @@ class Metric(_message.Message):
     double_value: _builtins.float
     boolean_value: _builtins.bool
     string_value: _builtins.bytes
+    bytes_value: _builtins.bytes
     @_builtins.property
     def properties(self) -> Global___Properties: ...
     @_builtins.property
@@ -102,13 +104,14 @@ class Metric(_message.Message):
         double_value: _builtins.float | None = ...,
         boolean_value: _builtins.bool | None = ...,
         string_value: _builtins.bytes | None = ...,
+        bytes_value: _builtins.bytes | None = ...,
         template_value: Global___Template | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["alias", b"alias", "boolean_value", b"boolean_value", "datatype", b"datatype", "double_value", b"double_value", "float_value", b"float_value", "int_value", b"int_value", "is_historical", b"is_historical", "is_null", b"is_null", "long_value", b"long_value", "name", b"name", "properties", b"properties", "string_value", b"string_value", "template_value", b"template_value", "timestamp", b"timestamp", "value", b"value"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["alias", b"alias", "boolean_value", b"boolean_value", "bytes_value", b"bytes_value", "datatype", b"datatype", "double_value", b"double_value", "float_value", b"float_value", "int_value", b"int_value", "is_historical", b"is_historical", "is_null", b"is_null", "long_value", b"long_value", "name", b"name", "properties", b"properties", "string_value", b"string_value", "template_value", b"template_value", "timestamp", b"timestamp", "value", b"value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["alias", b"alias", "boolean_value", b"boolean_value", "datatype", b"datatype", "double_value", b"double_value", "float_value", b"float_value", "int_value", b"int_value", "is_historical", b"is_historical", "is_null", b"is_null", "long_value", b"long_value", "name", b"name", "properties", b"properties", "string_value", b"string_value", "template_value", b"template_value", "timestamp", b"timestamp", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alias", b"alias", "boolean_value", b"boolean_value", "bytes_value", b"bytes_value", "datatype", b"datatype", "double_value", b"double_value", "float_value", b"float_value", "int_value", b"int_value", "is_historical", b"is_historical", "is_null", b"is_null", "long_value", b"long_value", "name", b"name", "properties", b"properties", "string_value", b"string_value", "template_value", b"template_value", "timestamp", b"timestamp", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_value: _TypeAlias = _typing.Literal["int_value", "long_value", "float_value", "double_value", "boolean_value", "string_value", "template_value"]  # noqa: Y015
+    _WhichOneofReturnType_value: _TypeAlias = _typing.Literal["int_value", "long_value", "float_value", "double_value", "boolean_value", "string_value", "bytes_value", "template_value"]  # noqa: Y015
     _WhichOneofArgType_value: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_value) -> _WhichOneofReturnType_value | None: ...
 

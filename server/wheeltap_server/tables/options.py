@@ -37,6 +37,8 @@ class TableOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
 
     def for_training(self, training: TrainOptions) -> Self:
         """Cycles are made of signals, and their id is needed however much it looks like a row's."""
+        if training.rpm is not None:
+            return replace(self, kind=self.kind or "signals")
         if not training.cycle:
             return self
         return replace(self, kind=self.kind or "signals", keep=(*self.keep, training.cycle))

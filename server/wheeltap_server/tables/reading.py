@@ -16,6 +16,7 @@ from wheeltap_edge.names import respell
 from wheeltap_edge.readings import Readings, Records, Samples, join
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
+from wheeltap_server.learn.blocks.waveforms import as_rows
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.tables.captures import is_capture
 from wheeltap_server.tables.files import opened, read_frames
@@ -25,6 +26,7 @@ from wheeltap_server.tables.merging import merge
 from wheeltap_server.tables.messages import Messages
 from wheeltap_server.tables.options import TableOptions
 from wheeltap_server.tables.scan import Scan
+from wheeltap_server.tables.wav import in_turn, is_wav, read_wav
 
 _START_BYTES = 1 << 16
 
@@ -38,7 +40,9 @@ def read_table(path: Path, options: TableOptions, manifest: Manifest | None = No
         with opened(path) as file:
             start = file.read(_START_BYTES)
         takes_flows = not options.kind or FAMILIES[options.kind].readings is Records
-        if is_capture(start):
+        if is_wav(start):
+            readings, labels = read_wav(path, options, notes), None
+        elif is_capture(start):
             readings, labels = read_captured(path, options, notes)
         elif takes_flows and is_flow_log(start) and reads_flows(_schema(manifest).names):
             readings, labels = read_flow_log(path, options, notes)
@@ -62,7 +66,14 @@ def read_frame(
         readings, labels = gather([frame], options, _schema(manifest), form, scan)
     except WheeltapError as error:
         raise WheeltapError(f"cannot read {name}: {error}") from error
-    return Dataset(name, readings, labels, tuple(dict.fromkeys(scan.notes)), options.timezone)
+    dataset = Dataset(name, readings, labels, tuple(dict.fromkeys(scan.notes)), options.timezone)
+    return _for_model(dataset, manifest)
+
+
+def _for_model(dataset: Dataset, manifest: Manifest | None) -> Dataset:
+    """A model of waveforms reads a row for each block."""
+    analysis = _schema(manifest).waveforms
+    return as_rows(dataset, analysis) if analysis else dataset
 
 
 def _form(options: TableOptions, manifest: Manifest | None) -> type[Readings] | None:
@@ -91,7 +102,8 @@ def read_tables(
             signals += len(samples.names)
         datasets.append(dataset)
     are_apart = signals == len(names) and all(isinstance(d.readings, Samples) for d in datasets)
-    return [combine(datasets)] if are_apart and datasets else datasets
+    datasets = [combine(datasets)] if are_apart and datasets else in_turn(datasets)
+    return [_for_model(dataset, manifest) for dataset in datasets]
 
 
 def combine(datasets: Sequence[Dataset]) -> Dataset:
