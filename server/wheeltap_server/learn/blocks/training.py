@@ -31,6 +31,7 @@ from wheeltap_server.learn.signals.survey import spelled_as
 from wheeltap_server.learn.signals.training import SignalTrainer
 
 _BASELINE_CYCLES = 10  # that a change is measured from, so that a repair is soon no change
+_NOISE = 1.3  # times a week's highest noise, since one cycle alarms with no second to confirm it
 _UNEASY_CYCLES = 20  # just under the threshold close an incident
 _MOST_GROWTH = (
     3.5  # of the drift that was seen. Levels have little noise, so all their spread grows
@@ -184,9 +185,10 @@ def _for_cycles(trainer: SignalTrainer) -> SignalTrainer:
     """A cycle sums up many readings, so fewer of them say as much."""
     config, detection = trainer.config, trainer.detection
     growth = tuple(min(each, _MOST_GROWTH) for each in config.most_growth)
+    noise = (_NOISE,) * len(config.noise)
     return with_fields(
         trainer,
-        config=replace(config, baseline=_BASELINE_CYCLES, most_growth=growth),
+        config=replace(config, baseline=_BASELINE_CYCLES, most_growth=growth, noise=noise),
         detection=replace(detection, delay=1, uneasy=detection.hold / _UNEASY_CYCLES),
     )
 
