@@ -121,15 +121,20 @@ def extensions():
     case = plants.regime(0, 0, history=2000 + 300 * UPDATES)
     task = sets.Task("", [], [sets.run_of(case.run, case.culprit)])
     model = first = trained([case.history.take(slice(2000))], 0)
+    refused = 0
     for count in range(1 + UPDATES):
         if count:
             rows = case.history.take(slice(1700 + 300 * count, 2000 + 300 * count))
-            model = learn(model, [Dataset("more", rows)], TrainOptions(), regime="history-0")
+            model = learn(
+                model, [Dataset("more", rows)], TrainOptions(), regime="history-0", force=True
+            )
+            refused += bool(model.manifest.lineage[-1].verdict.objections)
         if count % 10 == 0:
             result = result_of(model, [task])
             cost = scoring_cost(model, case.run, 1000) / scoring_cost(first, case.run, 1000)
             print(
-                f"{count} extensions: {result.caught:.1%} caught, FAR {result.false_alarms:.1%}, "
+                f"{count} extensions, {refused} objected to: "
+                f"{result.caught:.1%} caught, FAR {result.false_alarms:.1%}, "
                 f"graph {len(model.graph) / len(first.graph):.2f}x, cost {cost:.2f}x",
                 flush=True,
             )

@@ -14,7 +14,13 @@ from wheeltap_server.learn.signals import relations
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.expert import Expert
 from wheeltap_server.learn.signals.folds import NO_FOLD, fit_folds, fold_of
-from wheeltap_server.learn.signals.limits import set_limits, widest_limits
+from wheeltap_server.learn.signals.limits import (
+    DULLER,
+    NEEDS_ROOM,
+    set_limits,
+    smallest_alarms,
+    widest_limits,
+)
 from wheeltap_server.learn.signals.memory import Memory, set_pooled_scale
 from wheeltap_server.learn.signals.profile import Profile
 from wheeltap_server.learn.signals.scaling import mean_square, set_scale
@@ -49,7 +55,10 @@ class ExpertFitter:
     def extended(
         self, old: Expert, memories: Sequence[Memory], series: Series
     ) -> tuple[Expert, Memory]:
-        """Retrained on the new rows, and on rows that the memories generate."""
+        """Retrained on the new rows, and on rows that the memories generate.
+
+        The old one stays if it finds all the new rows normal, and retraining came out duller.
+        """
         sample = torch.from_numpy(series.thinned(_SAMPLE_CELLS).inputs)
         values, stage = sample[:, :-1], f"learning {series.name}"
         everyone = torch.full((len(values),), NO_FOLD)
@@ -61,9 +70,13 @@ class ExpertFitter:
         folds = torch.cat([torch.full((sum(map(len, replayed)),), NO_FOLD), folds])
         experts = self._trained(blank, torch.cat([*replayed, values]), folds, "replaying")
         earlier = [_as_judged(*pair, experts[-1]) for pair in zip(memories, replayed, strict=True)]
-        most = widest_limits(old, peaks(old, series.inputs))
+        most = widest_limits(old, reached := peaks(old, series.inputs))
         expert = self._calibrated(experts, series, sample, memory, earlier, most)
         expert.widen(_threshold([*memories, memory]) / float(memory.threshold))
+        is_duller = smallest_alarms(expert)[0] > DULLER * smallest_alarms(old)[0]
+        if reached.max() <= 1 and (is_duller & (reached < NEEDS_ROOM)).any():
+            memory.threshold.fill_(1)
+            return old, memory
         return expert, memory
 
     @torch.no_grad()

@@ -68,7 +68,7 @@ def of_regime(
     modes = f", which step between {len(experts)} modes" if len(experts) > 1 else ""
     yield f"Learned {series.name!r} from {rows:,} rows{part}{modes}."
     if extended:
-        yield f"They adjoin {some_names(sorted(set(extended)))}, which was retrained."
+        yield f"They adjoin {some_names(sorted(set(extended)))}, and were learned with it."
     yield from dict.fromkeys(text for expert in experts for text in _of_expert(expert, spec))
     yield _sensitivity(experts, spec)
     span, budget = known_rows * spec.grid.period, format_duration(spec.budget)

@@ -16,6 +16,7 @@ from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.expert import Expert
 from wheeltap_server.learn.signals.profile import Profile, units
 
+DULLER = 1.5  # times the smallest step that alarmed
 NEEDS_ROOM = 0.7  # of its limit; new rows that take a signal so far may need a wider one
 
 _WIDENING = 1.1  # at most, in one update, for any other signal

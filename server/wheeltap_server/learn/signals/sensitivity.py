@@ -8,14 +8,15 @@ from torch import Tensor
 
 from wheeltap_proto.manifest import Check
 from wheeltap_server.learn.signals.expert import Expert
-from wheeltap_server.learn.signals.limits import NEEDS_ROOM, smallest_alarms
+from wheeltap_server.learn.signals.limits import DULLER, NEEDS_ROOM, smallest_alarms
 from wheeltap_server.learn.signals.mixture import SignalMixture
 from wheeltap_server.learn.signals.series import Series
 from wheeltap_server.learn.signals.sweep import peaks
 from wheeltap_server.learn.validation import CAUGHT
 
-_WORSE = 1.5  # times the smallest step that alarmed
-_LADDER = torch.tensor([1.0, _WORSE, 2, 3, 5, 8, 16, 32, 64])  # multiples of it that are tried
+_LADDER = torch.tensor(
+    [1.0, DULLER, 2, 3, 5, 8, 16, 32, 64]
+)  # multiples of the old step that are tried
 _ROWS, _MOST_SIGNALS = 8, 64  # generated rows for each of those, and signals that are tried so
 _SHOWN = 5
 
@@ -42,12 +43,12 @@ def judge(old: Sequence[Expert], mixture: SignalMixture, lessons: Sequence[Serie
             masked = _masked(was, before, [each for each in changed if each is not now], mixture)
             after = torch.maximum(widened, masked.amax(0))
             # A new regime rightly takes in one side of a signal. Both sides would be blindness.
-            is_blind = masked.amin(0) > _WORSE * before
-            if (is_wider := widened > _WORSE * before).any():
+            is_blind = masked.amin(0) > DULLER * before
+            if (is_wider := widened > DULLER * before).any():
                 reached = torch.stack([peaks(was, each.inputs) for each in lessons]).amax(0)
                 is_blind |= is_wider & (reached < NEEDS_ROOM)
-            dulled |= after > _WORSE * before
-            for at in (after > _WORSE * before).nonzero()[:, 0].tolist():
+            dulled |= after > DULLER * before
+            for at in (after > DULLER * before).nonzero()[:, 0].tolist():
                 change = f"{names[at]!r} from {before[at]:.3g} to {after[at]:.3g}"
                 (blinded if is_blind[at] else covered).append(change)
         step = f"the smallest step that alarms in {regime!r}"
