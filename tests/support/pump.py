@@ -82,11 +82,15 @@ def wait_for_problem(plant, text, *, gone=False):
 
 
 def assert_catches_a_fault(plant, pump):
+    """Say how many samples that took."""
+
     def closed():
         reports = plant.json("wheeltap/assets/pump/incident")
         return {r["id"] for r in reports if (r["kind"], r["state"]) == ("process", "closed")}
 
     before = len(closed())
     # Each return of the fault lengthens the off-delay, which begins at a few rows.
-    send(plant, with_faults(pump) + pump.samples(min(8 << before, 3600)))
+    samples = with_faults(pump) + pump.samples(min(8 << before, 3600))
+    send(plant, samples)
     eventually(lambda: len(closed()) == before + 1)
+    return len(samples)

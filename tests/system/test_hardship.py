@@ -38,13 +38,13 @@ def test_a_full_disk(alone, plant):
         disk = Path(f"/proc/{alone.popen.pid}/root{alone.folder}")
         with pytest.raises(OSError, match="No space"):
             (disk / "filler").write_bytes(bytes(8 << 20))
-        assert_catches_a_fault(plant, pump)
+        sent = assert_catches_a_fault(plant, pump)
         wait_for_problem(plant, "disk is full")
 
         (disk / "filler").unlink()
         wait_for_problem(plant, "disk is full", gone=True)
-        assert_catches_a_fault(plant, pump)
-        assert latest_state(plant, "pump", received=920)["scored"] == 920
+        sent += assert_catches_a_fault(plant, pump)
+        assert latest_state(plant, "pump", received=sent)["scored"] == sent
 
 
 @pytest.mark.parametrize("damaged_from", [0, 4096], ids=["header", "tables"])

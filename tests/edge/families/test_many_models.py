@@ -8,6 +8,7 @@ from tests.support.signal_models import pump as slow_pump
 from tests.support.signal_models import trained
 from wheeltap_edge.families.graph import Graph
 from wheeltap_edge.families.registry import open_detector
+from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_proto.assets import AssetConfig
 
 
@@ -30,7 +31,8 @@ def test_one_window_scores_the_same_a_hundred_times():
 
 def test_models_that_share_a_session_each_score_with_their_own_weights():
     models = [trained(slow_pump(100, seed)) for seed in (1, 2)]
-    window = np.random.default_rng(0).normal(size=(140, 8)).astype(np.float32)
+    rows = SignalSpec.of(models[0].manifest).memory + 8
+    window = np.random.default_rng(0).normal(size=(rows, 8)).astype(np.float32)
     apart = [Graph(model.graph).run(window) for model in models]
     graphs = [Graph(model.graph) for model in models]
     assert graphs[0]._opened is graphs[1]._opened
