@@ -188,9 +188,7 @@ def _other_parts(
         except (ValueError, RecursionError):
             rejected["a line with a field missing or unreadable"] += 1
             continue
-        if found is None:
-            rejected["an event that is neither a flow nor a request"] += 1
-        for row in found or ():
+        for row in found:
             rows, places = kinds[type(row)]
             rows.append(row)
             places.append(at)

@@ -154,12 +154,12 @@ class Event(Struct, gc=False):
     dnp3: _Dnp3 | None = None
     enip: _Enip | None = None
 
-    def rows(self) -> Sequence[Flow | Request] | None:
-        """None for other events. An alert repeats a flow or a request that is logged as well."""
+    def rows(self) -> Sequence[Flow | Request]:
+        """Other events give no row. An alert repeats a flow or a request that is logged as well."""
         if self.event_type == "flow":
             return (self._flow(),)
         if self.event_type not in ("modbus", "dnp3", "enip"):
-            return None
+            return ()
         message = self.modbus or self.dnp3 or self.enip
         if message is None or self.timestamp is None:
             raise ValueError("a request has no content or no timestamp")

@@ -53,7 +53,7 @@ def blocks(path: Path, encoding: str, scan: Scan) -> Iterator[str]:
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
         with opened(path) as file, io.TextIOWrapper(file, codec) as text:
             while block := text.read(BLOCK_CHARACTERS):
-                scan.share_read = _share_read(file)
+                scan.share_read = share_read(file)
                 yield _completed(block, text)
     except UnicodeError as error:
         raise WheeltapError(
@@ -66,7 +66,7 @@ def blocks(path: Path, encoding: str, scan: Scan) -> Iterator[str]:
         ) from error
 
 
-def _share_read(file: IO[bytes]) -> float:
+def share_read(file: IO[bytes]) -> float:
     """By the place in the file on disk, which for gzip is not the place in the text."""
     status = os.fstat(file.fileno())
     return os.lseek(file.fileno(), 0, os.SEEK_CUR) / status.st_size if status.st_size else 1

@@ -13,17 +13,16 @@ from wheeltap_edge.readings import Records, Texts, join_records
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.tables.captures import read_capture
 from wheeltap_server.tables.cells import LabelColumn
-from wheeltap_server.tables.files import opened
+from wheeltap_server.tables.files import opened, share_read
 from wheeltap_server.tables.layout import Naming
 from wheeltap_server.tables.options import TableOptions
+from wheeltap_server.tables.scan import Scan
 
 _BLOCK_BYTES = 1 << 20
 
 
-def read_flow_log(
-    path: Path, options: TableOptions, notes: list[str]
-) -> tuple[Records, Texts | None]:
-    return _chosen(_decoded(path, options, notes), options, notes)
+def read_flow_log(path: Path, options: TableOptions, scan: Scan) -> tuple[Records, Texts | None]:
+    return _chosen(_decoded(path, options, scan), options, scan.notes)
 
 
 def read_captured(
@@ -32,7 +31,7 @@ def read_captured(
     return _chosen(read_capture(path, notes), options, notes)
 
 
-def _decoded(path: Path, options: TableOptions, notes: list[str]) -> Records:
+def _decoded(path: Path, options: TableOptions, scan: Scan) -> Records:
     decoder = FlowDecoder(carry=[options.label] if options.label else [])
     parts, rejected = [], Counter[str]()
     with opened(path) as file:
@@ -41,12 +40,16 @@ def _decoded(path: Path, options: TableOptions, notes: list[str]) -> Records:
             rejected += decoded.rejected
             if isinstance(decoded.readings, Records):
                 parts.append(decoded.readings)
+                scan.share_read = share_read(file)
+                scan.count(len(decoded.readings), len(decoded.readings.names))
     if not parts:
         raise WheeltapError(
             "it holds no flows or requests: give Zeek's conn, modbus, dnp3, s7comm, enip or cip "
             "log, or Suricata's EVE"
         )
-    notes += [f"Left out {counted(count, 'line')}: {reason}." for reason, count in rejected.items()]
+    scan.notes += [
+        f"Left out {counted(count, 'line')}: {reason}." for reason, count in rejected.items()
+    ]
     return join_records(parts)
 
 

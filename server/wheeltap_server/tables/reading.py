@@ -45,7 +45,7 @@ def read_table(path: Path, options: TableOptions, manifest: Manifest | None = No
         elif is_capture(start):
             readings, labels = read_captured(path, options, notes)
         elif takes_flows and is_flow_log(start) and reads_flows(_schema(manifest).names):
-            readings, labels = read_flow_log(path, options, notes)
+            readings, labels = read_flow_log(path, options, scan)
         else:
             is_signals = form is Samples or not (form or options.label)
             messages = Messages(options, schema.names) if is_signals and not options.time else None

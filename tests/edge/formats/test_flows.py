@@ -110,10 +110,10 @@ def test_what_zeek_leaves_out_is_a_single_packet_or_missing():
     assert np.isnan(row["sent_bytes"])
 
 
-def test_an_alert_is_not_a_flow():
+def test_suricatas_other_events_are_passed_over_without_complaint():
     decoded = decode(json.dumps(EVE | {"event_type": "alert"}) + "\n" + json.dumps(EVE))
     assert len(decoded.readings) == 1
-    assert decoded.rejected == {"an event that is neither a flow nor a request": 1}
+    assert decoded.rejected == {}
 
 
 @pytest.mark.parametrize(

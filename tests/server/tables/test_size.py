@@ -5,8 +5,10 @@ import gzip
 import numpy as np
 import pytest
 
+from tests.support.traffic import START, as_lines, first
 from wheeltap_edge.readings import pack, unpack
 from wheeltap_proto.errors import WheeltapError
+from wheeltap_server.demo.flows import Network
 from wheeltap_server.tables import files, json_rows, scan, values
 
 
@@ -53,3 +55,11 @@ def test_a_large_table_is_kept_in_32_bits_only_where_that_loses_nothing(
     samples = read("time,flow,meter", *rows).readings
     assert 8 * samples.values.itemsize == bits
     np.testing.assert_allclose(unpack(pack(samples)).values, given, rtol=0, atol=1e-5)
+
+
+def test_a_flow_log_has_the_same_limit(read, monkeypatch):
+    monkeypatch.setattr(scan, "MAX_ROWS", 10)
+    lines = as_lines(first(20, Network().normal(START))).decode().splitlines()
+    assert len(read(*lines[:10]).readings) == 10
+    with pytest.raises(WheeltapError, match="over the limit"):
+        read(*lines)
