@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import wheeltap
-from tests.support import history
+from tests.support import history, signal_models
 from wheeltap_server.backtest import backtest
 from wheeltap_server.learn.dataset import Dataset
 
@@ -74,3 +74,8 @@ def test_labelled_records_are_scored_row_for_row():
     assert result.scores["time"].null_count() == 600
     assert np.mean((result.scores["class"] == "flood").to_numpy() == is_flood) > 0.95
     assert result.figures.caught > 0.95
+
+
+def test_forget_takes_a_regime_away(tmp_path):
+    signal_models.two_regimes().save(tmp_path / "two.wtm")
+    assert wheeltap.forget(wheeltap.load(tmp_path / "two.wtm"), "fast").regimes == ("slow",)

@@ -8,7 +8,7 @@ from itertools import islice, takewhile
 
 from tests.support.mosquitto import Mosquitto
 from tests.support.processes import Agent, Server, latest_state
-from tests.support.pump import assert_same_scores, file_scores, new_pump, with_faults
+from tests.support.pump import FAULT, assert_same_scores, file_scores, new_pump, with_faults
 from tests.support.relay import Relay
 from tests.support.waiting import eventually
 from wheeltap_proto.times import SECOND
@@ -24,7 +24,8 @@ class Load:
     def __init__(self, faults):
         pump = new_pump()
         start = pump.time / SECOND
-        self.samples = with_faults(pump, faults, healthy=400)
+        # One fault that kept returning would be held in one incident.
+        self.samples = with_faults(pump, faults, healthy=400, kinds=(FAULT, {"amps": 3}))
         network, end = Network(seed=2), pump.time / SECOND
         scans = (
             islice(network.scan(start + 100 + 450 * n, f"198.51.100.{n + 1}"), 120)

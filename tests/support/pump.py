@@ -20,10 +20,10 @@ def new_pump(seed=1):
     return Pump(START + DAY, seed)
 
 
-def with_faults(pump, faults=1, healthy=200, faulty=60):
+def with_faults(pump, faults=1, healthy=200, faulty=60, kinds=(FAULT,)):
     samples = pump.samples(healthy)
-    for _ in range(faults):
-        pump.offsets = FAULT
+    for number in range(faults):
+        pump.offsets = kinds[number % len(kinds)]
         samples += pump.samples(faulty)
         pump.offsets = {}
         samples += pump.samples(healthy)
