@@ -97,6 +97,17 @@ def test_only_what_the_server_did_not_remove_itself_is_put_to_a_person(fleet):
     }
 
 
+def test_a_copy_of_a_running_gateway_follows_the_server_at_once(fleet):
+    for agent in ("gateway", "copy"):
+        staged.connect_agent(fleet, agent)
+    staged.add_asset(fleet, "pump", "gateway")
+    link = fleet.links.open["copy"]
+    link.holdings = {"pump": Assigned(config=AssetConfig(name="pump"))}
+    assert surplus_of(fleet, link) == {}
+    del fleet.links.open["gateway"]  # then the folder may have been moved, and be the only one
+    assert list(surplus_of(fleet, link)) == ["pump"]
+
+
 def test_a_first_release_agent_tells_what_it_has_by_its_health(fleet):
     staged.connect_agent(fleet, "gateway", capabilities=None)
     link = fleet.links.open["gateway"]

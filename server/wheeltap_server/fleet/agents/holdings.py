@@ -32,6 +32,8 @@ def _loss(fleet: Fleet, link: Link, held: Assigned) -> str | None:
     if record is None or record.agent != link.agent:
         if name in fleet.assets.ever_on(link.agent) and not is_restored:
             return None  # this server removed or moved it
+        if record and record.agent in fleet.links.open and not is_restored:
+            return None  # this state folder is a copy, and the original runs the asset
         return f"the asset {name}" + (f", which the server has on {record.agent}" if record else "")
     if held.model and not fleet.lineages.has_had(held.model):
         return f"a model of {name} that the server lacks"

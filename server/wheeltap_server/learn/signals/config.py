@@ -59,7 +59,8 @@ class SignalConfig(Struct, frozen=True, kw_only=True):
     windows: tuple[int, ...] = (4, 16, 64, 256)  # rows that are averaged, or whole machine cycles
     borne_out: float = 1.4  # times the next shorter average caps one, so it ends with its fault
     baseline: int = 40  # rows that a change is measured from
-    notable: float = 0.45  # of their limits; several signals this far out are no coincidence
+    # Of their limits. Signals that follow one load are seldom this far out together by chance.
+    notable: float = 0.7
 
     # Their limits. A tuple has a value for each residual: level, relation, change, spread, rhythm.
     blocks: int = 12  # of time, whose peaks and means show how the history varies
@@ -69,7 +70,8 @@ class SignalConfig(Struct, frozen=True, kw_only=True):
     margin_by_window: float = 0.05  # and of its rows, since long windows were seen fewer times
     margin_by_budget: float = 0.1  # and of the weeks to each false incident
     # Times the highest that a week of normal noise would reach is the least that a limit can be.
-    noise: tuple[float, ...] = (0.7, 1.0, 0.7, 0.7, 0.7)
+    # A change needs more, as it is mostly zero, and comes in all the signals that follow one load.
+    noise: tuple[float, ...] = (0.7, 1.0, 0.9, 0.7, 0.7)
     burstiness: float = 0.21  # peaks that vary much between blocks will be outdone by more
     # Times the spread of the blocks' means. A relation was fitted to the history, and so hid most.
     drift: tuple[float, ...] = (3.0, 17.5, 1.0, 1.5, 3.0)
