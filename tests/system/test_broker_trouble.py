@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 
 import psutil
 import pytest
@@ -36,9 +37,14 @@ def test_twins_that_share_a_session_part(broker, plant, pump_model, tmp_path):
     first, twin = (alone(tmp_path / name, broker, pump_model) for name in ("gw", "twin"))
     with first, twin:
         eventually(lambda: "takes a new one" in first.log + twin.log)
-        eventually(lambda: all(each.log.endswith("no problems remain\n") for each in (first, twin)))
-        send(plant, with_faults(new_pump()))
-        eventually(lambda: all("pump: closed" in each.log for each in (first, twin)))
+        pump = new_pump()
+
+        def both_see_a_fault():  # what is sent before the new session has subscribed is lost
+            send(plant, with_faults(pump))
+            time.sleep(1)
+            return all("pump: closed: pressure" in each.log for each in (first, twin))
+
+        eventually(both_see_a_fault)
 
 
 def test_an_incident_that_an_access_list_discards_is_noticed(pump_model, tmp_path):

@@ -35,6 +35,8 @@ def link(server):
 def agent(server, link, broker, plant, pump_model, tmp_path):
     with server.agent("gw", tmp_path, broker.url, port=link.port) as running:
         server.ask("model", "import", "pump", pump_model, "--wait")
+        # The server may still hold the last test's state. This one follows the subscription.
+        latest_state(plant, "pump", model=Model.load(pump_model).version)
         yield running
 
 
