@@ -7,6 +7,7 @@ from typing import Literal, cast
 from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.structs import force_setattr
 
+from wheeltap_proto.naming import EarlierCase
 from wheeltap_proto.traffic import Traffic
 
 IncidentKind = Literal["process", "traffic", "data"]
@@ -55,6 +56,8 @@ class Incident(Struct, frozen=True, kw_only=True):
     end: datetime | None = None
     peak_score: float | None = None
     class_: str | None = field(default=None, name="class")
+    probability: float | UnsetType = UNSET  # of the class, where that is a taught fault,
+    earlier_case: EarlierCase | UnsetType = UNSET  # and the example of it that this is most like
     model: str | None = None
     regime: str | None = None
     summary: str = ""

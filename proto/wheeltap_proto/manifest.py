@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.naming import Naming
 
 PIPELINE = 3  # of the steps from readings to the graph's inputs; agents say which they run
 
@@ -44,8 +45,9 @@ class Verdict(Struct, frozen=True):
 class Step(Struct, frozen=True, kw_only=True):
     """One act in a model's lineage. It holds no date, so that one seed gives one file."""
 
-    action: Literal["train", "learn", "forget"]
+    action: Literal["train", "learn", "name", "forget"]
     regimes: tuple[str, ...]
+    faults: tuple[str, ...] = ()  # the names that it taught or forgot
     parent: str | None = None  # the version that it started from
     verdict: Verdict | None = None
     lesson: str | None = None  # a digest of the rows and options, so that none is learned twice
@@ -58,6 +60,7 @@ class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True):
     blocks: dict[str, Any] = {}  # the stage that turns cycles or waveforms into its rows
     units: dict[str, str] = {}  # of the signals whose files stated one
     regimes: tuple[Regime, ...] = ()
+    naming: Naming | None = None
     lineage: tuple[Step, ...] = ()
     findings: tuple[str, ...] = ()  # what the last training found and did, a sentence each
 

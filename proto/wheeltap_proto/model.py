@@ -18,6 +18,7 @@ from wheeltap_proto.manifest import Manifest, format_of, read_manifest, write_ma
 MAX_MODEL_BYTES = 512 << 20
 
 _MANIFEST, _GRAPH, _STATE = "manifest.json", "graph.onnx", "state.safetensors"
+_NAMER, _MEMORIES = "namer.onnx", "faults.safetensors"  # only where faults have names
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, ValueError)
 
 
@@ -26,6 +27,8 @@ class Model:
     stored_manifest: bytes  # never written anew, so no release can change a model's version
     graph: bytes
     state: bytes = b""  # empty in the copy that agents get
+    namer: bytes = b""  # the graph that names faults
+    memories: bytes = b""  # of those faults, to teach it anew; also empty for agents
 
     @classmethod
     def build(cls, manifest: Manifest, graph: bytes, state: bytes = b"") -> Self:
@@ -42,16 +45,19 @@ class Model:
     @cached_property
     def version(self) -> str:
         """Names what the model computes, so the server's copy and an agent's share it."""
-        return hashlib.sha256(self.stored_manifest + self.graph).hexdigest()[:12]
+        return hashlib.sha256(self.stored_manifest + self.graph + self.namer).hexdigest()[:12]
 
     def with_manifest(self, **changes: object) -> Self:
-        return self.build(msgspec.structs.replace(self.manifest, **changes), self.graph, self.state)
+        manifest = msgspec.structs.replace(self.manifest, **changes)
+        return replace(self, stored_manifest=write_manifest(manifest))
 
     def for_agent(self) -> Self:
-        return replace(self, state=b"")
+        return replace(self, state=b"", memories=b"")
 
     def to_bytes(self) -> bytes:
         members = {_MANIFEST: self.stored_manifest, _GRAPH: self.graph, _STATE: self.state}
+        if self.namer:
+            members |= {_NAMER: self.namer, _MEMORIES: self.memories}
         if sum(map(len, members.values())) > MAX_MODEL_BYTES:
             raise WheeltapError(
                 f"the model would be over the limit of {MAX_MODEL_BYTES >> 20} MB, so it is not "
@@ -70,7 +76,8 @@ class Model:
             with zipfile.ZipFile(io.BytesIO(content)) as archive:
                 if sum(member.file_size for member in archive.infolist()) > MAX_MODEL_BYTES:
                     raise _too_large(name)
-                model = cls(*map(archive.read, (_MANIFEST, _GRAPH, _STATE)))
+                optional = (_NAMER, _MEMORIES) if _NAMER in archive.namelist() else ()
+                model = cls(*map(archive.read, (_MANIFEST, _GRAPH, _STATE, *optional)))
             read_manifest(model.stored_manifest, name)  # so that damage shows here
             return model
         except (*_DAMAGE, msgspec.DecodeError) as error:

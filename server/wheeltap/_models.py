@@ -37,7 +37,7 @@ class Model(stored.Model):
 
     @classmethod
     def _of(cls, model: stored.Model) -> Self:
-        return cls(model.stored_manifest, model.graph, model.state)
+        return cls(model.stored_manifest, model.graph, model.state, model.namer, model.memories)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,48 @@
+from msgspec.structs import replace
+
+from wheeltap_edge.incidents.reports import Reporter
+from wheeltap_proto.incident import Evidence
+from wheeltap_proto.naming import EarlierCase
+from wheeltap_proto.times import HOUR
+from wheeltap_proto.traffic import Traffic
+from wheeltap_server.recurring import recurring_cases
+
+
+def incident(hour, signal="flow", observed=2.0, asset="pump", kind="process", **details):
+    signals = (Evidence(signal, observed, 1.0),)
+    return Reporter(asset, "model").opened(kind, hour * HOUR, signals=signals, **details)
+
+
+def titles(incidents):
+    return [(case.signature.title, len(case.incidents)) for case in recurring_cases(incidents)]
+
+
+def test_the_asset_the_signal_and_its_direction_make_a_case():
+    others = incident(3, observed=0.0), incident(4, "heat"), incident(5, asset="fan")
+    stuck = incident(6, observed="stuck", kind="data")
+    assert titles([incident(1), *others, stuck, incident(2, class_="unknown")]) == [
+        ("flow high", 2),
+        ("flow low", 1),
+        ("heat high", 1),
+        ("flow high", 1),
+        ("flow stuck", 1),
+    ]
+
+
+def test_a_name_outranks_the_signals_and_takes_in_the_incident_that_taught_it():
+    taught = incident(1)
+    case = EarlierCase(source="fault 1", start=taught.start, end=taught.start, incident=taught.id)
+    later = incident(3, "heat", class_="leak", earlier_case=case)
+    assert titles([later, incident(2), taught]) == [("leak", 2), ("flow high", 1)]
+
+
+def test_traffic_goes_by_its_class_and_source():
+    scan = incident(1, kind="traffic", class_="scan", traffic=Traffic(source="192.0.2.7", count=9))
+    other = replace(scan, traffic=Traffic(source="192.0.2.8", count=9))
+    assert titles([scan, scan, other]) == [("scan from 192.0.2.7", 2), ("scan from 192.0.2.8", 1)]
+
+
+def test_a_case_knows_its_first_latest_and_gravest():
+    early, grave, late = (incident(n, peak_score=peak) for n, peak in enumerate([2, 9, 3]))
+    [case] = recurring_cases([late, early, grave])
+    assert (case.first, case.gravest, case.latest) == (early, grave, late)
