@@ -7,6 +7,7 @@ that would bring it back after a kill.
 import gc
 import select
 import time
+from collections.abc import Collection
 from importlib.metadata import version
 
 from msgspec.structs import replace
@@ -30,11 +31,15 @@ _CLOCK_STEP = SECOND  # less may be a pause between the readings of two clocks
 
 
 class Agent:
-    def __init__(self, context: Context, gather: float) -> None:
-        """`gather` is the seconds for which messages wait for others, to be scored together."""
+    def __init__(self, context: Context, gather: float, lasting_sources: Collection[str]) -> None:
+        """`gather` is the seconds for which messages wait for others, to be scored together.
+
+        `lasting_sources` are opened even if no asset reads from them.
+        """
         self._context, self._state, self._assets = context, context.state, context.assets
         self._sinks = context.assets.outputs.sinks
         self._sources: dict[str, Source] = {}
+        self._lasting_sources = lasting_sources
         self._unknown_sources: list[str] = []
         self._links: list[Link] = [context.broker]
         self._health_log = HealthLog()
@@ -72,8 +77,7 @@ class Agent:
 
     def _open_sources(self) -> None:
         inputs, self._unknown_sources = self._assets.inputs, []
-        # MQTT's is always open, or its session would keep the topics of assets that have left.
-        for name in {"mqtt", *inputs} - self._sources.keys():
+        for name in {*self._lasting_sources, *inputs} - self._sources.keys():
             try:
                 self._sources[name] = SOURCES[name](self._context)
                 self._links.append(self._sources[name])

@@ -117,7 +117,7 @@ def test_what_an_access_list_denies_in_silence_is_reported(guarded, agent_for):
         send(client, new_pump().samples(5), "plant/deaf")
         mute.wait_for_log("incidents may not reach subscribers")
         [problem] = eventually(lambda: client.json()[-1]["problems"])
-    assert "nothing has arrived on plant/deaf" in problem
+    assert "check the name plant/deaf" in problem
     assert "this user may read it" in deaf.log
     assert "may not reach subscribers" not in deaf.log
 

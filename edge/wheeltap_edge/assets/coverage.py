@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from wheeltap_edge.clock.asset_clock import AssetClock
 from wheeltap_edge.clock.flows import FAR_BEHIND
 from wheeltap_edge.clock.grid import NEVER
-from wheeltap_edge.clock.sorting import LATE, Timed
+from wheeltap_edge.clock.placing import LATE, Timed
 from wheeltap_edge.clock.timeline import TOO_FAST
 from wheeltap_edge.families.detector import Detection, Detector
 from wheeltap_edge.families.family import Schema
@@ -66,6 +66,13 @@ class Coverage:
         self.silence.unscored(Counter({_BLANK: len(times)}))
         self._state.silence.latest = times.item(-1)
         return []
+
+    def note_idle(self, detection: Detection, last_sample: int | None) -> list[Incident]:
+        """A lone change is scored only after a wait. Its repeats, dated later, are no news."""
+        scores = detection.scores
+        if not scores or scores.times is None or scores.times.item(-1) > (last_sample or NEVER):
+            return []
+        return self.silence.scored(scores.times, is_held=True) if scores.score[-1] >= 0 else []
 
     def keep_alive(self) -> list[Incident]:
         """It vouches for the last values only while all that is sent can be read."""

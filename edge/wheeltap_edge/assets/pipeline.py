@@ -15,12 +15,13 @@ from wheeltap_edge.assets.models import ScoringModels
 from wheeltap_edge.assets.outlet import Outlet
 from wheeltap_edge.assets.outputs import Outputs
 from wheeltap_edge.assets.recorder import Recorder
-from wheeltap_edge.clock.sorting import Timed
+from wheeltap_edge.clock.placing import Timed
 from wheeltap_edge.families.detector import Detection, Scores
+from wheeltap_edge.formats.decoder import Decoded
 from wheeltap_edge.formats.opening import open_decoder
 from wheeltap_edge.incidents.maintenance import Maintenance
 from wheeltap_edge.incidents.reports import Reporter
-from wheeltap_edge.readings import Floats, Readings, Records, Samples
+from wheeltap_edge.readings import Floats, Records, Samples
 from wheeltap_edge.sources.source import Batch
 from wheeltap_edge.state.folder import State
 from wheeltap_proto.assets import Assigned
@@ -49,8 +50,10 @@ class AssetPipeline:
         self._latest: Scores | None = None
         self._scores_for_drift: list[Floats] = []
         self._is_cut_off = False
-        self._started_at = self._ticked_at = now
-        self._quiet_for = 0
+        self._ticked_at = now
+        # Wall time in which the detector could have been fed, and was not. A silence is another
+        # thing: a keep-alive ends it, and it runs on while a source or the agent is away.
+        self._unfed_for = 0
         self._take_up(assigned, now)
 
     @property
@@ -81,6 +84,14 @@ class AssetPipeline:
     @property
     def _publishes_scores(self) -> bool:
         return self.config.publish_scores or self._outputs.all_scores
+
+    @property
+    def _unheard(self) -> list[str]:
+        """What to do, if no message at all has come."""
+        if self._counts.received or self._unfed_for <= _NOTHING_HEARD_AFTER:
+            return []
+        addresses = ", ".join(address for _, address in self.config.inputs)
+        return [f"check the name {addresses}, and that this user may read it"]
 
     def assign(self, assigned: Assigned, now: int) -> None:
         """Take a new configuration or model between two batches, so that no message is lost."""
@@ -133,14 +144,15 @@ class AssetPipeline:
         if self._bookmark.collected is not None and not self._is_cut_off:
             self._bookmark.collected += elapsed
         # What waits at a source that is out of reach may yet extend an incident.
-        self._quiet_for = 0 if lost else self._quiet_for + elapsed
+        self._unfed_for = 0 if lost else self._unfed_for + elapsed
         if self._bookmark.clock.doubted:  # samples that wait for others, which may never come
             self.take(Batch(self.config.name, (), needs_acknowledging=True), now)
-        reports, idled = [], self._models.idle(self._quiet_for)
+        reports, idled = [], self._models.idle(self._unfed_for)
         if live := self._models.live:
             self._count_live(idled, reliably=False)
-            reports = idled.incidents + self._backfill.tick(elapsed)
-            advice, clock = (*lost, *live.problems), self._bookmark.clock
+            reports = self._coverage.note_idle(idled, self._bookmark.latest)
+            reports += idled.incidents + self._backfill.tick(elapsed)
+            advice, clock = (*lost, *live.problems, *self._unheard), self._bookmark.clock
             reports += self._coverage.tick(elapsed, now, advice, clock, self._outlet.open)
         # The journal cannot repeat what wall time brought about, so that needs a checkpoint.
         if self._outlet.report(reports, now) or idled.scores or self._recorder.is_due(now):
@@ -205,20 +217,19 @@ class AssetPipeline:
         self._outlet.close_all(self._bookmark.latest or now, why, now)
         self._bookmark.coverage, self._bookmark.backfill = CoverageState(), BackfillState()
 
-    def _decode(self, batch: Batch, now: int) -> Readings | None:
+    def _decode(self, batch: Batch, now: int) -> Decoded:
         decoded = self._decoder.decode(batch.messages)
         self._reject(decoded.rejected)
         self._counts.note_problems(decoded.problems, now)
         if batch.reply:
             for topic, payload in decoded.requests:
                 batch.reply(topic, payload)
-        if decoded.keep_alives and not decoded.readings:
-            self._outlet.report(self._coverage.keep_alive(), now)
-        return decoded.readings
+        return decoded
 
-    def _score(self, readings: Readings | None, now: int, reliably: bool) -> bool:
+    def _score(self, decoded: Decoded, now: int, reliably: bool) -> bool:
         """Say whether anything was reported, or else must be stored at once."""
-        timed = Timed()
+        readings, timed = decoded.readings, Timed()
+        reports = self._coverage.keep_alive() if decoded.keep_alives and not readings else []
         if isinstance(readings, Records):
             readings = self._bookmark.clock.redate(readings, now)
         else:
@@ -226,9 +237,10 @@ class AssetPipeline:
             timed = self._bookmark.clock.feed(readings, now, grid, self._recorder.recall)
             readings = timed.live
             self._reject(timed.skipped)
-        reports = self._score_backfill(timed.backfill, reliably) if timed.backfill else []
+        if timed.backfill:
+            reports += self._score_backfill(timed.backfill, reliably)
         if readings:
-            self._quiet_for = 0
+            self._unfed_for = 0
             if self._models.live is None and self._bookmark.collected is None:
                 self._bookmark.collected = 0
             detection = self._models.feed(readings)
@@ -271,9 +283,6 @@ class AssetPipeline:
             problems += (*self._coverage.problems, *self._models.live.problems)
         elif not self._outputs.has_server:
             problems.append("it has no model, so its messages are only read: give it one")
-        if not self._counts.received and now - self._started_at > _NOTHING_HEARD_AFTER:
-            problems.append(
-                f"nothing has arrived on {', '.join(a for _, a in self.config.inputs)}: "
-                "check the name, and that this user may read it"
-            )
+        if not self._coverage.is_blind:  # from then on, the silence's incident gives this advice
+            problems += [f"nothing has arrived: {advice}" for advice in self._unheard]
         return problems

@@ -91,7 +91,8 @@ def _assemble(
     broker = MqttConnection(settings.broker, session, subscriptions, topics.agent_status(name))
     assets = AssetRegistry(state, topics, Outputs([], settings.publish_scores, has_server))
     context = Context(name, state, assets, broker, topics)
-    agent = Agent(context, settings.gather / 1000)
+    # Without its source, the broker's session would keep the topics of assets that have left.
+    agent = Agent(context, settings.gather / 1000, lasting_sources=["mqtt"])
     for sink in dict.fromkeys(("mqtt", *settings.sinks)):
         kind, _, address = sink.partition(":")
         agent.add_sink(SINKS[kind](context, address))

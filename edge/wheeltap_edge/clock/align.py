@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import msgspec
 import numpy as np
@@ -31,6 +32,7 @@ class Rows:
     bad: NDArray[np.bool_] | None  # which NaNs were reported as bad; None if there is no NaN
     skipped: Counter[str]  # samples that made no row, by reason
     slow: NDArray[np.bool_] | None = None  # the rows that come too slowly to have a past
+    alone: Sequence[int] = ()  # the places of those, and of others whose past would mislead
 
     def __len__(self) -> int:
         return len(self.times)
@@ -92,6 +94,8 @@ class Aligner:
         self._offered = samples.times.item(-1) if samples else self._offered
         if self._spare.began == -NEVER and samples:
             self._spare.began = samples.times.item(0)
+        if samples.dated:
+            self._timeline.dated_at = self._offered
         times, values = samples.times, self._in_model_order(samples)
         if self._is_steady(times, values):
             self._timeline.pass_steady(int(times[-1]))
@@ -109,9 +113,10 @@ class Aligner:
         self._timeline.close(plan)
         return self._held_rows(plan)
 
-    def idle(self, quiet_for: int, *, repeat: bool) -> Rows:
-        """Where only changes are sent: the row that waits, or else a `repeat` of the last."""
-        return self._held_rows(self._timeline.idle(quiet_for, repeat=repeat))
+    def idle(self, quiet_for: int, *, in_alarm: bool, is_turning: bool) -> Rows:
+        """Where only changes are sent: the row that waits, or else perhaps the last one again."""
+        plan = self._timeline.idle(quiet_for, in_alarm=in_alarm, is_turning=is_turning)
+        return self._held_rows(plan)
 
     @property
     def problems(self) -> list[str]:
@@ -241,10 +246,10 @@ class Aligner:
             rows[row_times[:, None] - held_at[:-1] > self._stale_after] = ABSENT
         slow = np.isin(np.arange(len(rows)), plan.slow) if plan.slow else None
         if np.isfinite(rows).all():
-            return Rows(row_times, rows, None, plan.skipped, slow)
+            return Rows(row_times, rows, None, plan.skipped, slow, plan.alone)
         bad = np.isinf(rows)
         rows[bad] = ABSENT
-        return Rows(row_times, rows, bad, plan.skipped, slow)
+        return Rows(row_times, rows, bad, plan.skipped, slow, plan.alone)
 
 
 def _signal_bits(values: Floats) -> list[int]:
@@ -264,10 +269,12 @@ def _joined(parts: list[Rows]) -> Rows:
         bad = np.concatenate(
             [np.zeros(part.values.shape, bool) if part.bad is None else part.bad for part in parts]
         )
+    starts = accumulate(map(len, parts), initial=0)
     return Rows(
         np.concatenate([part.times for part in parts]),
         np.concatenate([part.values for part in parts]),
         bad,
         sum((part.skipped for part in parts), Counter()),
         slow,
+        [start + row for start, part in zip(starts, parts, strict=False) for row in part.alone],
     )

@@ -7,6 +7,7 @@ from wheeltap_proto.times import SECOND
 
 _SHORTEST_LAP = 2 * SECOND  # over less, a busy agent's delays would look like a change of pace
 _MAX_HOLES = 32
+_SHORTEST_UPLOAD = 3  # periods
 
 
 class Arrivals(Struct):
@@ -43,6 +44,9 @@ class Arrivals(Struct):
     def latest_possible(self, arrived: int) -> int:
         """No sample can have been taken later than this, unless its clock has been set."""
         return max(self.time, arrived - self.lag)
+
+    def is_batched(self, period: int) -> bool:
+        return self.is_real_time and self.lap >= _SHORTEST_UPLOAD * period
 
     def is_new(self, time: int) -> bool:
         return time > self.time or any(start < time < end for start, end in self.holes)

@@ -1,4 +1,4 @@
-"""The one owner of an asset's time. sorting.py has its rules."""
+"""The one owner of an asset's time. sorting.py and placing.py have its rules."""
 
 import math
 from dataclasses import replace
@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from wheeltap_edge.clock.grid import Grid
+from wheeltap_edge.clock.placing import ClockState, Timed
 from wheeltap_edge.clock.senders import Sender
-from wheeltap_edge.clock.sorting import ClockState, Recall, Sorting, Timed
+from wheeltap_edge.clock.sorting import Recall, Sorting
 from wheeltap_edge.names import some_names
 from wheeltap_edge.readings import Records, Samples, join_samples, unpack
 from wheeltap_proto.times import HOUR, SECOND, format_duration

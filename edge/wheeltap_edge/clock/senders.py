@@ -24,6 +24,7 @@ class Sender(Struct, array_like=True):
     arrived: int = NEVER  # its last sample
     stalls: int = 0  # samples on end whose time stood still, or was missing,
     stalled_for: int = 0  # and how long they took to arrive
+    leads: bool = False  # whether its last dated sample was the first of a round of tags
 
     @property
     def is_wrong(self) -> bool:

@@ -9,24 +9,19 @@ it arrives, shows what it was:
   bears them out, and are otherwise shifted so that the asset's time runs on.
 """
 
-from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 
 import numpy as np
-from msgspec import Struct
-from msgspec import field as struct_field
 
-from wheeltap_edge.clock.arrivals import Arrivals, keeps_pace
-from wheeltap_edge.clock.grid import NEVER, Grid
-from wheeltap_edge.clock.senders import Doubt, Sender, digests, senders_of
+from wheeltap_edge.clock.arrivals import keeps_pace
+from wheeltap_edge.clock.grid import Grid
+from wheeltap_edge.clock.placing import LATE, ClockState, Placing, Timed
+from wheeltap_edge.clock.senders import Doubt, Sender, digests
 from wheeltap_edge.readings import Samples, pack
 from wheeltap_proto.times import DAY, MINUTE, SECOND
 
-LATE = "late or repeated"
 WRONG_TIME = "dated far from its neighbours"
 
-_SLACK_PERIODS = 2  # by which one tag may trail the others, and still be of the same row
 _WITNESSES = 3  # samples that must keep pace, before a step back is believed
 _PATIENCE = 5 * SECOND, 10 * MINUTE  # the least and the most that doubted samples wait
 _BACKFILL_PATIENCE = 4  # times as long, for those that fill a hole in a replay
@@ -38,43 +33,14 @@ _MAX_SENDERS = 10_000
 Recall = Callable[[int, int], Samples | None]
 
 
-@dataclass(slots=True)
-class Timed:
-    live: Samples | None = None  # in order, unless a wrong clock has just been corrected
-    backfill: Samples | None = None
-    skipped: Counter[str] = field(default_factory=Counter)
-    has_stepped: bool = False  # then a leap in the live times is no loss of samples
-
-
-class ClockState(Struct):
-    arrivals: Arrivals = struct_field(default_factory=Arrivals)
-    senders: dict[str, Sender] = {}
-    doubts: dict[str, Doubt] = {}  # by sender
-    doubted: bytes = b""  # their samples, packed
-    offset: int = 0  # that of the latest sender, which others on its device will share
-    gateway_steps: int = 0  # their sum, which makes a steady clock of the gateway's
-
-
-class Sorting:
-    """One batch's way through the clock. A sample is known by its row in the batch."""
-
+class Sorting(Placing):
     def __init__(
         self, clock: ClockState, samples: Samples, now: int, grid: Grid, recall: Recall
     ) -> None:
+        super().__init__(clock, samples, now, grid)
         self._recall = recall
-        self._clock, self._arrivals, self._samples = clock, clock.arrivals, samples
-        self._now, self._arrived = now, now - clock.gateway_steps
-        self._period, self._leap = grid.period, grid.leap
-        self._slack = _SLACK_PERIODS * grid.period
-        self._stamps: list[int] = samples.times.tolist()
-        self._digests: list[int] = digests(samples).tolist()
-        self._live: dict[int, int] = {}  # each row's time
         self._backfill: dict[int, int] = {}
-        self._names = senders_of(samples)
-        self._placed: set[int] = set()
-        self._row = -1  # the one that has just arrived
-        self._by_arrival = False
-        self._timed = Timed()
+        self._repeating: set[str] = set()  # the senders that this batch has shown to be
 
     def run(self, new: int) -> Timed:
         """The last `new` rows have just arrived, and those before them were doubted already."""
@@ -115,41 +81,6 @@ class Sorting:
         else:
             self._doubt(row, name, sender)
 
-    def _take_undated(self, row: int, sender: Sender) -> None:
-        arrivals, time = self._arrivals, self._now
-        if any(each.stamp != NEVER for each in self._clock.senders.values()):
-            time = arrivals.expected(self._arrived)
-            sender.note_undated(self._arrived, self._period)
-        elif abs(time - arrivals.expected(self._arrived)) > self._leap:
-            self._jump(time)  # the gateway's clock was set
-            self._timed.has_stepped = True
-        self._take_by_arrival(row, sender, time)
-
-    def _take_if_it_follows(self, row: int, sender: Sender) -> bool:
-        stamp, arrivals = self._stamps[row], self._arrivals
-        expected = arrivals.expected(self._arrived)
-        if sender.has_stalled(stamp, self._arrived, self._period):
-            sender.stamp, sender.digest = stamp, self._digests[row]
-            self._take_by_arrival(row, sender, expected)
-            return True
-        offset = sender.offset
-        if offset or self._clock.offset:
-            offsets = 0, offset, self._clock.offset
-            offset = min(offsets, key=lambda each: abs(stamp + each - expected))
-        time = stamp + offset
-        is_in_order = time >= arrivals.time - self._slack and time > sender.stamp + sender.offset
-        is_in_time = time <= arrivals.latest_possible(self._arrived) + self._leap
-        if not (is_in_order and is_in_time) or (offset and self._is_corrected(sender, stamp)):
-            return False
-        self._take_dated(row, sender, offset)
-        return True
-
-    def _is_corrected(self, sender: Sender, stamp: int) -> bool:
-        """Whether the gateway's clock agrees with this time, and not with the asset's."""
-        off_by = abs(self._arrivals.expected(self._arrived) - self._now)
-        is_news = stamp > self._arrivals.time or sender.offset != 0
-        return is_news and abs(stamp - self._now) <= self._leap < off_by
-
     def _has_caught_up(self, doubt: Doubt, sender: Sender, stamp: int) -> bool:
         """Whether new values have led, through times that were seen, up to the sender's last."""
         is_close = 0 < sender.stamp - doubt.last <= 1.5 * self._period
@@ -177,7 +108,9 @@ class Sorting:
         elapsed = max(arrivals.time - doubt.time, self._arrived - doubt.arrived)
         span = stamp - doubt.first  # which is nothing, if its clock has stopped too
         in_step = doubt.count >= _WITNESSES and (not span or keeps_pace(span, elapsed))
-        if in_step or (is_ahead and is_vouched):
+        if in_step and not is_ahead and self._is_repeating(name, doubt, sender):
+            self._release(doubt, sender)  # the doubt stays, in case new values follow
+        elif in_step or (is_ahead and is_vouched):
             self._believe(name)
 
     def _end_if_due(self, name: str, doubt: Doubt) -> None:
@@ -207,7 +140,7 @@ class Sorting:
     def _is_next_upload(self, doubt: Doubt) -> bool:
         """Whether a device that uploads in batches has sent one of the usual length, on time."""
         span, lap = doubt.last - doubt.first + self._period, self._arrivals.lap
-        is_batched = self._arrivals.is_real_time and lap >= _WITNESSES * self._period
+        is_batched = self._arrivals.is_batched(self._period)
         pause = doubt.arrived - self._arrivals.arrived
         return is_batched and keeps_pace(span, lap) and keeps_pace(pause, lap)
 
@@ -215,8 +148,18 @@ class Sorting:
         """Whether the last doubted sample was taken before, with the same time and values."""
         row = doubt.rows[-1]
         time = self._stamps[row] + sender.offset
-        seen = self._recall(time, time)
+        seen = self._recall(time, time + self._slack)  # one that trailed was given a later time
         return seen is not None and self._digests[row] in digests(seen)
+
+    def _is_repeating(self, name: str, doubt: Doubt, sender: Sender) -> bool:
+        """Whether it keeps pace only as a long repeat may. Values that never change cannot show it.
+
+        The history is asked once a batch.
+        """
+        has_changed = self._digests[doubt.rows[-1]] != sender.digest
+        if name not in self._repeating and has_changed and self._is_repeat(doubt, sender):
+            self._repeating.add(name)
+        return name in self._repeating
 
     def _was_misled(self, stamp: int) -> bool:
         """Whether only a wrong time or two have taken the asset's time past this one."""
@@ -285,66 +228,6 @@ class Sorting:
         self._timed.skipped.update([WRONG_TIME] * len(strays))
         return [row for row in rows if row not in strays]
 
-    def _expected(self, row: int, sender: Sender) -> int:
-        """A sample's time, to go by its arrival. The last of a batch is the one just taken."""
-        age = max(0, self._stamps[-1] - self._stamps[row])
-        earliest = max(self._arrivals.time, sender.time + self._period)
-        return max(self._arrivals.expected(self._arrived) - age, earliest)
-
-    def _anchor(self, row: int, sender: Sender, expected: int, *, is_alone: bool = False) -> None:
-        """Take a sample whose time does not follow on, as it is or shifted to `expected`.
-
-        Its sender `is_alone` if the others have gone on meanwhile, so that there was no hole.
-        """
-        stamp, arrivals = self._stamps[row], self._arrivals
-        is_nearer = abs(stamp - self._now) < abs(expected - self._now)
-        is_likely = abs(stamp - self._now) <= self._leap or (
-            arrivals.is_new(stamp) and not is_alone
-        )
-        if arrivals.time == NEVER or (is_nearer and is_likely):
-            self._take_as_it_is(row, sender, expected)
-        else:  # by whole periods, so that the tags of one device get one offset
-            self._take_dated(row, sender, round((expected - stamp) / self._period) * self._period)
-
-    def _take_as_it_is(self, row: int, sender: Sender, expected: int) -> None:
-        stamp, arrivals = self._stamps[row], self._arrivals
-        # The first values may date from their last change, long before the agent listened.
-        is_start = (
-            arrivals.holes == [(NEVER, arrivals.time)] and abs(stamp - self._now) <= self._leap
-        )
-        self._timed.has_stepped |= arrivals.is_real_time or bool(sender.offset) or is_start
-        for other in self._clock.senders.values():  # so that none pulls the time back
-            other.offset += stamp - expected if other.stamp != NEVER else 0
-        self._jump(stamp)
-        self._take_dated(row, sender, 0)
-
-    def _jump(self, time: int) -> None:
-        self._arrivals.advance(time, self._arrived, self._leap)
-        for sender in self._clock.senders.values():
-            sender.time = min(sender.time, time - 1)
-
-    def _take_dated(self, row: int, sender: Sender, offset: int) -> None:
-        stamp, arrivals = self._stamps[row], self._arrivals
-        sender.offset = self._clock.offset = offset
-        if (time := stamp + offset) >= arrivals.time:
-            self._take(row, sender, time)
-        elif row == self._row:  # its clock trails a little, so its arrival says more
-            self._take(row, sender, arrivals.expected(self._arrived))
-        else:  # it was doubted, and the others did not wait for it
-            self._timed.skipped[LATE] += 1
-            self._placed.add(row)
-        sender.follow(stamp, sender.time, self._digests[row])
-
-    def _take_by_arrival(self, row: int, sender: Sender, time: int) -> None:
-        """Each gets a time of its own, or it could seem to belong to a row that is closed."""
-        self._by_arrival = True
-        self._take(row, sender, max(time, self._arrivals.time + 1))
-
-    def _take(self, row: int, sender: Sender, time: int) -> None:
-        self._live[row] = sender.time = max(time, self._arrivals.time, sender.time + 1)
-        self._arrivals.advance(sender.time, self._arrived, self._leap)
-        self._placed.add(row)
-
     def _keep_doubted(self) -> None:
         """They stay in the order that they came, so that the tags of a row stay together."""
         kept = sorted(row for doubt in self._clock.doubts.values() for row in doubt.rows)
@@ -352,13 +235,6 @@ class Sorting:
         for doubt in self._clock.doubts.values():
             doubt.rows = [places[row] for row in doubt.rows]
         self._clock.doubted = pack(self._samples.take(np.array(kept))) if kept else b""
-
-    def _taken(self, times: dict[int, int]) -> Samples | None:
-        if not times:
-            return None
-        taken = self._samples.take(np.fromiter(times, np.intp))
-        dated = taken.dated and not self._by_arrival
-        return replace(taken, times=np.fromiter(times.values(), np.int64), dated=dated)
 
 
 def _by_time(entry: tuple[int, int]) -> int:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from wheeltap_edge.clock.grid import NEVER
+from wheeltap_proto.times import DAY, SECOND
 
 TOO_FAST = "faster than the model's rate"
 NO_SIGNALS = "holds none of the model's signals"
@@ -14,7 +15,8 @@ QUICK_GAP = 0.75  # of a period: a shorter gap is more than jitter
 _QUICK_RUN = 8  # short gaps on end, after which rows are thinned to the model's rate
 _BACKLOG_RUN = 2000  # the same for times of receipt, which a broker's backlog bunches together
 _QUIET_PERIODS = 2  # without a change, before that is more than jitter
-_MOST_REPEATS = 60  # in which the score of a mended fault has faded
+_REPEATS_WITH_PAST = 12  # then the faulty rows say nothing of the present, nor do the repeats
+_SHORTEST_UNBUNCHED = SECOND // 4  # faster rows are bunched just by being read together
 SLOW_RUN = 2  # long gaps on end, from which a row is scored alone: its changes would look sudden
 
 
@@ -26,6 +28,7 @@ class Plan:
     times: list[int] = field(default_factory=list)  # of the rows to score
     ends: list[int] = field(default_factory=list)  # how many samples were taken before each row
     slow: list[int] = field(default_factory=list)  # the rows that come at too slow a pace
+    alone: list[int] = field(default_factory=list)  # those, and others that have no usable past
     skipped: Counter[str] = field(default_factory=Counter)
 
 
@@ -46,6 +49,7 @@ class Timeline(Struct):
     quick_run: int = 0
     slow_run: int = 0
     repeats: int = 0  # of the last row, where values hold and nothing has come since
+    dated_at: int = NEVER  # the latest sample that had a date of its own
 
     def pass_steady(self, last: int) -> None:
         """Complete samples came at the model's pace, up to this time."""
@@ -81,22 +85,35 @@ class Timeline(Struct):
             return
         if self.slow_run >= SLOW_RUN:
             plan.slow.append(len(plan.times))
+        if self.slow_run >= SLOW_RUN or self._has_lost_its_pace:
+            plan.alone.append(len(plan.times))
         self.scored = self.newest
         plan.times.append(self.newest)
         plan.ends.append(len(plan.taken))
 
-    def idle(self, quiet_for: int, *, repeat: bool) -> Plan:
-        """Where only changes are sent, a period without one is as good as a row."""
+    def idle(self, quiet_for: int, *, in_alarm: bool, is_turning: bool) -> Plan:
+        """Where only changes are sent, a period without one is as good as a row.
+
+        The last row is repeated while an incident `is_turning`, that is, about to open or close.
+        Otherwise, `in_alarm`, it is repeated until it has been scored alone.
+        """
         plan = Plan()
         if not self.held or quiet_for < (self.repeats + _QUIET_PERIODS) * self.period:
             return plan
         if self.waiting:
             self.close(plan)
-        elif repeat and self.repeats < _MOST_REPEATS:
+        elif is_turning or (in_alarm and self.repeats <= _REPEATS_WITH_PAST):
             self.repeats += 1
             # A microsecond on, since a change may be on its way that is dated before now.
             plan.times, plan.ends = [self.newest + self.repeats], [0]
+            plan.alone = [0] * (self.repeats > _REPEATS_WITH_PAST)
         return plan
+
+    @property
+    def _has_lost_its_pace(self) -> bool:
+        """Rows that have lost their dates and come in a bunch may have been far apart."""
+        has_lost_dates = not self.dated and self.newest - self.dated_at < DAY
+        return has_lost_dates and self.quick_run > 0 and self.period >= _SHORTEST_UNBUNCHED
 
     def _take(self, plan: Plan, index: int, time: int, bits: int) -> None:
         self.repeats = 0

@@ -20,9 +20,13 @@ class LogSource(Source):
         self._has_more = False
 
     def assign(self, inputs: Sequence[Input]) -> None:
-        self.close()
+        """A log that stays is left open: its file may have been rotated out of reach by now."""
+        logs: dict[str, dict[str, FollowedLog]] = {}
         for asset, path, position in inputs:
-            self._logs.setdefault(asset, {})[path] = FollowedLog(path, position)
+            kept = self._logs.get(asset, {}).pop(path, None) or FollowedLog(path, position)
+            logs.setdefault(asset, {}).setdefault(path, kept)
+        self.close()
+        self._logs = logs
 
     def read(self, now: int) -> list[Batch]:
         batches = []

@@ -1,5 +1,6 @@
 """An asset that scores nothing says so, whatever the cause, and one that can score does."""
 
+import random
 from contextlib import closing
 
 import pytest
@@ -10,10 +11,12 @@ from tests.support.mishaps import SIGNALS, START
 from tests.support.payloads import message
 from tests.support.traffic import as_lines, first, unlabelled_model
 from wheeltap_edge.formats.decoder import Decoded
+from wheeltap_edge.sources.source import Batch
 from wheeltap_proto.times import SECOND, to_micros
 from wheeltap_server.demo.flows import Network
 
 LATENCY = 3000
+KEEP_ALIVE = {"MessageType": "ua-data", "Messages": [{"MessageType": "ua-keepalive"}]}
 VALUES = mishaps.measured(8000, seed=1).values.tolist()
 
 
@@ -80,6 +83,15 @@ def test_an_asset_that_never_got_anything_is_silent(gateway):
     gateway.wait(31)
     assert state(gateway).status == "silent"
     assert [(each.asset, each.state) for each in gateway.incidents()] == [("fan", "open")]
+
+
+def test_that_nothing_has_arrived_is_said_once_before_a_silence_and_once_in_it(gateway):
+    gateway.assign([gateway.assigned(mishaps.model(), "plant/fan", "fan")])
+    for seconds, start in ((25, "nothing has arrived"), (10, "no reading has come")):
+        gateway.wait(seconds)
+        [problem] = state(gateway).problems
+        assert problem.startswith(start)
+        assert problem.endswith("check the name plant/fan, and that this user may read it")
 
 
 def test_a_silence_is_one_incident_through_a_restart(gateway):
@@ -149,13 +161,26 @@ def test_keep_alives_hold_off_silence_only_while_the_readings_can_be_used(gatewa
     assert state(gateway).status == "silent"
 
 
+def test_a_silence_that_a_keep_alive_ends_is_closed_once_through_a_kill(gateway):
+    assignment = [gateway.assigned(mishaps.model(), hold=True)]
+    gateway.assign(assignment)
+    live(gateway, [20])
+    gateway.wait(40)
+    for _ in range(2):  # at QoS 0, which by itself stores nothing
+        gateway.assets.pipelines["pump"].take(Batch("pump", [message(KEEP_ALIVE)]), gateway.now)
+        gateway.state.database.commit()
+        gateway.restart()
+        gateway.assign(assignment)
+    assert [report.state for report in gateway.reports] == ["open", "closed"]
+
+
 def test_the_pace_of_keep_alives_is_remembered_through_a_busy_spell(gateway):
     gateway.assign([gateway.assigned(mishaps.model(), hold=True)])
     for start in (20, 300):
         live(gateway, range(start, start + 100))
         for _ in range(3):
             gateway.wait(60)
-            gateway.send({"MessageType": "ua-data", "Messages": [{"MessageType": "ua-keepalive"}]})
+            gateway.send(KEEP_ALIVE)
     assert all(start < 300 for start, _ in spans(gateway.incidents()))
 
 
@@ -179,6 +204,44 @@ def test_where_values_hold_one_change_opens_an_incident(gateway):
     gateway.send({"flow": VALUES[19][0] + 20, "time": START + 20 * SECOND})
     gateway.wait(9)
     assert spans(gateway.incidents()) == [(20, None)]
+
+
+def change(gateway, by, then_wait):
+    gateway.send({"flow": VALUES[19][0] + by, "time": gateway.now - LATENCY})
+    gateway.wait(then_wait)
+
+
+def test_where_values_hold_one_change_closes_an_incident_however_long_its_off_delay(gateway):
+    gateway.assign([gateway.assigned(mishaps.model(), hold=True)])
+    gateway.wait(1)
+    for returns in range(6):
+        change(gateway, by=20, then_wait=20)
+        change(gateway, by=0, then_wait=10 + (4 << returns))
+    assert [each.state for each in gateway.incidents("process")] == ["closed"] * 6
+
+
+def test_where_values_hold_lone_changes_are_no_silence(gateway):
+    gateway.assign([gateway.assigned(mishaps.model(), hold=True)])
+    gateway.wait(1)
+    for number in range(4):
+        change(gateway, by=number / 100, then_wait=15)
+    assert gateway.incidents("data") == []
+
+
+@pytest.mark.parametrize(("speed", "batch"), [(20, 1), (3000, 40), (1, 40)])
+def test_a_first_tag_whose_clock_stands_stays_in_its_rows_in_a_burst(tmp_path, speed, batch):
+    gateway = Gateway(tmp_path, START)
+    with closing(gateway.state):
+        device = mishaps.Device(
+            gateway, random.Random(1), by_tag=True, dated=True, hold=False, speed=speed
+        )
+        device.restart_agent()
+        device.run(30)
+        device.batch = batch
+        for second in range(1, 81):
+            device.tag_offsets["flow"] = -second * SECOND
+            device.run(1)
+        assert (state(gateway).scored, gateway.incidents("process")) == (110, [])
 
 
 def test_a_slowed_backlog_is_one_hole(gateway):
@@ -272,6 +335,8 @@ def test_a_fault_in_backfill_that_comes_newest_first_is_one_incident(gateway):
     assert spans(gateway.incidents("process")) == [(101, 199)]
 
 
-@pytest.mark.parametrize("seed", [*range(45), 254, 274, 585, 658, 824])  # the last are hard ones
+@pytest.mark.parametrize(
+    "seed", [*range(45), 181, 254, 274, 585, 658, 824]
+)  # the last are hard ones
 def test_a_fault_is_reported_after_any_mixture_of_mishaps(seed):
     assert mishaps.draw(seed) is None

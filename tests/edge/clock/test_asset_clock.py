@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from wheeltap_edge.clock.asset_clock import AssetClock
 from wheeltap_edge.clock.grid import Grid
-from wheeltap_edge.clock.sorting import LATE, WRONG_TIME
+from wheeltap_edge.clock.placing import LATE
+from wheeltap_edge.clock.sorting import WRONG_TIME
 from wheeltap_edge.readings import Samples, join_samples
 from wheeltap_proto.times import DAY, SECOND
 
@@ -84,6 +85,34 @@ def test_repeats_are_skipped_however_many():
 def test_repeats_are_skipped_though_nothing_follows_them():
     outcome = at_once([*range(500), *range(100, 200)])
     assert (outcome.live, outcome.skipped) == (list(range(500)), {LATE: 100})
+
+
+def test_repeats_that_come_at_their_own_pace_are_no_clock_that_was_set_back():
+    stamps = [*range(100), *range(20, 80), 160]
+    outcome = Outcome([(stamp, second, stamp) for second, stamp in enumerate(stamps)])
+    assert (outcome.live, outcome.skipped) == ([*range(100), 160], {LATE: 60})
+
+
+def test_a_clock_that_is_set_back_while_the_values_stand_is_no_repeat():
+    stamps = [*range(100), *range(20, 80)]
+    assert Outcome([(s, second, 0) for second, s in enumerate(stamps)]).live == list(range(160))
+
+
+def test_a_long_repeat_is_skipped_though_one_tag_trailed_the_others():
+    names, rounds = tuple(f"tag {number}" for number in range(40)), 100
+    trails = np.arange(len(names)) % 2 * SECOND // 3
+    times = (START + np.arange(rounds)[:, None] * SECOND - trails).ravel()
+    values = np.where(np.tile(np.eye(len(names)), (rounds, 1)), times[:, None] / 7, np.nan)
+    samples, clock, now = Samples(names, times, values), AssetClock(), START + 100 * DAY
+    taken = clock.feed(samples, now, GRID, recall=None).live
+
+    def recall(start, end):
+        return taken.take((start <= taken.times) & (taken.times <= end)) or None
+
+    again = samples.take(slice(len(names), 90 * len(names)))  # 142,000 values
+    timed = [clock.feed(again, now + 1, GRID, recall), clock.feed(None, now + DAY, GRID, recall)]
+    assert [each.live for each in timed] == [None, None]
+    assert sum(each.skipped[LATE] for each in timed) == len(again)
 
 
 @pytest.mark.parametrize("wrong", [[28], [3020, 3021]])

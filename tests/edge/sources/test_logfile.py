@@ -189,3 +189,16 @@ def test_a_backlog_of_several_logs_is_read_in_step(tmp_path):
     source.close()
     assert len(latest) > 3
     assert all(abs(dense - sparse) < 60 for dense, sparse in latest)
+
+
+def test_an_assignment_leaves_a_log_open_where_it_stood(tmp_path):
+    log, source = tmp_path / "conn.log", LogSource(None)
+    log.write_bytes(b"first\n")
+    source.assign([Input("net", str(log), b"")])
+    [batch] = source.read(0)
+    with log.open("ab") as file:
+        file.write(b"second\n")
+    log.unlink()  # so that only the open file has that line
+    source.assign([Input("net", str(log), batch.positions[str(log)])])
+    assert [each.messages[0].payload for each in source.read(0)] == [b"second\n"]
+    source.close()

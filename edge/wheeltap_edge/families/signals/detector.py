@@ -64,8 +64,9 @@ class SignalDetector:
 
     def idle(self, quiet_for: int) -> Detection:
         """Where values hold, a fault's last change must still open or close its incident."""
-        is_unsettled = not self._alarm.state.latch.is_at_rest
-        return self._detect(self._aligner.idle(quiet_for, repeat=is_unsettled))
+        latch = self._alarm.state.latch
+        rows = self._aligner.idle(quiet_for, in_alarm=latch.on, is_turning=latch.run > 0)
+        return self._detect(rows)
 
     @property
     def status(self) -> str:
@@ -115,8 +116,8 @@ class SignalDetector:
             return Detection(skipped=rows.skipped)
         incidents: list[Incident] = []
         times, gaps = rows.times, self._features.gaps(rows.times)
-        if rows.slow is not None:
-            gaps = sorted({*gaps, *np.flatnonzero(rows.slow).tolist()})
+        if rows.alone:
+            gaps = sorted({*gaps, *rows.alone})
         observed, off = self._features.advance(times, rows.values)
         values = self._without_trouble(rows, observed, off, incidents)
         parts = []
