@@ -15,6 +15,7 @@ from wheeltap_edge.assets.models import ScoringModels
 from wheeltap_edge.assets.outlet import Outlet
 from wheeltap_edge.assets.outputs import Outputs
 from wheeltap_edge.assets.recorder import Recorder
+from wheeltap_edge.blocks.recordings import RecentRecordings
 from wheeltap_edge.clock.placing import Timed
 from wheeltap_edge.families.detector import Detection, Scores
 from wheeltap_edge.formats.decoder import Decoded
@@ -209,7 +210,10 @@ class AssetPipeline:
 
     def _open_decoder(self) -> None:
         kind, schema = self._models.kind, self._models.schema
-        self._decoder = open_decoder(self.config, kind, schema.names, schema.waveforms)
+        self._decoder = open_decoder(
+            self.config, kind, schema.names, schema.waveforms, schema.marker
+        )
+        self._recordings = RecentRecordings(schema.waveforms.channels if schema.waveforms else ())
         if self._bookmark.decoder:  # Sparkplug's aliases and a log's header are not sent again
             self._decoder.restore(self._bookmark.decoder)
 
@@ -221,6 +225,8 @@ class AssetPipeline:
         decoded = self._decoder.decode(batch.messages)
         self._reject(decoded.rejected)
         self._counts.note_problems(decoded.problems, now)
+        if decoded.recordings:
+            self._recordings.add(decoded.recordings)
         if batch.reply:
             for topic, payload in decoded.requests:
                 batch.reply(topic, payload)
@@ -245,6 +251,8 @@ class AssetPipeline:
                 self._bookmark.collected = 0
             detection = self._models.feed(readings)
             self._recorder.add(readings)
+            if detection.incidents:
+                self._recorder.keep_waveforms(self._recordings, detection.incidents)
             self._count_live(detection, reliably)
             if live := self._models.live:
                 reports += self._coverage.note(detection, live, timed, now) + detection.incidents

@@ -6,12 +6,13 @@ from msgspec import Struct, field
 from wheeltap_edge.assets.backfill import BackfillState
 from wheeltap_edge.assets.coverage import CoverageState
 from wheeltap_edge.assets.drift import Drift
+from wheeltap_edge.blocks.recordings import RecentRecordings
 from wheeltap_edge.clock.asset_clock import AssetClock
 from wheeltap_edge.families.detector import Detector
 from wheeltap_edge.readings import Readings, Samples, join_samples, unpack
 from wheeltap_edge.state.history import History
 from wheeltap_proto.incident import Incident
-from wheeltap_proto.times import SECOND
+from wheeltap_proto.times import SECOND, to_micros
 
 # They bound what a restart must feed the detector again, and the readings held in memory.
 _CHECKPOINT_EVERY = 15 * SECOND
@@ -63,6 +64,12 @@ class Recorder:
     def add_backfill(self, readings: Readings) -> None:
         """It goes past the journal, which a restart feeds to the live detector."""
         self._history.keep(self._asset, [readings])
+
+    def keep_waveforms(self, recent: RecentRecordings, reports: list[Incident]) -> None:
+        """Of each incident that has just opened."""
+        for start in {to_micros(report.start) for report in reports if report.revision == 1}:
+            if content := recent.wav_until(start):
+                self._history.attach(self._asset, start, content)
 
     def recall(self, start: int, end: int) -> Samples | None:
         """The samples of a span, or about one chunk of them."""

@@ -59,6 +59,7 @@ class CycleSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="cycl
             unused=None if self.cut == "row" else self.unused,
             grid=self.grid,
             silence=self.silence,
+            marker=self.marker,
             shown=(*self.signals, *self.singles),
         )
 

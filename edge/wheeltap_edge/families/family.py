@@ -30,6 +30,7 @@ class Schema:
     source: str | None = None  # the field that says whose row it is
     classes: tuple[str, ...] = ()  # the faults that it can name
     waveforms: Analysis | None = None  # how blocks of samples become some of the names
+    marker: str | None = None  # the name that holds a cycle's id or step, perhaps as text
     shown: tuple[str, ...] = ()  # the columns of its observed values, if not the names
     identifiers: tuple[str, ...] = ()  # fields to show beside a row's score, where it has them
 

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from wheeltap_edge.blocks.recordings import Recording
 from wheeltap_edge.readings import Readings
 from wheeltap_proto.assets import AssetConfig
 
@@ -25,6 +26,7 @@ class Decoded:
     keep_alives: int = 0  # messages that say only that nothing has changed
     requests: list[tuple[str, bytes]] = field(default_factory=list)  # topic and payload to publish
     problems: list[str] = field(default_factory=list)  # that only the user can mend
+    recordings: Sequence[Recording] = ()  # the raw samples behind the readings of waveforms
 
 
 class Decoder(Protocol):

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import groupby
 
 import msgspec
+from msgspec import structs
 
 from wheeltap_edge.blocks.analysis import Analysis
 from wheeltap_edge.families.registry import FAMILIES
@@ -31,8 +32,11 @@ def open_decoder(
     kind: str | None,
     names: Sequence[str] = (),
     waveforms: Analysis | None = None,
+    marker: str | None = None,
 ) -> Decoder:
-    """`kind`, `names` and `waveforms` are the model's, if the asset has one yet."""
+    """All but `asset` are the model's, if the asset has one yet."""
+    if marker:
+        asset = structs.replace(asset, training=structs.replace(asset.training, cycle=marker))
     kind = kind or asset.kind
     form = FAMILIES[kind].readings if kind else None
     formats = {name: FORMATS[name] for name in FORMATS}

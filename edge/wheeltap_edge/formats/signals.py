@@ -17,6 +17,7 @@ from wheeltap_edge.formats.documents import as_text, parse_json
 from wheeltap_edge.formats.limits import UnreadableError
 from wheeltap_edge.formats.line_protocol import INVALID_LINE, is_line_protocol, parse_lines
 from wheeltap_edge.formats.mapper import UNNAMED, Found, Mapper
+from wheeltap_edge.formats.markers import TextMarker
 from wheeltap_edge.formats.naming import Namer
 from wheeltap_edge.formats.quality import Qualities
 from wheeltap_edge.formats.rows import Batch, Row, newest, packer, rows_of
@@ -55,10 +56,11 @@ class SignalDecoder:
     def __init__(self, asset: AssetConfig, known: Sequence[str] = ()) -> None:
         self._options = options = asset.payload
         self._clock = Clock(options.timezone, options.time_format)
-        self._known = frozenset(known)
+        self._marker = marker = TextMarker(asset)
+        self._known = frozenset([*known, *marker.names])
         self._namer = Namer(asset.topics, options, known)
         self._qualities = Qualities(options)
-        self._sparkplug = Sparkplug(asset.topics, options, self._clock, self._qualities)
+        self._sparkplug = Sparkplug(asset.topics, options, self._clock, self._qualities, marker)
         self._topics: dict[str, _Topic] = {}
         self._retained = Batch()
         self._rejected = Counter[str]()  # in the current batch
@@ -154,7 +156,7 @@ class SignalDecoder:
         limits.screen(message.payload)
         if is_sparkplug(message.topic):
             topic.shape, rows = SPARKPLUG, self._sparkplug.read(message)
-        elif (found := self._find(topic, message.payload)) is None:
+        elif (found := self._find(topic, message)) is None:
             rows = None
         elif found:
             topic.shape, rows = found[0].dialect, self._rows(found, message.received)
@@ -190,9 +192,9 @@ class SignalDecoder:
             moment = message.received if time is None else time
             batch.add(names, [moment], packer(len(names))(*values.values()))
 
-    def _find(self, topic: _Topic, payload: bytes) -> list[Found] | None:
+    def _find(self, topic: _Topic, message: Message) -> list[Found] | None:
         """None for a keep-alive."""
-        text = as_text(payload)
+        text = as_text(payload := message.payload)
         if text.startswith(("{", "[")):
             document, sent_codes = parse_json(payload), self._qualities.sends_codes
             found = topic.mapper.map(document)
@@ -201,6 +203,9 @@ class SignalDecoder:
                     each.template, each.misses = None, 0
             if not found:
                 return None if topic.mapper.is_keep_alive else found
+            if self._marker.to_numbers(message.topic, found):  # which no template would do
+                topic.template = None
+                return found
             topic.misses += 1
             is_due = topic.misses.bit_count() == 1 or topic.misses % _RELEARN_EVERY == 0
             if is_due and len(payload) <= _LARGEST_LEARNED:
@@ -210,6 +215,10 @@ class SignalDecoder:
         if number == BAD and is_line_protocol(text):
             found, invalid = parse_lines(text, self._options, self._known, self._qualities)
             self._rejected.update([INVALID_LINE] * invalid)
+            self._marker.to_numbers(message.topic, found)
+            return found
+        found = [Found(BARE, cells=[(UNNAMED, text.strip('"'), None)])]
+        if self._marker.to_numbers(message.topic, found):
             return found
         if number == BAD and topic.shape is not BARE:
             raise UnreadableError("not JSON, a number or line protocol")

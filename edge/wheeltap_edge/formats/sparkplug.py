@@ -20,6 +20,7 @@ from wheeltap_edge.formats.limits import (
     screen,
 )
 from wheeltap_edge.formats.mapper import Cell, Found
+from wheeltap_edge.formats.markers import TextMarker
 from wheeltap_edge.formats.quality import Qualities
 from wheeltap_edge.formats.rows import Row, rows_of
 from wheeltap_edge.formats.timestamps import Clock
@@ -72,9 +73,14 @@ def node_topic(topic: str) -> str:
 
 class Sparkplug:
     def __init__(
-        self, topics: Sequence[str], options: PayloadOptions, clock: Clock, qualities: Qualities
+        self,
+        topics: Sequence[str],
+        options: PayloadOptions,
+        clock: Clock,
+        qualities: Qualities,
+        marker: TextMarker,
     ) -> None:
-        self._qualities = qualities
+        self._qualities, self._marker = qualities, marker
         self._topics = topics
         self._options = options
         self._clock = clock
@@ -89,7 +95,7 @@ class Sparkplug:
         if len(levels) not in (4, 5) or levels[2][1:] not in ("BIRTH", "DATA", "DEATH"):
             raise UnreadableError(NO_READINGS)
         _, group, kind, node_name, device = [*levels, ""][:5]
-        payload = _parse(message.payload)
+        payload = parse_payload(message.payload)
         node = self._node(f"{group}/{node_name}", device)
         command = f"{_NAMESPACE}{group}/NCMD/{node_name}"
         if kind == "NDEATH":  # the broker sends it, so it has no sequence number
@@ -129,7 +135,9 @@ class Sparkplug:
             cells = [(tag, value, sent) for tag, value, _ in cells]
         if not cells:
             return []
-        changes = rows_of(Found(SPARKPLUG, _source(name), sent, cells), self._clock, received)
+        found = Found(SPARKPLUG, _source(name), sent, cells)
+        self._marker.to_numbers("", [found])
+        changes = rows_of(found, self._clock, received)
         check_samples(changes)
         check_cells(len(changes), len(device.types))
         rows = []
@@ -225,7 +233,7 @@ def _aliases(metrics: Iterable[Metric], prefix: str, depth: int) -> Iterator[tup
             yield from _aliases(metric.template_value.metrics, f"{name}/", deeper(depth))
 
 
-def _parse(content: bytes) -> Payload:
+def parse_payload(content: bytes) -> Payload:
     try:
         payload = Payload.FromString(content)
         if payload.uuid != _COMPRESSED:

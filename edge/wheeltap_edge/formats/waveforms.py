@@ -6,27 +6,27 @@ name, time and quality as it would any reading's, and the ticket is swapped for 
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
-from google.protobuf.message import DecodeError
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from wheeltap_edge.blocks.analysis import LONGEST_BLOCK, RATES, Analysis, columns_of
+from wheeltap_edge.blocks.recordings import Recording
 from wheeltap_edge.blocks.streams import Stream
 from wheeltap_edge.formats import limits
 from wheeltap_edge.formats.decoder import Decoded, Decoder, Message
 from wheeltap_edge.formats.documents import parse_json
 from wheeltap_edge.formats.limits import UnreadableError
 from wheeltap_edge.formats.roles import time_rank
-from wheeltap_edge.formats.sparkplug import is_sparkplug
+from wheeltap_edge.formats.sparkplug import is_sparkplug, parse_payload
 from wheeltap_edge.names import match_names, words
 from wheeltap_edge.readings import ABSENT, Floats, Samples, join_samples
 from wheeltap_proto.payloads import PayloadOptions
-from wheeltap_proto.sparkplug.payload_pb2 import Payload
+from wheeltap_proto.sparkplug.payload_pb2 import Metric
 
 NO_RATE = "a waveform without its rate: send a sample_rate beside it, or give --sample-rate"
 TOO_LONG = f"a waveform of more samples than the limit of {LONGEST_BLOCK:,}"
@@ -50,6 +50,7 @@ class _State(msgspec.Struct):
     rpm: float = ABSENT  # and the latest speed
     streams: dict[str, Stream] = {}
     types: dict[str, int] = {}  # of Sparkplug's arrays, which only a birth need state
+    aliases: dict[str, bytes] = {}  # of those, and of the templates that may hold them
     stand_in: str | None = None  # the waveform that is taken for the model's only one
 
 
@@ -60,6 +61,7 @@ class WaveformDecoder:
         self._fewest = _FEWEST_SAMPLES if is_expected else limits.MAX_ARRAY + 1
         self._state = _State()
         self._blocks: dict[float, Floats] = {}  # by ticket
+        self._recordings: list[Recording] = []
 
     def decode(self, messages: Sequence[Message]) -> Decoded:
         rejected, swapped = Counter[str](), []
@@ -74,7 +76,7 @@ class WaveformDecoder:
             decoded.readings = self._with_features(decoded.readings, decoded.rejected)
         elif isinstance(decoded.readings, Samples):
             self._note_speeds(decoded.readings)
-        self._blocks = {}
+        decoded.recordings, self._recordings, self._blocks = self._recordings, [], {}
         return decoded
 
     def snapshot(self) -> bytes:
@@ -128,21 +130,39 @@ class WaveformDecoder:
 
     def _in_sparkplug(self, message: Message) -> bytes:
         try:
-            payload = Payload.FromString(message.payload)
-        except DecodeError:
+            payload = parse_payload(message.payload)
+        except UnreadableError:
             return b""
-        _, group, _, *device = [*message.topic.partition("spBv1.0")[2].split("/"), "", ""]
+        levels = message.topic.partition("spBv1.0/")[2].split("/")
+        device = "/".join(levels[:1] + levels[2:])  # without the kind of message
+        self._in_metrics(payload.metrics, device, b"", 0)
+        return payload.SerializeToString()
+
+    def _in_metrics(self, metrics: Iterable[Metric], device: str, path: bytes, depth: int) -> None:
+        """`path` names the templates that they are in."""
         types = self._state.types
-        for metric in payload.metrics:
-            keys = [f"{group}/{device}/{key!r}" for key in (metric.name or None, metric.alias)]
-            keys = keys[not metric.name : 1 + metric.HasField("alias")]
+        for metric in metrics:
+            if metric.HasField("template_value") and not metric.template_value.is_definition:
+                members, name = metric.template_value.metrics, self._name_of(metric, device, path)
+                self._in_metrics(members, device, name + b"/", limits.deeper(depth))
+                continue
+            key = f"{device}/{self._name_of(metric, device, path)!r}"
             if metric.datatype in _SPARKPLUG_ARRAYS and len(types) < limits.MAX_REMEMBERED:
-                types |= dict.fromkeys(keys, metric.datatype)
-            if kind := metric.bytes_value and keys and _SPARKPLUG_ARRAYS.get(types.get(keys[0], 0)):
+                types[key] = metric.datatype
+            if kind := metric.bytes_value and _SPARKPLUG_ARRAYS.get(types.get(key, 0)):
                 samples = _unpacked(metric.bytes_value, np.dtype(kind))
                 if len(samples) >= self._fewest:
                     metric.datatype, metric.double_value = _DOUBLE, self._ticket(samples)
-        return payload.SerializeToString()
+
+    def _name_of(self, metric: Metric, device: str, path: bytes) -> bytes:
+        """Only a birth need give a name beside an alias."""
+        aliases, key = self._state.aliases, f"{device}/{metric.alias}"
+        if not metric.name:
+            return aliases.get(key, b"")
+        is_wanted = metric.datatype in _SPARKPLUG_ARRAYS or metric.HasField("template_value")
+        if is_wanted and metric.HasField("alias") and len(aliases) < limits.MAX_REMEMBERED:
+            aliases[key] = path + metric.name
+        return path + metric.name
 
     def _ticket(self, samples: Floats) -> float:
         if len(samples) > LONGEST_BLOCK:
@@ -230,6 +250,8 @@ class WaveformDecoder:
         stream = streams.setdefault(channel, Stream())
         is_lost = stream.waiting and not stream.follows(time, rate, is_dated=is_dated)
         times, rows = stream.feed(self._analysis, samples, time, rate, rpm, is_dated)
+        start = time if is_dated else time - stream.lasted
+        self._recordings.append(Recording(channel, start, rate, samples))
         if is_lost and not len(times):
             raise UnreadableError(TOO_SHORT)
         return times, rows

@@ -41,13 +41,16 @@ class OffDelay(Struct):
     factor: int = 1
     ended: int = NEVER
     cause: str = ""
+    began: int = -NEVER
 
     def begin(self, time: int, base: int, period: int, cause: str = "") -> int:
         """The factor for this incident's off-delay. `base` is how long the plain one lasts."""
         window = max(_RETURN_WITHIN, _RETURN_PERIODS * period)
         pause = time - self.ended
         growth = 2 if pause <= _CHATTER_PERIODS * period else 1.5
+        if self.ended - self.began > window:  # incidents that last so long are rare enough already
+            growth = 1
         grown = min(math.ceil(growth * self.factor), max(1, window // base))
         self.factor = grown if cause == self.cause and 0 <= pause <= window else 1
-        self.cause = cause
+        self.cause, self.began = cause, time
         return self.factor

@@ -56,6 +56,15 @@ class History:
                 row = (self._database.new_id(), asset, *span, len(content), content)
                 self._database.write("INSERT INTO history VALUES (?, ?, ?, ?, ?, ?)", *row)
 
+    def attach(self, asset: str, time: int, content: bytes) -> None:
+        """Keep a file with the incident that began then. `page` finds it under `files_of`."""
+        key = files_of(asset)
+        self._database.write("DELETE FROM history WHERE asset = ? AND first = ?", key, time)
+        for start in range(0, len(content), CHUNK_BYTES):
+            piece = content[start : start + CHUNK_BYTES]
+            row = (self._database.new_id(), key, time, time, len(piece), piece)
+            self._database.write("INSERT INTO history VALUES (?, ?, ?, ?, ?, ?)", *row)
+
     def page(self, asset: str, start: int, end: int, after: int) -> tuple[list[bytes], int]:
         """About one chunk of the packed readings that touch a span, and the last one's id."""
         where = "asset = ? AND last >= ? AND first <= ? AND id > ?"
@@ -76,6 +85,7 @@ class History:
     def forget(self, asset: str) -> None:
         for table in ("checkpoints", "journal", "history"):
             self._database.write(f"DELETE FROM {table} WHERE asset = ?", asset)
+        self._database.write("DELETE FROM history WHERE asset = ?", files_of(asset))
 
     def drop_some(self) -> bool:
         """Shorten the larger histories by a tenth, so that a busy asset cannot evict a calm one."""
@@ -87,6 +97,11 @@ class History:
                 statement = f"DELETE FROM history WHERE id IN ({oldest})"
                 self._database.write(statement, asset, rows // 10 + 1)
         return bool(usage)
+
+
+def files_of(asset: str) -> str:
+    """No asset has this name. Its files get one asset's share of the disk."""
+    return f"{asset}/files"
 
 
 def _packed(batches: Sequence[Readings]) -> Iterator[tuple[Readings, bytes]]:

@@ -375,6 +375,12 @@ class GetIncident(Query[IncidentView], frozen=True):
     incident: IncidentId
 
 
+class GetWaveform(Query[bytes], frozen=True):
+    """Get the raw vibration from the seconds in which an incident opened, as a WAV file."""
+
+    incident: IncidentId
+
+
 class Acknowledge(Command[IncidentView], frozen=True):
     """Say that someone has seen an incident."""
 

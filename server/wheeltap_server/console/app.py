@@ -63,6 +63,7 @@ def build_app(site: Site) -> ASGIApp:
         Route("/incidents.{format}", incidents.download),
         Route("/incidents/{incident}", incidents.incident_page),
         Route("/incidents/{incident}/chart", incidents.incident_chart),
+        Route("/incidents/{incident}/waveform.wav", incidents.download_waveform),
         Route("/timeline", timeline.timeline_page),
         Route("/jobs", jobs.list_page),
         Route("/jobs/{job:int}", jobs.job_page),

@@ -17,6 +17,7 @@ DecimalMark = Literal["point", "comma"]
 class TableOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     label: Annotated[str | None, Option("The column of labels.", "COLUMN")] = None
     label_is_optional: bool = False  # a file without that column then has no labels
+    cycle: str | None = None  # as training is given it
     ignore: Ignore = ()
     keep: Annotated[
         tuple[str, ...], Option("Use one that looks like a label or id.", "COLUMN")
@@ -41,7 +42,8 @@ class TableOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
             return replace(self, kind=self.kind or "signals")
         if not training.cycle:
             return self
-        return replace(self, kind=self.kind or "signals", keep=(*self.keep, training.cycle))
+        kind, cycle = self.kind or "signals", training.cycle.strip()
+        return replace(self, kind=kind, keep=(*self.keep, cycle), cycle=cycle)
 
     def for_asset(self, asset: AssetConfig) -> Self:
         """A model must learn from files the times and names that its agent will give it."""

@@ -16,9 +16,11 @@ from wheeltap_edge.names import respell
 from wheeltap_edge.readings import Readings, Records, Samples, join
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
+from wheeltap_server.learn.blocks.cycle_survey import BY_ROW
 from wheeltap_server.learn.blocks.waveforms import as_rows
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.tables.captures import is_capture
+from wheeltap_server.tables.cycles import side_by_side
 from wheeltap_server.tables.files import opened, read_frames
 from wheeltap_server.tables.flow_logs import read_captured, read_flow_log
 from wheeltap_server.tables.gathering import gather
@@ -101,6 +103,8 @@ def read_tables(
             names |= dict.fromkeys(samples.names)
             signals += len(samples.names)
         datasets.append(dataset)
+    if options.cycle == BY_ROW or manifest:
+        datasets = side_by_side(datasets, _schema(manifest).names)
     are_apart = signals == len(names) and all(isinstance(d.readings, Samples) for d in datasets)
     datasets = [combine(datasets)] if are_apart and datasets else in_turn(datasets)
     return [_for_model(dataset, manifest) for dataset in datasets]

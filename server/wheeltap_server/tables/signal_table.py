@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from wheeltap_edge.families.family import Schema
 from wheeltap_edge.formats.limits import MAX_SIGNALS, TOO_WIDE
-from wheeltap_edge.names import some_names
+from wheeltap_edge.names import match_names, some_names
 from wheeltap_edge.readings import BAD, Floats, Samples, Texts
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import SECOND, format_duration
 from wheeltap_server.tables.cells import Vocabulary, as_text
+from wheeltap_server.tables.cycles import marker_values
 from wheeltap_server.tables.header import UNNAMED
 from wheeltap_server.tables.layout import Layout
 from wheeltap_server.tables.merging import Merged, merge, only
@@ -35,6 +36,7 @@ class SignalTable:
     ) -> None:
         self._layout, self._naming, self._notes = layout, layout.naming, notes
         self._period = schema.grid.period if schema.grid else SECOND  # where there are no times
+        self._marker = schema.marker or layout.naming.options.cycle
         time = layout.time.columns if layout.time else ()
         wanted = layout.naming.wanted(layout.data)
         self._shape = shape = find_shape(first, time, [n for n in layout.data if n not in wanted])
@@ -88,14 +90,28 @@ class SignalTable:
 
     def _read(self, frame: pl.DataFrame) -> Floats:
         names = list(self._shape.values) or self._columns
-        values = np.column_stack([self._layout.numbers.read(frame[name]) for name in names])
+        marker, numbers = self._marker_among(names), self._layout.numbers.read
+        values = np.column_stack(
+            [(marker_values if name == marker else numbers)(frame[name]) for name in names]
+        )
         if self._shape.tag:  # Ignition has a column for each type of value
             best = np.isfinite(values) * 2 + np.isinf(values)  # a number, else BAD, else ABSENT
             values, names = np.take_along_axis(values, best.argmax(1)[:, None], 1), names[:1]
             read_tag_states(frame[names[0]], values[:, 0], self._codes[-1])
+            tags = as_text(frame[self._shape.tag])
+            if marker := self._marker and self._marker_among(tags.unique().to_list()):
+                cells = frame.filter(tags == marker).select(pl.coalesce(self._shape.values))
+                values[(tags == marker).to_numpy(), 0] = marker_values(cells.to_series())
         for quality, columns in self._qualities:
             values[np.ix_(quality.is_bad(frame), np.isin(names, columns))] = BAD
         return values
+
+    def _marker_among(self, names: list[str]) -> str | None:
+        """The one that holds a cycle's id or step."""
+        if not self._marker:
+            return None
+        given = {final: name for name, final in self._naming.final(names).items()}
+        return given.get(match_names([self._marker], given).get(self._marker, ""))
 
     def _dates(self, rows: int, series: NDArray[np.int32] | None) -> Dated:
         if self._layout.time:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from wheeltap_edge.cli.command import App
 from wheeltap_edge.names import counted
-from wheeltap_proto.atomic import replacing
+from wheeltap_proto.atomic import replacing, write_atomically
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.options import Option
 from wheeltap_server.api import operations as ops
@@ -76,6 +76,15 @@ def show(server: Remote, query: ops.GetIncident) -> None:
         *(f"  {sample}" for sample in (found.traffic.samples if found.traffic else ())),
         *_handling(found),
     )
+
+
+@app.add
+def waveform(
+    server: Remote, query: ops.GetWaveform, out: Annotated[Path, Option("To write.", "FILE.wav")]
+) -> None:
+    """Write the raw vibration from the seconds in which an incident opened."""
+    write_atomically(out, server.perform(query))
+    server.tell(str(out), f"wrote {out}")
 
 
 @app.add

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta, tzinfo
 from msgspec.structs import replace
 from starlette.responses import Response
 
+from wheeltap_edge.families.registry import schema_of
 from wheeltap_proto.times import MINUTE
 from wheeltap_proto.traffic import Sample
 from wheeltap_server.api import operations as ops
@@ -51,8 +52,10 @@ async def incident_page(visit: Visit) -> Response:
     job = judgements.acceptance_of(visit.fleet, incident) if record else None
     nearby, in_all = search.around(visit.fleet.store, incident, _NEARBY, _NEIGHBOURS)
     lesson = next((each for each in versions if job and each.job == job.view.id), None)
+    model = record and visit.fleet.lineages.scoring_model(record.lineage, record.live)
     return visit.show(
         "incident",
+        has_waveform=bool(model and incident.signals and schema_of(model.manifest).waveforms),
         incident=incident,
         asset=asset,
         job=await visit.ask(ops.GetJob(job.view.id)) if job else None,
@@ -80,6 +83,13 @@ async def incident_chart(visit: Visit) -> Response:
     names = tuple(each.name for each in incident.signals)
     query = ops.GetTrace(incident.asset, shown.start, last, names, incident.model)
     return await show_chart(visit, query, [incident])
+
+
+@page
+async def download_waveform(visit: Visit) -> Response:
+    incident, _ = await _incident(visit)
+    name = {"Content-Disposition": f'attachment; filename="incident-{incident.id}.wav"'}
+    return Response(await visit.ask(ops.GetWaveform(incident.id)), 200, name, "audio/wav")
 
 
 def _query(visit: Visit) -> ops.ListIncidents:

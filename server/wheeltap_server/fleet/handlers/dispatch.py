@@ -23,6 +23,7 @@ from wheeltap_server.fleet.handlers import (
     rollout,
     traces,
     users,
+    waveforms,
 )
 
 R = TypeVar("R")
@@ -47,7 +48,7 @@ def _handlers_in(*modules: ModuleType) -> Handlers:
 
 
 FOR_ALL = _handlers_in(
-    agents, assets, traces, feedback, rollout, jobs, incidents, recipients, recovery
+    agents, assets, traces, feedback, rollout, jobs, incidents, recipients, recovery, waveforms
 )
 # Over HTTP, the operations on users would let one operator act under another's name.
 HANDLERS = FOR_ALL | _handlers_in(users)
