@@ -13,6 +13,7 @@ from wheeltap_proto.traffic import Traffic
 IncidentKind = Literal["process", "traffic", "data"]
 IncidentState = Literal["open", "closed"]
 Severity = Literal["low", "medium", "high"]  # low is for review, and is worth nobody's night
+Trend = Literal["worsening", "steady"]
 
 SEVERITIES: tuple[Severity, ...] = ("low", "medium", "high")
 GROSS_SCORE = 5.0  # times the alarm threshold, which no drift or noise reaches
@@ -25,6 +26,19 @@ class Evidence(Struct, frozen=True):
     observed: float | str | None
     expected: float | str | None
     share: float | None = None  # of the score, from 0 to 1
+    limit: float | UnsetType = UNSET  # the user's, if the signal has passed it
+    # With "noise", the values are the signal's typical steps from one row to the next.
+    aspect: Literal["noise"] | UnsetType = UNSET
+
+
+class Forecast(Struct, frozen=True, kw_only=True):
+    """When a signal will pass a limit that the user has set, if it goes on as it has."""
+
+    signal: str
+    limit: float
+    made: datetime
+    earliest: datetime
+    latest: datetime | None  # none if it may also level off before that
 
 
 class Overlay(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -62,6 +76,8 @@ class Incident(Struct, frozen=True, kw_only=True):
     regime: str | None = None
     summary: str = ""
     signals: tuple[Evidence, ...] = ()
+    trend: Trend | UnsetType = UNSET  # of an open process incident, once that shows
+    forecast: Forecast | UnsetType = UNSET
     traffic: Traffic | None = None
     overlay: Overlay | UnsetType = UNSET
 

@@ -45,12 +45,13 @@ class Verdict(Struct, frozen=True):
 class Step(Struct, frozen=True, kw_only=True):
     """One act in a model's lineage. It holds no date, so that one seed gives one file."""
 
-    action: Literal["train", "learn", "name", "forget"]
+    action: Literal["train", "learn", "name", "forget", "tune"]
     regimes: tuple[str, ...]
     faults: tuple[str, ...] = ()  # the names that it taught or forgot
     parent: str | None = None  # the version that it started from
     verdict: Verdict | None = None
     lesson: str | None = None  # a digest of the rows and options, so that none is learned twice
+    left_out: tuple[str, ...] = ()  # its findings about rows that were not learned
 
 
 class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -49,7 +49,7 @@ def parse_duration(text: str) -> int:
     return round(float(match[1]) * _UNITS[match[2]])
 
 
-def format_duration(micros: float) -> str:
-    """Three significant digits in the largest unit that fits, for people to read."""
+def format_duration(micros: float, digits: int = 3) -> str:
+    """So many significant digits in the largest unit that fits, for people to read."""
     unit = next((unit for unit, size in _UNITS.items() if unit != "w" and micros >= size), "ms")
-    return f"{float(f'{micros / _UNITS[unit]:.3g}'):g}{unit}"
+    return f"{float(f'{micros / _UNITS[unit]:.{digits}g}'):g}{unit}"

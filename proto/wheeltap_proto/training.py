@@ -3,12 +3,27 @@
 from typing import Annotated
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from wheeltap_proto.options import Option
 
 Normal = Annotated[
     str | None, Option("The normal rows' label, if not normal, benign or 0.", "VALUE")
 ]
+Budget = Annotated[str | None, Option("False incidents to allow, like 1/week.", "RATE")]
+Limits = Annotated[
+    tuple[str, ...], Option("What must hold whatever is learned, like OT < 85.", "CONDITION")
+]
+Units = Annotated[dict[str, str], Option("A signal's unit, like OT=°C.", "SIGNAL=UNIT")]
+
+
+class Tuning(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What can be changed on a model of signals without its history."""
+
+    budget: Budget = None
+    limit: Limits = ()
+    drop_limit: Annotated[tuple[str, ...], Option("Remove a signal's limits.", "SIGNAL")] = ()
+    unit: Units = {}
 
 
 def _as_given(text: str | None) -> str | None:
@@ -24,7 +39,15 @@ class TrainOptions(
         int, Option("The same seed gives the same model.", "N", min=0, max=2**32 - 1)
     ] = 0
     normal: Normal = None
-    budget: Annotated[str | None, Option("False incidents to allow, like 1/week.", "RATE")] = None
+    budget: Budget = None
+    limit: Limits = ()
+    unit: Units = {}
+    exclude: Annotated[
+        tuple[str, ...], Option("A period not to learn, like 2026-03-01..2026-03-05.", "FROM..TO")
+    ] = ()
+    exclude_when: Annotated[
+        str | None, Option("Rows not to learn, like power < 20 and wind > 5.", "CONDITION")
+    ] = None
     off: Annotated[str | None, Option("When the asset is off, like amps < 1.", "CONDITION")] = None
     grace: Annotated[
         str | None, Option("How long a start-up or changeover may take, like 5m.", "DURATION")
@@ -46,3 +69,13 @@ class TrainOptions(
     keep_suspect: Annotated[
         bool, Option("Also learn what disagrees with the rest, such as stops and error codes.")
     ] = False
+
+    def __post_init__(self) -> None:
+        """In a notebook, one text or a list is as natural as a tuple."""
+        for name, default in zip(self.__struct_fields__, self.__struct_defaults__, strict=True):
+            if default == () and not isinstance(given := getattr(self, name), tuple):
+                force_setattr(self, name, (given,) if isinstance(given, str) else tuple(given))
+
+    @property
+    def tuning(self) -> Tuning:
+        return Tuning(budget=self.budget, limit=self.limit, unit=self.unit)

@@ -12,10 +12,11 @@ from wheeltap._frames import Frame, FrameT, scores_like, to_polars
 from wheeltap_edge.families.registry import schema_of
 from wheeltap_proto import model as stored
 from wheeltap_proto.incident import Incident
-from wheeltap_proto.training import TrainOptions
+from wheeltap_proto.training import TrainOptions, Tuning
 from wheeltap_server.backtest import backtest
 from wheeltap_server.figures import Figures
 from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.signals import tuning
 from wheeltap_server.tables.options import TableOptions
 from wheeltap_server.tables.reading import read_frame
 
@@ -112,6 +113,20 @@ def forget(model: Model, regime: str) -> Model:
     from wheeltap_server.learn import training
 
     return Model._of(training.forget(model, regime))
+
+
+def tune(
+    model: Model,
+    *,
+    budget: str | None = None,
+    limit: Sequence[str] = (),
+    drop_limit: Sequence[str] = (),
+    unit: Mapping[str, str] | None = None,
+) -> Model:
+    """Return a model with another budget, other limits or units, made without its history."""
+    limit, drop_limit = ((e,) if isinstance(e, str) else tuple(e) for e in (limit, drop_limit))
+    changes = Tuning(budget=budget, limit=limit, drop_limit=drop_limit, unit=dict(unit or {}))
+    return Model._of(tuning.tune(model, changes))
 
 
 def score(

@@ -14,7 +14,7 @@ from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.model import Model
 from wheeltap_proto.options import Argument, Option
 from wheeltap_proto.payloads import Hold
-from wheeltap_proto.training import Normal, TrainOptions
+from wheeltap_proto.training import Normal, TrainOptions, Tuning
 from wheeltap_server.tables.options import TableOptions
 
 if TYPE_CHECKING:
@@ -102,6 +102,24 @@ def forget(
             new = forget(old, regime, progress)
         new.save(out)
     display.show_saved(new, out)
+
+
+def tune(model: ModelPath, out: ModelOut, tuning: Tuning) -> None:
+    """Change a model's budget, limits or units, without its history."""
+    from wheeltap_server.cli import display
+    from wheeltap_server.learn.signals.tuning import tune
+
+    if tuning == Tuning():
+        raise WheeltapError("say what to change: give --budget, --limit, --drop-limit or --unit")
+    with taking_turns(out):
+        old = Model.load(model)
+        _check_output(out, [])
+        new = tune(old, tuning)
+        new.save(out)
+    if new is old:
+        say(f"The model is so already. {out} holds it unchanged.")
+    else:
+        display.show_saved(new, out)
 
 
 def score(

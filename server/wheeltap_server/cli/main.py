@@ -9,6 +9,7 @@ for on_files in (
     files.train,
     files.learn,
     files.forget,
+    files.tune,
     files.score,
     files.inspect,
     files.inventory,

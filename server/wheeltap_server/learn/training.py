@@ -16,10 +16,18 @@ from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_proto.manifest import Step, Verdict
 from wheeltap_proto.model import Model
 from wheeltap_proto.registry import Registry
-from wheeltap_proto.training import TrainOptions
+from wheeltap_proto.training import TrainOptions, Tuning
 from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.exclusions import without_excluded
 from wheeltap_server.learn.fit import default_device, seeded
 from wheeltap_server.learn.progress import Progress, unreported
+from wheeltap_server.learn.signals.tuning import (
+    of_limits,
+    require_tunable,
+    tune,
+    tuned,
+    with_limits,
+)
 
 _DIGEST_ROWS = 1 << 14  # at a time, so that a long history is never copied whole
 
@@ -77,15 +85,18 @@ def train(
     if options.cycle and kind != "signals":
         raise WheeltapError(f"only signals have cycles, and not {kind}: leave out --cycle")
     trainer = trainer or TRAINERS[kind]
+    tuning = _tuning(options, kind)
+    kept, excluded = without_excluded(datasets, options)
     named: list[Dataset] = []
-    for dataset in datasets:
+    for dataset in kept:
         name = _unused(dataset.name, {d.name for d in named})
         named.append(replace(dataset.without_unlabelled_records(), name=name))
     with seeded(options.seed):
         model = trainer.train(named, options, progress=progress, device=device or default_device())
     step = Step(action="train", regimes=tuple(_regimes(model)), lesson=_digest(datasets, options))
     units = {name: unit for dataset in datasets for name, unit in dataset.units.items()}
-    return model.with_manifest(lineage=(step,), units=units | model.manifest.units)
+    model = tuned(model.with_manifest(units=units | model.manifest.units), tuning)
+    return _concluded(model, (), step, excluded)
 
 
 def learn(
@@ -107,14 +118,17 @@ def learn(
     """
     trainer = _trainer_of(model)
     _checked_kind([*datasets, *checks, *faults], model.manifest.kind)
+    tuning = _tuning(options, model.manifest.kind)
     if _knows(model, lesson := _digest(datasets, options)):
-        return model
+        return tune(model, tuning)
+    datasets, excluded = without_excluded(datasets, options)
+    base = tuned(model, tuning)
     regime = (regime or "").strip() or _unused(datasets[0].name, _regimes(model))
     with seeded(options.seed):
         updated, verdict = trainer.learn(
-            model,
+            with_limits(base, of=None),  # rows that break one alarm still, and that is no objection
             datasets,
-            options,
+            msgspec.structs.replace(options, limit=()),
             regime=regime,
             checks=checks,
             faults=faults,
@@ -129,9 +143,8 @@ def learn(
     step = Step(
         action="learn", regimes=(regime,), parent=model.version, verdict=verdict, lesson=lesson
     )
-    return updated.with_manifest(
-        lineage=(*model.manifest.lineage, step), units=model.manifest.units
-    )
+    updated = with_limits(updated, of=base).with_manifest(units=base.manifest.units)
+    return _concluded(updated, model.manifest.lineage, step, excluded)
 
 
 def forget(
@@ -154,6 +167,21 @@ def forget(
     )
 
 
+def _tuning(options: TrainOptions, kind: str) -> Tuning:
+    """Other families pass over a budget, as they do over the other options of signals."""
+    tuning = options.tuning if kind == "signals" else Tuning(limit=options.limit, unit=options.unit)
+    require_tunable(kind, tuning)
+    return tuning
+
+
+def _concluded(model: Model, earlier: Sequence[Step], step: Step, excluded: Sequence[str]) -> Model:
+    """Findings are only of the last step, so the lineage keeps those on what was left out."""
+    findings = *excluded, *model.manifest.findings, *of_limits(model.manifest)
+    left_out = tuple(text for text in findings if text.startswith("Left out"))
+    lineage = *earlier, msgspec.structs.replace(step, left_out=left_out)
+    return model.with_manifest(lineage=lineage, findings=findings)
+
+
 def _checked_kind(datasets: Sequence[Dataset], kind: str | None) -> str:
     if not datasets:
         raise WheeltapError("there is nothing to learn from: give at least one file")
@@ -172,7 +200,8 @@ def _trainer_of(model: Model) -> Trainer:
 
 
 def _digest(datasets: Sequence[Dataset], options: TrainOptions) -> str:
-    digest = hashlib.sha256(msgspec.json.encode(msgspec.structs.replace(options, seed=0)))
+    lasting = msgspec.structs.replace(options, seed=0, budget=None, limit=(), unit={})
+    digest = hashlib.sha256(msgspec.json.encode(lasting))
     for dataset in datasets:
         digest.update(dataset.is_normal(options.normal).tobytes())
         for start in range(0, len(dataset.readings), _DIGEST_ROWS):

@@ -1,5 +1,7 @@
 """From the scores of signals to process incidents."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -8,14 +10,18 @@ from wheeltap_edge.families.signals.diagnosis import Diagnosis, DiagnosisState
 from wheeltap_edge.families.signals.explanation import is_changeover
 from wheeltap_edge.families.signals.features import Inputs, Mask
 from wheeltap_edge.families.signals.scorer import Scorer, Stretch
+from wheeltap_edge.families.signals.urgency import Urgency, UrgencyState
 from wheeltap_edge.incidents.latch import Latch, OffDelay
 from wheeltap_edge.incidents.reports import Reporter, closed, revised
-from wheeltap_edge.readings import Floats, Times
-from wheeltap_proto.incident import Incident
+from wheeltap_edge.readings import Floats, Texts, Times
+from wheeltap_proto.incident import SEVERITIES, Incident
+from wheeltap_proto.times import to_micros
 
 _GROWTH = 2  # of the peak, before it is reported again; it also grows as the averages fill
 _JUMP = 2  # times the highest raw score so far: that is news, and brings the review forward
 _RAREST_REVIEW = 5  # doublings of the wait, where the blame keeps changing
+_SLIGHT = 1.5  # a raw score that healthy time hardly ever reaches
+_BROKEN_SCORE = 2.0  # at least, for a row beyond one of the user's limits
 
 
 class Changeover(Struct):
@@ -33,8 +39,35 @@ class AlarmState(Struct):
     age: int = 0
     review_at: int = 0
     changeover: Changeover | None = None
-    diagnosis: DiagnosisState | None = None  # only in a snapshot
+    diagnosis: DiagnosisState | None = None  # only in a snapshot,
+    urgency: UrgencyState | None = None  # and so is this
     off_delay: OffDelay = field(default_factory=OffDelay)
+
+
+class Judged(NamedTuple):
+    """The rows of one stretch."""
+
+    stretch: Stretch
+    times: Times
+    readings: Floats  # as they were sent
+    score: Floats
+    off: Mask | None
+    broken: Mask | None  # whether each is beyond one of the user's limits
+
+
+class _Row(NamedTuple):
+    time: int
+    score: float
+    raw_score: float
+    readings: Floats
+    is_broken: bool
+    window: Inputs
+    expert: int
+
+    @property
+    def is_odd(self) -> bool:
+        """Whether the model objects to it, and not only a limit."""
+        return self.raw_score > 1 if self.is_broken else self.score > 1
 
 
 class ProcessAlarm:
@@ -45,35 +78,61 @@ class ProcessAlarm:
         self._period = scorer.spec.grid.period
         self._hold = config.slow_hold if self._period >= config.slow_period else config.hold
         self._diagnosis = Diagnosis(scorer, DiagnosisState())
+        self._urgency = Urgency(scorer, UrgencyState())
         self.state = AlarmState(Latch(config.delay, self._hold))
 
-    def watch(
-        self, stretch: Stretch, times: Times, score: Floats, off: Mask | None, out: list[Incident]
-    ) -> Mask:
+    def enforce_limits(
+        self, readings: Floats, off: Mask | None, score: Floats, top_signal: Texts
+    ) -> Mask | None:
+        """Raises the scores of the rows that break one of the user's limits, and gives those."""
+        spec, broken = self._scorer.spec, None
+        for limit in spec.operating_limits:
+            rows = limit.is_broken_by(readings[:, spec.names.index(limit.signal)])
+            if off is not None:
+                rows &= ~off
+            if rows.any():
+                top_signal[rows & ~(score > 1)] = limit.signal
+                score[rows] = np.fmax(score[rows], _BROKEN_SCORE)
+                broken = rows if broken is None else broken | rows
+        return broken
+
+    def watch(self, rows: Judged, out: list[Incident]) -> Mask:
         """Which rows are in an incident. A row with no score changes nothing, unless it is off."""
-        state, anomaly = self.state, np.zeros(len(score), bool)
-        if state.latch.is_at_rest and not state.changeover and score.max() <= 1:
+        state, stretch, anomaly = self.state, rows.stretch, np.zeros(len(rows.score), bool)
+        if state.latch.is_at_rest and not state.changeover and rows.score.max() <= 1:
             return anomaly
-        is_off = [False] * len(score) if off is None else off.tolist()
-        for row, (time, value) in enumerate(zip(times.tolist(), score.tolist(), strict=True)):
-            if is_off[row]:
+        off, broken = ([False] * len(anomaly) if m is None else m.tolist() for m in rows[-2:])
+        memory, expert = self._scorer.spec.memory, stretch.expert
+        for at, (time, score) in enumerate(
+            zip(rows.times.tolist(), rows.score.tolist(), strict=True)
+        ):
+            waits = (
+                state.changeover
+                and not off[at]
+                and self._waits(state.changeover, expert, time, score)
+            )
+            if off[at]:
                 self._close(time, out)
-            elif state.changeover and self._waits(state.changeover, stretch.expert, time, value):
+            elif waits and not (broken[at] or state.incident):
                 pass
-            elif value > 1 or (value <= 1 and not state.latch.is_at_rest):
-                self._step(stretch, row, time, value, out)
-            anomaly[row] = state.latch.on
+            elif score > 1 or (score <= 1 and not state.latch.is_at_rest):
+                raw_score, window = stretch.raw_score.item(at), stretch.window[at : at + memory + 1]
+                row = _Row(time, score, raw_score, rows.readings[at], broken[at], window, expert)
+                self._step(row, out)
+            elif state.incident:
+                self._urgency.note(rows.readings[at], is_broken=False)
+            anomaly[at] = state.latch.on
         return anomaly
 
     def finish(self, out: list[Incident]) -> None:
         if was := self.state.incident:
             self._diagnosis.take_up_height()
-            now = revised(was, peak_score=self.state.peak, **self._diagnosis.details())
-            if now != revised(was):
+            if (now := revised(was, **self._details())) != revised(was):
                 self._report(now, out)
 
     def snapshot(self) -> AlarmState:
-        return replace(self.state, diagnosis=self._diagnosis.state)
+        urgency = self._urgency.state if self.state.incident else None
+        return replace(self.state, diagnosis=self._diagnosis.state, urgency=urgency)
 
     def restore(self, saved: AlarmState) -> None:
         """The delays are this model's, whichever took the snapshot."""
@@ -81,62 +140,90 @@ class ProcessAlarm:
         self.state = replace(saved, latch=replace(saved.latch, delay=self._config.delay, hold=hold))
         told = DiagnosisState(blamed=saved.incident.signals if saved.incident else ())
         self._diagnosis = Diagnosis(self._scorer, saved.diagnosis or told)
+        start = to_micros(saved.incident.start) if saved.incident else 0
+        self._urgency.state = saved.urgency or UrgencyState(start)
 
-    def _step(
-        self, stretch: Stretch, row: int, time: int, score: float, out: list[Incident]
-    ) -> None:
-        state, raw_score = self.state, stretch.raw_score.item(row)
-        if score > 1:
-            state.peak = max(0 if state.latch.is_at_rest else state.peak, round(score, 3))
-        calm = 1 if raw_score < self._config.release else self._config.uneasy
-        flipped = state.latch.flips(troubled=score > 1, calm=calm)
+    def _step(self, row: _Row, out: list[Incident]) -> None:
+        state, is_troubled = self.state, row.score > 1
+        if is_troubled:
+            state.peak = max(0 if state.latch.is_at_rest else state.peak, round(row.score, 3))
+        if row.is_broken and not state.incident:  # a limit must hold, so it has no on-delay
+            state.latch.run = state.latch.delay
+        calm = 1 if row.raw_score < self._config.release else self._config.uneasy
+        flipped = state.latch.flips(troubled=is_troubled, calm=calm)
         if flipped and state.incident:
-            self._close(time, out)
+            self._close(row.time, out)
         elif flipped:
-            self._open(self._window(stretch, row), stretch.expert, raw_score, time, out)
-        elif state.incident and score > 1:
-            self._follow(state.incident, self._window(stretch, row), stretch.expert, raw_score, out)
+            self._open(row, out)
+        elif state.incident:
+            self._follow(state.incident, row, out)
 
-    def _open(
-        self, window: Inputs, expert: int, raw_score: float, time: int, out: list[Incident]
-    ) -> None:
-        state = self.state
-        if not state.changeover and is_changeover(self._scorer, window[-1], expert):
-            state.changeover, state.latch.on = Changeover(time, expert), False
+    def _open(self, row: _Row, out: list[Incident]) -> None:
+        state, may_wait = self.state, not (self.state.changeover or row.is_broken)
+        if may_wait and is_changeover(self._scorer, row.window[-1], row.expert):
+            state.changeover, state.latch.on = Changeover(row.time, row.expert), False
             return
+        state.age, state.review_at = 0, self._config.first_review
         self._diagnosis = Diagnosis(self._scorer, DiagnosisState())
-        self._diagnosis.note_height(window, expert, raw_score)
-        self._diagnosis.take_up_height()
-        regime, details = self._scorer.spec.experts[expert].regime, self._diagnosis.details()
-        opened = self._reporter.opened(
-            "process", time, regime=regime, peak_score=state.peak, **details
-        )
+        if row.is_odd:
+            self._diagnosis.note_height(row.window, row.expert, row.raw_score)
+            self._diagnosis.take_up_height()
+        self._urgency.begin(row.window, row.readings, row.time)
+        self._urgency.note(row.readings, is_broken=row.is_broken)
+        regime = self._scorer.spec.experts[row.expert].regime
+        opened = self._reporter.opened("process", row.time, regime=regime, **self._details())
         self._report(opened, out)
         plain, cause = self._hold * self._period, opened.signals[0].name
-        state.latch.hold = self._hold * state.off_delay.begin(time, plain, self._period, cause)
-        state.age, state.review_at = 0, self._config.first_review
+        state.latch.hold = self._hold * state.off_delay.begin(row.time, plain, self._period, cause)
 
-    def _follow(
-        self, was: Incident, window: Inputs, expert: int, raw_score: float, out: list[Incident]
-    ) -> None:
-        """Report again only if the fault has grown much, or other signals are to blame."""
+    def _follow(self, was: Incident, row: _Row, out: list[Incident]) -> None:
+        """Report again only if it has grown much, matters more, or other signals are to blame."""
+        urgency = self._urgency
+        is_news = urgency.note(row.readings, is_broken=row.is_broken)
+        if row.score <= 1:
+            return
+        is_reviewed = row.is_odd and self._review(row)
+        if urgency.is_due:
+            is_news |= urgency.check(row.window, row.expert, row.time)
+        if is_news := is_news or (was.severity == "low" and not self._is_slight):
+            self._diagnosis.take_up_height()
+        elif not is_reviewed:
+            return
+        now = revised(was, **self._details())
+        blamed_before, blamed_now = ({(e.name, e.aspect) for e in i.signals} for i in (was, now))
+        # A large fault's score is still climbing towards its raw score at the first review.
+        has_grown = self.state.peak > max(_GROWTH * (was.peak_score or 0), row.raw_score / _GROWTH)
+        if is_news or has_grown or (blamed_now, now.severity) != (blamed_before, was.severity):
+            self._report(replace(now, regime=self._scorer.spec.experts[row.expert].regime), out)
+
+    def _review(self, row: _Row) -> bool:
+        """Says whether the blame was due for a review."""
         state, diagnosis, config = self.state, self._diagnosis, self._config
         state.age += 1
-        if raw_score > diagnosis.height:
-            if raw_score > _JUMP * diagnosis.height and state.age > config.first_review:
+        if row.raw_score > diagnosis.height:
+            if row.raw_score > _JUMP * diagnosis.height and state.age > config.first_review:
                 state.review_at = min(state.review_at, state.age + config.delay)
-            diagnosis.note_height(window, expert, raw_score)
+            diagnosis.note_height(row.window, row.expert, row.raw_score)
         if state.age < state.review_at:
-            return
-        diagnosis.review(window, expert, raw_score)
+            return False
+        diagnosis.review(row.window, row.expert, row.raw_score)
         doublings = min(diagnosis.state.changes // 2, _RAREST_REVIEW)
         state.review_at = state.age + (config.first_review << doublings)
-        now = revised(was, peak_score=state.peak, **diagnosis.details())
-        blamed_before, blamed_now = ({e.name for e in report.signals} for report in (was, now))
-        # A large fault's score is still climbing towards its raw score at the first review.
-        has_grown = state.peak > max(_GROWTH * (was.peak_score or 0), raw_score / _GROWTH)
-        if blamed_now != blamed_before or has_grown:
-            self._report(replace(now, regime=self._scorer.spec.experts[expert].regime), out)
+        return True
+
+    @property
+    def _is_slight(self) -> bool:
+        """Barely over the threshold, and only briefly so far, as most false incidents are."""
+        return self._diagnosis.height < _SLIGHT and self.state.age < self._config.first_review
+
+    def _details(self, *, is_over: bool = False) -> dict[str, Any]:
+        """An incident's severity never falls."""
+        state, blame = self.state, self._diagnosis.details(is_over=is_over)
+        severity = self._urgency.severity(state.peak, is_slight=self._is_slight)
+        if state.incident:
+            severity = max(severity, state.incident.severity, key=SEVERITIES.index)
+        details = self._urgency.details(blame, is_over=is_over)
+        return details | {"peak_score": state.peak, "severity": severity}
 
     def _report(self, incident: Incident, out: list[Incident]) -> None:
         self.state.incident = incident
@@ -146,8 +233,7 @@ class ProcessAlarm:
         state = self.state
         if state.incident:
             self._diagnosis.take_up_height()
-            details = self._diagnosis.details(is_over=True)
-            out.append(closed(state.incident, time, peak_score=state.peak, **details))
+            out.append(closed(state.incident, time, **self._details(is_over=True)))
             state.off_delay.ended = time
         state.incident, state.latch.on, state.latch.run = None, False, 0
 
@@ -159,6 +245,3 @@ class ProcessAlarm:
         if changeover.calm_rows >= self._config.first_review and (has_arrived or not in_grace):
             self.state.changeover = None
         return in_grace
-
-    def _window(self, stretch: Stretch, row: int) -> Inputs:
-        return stretch.window[row : row + self._scorer.spec.memory + 1]

@@ -11,7 +11,7 @@ from wheeltap_edge.clock.align import Aligner, Rows
 from wheeltap_edge.clock.grid import NEVER
 from wheeltap_edge.families.detector import Detection, Scores, join_scores
 from wheeltap_edge.families.family import Family
-from wheeltap_edge.families.signals.alarm import AlarmState, ProcessAlarm
+from wheeltap_edge.families.signals.alarm import AlarmState, Judged, ProcessAlarm
 from wheeltap_edge.families.signals.data_quality import TOO_SLOW, DataTrouble, TroubleState
 from wheeltap_edge.families.signals.explanation import expected_values
 from wheeltap_edge.families.signals.features import Features, FeatureState, Mask
@@ -125,7 +125,12 @@ class SignalDetector:
             at = stretch.rows
             parts.append(
                 self._scores(
-                    stretch, times[at], observed[at], None if off is None else off[at], incidents
+                    stretch,
+                    times[at],
+                    rows.values[at],
+                    observed[at],
+                    None if off is None else off[at],
+                    incidents,
                 )
             )
         incidents.sort(key=lambda incident: incident.start)
@@ -153,6 +158,7 @@ class SignalDetector:
         self,
         stretch: Stretch,
         times: Times,
+        readings: Floats,
         values: Floats,
         off: Mask | None,
         incidents: list[Incident],
@@ -165,7 +171,8 @@ class SignalDetector:
             raw_score[blind], top_signal[blind], regime[blind] = np.nan, "", ""
         score = np.array(self._ewma.scores(raw_score.tolist(), self._spec.detection))
         was_open, reported = self._alarm.state.incident, len(incidents)
-        anomaly = self._alarm.watch(stretch, times, score, off, incidents)
+        broken = self._alarm.enforce_limits(readings, off, score, top_signal)
+        anomaly = self._alarm.watch(Judged(stretch, times, readings, score, off, broken), incidents)
         observed = expected = None
         if self._explain:
             reports = filter(None, [was_open, *incidents[reported:]])

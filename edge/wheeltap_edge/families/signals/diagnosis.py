@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from wheeltap_edge.families.signals.explanation import blame, is_explained
 from wheeltap_edge.families.signals.features import Inputs
 from wheeltap_edge.families.signals.scorer import Scorer
+from wheeltap_edge.rounding import plain
 from wheeltap_proto.incident import Evidence
 from wheeltap_proto.times import format_duration
 
@@ -77,22 +78,29 @@ class Diagnosis:
             gone = [replace(each, share=None) for each in known.values() if each.name not in names]
             state.repaired = tuple(gone[:_MOST_REPAIRED])
         state.blamed = tuple(
-            replace(max(each, known.get(each.name, each), key=_distance), share=each.share)
-            for each in evidence
+            replace(_worse(each, known.get(each.name, each)), share=each.share) for each in evidence
         )
 
     def _sentence(self, evidence: Evidence, is_: str, rises: str) -> str:
         spec = self._scorer.spec
-        unit = f" {self._scorer.units.get(evidence.name, '')}".rstrip()
-        observed, expected = f"{evidence.observed:.5g}{unit}", f"{evidence.expected:.5g}{unit}"
+        values = float(evidence.observed or 0), float(evidence.expected or 0)
+        observed, expected = (plain(each, self._scorer.units.get(evidence.name)) for each in values)
         state = f"{is_} {observed}"
-        if evidence.name in (spec.names[column] for column in spec.counters):
+        if evidence.aspect == "noise":
+            how = "noisier" if values[0] > values[1] else "smoother"
+            state = f"{is_} {how} than usual, with steps of {observed} from row to row"
+        elif evidence.name in (spec.names[column] for column in spec.counters):
             state = f"{rises} by {observed} in {format_duration(spec.grid.period)}"
         return f"{evidence.name} {state}, expected {expected}"
 
 
 def _names(evidence: tuple[Evidence, ...]) -> tuple[str, ...]:
     return tuple(sorted(each.name for each in evidence))
+
+
+def _worse(now: Evidence, before: Evidence) -> Evidence:
+    """Noise and values cannot be compared, so between those the later stands."""
+    return max(now, before, key=_distance) if now.aspect == before.aspect else now
 
 
 def _distance(evidence: Evidence) -> float:

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec import UNSET
 
 from wheeltap_edge.families.signals.features import Inputs
+from wheeltap_edge.families.signals.noise import noise_of
 from wheeltap_edge.families.signals.outputs import CHANGE, RELATION, SPREAD, Outputs
 from wheeltap_edge.families.signals.scorer import Numbers, Scorer
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.readings import Floats
+from wheeltap_edge.rounding import told_apart
 from wheeltap_proto.incident import Evidence
 
 _MAX_SIGNALS = 5
@@ -51,7 +54,7 @@ def blame(scorer: Scorer, window: Inputs, expert: int) -> tuple[Evidence, ...]:
     """
     names, config = scorer.spec.names, scorer.spec.detection
     hidden, sizes = window, dict[int, float]()
-    outputs = scorer.judge(window, expert)
+    outputs = whole = scorer.judge(window, expert)
     while len(sizes) < _MAX_SIGNALS and (not sizes or outputs.raw_score.max() > 1):
         # Of two signals that are equally far off, the one that has just moved is the news.
         size = _by_kind(outputs)[0].max(0) + _by_kind(outputs)[0, CHANGE]
@@ -65,10 +68,14 @@ def blame(scorer: Scorer, window: Inputs, expert: int) -> tuple[Evidence, ...]:
     observed = _as_read(np.nan_to_num(window[-1:, :-1]), scorer.spec)[0]
     wanted = np.nan_to_num(expected_values(scorer, window, expert, list(sizes))[0])
     total = sum(sizes.values())
-    return tuple(
-        Evidence(names[at], _rounded(observed[at]), _rounded(wanted[at]), round(part / total, 3))
-        for at, part in sorted(sizes.items(), key=lambda entry: -entry[1])
-    )
+    evidence, scale = [], scorer.spec.experts[expert].scale
+    for at, part in sorted(sizes.items(), key=lambda entry: -entry[1]):
+        noise = noise_of(whole, window, at, scale[at])
+        now, usual = map(_rounded, noise or (observed[at], wanted[at]))
+        values = told_apart(now, usual, scale[at])
+        share = round(part / total, 3)
+        evidence.append(Evidence(names[at], *values, share, aspect="noise" if noise else UNSET))
+    return tuple(evidence)
 
 
 def is_explained(scorer: Scorer, window: Inputs, expert: int, blamed: Sequence[str]) -> bool:

@@ -1,4 +1,4 @@
-"""An asset's "off" condition, such as `amps < 1 or running = false`."""
+"""Conditions on signals, such as an asset's "off": `amps < 1 or running = false`."""
 
 import re
 from collections.abc import Sequence
@@ -11,8 +11,7 @@ from wheeltap_edge.names import match_names, with_nearest
 from wheeltap_edge.readings import Floats
 from wheeltap_proto.errors import WheeltapError
 
-_MAX_LENGTH = 1000
-_TESTS: dict[str, np.ufunc] = {
+TESTS: dict[str, np.ufunc] = {
     "<=": np.less_equal,
     ">=": np.greater_equal,
     "==": np.equal,
@@ -21,57 +20,85 @@ _TESTS: dict[str, np.ufunc] = {
     ">": np.greater,
     "=": np.equal,
 }
+
+_MAX_LENGTH = 1000
+_OFF = "an off condition"
 _STATES = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
 # A name runs up to its operator, so it may hold spaces and the words "and" and "or".
 _COMPARISON = re.compile(
-    rf"""(?P<name>"[^"]+"|'[^']+'|[^<>=!]+)\s*(?P<test>{"|".join(_TESTS)})\s*"""
+    rf"""(?P<name>"[^"]+"|'[^']+'|[^<>=!]+)\s*(?P<test>{"|".join(TESTS)})\s*"""
     rf"(?P<value>[-+]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?|{'|'.join(_STATES)})"
     r"(?:\s+(?P<joint>and|or)\s+|$)",
     re.IGNORECASE,
 )
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
-class _Comparison(NamedTuple):
-    column: int
-    test: np.ufunc
+class Comparison(NamedTuple):
+    name: str
+    test: str
     value: float
 
 
-class OffCondition:
-    """Comparisons of a signal with a number. `and` binds before `or`."""
+def parse_condition(
+    text: str, names: Sequence[str] | None, what: str, example: str
+) -> list[list[Comparison]]:
+    """Its alternatives, as `and` binds before `or`. Without `names`, any signal may be named."""
+    alternatives: list[list[Comparison]] = [[]]
+    text, at = text.strip(), 0
+    while match := _COMPARISON.match(text, at) if len(text) <= _MAX_LENGTH else None:
+        alternatives[-1].append(_comparison(match, names, what))
+        if not match["joint"]:
+            return alternatives
+        if match["joint"].lower() == "or":
+            alternatives.append([])
+        at = match.end()
+    raise WheeltapError(
+        f"{text[:80]!r} is not {what}: write it like {example!r}, with no unit, "
+        "and join several with 'and' or 'or'"
+    )
 
-    def __init__(self, text: str, names: Sequence[str]) -> None:
-        self._alternatives: list[list[_Comparison]] = [[]]
-        text, at = text.strip(), 0
-        while match := _COMPARISON.match(text, at) if len(text) <= _MAX_LENGTH else None:
-            self._alternatives[-1].append(_comparison(match, names))
-            if not match["joint"]:
-                return
-            if match["joint"].lower() == "or":
-                self._alternatives.append([])
-            at = match.end()
-        raise WheeltapError(
-            f"{text[:80]!r} is not an off condition: write it like 'amps < 1', "
-            "and join several with 'and' or 'or'"
-        )
+
+class OffCondition:
+    """Comparisons of a signal with a number. `what` names it in messages."""
+
+    def __init__(self, text: str, names: Sequence[str], what: str = _OFF) -> None:
+        self._alternatives = parse_condition(text, names, what, "amps < 1")
+        self.columns = {
+            each.name: names.index(each.name) for group in self._alternatives for each in group
+        }
 
     def holds(self, values: Floats) -> NDArray[np.bool_]:
         """A missing signal never makes the asset off, or it would go blind unnoticed."""
         off = np.zeros(len(values), bool)
         for comparisons in self._alternatives:
             all_hold = np.ones(len(values), bool)
-            for column, test, value in comparisons:
-                all_hold &= test(values[:, column], value) & ~np.isnan(values[:, column])
+            for name, test, value in comparisons:
+                column = values[:, self.columns[name]]
+                all_hold &= TESTS[test](column, value) & ~np.isnan(column)
             off |= all_hold
         return off
 
 
-def _comparison(match: re.Match[str], names: Sequence[str]) -> _Comparison:
-    name, value = match["name"].strip().strip("\"'"), match["value"].lower()
+def signal_named(name: str, names: Sequence[str], what: str) -> str:
+    """As `names` spell it."""
     if not (found := match_names([name], names)):
         raise WheeltapError(
-            f"the off condition names {with_nearest([name], names)}, which is not a signal: "
-            "check its spelling"
+            f"{what} names {with_nearest([name], names)}, which is not a signal: check its spelling"
+        )
+    return found[name]
+
+
+def _comparison(match: re.Match[str], names: Sequence[str] | None, what: str) -> Comparison:
+    name, value = match["name"].strip().strip("\"'"), match["value"].lower()
+    # Stored models may hold such an off condition, and they took its comma as a decimal one.
+    if what != _OFF and _THOUSANDS.fullmatch(value):
+        raise WheeltapError(
+            f"{value} in {what} may be {value.replace(',', '')} or {value.replace(',', '.')}: "
+            "write it as one of those"
         )
     number = _STATES[value] if value in _STATES else float(value.replace(",", "."))
-    return _Comparison(names.index(found[name]), _TESTS[match["test"]], number)
+    if not np.isfinite(number):
+        raise WheeltapError(f"{value} in {what} is too large for a reading: check it")
+    known = name if names is None else signal_named(name, names, what)
+    return Comparison(known, match["test"], number)

@@ -98,7 +98,10 @@ class Scorer:
 
     def _run(self, window: Inputs, expert: int, outputs: list[str]) -> list[NDArray[Any]]:
         choice = [np.array([expert])] if self._has_rivals else []
-        return self._graph.run(window, *choice, only=outputs)
+        results = self._graph.run(window, *choice, only=outputs)
+        if self.spec.threshold != 1 and outputs[0] == graph.RAW_SCORE:
+            results[0] = results[0] / self.spec.threshold
+        return results
 
     def _turn(
         self, window: Inputs, raw_score: Numbers, alone: Numbers, leads: Numbers, *, skip: int

@@ -4,6 +4,7 @@ from msgspec import Struct, field
 
 from wheeltap_edge.clock.grid import Grid
 from wheeltap_edge.families.family import Schema, Spec
+from wheeltap_edge.families.signals.operating_limits import OperatingLimit
 from wheeltap_proto.times import MINUTE, SECOND
 
 
@@ -74,6 +75,10 @@ class SignalSpec(Spec, frozen=True, kw_only=True):
     off: str | None = None
     grace: int = 0  # microseconds that a start-up or a changeover may take
     budget: int = 0  # microseconds to each false incident
+    threshold: float = 1.0  # divides the graph's raw score, where the budget has changed since
+    operating_limits: tuple[OperatingLimit, ...] = ()
+    # For people: the smallest step and the smallest slow shift that alarm, in each signal's units.
+    sensitivity: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     memory: int = 0  # earlier rows that the graph reads
     daily: bool = False  # whether it reads the time

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from typing import cast
+from typing import Self, cast
 
 import numpy as np
 import torch
@@ -11,12 +11,14 @@ from torch import Tensor, nn
 
 from wheeltap_edge.families.signals.outputs import OUTPUT_NAMES, ROUTING_NAMES
 from wheeltap_edge.families.signals.spec import ExpertSpec, SignalSpec
+from wheeltap_proto.model import Model
 from wheeltap_server.learn.checkpoint import Checkpoint
 from wheeltap_server.learn.export import export
 from wheeltap_server.learn.mixture import Mixture
 from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.expert import Expert
+from wheeltap_server.learn.signals.limits import smallest_alarms
 from wheeltap_server.learn.signals.memory import Memory
 from wheeltap_server.learn.signals.released import from_format_1
 from wheeltap_server.learn.signals.router import LEAD_ROWS, SignalRouter, replayed, schedule_for
@@ -34,6 +36,15 @@ class SignalMixture(Mixture[Expert, SignalSpec, SignalConfig]):
         super().__init__(spec, config)
         # Of each expert's lessons. One from a model of format 1 has none, and is never retrained.
         self.memories = cast(list[list[Memory]], nn.ModuleList())
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        """A budget that was changed since the last lesson goes into the experts' own limits."""
+        mixture = super().of(model)
+        for expert in mixture.experts:
+            expert.widen(mixture.spec.threshold)
+        mixture.spec = replace(mixture.spec, threshold=1.0)
+        return mixture
 
     def put(self, at: int | None, expert: Expert, memories: Sequence[Memory]) -> None:
         """In the place of another, or as a new one. It goes by the name of its first lesson."""
@@ -100,7 +111,15 @@ class SignalMixture(Mixture[Expert, SignalSpec, SignalConfig]):
         network = _Graph(self, daily)
         graph = export(network, example, names, whole=["expert"], memory=memory, common=True)
         experts = tuple(map(_spec_of, self.regimes, self.experts))
-        return replace(self.spec, experts=experts, memory=memory, daily=daily), graph
+        spec = replace(self.spec, experts=experts, memory=memory, daily=daily)
+        return replace(spec, sensitivity=self._sensitivity()), graph
+
+    def _sensitivity(self) -> dict[str, tuple[float, float]]:
+        """In the regime where each signal is watched least closely, of those that watch it."""
+        sizes = torch.stack([torch.stack(smallest_alarms(expert)) for expert in self.experts])
+        largest = sizes.nan_to_num(0, 0).amax(0).T.tolist()
+        pairs = zip(self.spec.names, largest, strict=True)
+        return {name: (step, shift) for name, (step, shift) in pairs if step}
 
 
 def _spec_of(regime: str, expert: Expert) -> ExpertSpec:

@@ -1,6 +1,5 @@
 """What kind of thing each signal is: empty, a counter, an angle, restless, or often flat."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,11 +18,10 @@ from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.signals.angles import find_angles
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.series import aligned
+from wheeltap_server.learn.signals.tuning import USUAL_BUDGET, limits_of, parse_budget
 
 MAX_SIGNALS = 2000
 
-_BUDGET = re.compile(r"(\d{1,6}(?:\.\d+)?|one)\s*(?:/|\s(?:per|an?|in)\s)\s*(.+)")
-_SPANS = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "month": 30 * DAY, "year": 365 * DAY}
 _FIRST_CELLS = 1 << 20  # that angles are looked for in
 _FEWEST_DAYS = 3  # on which an hour was seen, to know what is usual at it
 _GRACE_ROWS, _LONGEST_GRACE = 60, 30 * MINUTE
@@ -38,7 +36,8 @@ def with_options(spec: SignalSpec, options: TrainOptions) -> SignalSpec:
         spec,
         off=options.off or spec.off,
         grace=grace if options.grace is None else parse_duration(options.grace),
-        budget=_parse_budget(options.budget) if options.budget else spec.budget or _SPANS["week"],
+        budget=spec.budget or parse_budget(options.budget or USUAL_BUDGET),
+        operating_limits=limits_of(spec, options.tuning),
     )
 
 
@@ -111,14 +110,6 @@ def spelled_as(names: Sequence[str], source: str, samples: Samples) -> Samples:
 
 def _has_values(samples: Samples, name: str) -> bool:
     return bool(np.isfinite(samples.values[:, samples.names.index(name)]).any())
-
-
-def _parse_budget(text: str) -> int:
-    match = _BUDGET.fullmatch(text.strip().lower())
-    count = float(match[1].replace("one", "1")) if match else 0
-    if not match or not count:
-        raise WheeltapError(f"{text!r} is not a budget: write it like 1/week, 2/day or 1/30d")
-    return max(1, round((_SPANS.get(match[2]) or parse_duration(match[2])) / count))
 
 
 def _absent_hours(rows: Floats, missing: Floats, spec: SignalSpec) -> dict[str, tuple[int, ...]]:

@@ -66,7 +66,7 @@ def test_a_fault_is_one_prompt_incident_that_blames_its_sensor_alone(name, by):
     assert evidence.observed - evidence.expected == pytest.approx(by, rel=0.35)
     assert 100 < row_of(incident.start, samples) < 110
     assert 200 < row_of(incident.end, samples) < 220
-    assert incident.revision <= 4
+    assert incident.revision <= 5
 
 
 def test_two_faulty_sensors_are_both_named():

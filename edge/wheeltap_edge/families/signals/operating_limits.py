@@ -1,0 +1,48 @@
+"""Limits that the user sets, such as `OT < 85`. They hold whatever a model has learned."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from wheeltap_edge.families.signals.off_condition import TESTS, parse_condition
+from wheeltap_edge.readings import Floats
+from wheeltap_edge.rounding import plain
+from wheeltap_proto.errors import WheeltapError
+
+_BETWEEN = re.compile(r"\s*([-+.,\de]+)\s*<(=?)([^<>]+)(<[^<>]+)")  # as in 2 < bar < 6
+
+
+class OperatingLimit(Struct, frozen=True):
+    signal: str
+    test: str  # that every reading must pass: <, <=, > or >=
+    value: float
+
+    @property
+    def sign(self) -> int:
+        """1 for an upper limit, and -1 for a lower one."""
+        return 1 if self.test.startswith("<") else -1
+
+    def told(self, units: Mapping[str, str]) -> str:
+        return f"{self.signal} {self.test} {plain(self.value, units.get(self.signal))}"
+
+    def is_broken_by(self, readings: Floats) -> NDArray[np.bool_]:
+        """A missing or bad reading breaks nothing: that is a data incident."""
+        broken: NDArray[np.bool_] = np.isfinite(readings) & ~TESTS[self.test](readings, self.value)
+        return broken
+
+
+def parse_limits(texts: Sequence[str], names: Sequence[str] | None) -> Iterator[OperatingLimit]:
+    """Without `names`, any signal may be named."""
+    for text in texts:
+        if between := _BETWEEN.fullmatch(text):
+            low, or_equal, name, upper = between.groups()
+            text = f"{name} >{or_equal} {low} and {name}{upper}"
+        comparisons, *others = parse_condition(text, names, "a limit", "OT < 85")
+        if others or any(each.test[0] not in "<>" for each in comparisons):
+            raise WheeltapError(
+                f"{text!r} is not a limit: say what must always hold, with < or >, like 'OT < 85'"
+            )
+        yield from (OperatingLimit(*each) for each in comparisons)

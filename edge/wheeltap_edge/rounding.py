@@ -1,0 +1,32 @@
+"""Numbers as people should read them: with the digits that matter, and no others."""
+
+import math
+
+_MOST_DIGITS = 9
+_OF_A_DIFFERENCE, _OF_A_SPREAD = 1 / 10, 1 / 100  # the coarsest that a last digit may be
+
+
+def rounded(value: float, resolution: float) -> float:
+    """To the decimal place of `resolution`. Whole numbers keep all their digits."""
+    if not 0 < resolution < math.inf:
+        return value
+    return round(float(value), max(0, -math.floor(math.log10(resolution)))) + 0.0  # never -0
+
+
+def told_apart(observed: float, expected: float, spread: float = math.inf) -> tuple[float, float]:
+    """Both, to two digits of their difference, or of the signal's usual spread if that is finer."""
+    difference = abs(observed - expected) or math.inf
+    resolution = min(_OF_A_DIFFERENCE * difference, _OF_A_SPREAD * spread)
+    return rounded(observed, resolution), rounded(expected, resolution)
+
+
+def significant(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")
+
+
+def plain(value: float, unit: str | None = None) -> str:
+    """As it is, with an exponent only where it is huge or tiny."""
+    text = f"{value:.{_MOST_DIGITS}g}"
+    if "e" in text and 1e-9 <= abs(value) < 1e15:
+        text = f"{value:.0f}" if abs(value) > 1 else f"{value:.15f}".rstrip("0")
+    return f"{text} {unit}" if unit else text

@@ -1,0 +1,156 @@
+"""Changing a model's budget, limits and units. Only its manifest changes, so nothing is trained."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from msgspec.structs import replace
+
+from wheeltap_edge.families.registry import schema_of
+from wheeltap_edge.families.signals.off_condition import signal_named
+from wheeltap_edge.families.signals.operating_limits import OperatingLimit, parse_limits
+from wheeltap_edge.families.signals.spec import SignalSpec
+from wheeltap_edge.names import some_names
+from wheeltap_edge.rounding import plain, significant
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.manifest import Manifest, Step
+from wheeltap_proto.model import Model
+from wheeltap_proto.times import DAY, HOUR, MINUTE, format_duration, parse_duration
+from wheeltap_proto.training import Tuning
+
+USUAL_BUDGET = "1/week"
+
+_BUDGET = re.compile(r"(\d{1,6}(?:\.\d+)?|one)\s*(?:/|\s(?:per|an?|in)\s)\s*(.+)")
+_SPANS = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "month": 30 * DAY, "year": 365 * DAY}
+_GROWTH = 0.1  # of the highest normal score, as a power of the time watched; as in training
+_SHORTEST_BUDGET = MINUTE  # to each false incident; beyond it, plain noise would alarm
+
+
+def tune(model: Model, tuning: Tuning) -> Model:
+    """As a step of its lineage. A model that is so already is returned as it is."""
+    if (changed := tuned(model, tuning)) is model:
+        return model
+    step = Step(action="tune", regimes=(), parent=model.version)
+    found = *_of_budget(model.manifest, changed.manifest), *of_limits(changed.manifest)
+    return changed.with_manifest(lineage=(*model.manifest.lineage, step), findings=found)
+
+
+def tuned(model: Model, tuning: Tuning) -> Model:
+    manifest = model.manifest
+    require_tunable(manifest.kind, tuning)
+    if (spec := signals_of(manifest)) is None:
+        return model
+    changed = replace(spec, operating_limits=limits_of(spec, tuning))
+    if tuning.budget:
+        changed = _with_budget(changed, parse_budget(tuning.budget))
+    names = [*dict.fromkeys([*schema_of(manifest).names, *spec.names])]
+    units = manifest.units | {signal_named(n, names, "--unit"): u for n, u in tuning.unit.items()}
+    if (changed, units) == (spec, manifest.units):
+        return model
+    return model.with_manifest(spec=changed.stored(), units=units)
+
+
+def with_limits(model: Model, *, of: Model | None) -> Model:
+    """Those of another model, or none."""
+    spec, other = signals_of(model.manifest), signals_of(of.manifest) if of else None
+    limits = other.operating_limits if other else ()
+    if spec is None or spec.operating_limits == limits:
+        return model
+    return model.with_manifest(spec=replace(spec, operating_limits=limits).stored())
+
+
+def require_tunable(kind: str, tuning: Tuning) -> None:
+    if kind != "signals" and tuning != Tuning():
+        raise WheeltapError(
+            f"only a model of signals has limits, units and a budget to change, not {kind}"
+        )
+
+
+def signals_of(manifest: Manifest) -> SignalSpec | None:
+    """None for a model of another family, which cannot be tuned."""
+    return SignalSpec.of(manifest) if manifest.kind == "signals" else None
+
+
+def parse_budget(text: str) -> int:
+    """The time to each false incident."""
+    match = _BUDGET.fullmatch(text.strip().lower())
+    count = float(match[1].replace("one", "1")) if match else 0
+    if not match or not count:
+        raise WheeltapError(f"{text!r} is not a budget: write it like 1/week, 2/day or 1/30d")
+    return max(1, round((_SPANS.get(match[2]) or parse_duration(match[2])) / count))
+
+
+def format_budget(budget: int) -> str:
+    """Such that `parse_budget` reads it."""
+    for name, span in _SPANS.items():
+        if (count := round(span / budget)) and round(span / count) == budget:
+            return f"{count}/{name}"
+    return f"1/{format_duration(budget)}"
+
+
+def of_limits(manifest: Manifest) -> Iterator[str]:
+    """The findings about a model's limits."""
+    spec = signals_of(manifest)
+    if spec and spec.operating_limits:
+        told = ", ".join(limit.told(manifest.units) for limit in spec.operating_limits)
+        yield f"Limits that must hold, whatever is learned: {told}."
+        yield from _broken_as_usual(spec, manifest.units)
+
+
+def _of_budget(before: Manifest, after: Manifest) -> Iterator[str]:
+    old, new = SignalSpec.of(before), SignalSpec.of(after)
+    if new.budget != old.budget:
+        change = new.threshold / old.threshold - 1
+        yield (
+            f"The budget is {format_budget(new.budget)}, and was {format_budget(old.budget)}: the "
+            f"least that alarms is {abs(change):.0%} {'larger' if change > 0 else 'smaller'}."
+        )
+
+
+def _with_budget(spec: SignalSpec, budget: int) -> SignalSpec:
+    """More false incidents allowed always means a lower threshold."""
+    if budget == spec.budget:
+        return spec
+    if budget < _SHORTEST_BUDGET:
+        raise WheeltapError("a budget of over one false incident a minute would alarm all the time")
+    factor = (budget / spec.budget) ** _GROWTH
+    sensitivity = {
+        name: (step * factor, shift * factor) for name, (step, shift) in spec.sensitivity.items()
+    }
+    threshold = significant(spec.threshold * factor, 9)
+    return replace(spec, budget=budget, threshold=threshold, sensitivity=sensitivity)
+
+
+def limits_of(spec: SignalSpec, tuning: Tuning) -> tuple[OperatingLimit, ...]:
+    """A new limit replaces the one on the same side of its signal."""
+    dropped = {signal_named(name, spec.names, "--drop-limit") for name in tuning.drop_limit}
+    kept = [limit for limit in spec.operating_limits if limit.signal not in dropped]
+    limits = {
+        (limit.signal, limit.sign): limit
+        for limit in (*kept, *parse_limits(tuning.limit, spec.names))
+    }
+    crossed = [
+        name
+        for (name, sign), upper in limits.items()
+        if sign > 0 and (lower := limits.get((name, -1))) and lower.value > upper.value
+    ]
+    if crossed:
+        raise WheeltapError(
+            f"the lower limit of {some_names(crossed)} is over the upper one: "
+            "say what must hold, like '2 < bar < 6'"
+        )
+    return tuple(limit for _, limit in sorted(limits.items()))
+
+
+def _broken_as_usual(spec: SignalSpec, units: Mapping[str, str]) -> Iterator[str]:
+    """Most likely the user wrote when to alarm, and not what must hold."""
+    for limit in spec.operating_limits:
+        column = spec.names.index(limit.signal)
+        usual = np.array([known.centre[column] for known in spec.experts]) + spec.origin[column]
+        if column not in spec.counters and (broken := limit.is_broken_by(usual)).any():
+            at = int(broken.argmax())
+            value = plain(significant(usual[at], 4), units.get(limit.signal))
+            yield (
+                f"In {spec.experts[at].regime!r}, {limit.signal!r} is about {value}, which breaks "
+                f"{limit.told(units)} and will alarm. A limit says what must hold."
+            )
