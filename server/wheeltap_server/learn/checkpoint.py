@@ -44,6 +44,11 @@ class Checkpoint(msgspec.Struct):
             migrate(saved, model.manifest)
         return saved
 
+    def under(self, prefix: str) -> dict[str, Tensor]:
+        """The weights of one part, by their paths within it."""
+        paths = (path for path in self.weights if path.startswith(prefix))
+        return {path.removeprefix(prefix): self.weights[path] for path in paths}
+
     def rename(self, **parts: str) -> None:
         """Give new names to parts of the weights' dotted paths."""
         self.weights = {

@@ -22,14 +22,16 @@ from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.checkpoint import Checkpoint, Migration
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.progress import Progress
+from wheeltap_server.learn.replay import LessonMemory
 from wheeltap_server.learn.validation import Comparison, Probe, verdict_of
 
 E = TypeVar("E", bound=nn.Module)
+L = TypeVar("L", bound=LessonMemory)
 S = TypeVar("S", bound=Spec)
 C = TypeVar("C", bound=msgspec.Struct)
 
 
-class Mixture(nn.Module, ABC, Generic[E, S, C]):
+class Mixture(nn.Module, ABC, Generic[E, L, S, C]):
     """A family's experts and their router, with its spec and its training config."""
 
     kind: ClassVar[str]
@@ -41,12 +43,18 @@ class Mixture(nn.Module, ABC, Generic[E, S, C]):
         super().__init__()
         self.spec, self.config = spec, config
         self.experts = cast(list[E], nn.ModuleList())
+        # Of each expert's lessons. One from a model of format 1 has none, and is never retrained.
+        self.memories = cast(list[list[L]], nn.ModuleList())
         self.regimes: list[str] = []  # of each expert
         self.sizes: dict[str, int] = {}  # the rows that each regime was learned from
 
     @abstractmethod
     def shape_like(self, saved: Checkpoint) -> None:
         """Make untrained networks that these weights fit."""
+
+    @abstractmethod
+    def blank_memory(self, regime: str, expert: E, weights: dict[str, Tensor]) -> L:
+        """One that these weights fit, of a lesson that this expert has learned."""
 
     @abstractmethod
     def fit_router(self, progress: Progress, device: torch.device) -> None: ...
@@ -63,16 +71,22 @@ class Mixture(nn.Module, ABC, Generic[E, S, C]):
     def export(self) -> tuple[S, bytes]:
         """The spec and the graph that agents get."""
 
-    def add(self, regime: str, rows: int, experts: Sequence[E]) -> None:
-        self.experts.extend(expert.requires_grad_(False).eval() for expert in experts)
-        self.regimes += [regime] * len(experts)
-        self.sizes[regime] = self.sizes.get(regime, 0) + rows
+    def put(self, at: int | None, expert: E, memories: Sequence[L]) -> None:
+        """In the place of another, or as a new one. It goes by the name of its first lesson."""
+        expert, regime = expert.requires_grad_(False).eval(), memories[0].regime
+        lessons = cast(list[L], nn.ModuleList(memories))
+        if at is None:
+            self.experts.append(expert)
+            self.memories.append(lessons)
+            self.regimes.append(regime)
+        else:
+            self.experts[at], self.memories[at], self.regimes[at] = expert, lessons, regime
 
     def remove(self, regime: str) -> None:
         del self.sizes[regime]
         while regime in self.regimes:
             at = self.regimes.index(regime)
-            del self.experts[at], self.regimes[at]
+            del self.experts[at], self.memories[at], self.regimes[at]
 
     def experts_of(self, regime: str) -> list[E]:
         return [self.experts[at] for at, name in enumerate(self.regimes) if name == regime]
@@ -101,6 +115,7 @@ class Mixture(nn.Module, ABC, Generic[E, S, C]):
             saved = Checkpoint.of(model, cls.migrations)
             mixture = cls(spec, msgspec.convert(saved.config, cls.config_type))
             mixture.shape_like(saved)
+            mixture._shape_memories(saved)
             mixture.load_state_dict(saved.weights)
         except (SafetensorError, msgspec.DecodeError, LookupError, RuntimeError) as error:
             raise WheeltapError(
@@ -110,8 +125,16 @@ class Mixture(nn.Module, ABC, Generic[E, S, C]):
         mixture.sizes = {regime.name: regime.rows for regime in model.manifest.regimes}
         return mixture.requires_grad_(False).eval()
 
+    def _shape_memories(self, saved: Checkpoint) -> None:
+        for at, expert in enumerate(self.experts):
+            memories = nn.ModuleList()
+            while weights := saved.under(f"memories.{at}.{len(memories)}."):
+                regime = bytes(weights["name"].tolist()).decode()
+                memories.append(self.blank_memory(regime, expert, weights))
+            self.memories.append(cast(list[L], memories))
 
-M = TypeVar("M", bound=Mixture[Any, Any, Any])
+
+M = TypeVar("M", bound=Mixture[Any, Any, Any, Any])
 
 
 class Lesson(NamedTuple):
@@ -135,8 +158,11 @@ class MixtureTrainer(ABC, Generic[M]):
     def teach(self, mixture: M, lesson: Lesson) -> tuple[list[str], Sequence[Probe | Check]]:
         """Add the normal rows. Gives the findings, and tests of what the mixture knew before."""
 
-    def unteach(self, mixture: M, regime: str, progress: Progress, device: torch.device) -> None:
-        mixture.remove(regime)
+    @abstractmethod
+    def recall(
+        self, mixture: M, at: int, kept: Sequence[Any], progress: Progress, device: torch.device
+    ) -> nn.Module:
+        """The expert at that place, as it is with just these of its memories."""
 
     def learn(
         self,
@@ -165,6 +191,10 @@ class MixtureTrainer(ABC, Generic[M]):
         self, model: Model, regime: str, *, progress: Progress, device: torch.device
     ) -> Model:
         mixture = self.mixture_type.of(model)
-        self.unteach(mixture, regime, progress, device)
+        for at, memories in enumerate(list(mixture.memories)):
+            kept = [memory for memory in memories if memory.regime != regime]
+            if 0 < len(kept) < len(memories):
+                mixture.put(at, self.recall(mixture, at, kept, progress, device), kept)
+        mixture.remove(regime)
         mixture.fit_router(progress, device)
         return mixture.to_model()

@@ -26,7 +26,7 @@ FALSE_ALARMS, CAUGHT = "false alarms", "faults caught"
 # A sound update hardly moves a share of flagged rows.
 # Two points are a model of records' whole false-alarm budget, and above the noise of 1,000 rows.
 MARGIN = 0.02
-_STILL_ALARMING = 2 * MARGIN  # of the rows just learned
+STILL_ALARMING = 2 * MARGIN  # of the rows just learned
 _WITH_A_CHANGEOVER = 0.1  # the same for a stretch of time, which may begin with one
 _LOST_FAULT = 0.5  # of what was flagged in a stretch of time, whose edges are never exact
 _MOST_ROWS = 200_000  # of a history, to judge by
@@ -80,7 +80,7 @@ class Comparison(NamedTuple):
         in_time = schema_of(self.old.manifest).grid
         if normal.any():
             before, after = alarms[:, normal].mean(1)
-            most = _WITH_A_CHANGEOVER if in_time else _STILL_ALARMING
+            most = _WITH_A_CHANGEOVER if in_time else STILL_ALARMING
             margin = most - before if regime else MARGIN
             one_row = 1 / normal.sum()  # never decides
             yield _check(regime or dataset.name, FALSE_ALARMS, before, after, margin + one_row)

@@ -1,56 +1,68 @@
-"""Setting the thresholds of a new expert, and of a new classifier, from held-out normal rows."""
+"""Setting the thresholds of the classifier and of an expert, from held-out normal rows."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from wheeltap_server.learn.fit import seeded
 from wheeltap_server.learn.records.alarm import safe_budget
+from wheeltap_server.learn.records.classifier import Classifier
+from wheeltap_server.learn.records.config import RecordConfig
+from wheeltap_server.learn.records.expert import Expert
+from wheeltap_server.learn.records.memory import Memory
 from wheeltap_server.learn.records.mixture import RecordMixture
-from wheeltap_server.learn.records.rows import in_chunks
 
 _TIE = 1e-3
+_LEVEL_ROWS, _LEVEL = 1000, 0.9  # a quantile in the tail, which so many rows still give steadily
 
 
-def calibrate(mixture: RecordMixture, unseen: Tensor) -> str:
-    """Calibrate what is new in the mixture, and return the finding."""
-    set_thresholds = _share_budget if mixture.router is None else _overrule
-    set_thresholds(mixture, unseen, safe_budget(len(unseen), mixture.config))
+def share_budget(
+    classifier: Classifier | None, unseen: Tensor, config: RecordConfig
+) -> tuple[Tensor, float]:
+    """Calibrate a new classifier. Gives the rows, and the share of the budget, that it leaves."""
+    if classifier is None:
+        return unseen, 1.0
+    odds, budget = classifier.odds(unseen), safe_budget(len(unseen), config)
+    least, most = config.classifier_shares
+    taken = min(max(float((odds > config.doubt).float().mean()) / budget, least), most)
+    classifier.alarm.calibrate(odds, taken * budget)
+    return unseen[classifier.alarm(odds) <= 1], 1 - taken
+
+
+def remember_scores(memory: Memory, expert: Expert, unseen: Tensor) -> None:
+    memory.excess = expert.raw_scores(unseen) - _level(expert, memory)
+
+
+def calibrate(expert: Expert, memories: Sequence[Memory]) -> None:
+    """On the held-out rows of all its lessons, as if they had come as one.
+
+    Those rows are gone. Their scores are taken to have moved as their generated rows' have.
+    """
+    scores = torch.cat([memory.excess + _level(expert, memory) for memory in memories])
+    share = float(memories[0].budget_share) * safe_budget(len(scores), expert.config)
+    expert.calibrate(scores, share)
+
+
+def _level(expert: Expert, memory: Memory) -> Tensor:
+    """Always of the same rows, so that it moves only with the expert."""
+    with seeded(0):
+        return expert.raw_scores(memory.generate(_LEVEL_ROWS)).quantile(_LEVEL, 0)
+
+
+def overrule(mixture: RecordMixture, at: int, unseen: Tensor) -> None:
+    """The classifier keeps its threshold, and yields to the expert as far as its last lesson needs.
+
+    Going lower than is safe for every class is the verdict's to object to.
+    """
+    expert, memory, config = mixture.experts[at], mixture.memories[at][-1], mixture.config
+    ranked = mixture.leads_of_flagged(unseen)[at]
+    allowed = int(config.update_share * safe_budget(len(unseen), config) * len(unseen))
+    if len(ranked) > allowed:
+        memory.needed_lead.fill_(float(ranked[allowed]) - _TIE)
+        expert.lead.clamp_(max=memory.needed_lead)
+
+
+def report(mixture: RecordMixture, unseen: Tensor) -> str:
     flagged = mixture.flagged(unseen)
     return f"Flagged {flagged:.1%} of {len(unseen):,} normal records that were held out."
-
-
-def _share_budget(mixture: RecordMixture, unseen: Tensor, budget: float) -> None:
-    expert, classifier = mixture.experts[-1], mixture.classifier
-    if classifier is not None:
-        odds = classifier.odds(unseen)
-        least, most = (share * budget for share in mixture.config.classifier_shares)
-        taken = min(max(float((odds > mixture.config.doubt).float().mean()), least), most)
-        classifier.alarm.calibrate(odds, taken)
-        budget, unseen = budget - taken, unseen[classifier.alarm(odds) <= 1]
-    expert.calibrate(unseen, budget)
-
-
-def _overrule(mixture: RecordMixture, unseen: Tensor, budget: float) -> None:
-    """The classifier keeps its threshold, and yields to the expert as far as it must or can."""
-    expert, classifier, router = mixture.experts[-1], mixture.classifier, mixture.router
-    for_classifier = 0 if classifier is None else mixture.config.update_share * budget
-    expert.calibrate(unseen, budget - for_classifier)
-    if classifier is None or router is None:
-        return
-
-    def leads(values: Tensor) -> Tensor:
-        """Of the rows that the classifier flags and that go to the new expert, lowest first."""
-        routes = in_chunks(router, values)
-        named = classifier.alarm(classifier.odds(values)) > 1
-        newest = routes[:, :-1].argmax(1) == len(mixture.experts) - 1
-        return mixture.lead(routes)[named & newest].sort().values
-
-    lead = 0.0
-    for attacks in filter(torch.numel, mixture.generated_attacks()):
-        ranked, lost = leads(attacks), int(mixture.config.safe_loss * len(attacks))
-        if len(ranked) > lost:
-            lead = max(lead, float(ranked[-lost - 1]))
-    # Going lower than is safe for every class is the verdict's to object to.
-    ranked, allowed = leads(unseen), int(for_classifier * len(unseen))
-    if len(ranked) > allowed:
-        lead = min(lead, float(ranked[allowed]) - _TIE)
-    expert.lead.fill_(lead)

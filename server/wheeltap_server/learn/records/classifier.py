@@ -45,6 +45,10 @@ class Classifier(nn.Module):
     def odds(self, values: Tensor) -> Tensor:
         return odds_against_normal(in_chunks(self, values))
 
+    def flags(self, values: Tensor) -> Tensor:
+        flagged: Tensor = self.alarm(self.odds(values)) > 1
+        return flagged
+
     @classmethod
     def trained(
         cls,

@@ -59,6 +59,12 @@ class RecordConfig(Struct, frozen=True, kw_only=True):
     update_share: float = 0.75  # of a later expert's budget, as the classifier never saw its rows
     safe_loss: float = 0.005  # of a class, which overruling may cost: well inside the verdict's
 
+    # Replay
+    memory_clusters: int = 512  # of one lesson, at most
+    rows_a_memory_cluster: int = 8  # on average; with fewer, rare kinds get no cluster at all
+    small_lessons_share: float = 0.1  # of the replay is split evenly, so that none is drowned
+    safe_dulling: float = 0.05  # of mixed-up records, which retraining may cost: half the verdict's
+
     # The router
     router_hidden: int = 64
     router_schedule: Schedule = Schedule(steps=1200, batch=256, rate=8e-3)

@@ -65,18 +65,30 @@ class Expert(nn.Module):
         # Over the attacks, in the router's logits, at which it overrules the classifier:
         self.lead = nn.Buffer(torch.tensor(math.inf))
 
+    @property
+    def overrules(self) -> bool:
+        """Whether it has traffic that the classifier never saw, and may take for an attack."""
+        return bool(self.lead.isfinite())
+
     def forward(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """Each row's score, and how odd each of its fields is."""
         nll, distance, by_field = self._measure(values)
         score = torch.maximum(self.nll_alarm(nll), self.distance_alarm(distance))
         return score, by_field
 
+    def raw_scores(self, values: Tensor) -> Tensor:
+        """Each row's negative ELBO and its distance from the prototypes: (rows, 2)."""
+        return in_chunks(lambda rows: torch.stack(self._measure(rows)[:2], 1), values)
+
+    def flags(self, values: Tensor) -> Tensor:
+        return in_chunks(lambda rows: self(rows)[0], values) > 1
+
     def calibrate(self, unseen: Tensor, share: float) -> None:
-        """Flag about this share of further rows like these held-out ones.
+        """Flag about this share of further rows, given the raw scores of held-out ones.
 
         With a threshold each, neither the VAE nor the prototypes can drown out the other.
         """
-        nll, distance = in_chunks(lambda r: torch.stack(self._measure(r)[:2], 1), unseen).T
+        nll, distance = unseen.T
         self.nll_alarm.calibrate(nll, self.config.vae_share * share)
         passed = self.nll_alarm(nll) <= 1
         self.distance_alarm.calibrate(distance[passed], (1 - self.config.vae_share) * share)

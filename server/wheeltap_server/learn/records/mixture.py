@@ -1,6 +1,6 @@
 """The networks of one record model, joined as the graph that agents run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from msgspec.structs import replace
@@ -19,14 +19,14 @@ from wheeltap_server.learn.records.classifier import Classifier, odds_against_no
 from wheeltap_server.learn.records.config import RecordConfig
 from wheeltap_server.learn.records.encoding import FieldEncoding
 from wheeltap_server.learn.records.expert import Expert
+from wheeltap_server.learn.records.memory import Memory, mixed_up, replayed
 from wheeltap_server.learn.records.rows import in_chunks, schedule_for
 from wheeltap_server.learn.replay import Router
 from wheeltap_server.learn.validation import CAUGHT, FALSE_ALARMS, Probe
 
 _EXAMPLE_ROWS = 64
 _NORMAL_ROWS, _ATTACK_ROWS = 2000, 20_000  # generated of each regime, and of all attacks
-_MIXED_SHARE = 0.3  # of the fields of a generated fault, taken from another record
-_MIXED_MARGIN = 0.1  # such records are only roughly faults, so more of them may be lost
+_MIXED_MARGIN = 0.1  # mixed-up records are only roughly faults, so more of them may be lost
 _FEWEST_ROWS = 50  # generated of a class, for it to be judged
 
 
@@ -49,7 +49,7 @@ def _use_standard_names(saved: Checkpoint, manifest: Manifest) -> None:
     saved.rename(inputs="encoding", ramp_of="piece_of")
 
 
-class RecordMixture(Mixture[Expert, RecordSpec, RecordConfig]):
+class RecordMixture(Mixture[Expert, Memory, RecordSpec, RecordConfig]):
     kind, config_type, migrations = "records", RecordConfig, (_use_standard_names,)
 
     def __init__(self, spec: RecordSpec, config: RecordConfig) -> None:
@@ -97,6 +97,12 @@ class RecordMixture(Mixture[Expert, RecordSpec, RecordConfig]):
         """How much more each row is like its expert than like the attacks."""
         return routes[:, : len(self.experts)].amax(1) - routes[:, -1]
 
+    def put(self, at: int | None, expert: Expert, memories: Sequence[Memory]) -> None:
+        if at is None or expert is not self.experts[at]:
+            for memory in memories:
+                memory.is_learned.fill_(True)
+        super().put(at, expert, memories)
+
     def remove(self, regime: str) -> None:
         super().remove(regime)
         baselines = {name: each for name, each in self.spec.baselines.items() if name != regime}
@@ -113,17 +119,24 @@ class RecordMixture(Mixture[Expert, RecordSpec, RecordConfig]):
         if not self.experts:
             return
         parts = []
-        for regime in dict.fromkeys(self.regimes):
-            experts = self.experts_of(regime)
-            rows = torch.cat([each.generate(_NORMAL_ROWS // len(experts) + 1) for each in experts])
-            yield Probe(regime, FALSE_ALARMS, rows, self.flagged(rows))
-            others = rows[torch.randperm(len(rows))]
-            parts.append(torch.where(torch.rand_like(rows) < _MIXED_SHARE, others, rows))
+        for regime in self.sizes:
+            if rows_of_regime := self._generated(regime):
+                rows = torch.cat(rows_of_regime)
+                yield Probe(regime, FALSE_ALARMS, rows, self.flagged(rows))
+                parts.append(mixed_up(rows))
         rows = torch.cat(parts)
         yield Probe("records with mixed-up fields", CAUGHT, rows, self.flagged(rows), _MIXED_MARGIN)
         for name, rows in zip(self.spec.classes, self.generated_attacks(), strict=True):
             if len(rows):
                 yield Probe(name, CAUGHT, rows, self.flagged(rows))
+
+    def _generated(self, regime: str) -> list[Tensor]:
+        """From the regime's memories, and from the decoder of each expert that has none."""
+        own = [memory for each in self.memories for memory in each if memory.regime == regime]
+        experts = zip(self.experts, self.memories, self.regimes, strict=True)
+        bare = [expert for expert, memories, name in experts if name == regime and not memories]
+        parts = [expert.generate(_NORMAL_ROWS // len(bare) + 1) for expert in bare]
+        return parts + replayed(own, _NORMAL_ROWS)
 
     def generated_attacks(self) -> list[Tensor]:
         """Replayed rows of each class, as the classifier names them. There may be few or none."""
@@ -137,13 +150,35 @@ class RecordMixture(Mixture[Expert, RecordSpec, RecordConfig]):
     def fit_router(self, progress: Progress, device: torch.device) -> None:
         config, self.router = self.config, None
         self.to(device)
-        if len(self.experts) > 1 or (self.attacks and self.experts[0].lead.isfinite()):
+        if len(self.experts) > 1 or (self.attacks and self.experts[0].overrules):
             choices = [*self.experts, self.attacks] if self.attacks else self.experts
             rows = [choice.generate(config.replayed_rows) for choice in choices]
             encoding = FieldEncoding.fit(torch.cat(rows), self.spec.fields, config, None)
             self.router = RecordRouter(encoding, len(choices), config)
             schedule = schedule_for(sum(map(len, rows)), config.router_schedule)
             self.router.learn(rows, schedule, progress, device)
+            self._set_leads()
+
+    def leads_of_flagged(self, values: Tensor) -> list[Tensor]:
+        """For each expert, of its rows that the classifier flags: lowest first."""
+        assert self.router
+        assert self.classifier
+        routes = in_chunks(self.router, values)
+        leads, chosen = self.lead(routes), routes[:, :-1].argmax(1)
+        named = self.classifier.flags(values)
+        return [leads[named & (chosen == at)].sort().values for at in range(len(self.experts))]
+
+    def _set_leads(self) -> None:
+        """As low as is safe for every class. Only what a lesson needs takes them lower."""
+        safe = [0.0] * len(self.experts)
+        for attacks in filter(torch.numel, self.generated_attacks()):
+            lost = int(self.config.safe_loss * len(attacks))
+            for at, ranked in enumerate(self.leads_of_flagged(attacks)):
+                if len(ranked) > lost:
+                    safe[at] = max(safe[at], float(ranked[-lost - 1]))
+        for expert, memories, lead in zip(self.experts, self.memories, safe, strict=True):
+            if memories and expert.overrules:
+                expert.lead.fill_(min(lead, *(float(memory.needed_lead) for memory in memories)))
 
     def export(self) -> tuple[RecordSpec, bytes]:
         if not self.experts:
@@ -169,3 +204,6 @@ class RecordMixture(Mixture[Expert, RecordSpec, RecordConfig]):
             self.attacks = expert("attacks")
         if "router.encoding.slope" in weights:
             self.router = RecordRouter(encoding("router"), count + bool(self.attacks), config)
+
+    def blank_memory(self, regime: str, expert: Expert, weights: dict[str, Tensor]) -> Memory:
+        return Memory(regime, *(weights[name] for name in Memory.SHAPED))

@@ -13,8 +13,9 @@ from wheeltap_server.learn.records.bins import Bins
 from wheeltap_server.learn.records.config import RecordConfig
 from wheeltap_server.learn.records.rows import chunks
 
+MAX_ROWS = 60_000  # to cluster
+
 _FEWEST_MEMBERS = 3  # so that no prototype is a training row
-_MAX_ROWS = 60_000
 _GROWTH = 8  # seeds are drawn one for every so many that there are already
 _ITERATIONS = 5
 _CATEGORY_GAP = 2.0  # the squared distance between two one-hot vectors
@@ -35,13 +36,21 @@ class Prototypes(nn.Module):
     @classmethod
     def fit(cls, values: Tensor, bins: Bins, judged: Tensor, config: RecordConfig) -> Self:
         """`judged` is 1 for each field that counts. In a cluster, each number is a Gaussian."""
-        values, judged = values[torch.randperm(len(values))[:_MAX_ROWS]], bins.spread(judged)
+        values, judged = values[torch.randperm(len(values))[:MAX_ROWS]], bins.spread(judged)
         count = min(config.prototypes, len(values) // config.rows_a_prototype)
         clusters = _Clusters.of(_KMeans(values, bins, judged).shares(count), bins)
         widening = 1 + clusters.variance / config.least_spread**2
         numbers = clusters.gaps / config.least_spread**2 / widening + widening.log()
         categories = -config.category_weight * clusters.kin.clamp(min=_LEAST_SHARE).log()
         return cls(((numbers * bins.ordered + categories) * judged / _STEP).round() * _STEP)
+
+
+def histograms(values: Tensor, bins: Bins, judged: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Of about `count` clusters: how many members lie in each bin, and how many there are."""
+    means = _KMeans(values, bins, bins.spread(judged))
+    shares = means.shares(count)
+    # Dropping a cluster takes no member from another, so all that are left have enough.
+    return means.histograms(shares[means.histograms(shares)[1] >= _FEWEST_MEMBERS])
 
 
 class _Clusters(NamedTuple):
@@ -73,12 +82,16 @@ class _KMeans(NamedTuple):
         """How often each cluster's members lie in each bin."""
         shares = self._seeds(count)
         for _ in range(_ITERATIONS):
-            chosen, sums = self._nearest(shares)[1], torch.zeros_like(shares)
-            for rows, own in zip(chunks(self.values), chunks(chosen), strict=True):
-                sums.index_add_(0, own, self.bins.locate(rows)[0])
-            members = chosen.bincount(minlength=len(shares))
+            sums, members = self.histograms(shares)
             shares = (sums / members[:, None])[members >= _FEWEST_MEMBERS]
         return shares
+
+    def histograms(self, shares: Tensor) -> tuple[Tensor, Tensor]:
+        """Of the rows that are nearest to each cluster: how many lie in each bin, and in all."""
+        chosen, sums = self._nearest(shares)[1], torch.zeros_like(shares)
+        for rows, own in zip(chunks(self.values), chunks(chosen), strict=True):
+            sums.index_add_(0, own, self.bins.locate(rows)[0])
+        return sums, chosen.bincount(minlength=len(shares))
 
     def _seeds(self, count: int) -> Tensor:
         """As in k-means++, far rows are the likeliest, so rare kinds get clusters of their own."""

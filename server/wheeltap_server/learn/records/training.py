@@ -26,7 +26,12 @@ from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.mixture import Lesson, MixtureTrainer
 from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.records import rows
-from wheeltap_server.learn.records.calibration import calibrate
+from wheeltap_server.learn.records.calibration import (
+    calibrate,
+    remember_scores,
+    report,
+    share_budget,
+)
 from wheeltap_server.learn.records.classifier import Classifier
 from wheeltap_server.learn.records.config import RecordConfig
 from wheeltap_server.learn.records.conversations import describe, learn_baseline, watched
@@ -37,8 +42,10 @@ from wheeltap_server.learn.records.fields import (
     find_endpoints,
     with_new_categories,
 )
+from wheeltap_server.learn.records.memory import Memory
 from wheeltap_server.learn.records.mixture import RecordMixture
 from wheeltap_server.learn.records.tolerance import with_usual_scores
+from wheeltap_server.learn.records.updating import Update, recalled
 from wheeltap_server.learn.validation import Probe
 
 MAX_CLASSES = 200
@@ -92,6 +99,19 @@ class RecordTrainer(MixtureTrainer[RecordMixture]):
     def teach(self, mixture: RecordMixture, lesson: Lesson) -> tuple[list[str], list[Probe]]:
         return _take_in(mixture.to(lesson.device), lesson, is_network=bool(mixture.spec.baselines))
 
+    def recall(
+        self,
+        mixture: RecordMixture,
+        at: int,
+        kept: Sequence[Memory],
+        progress: Progress,
+        device: torch.device,
+    ) -> Expert:
+        expert = mixture.to(device).experts[at]
+        if not any(memory.is_learned for memory in mixture.memories[at] if memory not in kept):
+            return expert
+        return recalled(expert, kept, mixture.spec.fields, progress)
+
 
 def _take_in(
     mixture: RecordMixture, lesson: Lesson, *, is_network: bool
@@ -103,12 +123,12 @@ def _take_in(
     given, flows = sum(len(each.readings) for each in flows), rows.thinned(flows)
     usable = sum(int(each.is_normal(normal).sum()) for each in flows)
     kept, count = sum(len(each.readings) for each in flows), sum(map(len, logs))
-    mixture.add(lesson.regime, count, [])
+    mixture.sizes[lesson.regime] = mixture.sizes.get(lesson.regime, 0) + count
     found, probes = list[str](), list[Probe]()
     if usable >= MIN_NORMAL_ROWS or not (is_network and count) or (is_first and usable < kept):
         of_flows = lesson._replace(datasets=flows or lesson.datasets)
         if mixture.experts:
-            found, probes = _add_expert(mixture, of_flows)
+            found, probes = _update_networks(mixture, of_flows)
         else:
             found = _train_networks(mixture, of_flows, is_network=is_network)
     elif is_first:
@@ -137,7 +157,7 @@ def _add_baseline(
 
 
 def _train_networks(mixture: RecordMixture, lesson: Lesson, *, is_network: bool) -> list[str]:
-    _, datasets, options, progress, device = lesson
+    regime, datasets, options, progress, device = lesson
     classes, labels = _number_labels(datasets, options.normal)
     choice = choose_fields(rows.joined(datasets, None))
     records = rows.joined(datasets, mixture.spec.endpoints if is_network else None)
@@ -147,15 +167,22 @@ def _train_networks(mixture: RecordMixture, lesson: Lesson, *, is_network: bool)
     wanted = torch.from_numpy(labels).to(device)
     quiet, config = wanted == 0, mixture.config
     mixture.spec = replace(mixture.spec, fields=fields, classes=classes)
-    _train_expert(mixture, lesson, values[quiet], held[quiet], "learning normal")
+    expert = Expert.trained(values[quiet], held[quiet], fields, config, "learning normal", progress)
+    expert.cluster(values[quiet & ~held])
     if classes:
         mixture.classifier = Classifier.trained(values, wanted, held, fields, config, progress)
         mixture.attacks = _attack_generator(mixture, values[~quiet], wanted[~quiet], progress)
     naming = _about(classes, labels) if classes or not is_network else []
-    return [*choice.findings, *naming, calibrate(mixture, values[quiet & held])]
+    unseen, share = share_budget(mixture.classifier, values[quiet & held], config)
+    memory = Memory.of(regime, values[quiet & ~held], fields, config)
+    memory.budget_share.fill_(share)
+    remember_scores(memory, expert, unseen)
+    calibrate(expert, [memory])
+    mixture.put(None, expert, [memory])
+    return [*choice.findings, *naming, report(mixture, values[quiet & held])]
 
 
-def _add_expert(mixture: RecordMixture, lesson: Lesson) -> tuple[list[str], list[Probe]]:
+def _update_networks(mixture: RecordMixture, lesson: Lesson) -> tuple[list[str], list[Probe]]:
     regime, datasets, options, progress, device = lesson
     normal = np.concatenate([dataset.is_normal(options.normal) for dataset in datasets])
     if (count := int(normal.sum())) < MIN_NORMAL_ROWS:
@@ -168,18 +195,11 @@ def _add_expert(mixture: RecordMixture, lesson: Lesson) -> tuple[list[str], list
     is_held = rows.hold_out(np.zeros(count, np.intp), timed=records.times is not None)
     held = torch.from_numpy(is_held).to(device)
     probes = [*mixture.probes()]
-    _train_expert(mixture, lesson, values, held, f"learning {regime}")
-    mixture.fit_router(progress, device)
-    return [f"Learned {count:,} records as {regime!r}.", calibrate(mixture, values[held])], probes
-
-
-def _train_expert(
-    mixture: RecordMixture, lesson: Lesson, values: Tensor, held: Tensor, stage: str
-) -> None:
-    fields, config = mixture.spec.fields, mixture.config
-    expert = Expert.trained(values, held, fields, config, stage, lesson.progress)
-    expert.cluster(values[~held])
-    mixture.add(lesson.regime, 0, [expert])
+    at = Update(mixture, regime, values, held, progress).make()
+    home = mixture.regimes[at]
+    learned = f"Learned {count:,} records as {regime!r}."
+    joined = f"They are like those of {home!r}, and are reported under that name."
+    return [learned, *([joined] * (home != regime)), report(mixture, values[held])], probes
 
 
 def _scored(mixture: RecordMixture, lesson: Lesson) -> Iterator[Row]:

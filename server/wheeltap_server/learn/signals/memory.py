@@ -11,28 +11,24 @@ import torch
 from torch import Tensor, nn
 
 from wheeltap_edge.families.signals.outputs import LEVEL, RESIDUALS
+from wheeltap_server.learn.replay import LessonMemory
 from wheeltap_server.learn.signals.expert import Expert, within
 from wheeltap_server.learn.signals.profile import Profile
 
 
-class Memory(nn.Module):
+class Memory(LessonMemory):
     def __init__(self, regime: str, expert: Expert) -> None:
         """`expert` has learned this lesson alone."""
-        super().__init__()
+        super().__init__(regime)
         config, self.latent = expert.config, expert.vae.latent
         self.decoder = copy.deepcopy(expert.vae.decoder)
         self.noise = copy.deepcopy(expert.vae.likelihood)
-        self.name = nn.Buffer(torch.tensor(list(regime.encode()), dtype=torch.uint8))
         self.centre, self.scale = nn.Buffer(expert.centre.clone()), nn.Buffer(expert.scale.clone())
         self.is_known = nn.Buffer(expert.inverse_scale.isfinite())
         self.low, self.high = nn.Buffer(expert.low.clone()), nn.Buffer(expert.high.clone())
         shape = len(Profile._fields), config.blocks, len(config.scales), len(RESIDUALS)
         self.blocks = nn.Buffer(torch.zeros(*shape, expert.signals))
         self.threshold = nn.Buffer(torch.ones(()))  # by which its held-out time raised the limits
-
-    @property
-    def regime(self) -> str:
-        return bytes(self.name.tolist()).decode()
 
     @property
     def profile(self) -> Profile:

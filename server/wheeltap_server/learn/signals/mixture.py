@@ -1,8 +1,8 @@
 """The experts of a model of signals and their router, as the one graph that agents run."""
 
 import copy
-from collections.abc import Iterator, Sequence
-from typing import Self, cast
+from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 import torch
@@ -27,15 +27,10 @@ from wheeltap_server.learn.validation import FALSE_ALARMS, Probe
 _GENERATED_ROWS = 1000  # of each expert
 
 
-class SignalMixture(Mixture[Expert, SignalSpec, SignalConfig]):
+class SignalMixture(Mixture[Expert, Memory, SignalSpec, SignalConfig]):
     kind, config_type, migrations = "signals", SignalConfig, (from_format_1,)
     pipeline = 2
     router: SignalRouter | None
-
-    def __init__(self, spec: SignalSpec, config: SignalConfig) -> None:
-        super().__init__(spec, config)
-        # Of each expert's lessons. One from a model of format 1 has none, and is never retrained.
-        self.memories = cast(list[list[Memory]], nn.ModuleList())
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -46,34 +41,12 @@ class SignalMixture(Mixture[Expert, SignalSpec, SignalConfig]):
         mixture.spec = replace(mixture.spec, threshold=1.0)
         return mixture
 
-    def put(self, at: int | None, expert: Expert, memories: Sequence[Memory]) -> None:
-        """In the place of another, or as a new one. It goes by the name of its first lesson."""
-        lessons = cast(list[Memory], nn.ModuleList(memories))
-        if at is None:
-            self.experts.append(expert)
-            self.memories.append(lessons)
-            self.regimes.append(memories[0].regime)
-        else:
-            self.experts[at], self.memories[at], self.regimes[at] = (
-                expert,
-                lessons,
-                memories[0].regime,
-            )
-
-    def remove(self, regime: str) -> None:
-        for at in reversed(range(len(self.regimes))):
-            if self.regimes[at] == regime:
-                del self.memories[at]
-        super().remove(regime)
-
     def shape_like(self, saved: Checkpoint) -> None:
-        for at in range(len(saved.regimes)):
-            expert, memories = Expert(len(self.spec.names), self.config), nn.ModuleList()
-            while (name := saved.weights.get(f"memories.{at}.{len(memories)}.name")) is not None:
-                memories.append(Memory(bytes(name.tolist()).decode(), expert))
-            self.experts.append(expert)
-            self.memories.append(cast(list[Memory], memories))
+        self.experts.extend(Expert(len(self.spec.names), self.config) for _ in saved.regimes)
         self.router = SignalRouter(self.experts) if len(self.experts) > 1 else None
+
+    def blank_memory(self, regime: str, expert: Expert, weights: dict[str, Tensor]) -> Memory:
+        return Memory(regime, expert)
 
     def fit_router(self, progress: Progress, device: torch.device) -> None:
         self.router = SignalRouter(self.experts) if len(self.experts) > 1 else None

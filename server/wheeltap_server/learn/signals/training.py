@@ -24,6 +24,7 @@ from wheeltap_server.learn.signals.calibration import ExpertFitter
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.expert import Expert
 from wheeltap_server.learn.signals.grouping import by_regime
+from wheeltap_server.learn.signals.memory import Memory
 from wheeltap_server.learn.signals.mixture import SignalMixture
 from wheeltap_server.learn.signals.modes import split_at_steps
 from wheeltap_server.learn.signals.rhythm import whole_cycles
@@ -104,16 +105,16 @@ class SignalTrainer(MixtureTrainer[SignalMixture]):
         notices, checks = sensitivity.judge(old, mixture, modes)
         return [*notices, *found], [*probes, *checks]
 
-    def unteach(
-        self, mixture: SignalMixture, regime: str, progress: Progress, device: torch.device
-    ) -> None:
-        """An expert that has other lessons too is retrained on those."""
+    def recall(
+        self,
+        mixture: SignalMixture,
+        at: int,
+        kept: Sequence[Memory],
+        progress: Progress,
+        device: torch.device,
+    ) -> Expert:
         fitter = ExpertFitter(mixture.spec, mixture.config, progress, device)
-        for at, memories in enumerate(list(mixture.memories)):
-            kept = [memory for memory in memories if memory.regime != regime]
-            if 0 < len(kept) < len(memories):
-                mixture.put(at, fitter.recalled(mixture.experts[at], kept), kept)
-        mixture.remove(regime)
+        return fitter.recalled(mixture.experts[at], kept)
 
 
 def _require_rows(series: Series, mixture: SignalMixture) -> None:

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,13 +9,18 @@ from tests.support.traffic import START, as_dataset, first, labelled_model, unla
 from wheeltap_edge.families.records.encoding import Encoder
 from wheeltap_edge.families.records.spec import RecordSpec
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
+from wheeltap_proto.model import Model
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.backtest import backtest
-from wheeltap_server.demo.flows import Conversation, Network
+from wheeltap_server.demo.flows import PLANT, Conversation, Network
+from wheeltap_server.learn.records.mixture import RecordMixture
 from wheeltap_server.learn.training import forget, learn
 
 # A new protocol, with sizes far beyond any seen, that the classifier takes for a flood.
 CAMERA = Conversation("192.0.2.70", "192.0.2.71", 554, "udp", "rtsp", 0.5, 4000, 1370, 0)
+# A new protocol too, with the sizes of the others.
+METER = PLANT[0]._replace(source="192.0.2.80", port=4059, service="dlms")
+RELEASED = Path(__file__).parents[3] / "formats" / "1" / "records.wtm"
 
 
 def cameras(count, seed):
@@ -31,6 +37,24 @@ def attack(kind):
 
 def scores_of(model, dataset):
     return backtest(model, dataset).scores
+
+
+def lessons_of(model):
+    """The names of each expert's lessons."""
+    return [[each.regime for each in own] for own in RecordMixture.of(model).memories]
+
+
+def meters():
+    return as_dataset(first(1000, Network(seed=2).normal(START, (METER,))))
+
+
+def with_meters():
+    return as_dataset(first(1000, Network(seed=3).normal(START, (*PLANT, METER))), "week 2")
+
+
+@pytest.fixture(scope="module")
+def adjoined():
+    return learn(unlabelled_model(), [with_meters()], TrainOptions())
 
 
 @pytest.fixture(scope="module")
@@ -94,9 +118,50 @@ def test_learning_a_confirmed_fault_is_refused_without_a_classifier_too():
 def test_a_regime_is_extended_by_few_rows():
     model = learn(unlabelled_model(), [cameras(30, 1)], TrainOptions(), regime="plant")
     assert [(regime.name, regime.rows) for regime in model.manifest.regimes] == [("plant", 2530)]
+    assert lessons_of(model) == [["plant"], ["plant"]]  # one expert for both would be duller
     assert scores_of(model, cameras(30, 2)).anomaly.mean() < 0.15
     assert scores_of(model, plant()).anomaly.mean() < 0.03
     assert scores_of(model, attack("flood")).anomaly.all()
+
+
+def test_records_that_adjoin_a_regime_retrain_its_expert(adjoined):
+    assert lessons_of(adjoined) == [["plant", "week 2"]]
+    assert "reported under that name" in " ".join(adjoined.manifest.findings)
+    assert len(adjoined.graph) < 1.5 * len(unlabelled_model().graph)
+    assert scores_of(adjoined, meters()).anomaly.mean() < 0.05
+    assert scores_of(adjoined, plant()).anomaly.mean() < 0.03
+    for kind in ("scan", "flood"):
+        assert scores_of(adjoined, attack(kind)).anomaly.all()
+
+
+def test_a_lesson_that_retrained_an_expert_is_forgotten(adjoined):
+    model = forget(adjoined, "week 2")
+    assert lessons_of(model) == [["plant"]]
+    assert scores_of(model, meters()).anomaly.all()
+    assert scores_of(model, plant()).anomaly.mean() < 0.03
+    assert scores_of(model, attack("flood")).anomaly.all()
+
+
+def test_the_same_records_twice_change_nothing(adjoined):
+    assert learn(adjoined, [with_meters()], TrainOptions(seed=1)) is adjoined
+
+
+def test_an_expert_that_overrules_the_classifier_is_extended_too(updated):
+    faster = CAMERA._replace(port=8554)
+    lesson = as_dataset(first(200, Network(3).normal(START, (faster,))))
+    model = learn(updated, [lesson], TrainOptions(), regime="cameras", faults=[attack("flood")])
+    assert lessons_of(model) == [["plant"], ["cameras", "cameras"]]
+    unseen = as_dataset(first(1000, Network(4).normal(START, (CAMERA, faster))))
+    assert scores_of(model, unseen).anomaly.mean() < 0.04
+
+
+def test_a_released_expert_has_no_memory_and_stays_as_it_is():
+    old = Model.load(RELEASED)
+    [regime] = old.manifest.regimes
+    model = learn(old, [cameras(100, 1)], TrainOptions(), regime=regime.name)
+    assert lessons_of(model) == [[], [regime.name]]
+    before, after = (scores_of(each, plant()).score for each in (old, model))
+    np.testing.assert_allclose(after, before, rtol=1e-3)
 
 
 def test_other_fields_are_refused_with_the_difference():

@@ -1,0 +1,150 @@
+"""Teaching normal records to the expert that they adjoin, by replay, or else to a new one."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from wheeltap_edge.families.records.spec import RecordField
+from wheeltap_server.learn.progress import Progress
+from wheeltap_server.learn.records.calibration import calibrate, overrule, remember_scores
+from wheeltap_server.learn.records.expert import Expert
+from wheeltap_server.learn.records.memory import Memory, mixed_up, replayed
+from wheeltap_server.learn.records.mixture import RecordMixture
+from wheeltap_server.learn.records.prototypes import MAX_ROWS
+from wheeltap_server.learn.validation import STILL_ALARMING
+
+_JUDGED_ROWS = 5000  # of a lesson, and of generated faults
+_ADJOINING = 0.5  # of a lesson's rows are flagged, at most
+_STANDARD_ERRORS = 2
+_HELD_REPLAY = 0.1  # more rows are generated, to tell when training should stop
+
+
+@dataclass
+class Update:
+    mixture: RecordMixture
+    regime: str
+    values: Tensor
+    held: Tensor
+    progress: Progress
+
+    def make(self) -> int:
+        """Gives the place of the expert that now has the lesson."""
+        mixture, config = self.mixture, self.mixture.config
+        memory = Memory.of(self.regime, self.values[~self.held], mixture.spec.fields, config)
+        at = self._expert_to_extend()
+        expert = None if at is None else self._extended(at, memory)
+        if at is None or expert is None:
+            at = len(mixture.experts)
+            mixture.put(None, self._new_expert(memory), [memory])
+        else:
+            mixture.put(at, expert, [*mixture.memories[at], memory])
+        if memory.is_learned:
+            mixture.fit_router(self.progress, self.values.device)
+        if mixture.experts[at].overrules:
+            overrule(mixture, at, self.values[self.held])
+        return at
+
+    def _expert_to_extend(self) -> int | None:
+        """One that finds most of the rows normal, or else one of their own regime."""
+        choices = []
+        for at, expert in enumerate(self.mixture.experts):
+            memories = self.mixture.memories[at]
+            if not memories or not self._is_learnable(self._disputed(expert, self._sample)):
+                continue
+            flagged = float(self._flags(expert).float().mean())
+            is_named = any(memory.regime == self.regime for memory in memories)
+            if is_named or flagged < _ADJOINING:
+                choices.append((flagged >= _ADJOINING, not is_named, flagged, at))
+        return min(choices)[-1] if choices else None
+
+    def _extended(self, at: int, memory: Memory) -> Expert | None:
+        """None if no one expert takes in the new rows and stays about as sharp."""
+        old, earlier = self.mixture.experts[at], [*self.mixture.memories[at]]
+        memories, fields = [*earlier, memory], self.mixture.spec.fields
+        unseen = self.values[self.held]
+        unseen = unseen[~self._disputed(old, unseen)]
+        memory.budget_share.copy_(earlier[0].budget_share)
+        new = _retrained(old, memories, self.values, self.held, fields, self.progress)
+        remember_scores(memory, new, unseen)
+        calibrate(new, memories)
+        faults = mixed_up(torch.cat(replayed(earlier, _JUDGED_ROWS)))
+        dulling = float(old.flags(faults).float().mean() - new.flags(faults).float().mean())
+        is_good = dulling <= old.config.safe_dulling and self._is_learnable(self._flags(new))
+        if (dulling > 0 or not is_good) and self._is_within_budget(self._flags(old)):
+            remember_scores(memory, old, unseen)
+            return old
+        return new if is_good else None
+
+    def _new_expert(self, memory: Memory) -> Expert:
+        fields, config = self.mixture.spec.fields, self.mixture.config
+        stage = f"learning {self.regime}"
+        expert = Expert.trained(self.values, self.held, fields, config, stage, self.progress)
+        expert.cluster(self.values[~self.held])
+        has_classifier = self.mixture.classifier is not None
+        memory.budget_share.fill_(1 - config.update_share * has_classifier)
+        expert.lead.fill_(0 if has_classifier else math.inf)
+        remember_scores(memory, expert, self.values[self.held])
+        calibrate(expert, [memory])
+        return expert
+
+    @property
+    def _sample(self) -> Tensor:
+        return self.values[:: len(self.values) // _JUDGED_ROWS + 1]
+
+    def _flags(self, expert: Expert) -> Tensor:
+        """Which of the lesson's rows would alarm, were they this expert's."""
+        return expert.flags(self._sample) | self._disputed(expert, self._sample)
+
+    def _disputed(self, expert: Expert, values: Tensor) -> Tensor:
+        """Which rows the classifier flags, whatever this expert learns."""
+        if self.mixture.classifier is None or expert.overrules:
+            return torch.zeros_like(values[:, 0], dtype=torch.bool)
+        return self.mixture.classifier.flags(values)
+
+    def _is_within_budget(self, flags: Tensor) -> bool:
+        expected = self.mixture.config.budget * len(flags)
+        return int(flags.sum()) <= expected + _STANDARD_ERRORS * math.sqrt(expected)
+
+    def _is_learnable(self, flags: Tensor) -> bool:
+        """Whether the verdict would pass so many flags on the rows just learned."""
+        return int(flags.sum()) <= STILL_ALARMING * len(flags) + 1
+
+
+def recalled(
+    old: Expert, memories: Sequence[Memory], fields: Sequence[RecordField], progress: Progress
+) -> Expert:
+    """Retrained on generated rows alone, after another of its lessons was forgotten."""
+    none = memories[0].generate(1)[:0]
+    expert = _retrained(old, memories, none, none[:, 0].bool(), fields, progress)
+    calibrate(expert, memories)
+    return expert
+
+
+def _retrained(
+    old: Expert,
+    memories: Sequence[Memory],
+    real: Tensor,
+    held: Tensor,
+    fields: Sequence[RecordField],
+    progress: Progress,
+) -> Expert:
+    """Anew, on generated rows of each lesson. The last one's `real` rows come before those."""
+    config, taught = old.config, sum(memory.rows for memory in memories)
+    total = min(taught, MAX_ROWS)
+    least = config.small_lessons_share / len(memories)
+    counts = [math.ceil(total * max(memory.rows / taught, least)) for memory in memories]
+    parts = [real[~held][torch.randperm(int((~held).sum()))[: counts[-1]]]]
+    counts[-1] -= len(parts[0])
+    parts += [memory.generate(n) for memory, n in zip(memories, counts, strict=True) if n]
+    rows = torch.cat(parts)
+    unseen = torch.cat(replayed(memories, math.ceil(_HELD_REPLAY * total)))
+    is_held = torch.arange(len(rows) + len(unseen), device=rows.device) >= len(rows)
+    expert = Expert.trained(
+        torch.cat([rows, unseen]), is_held, fields, config, "replaying", progress
+    )
+    expert.cluster(rows)
+    expert.lead.copy_(old.lead)
+    return expert.requires_grad_(False)
