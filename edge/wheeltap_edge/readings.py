@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -16,6 +16,13 @@ ABSENT = np.nan  # nothing was reported at this time, so the last value may stil
 BAD = np.inf  # something unusable was reported, so the last value no longer holds
 
 
+class Machine(NamedTuple):
+    """Whose rows they are, for a model of like machines."""
+
+    name: str
+    offsets: dict[str, float] = {}  # noqa: RUF012 - by signal, if its agent has learned them
+
+
 @dataclass(frozen=True, slots=True)
 class Samples:
     """Signals over time, in the order that they came. A row may hold only some of them."""
@@ -26,13 +33,16 @@ class Samples:
     dated: bool = True  # False where the times are only those of receipt
     held: bool = False  # True where only changes are sent, so that no value goes stale
     units: Mapping[str, str] = field(default_factory=dict)  # by name, where a file states them
+    machine: Machine | None = None
 
     def __len__(self) -> int:
         return len(self.times)
 
     def take(self, rows: slice | NDArray[np.bool_] | NDArray[np.intp]) -> Self:
         times, values = self.times[rows], self.values[rows]
-        return type(self)(self.names, times, values, self.dated, self.held, self.units)
+        return type(self)(
+            self.names, times, values, self.dated, self.held, self.units, self.machine
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,12 +121,13 @@ def join_records(parts: Sequence[Records]) -> Records:
     return Records(rows, np.concatenate(times) if all_timed else None, numbers, texts)
 
 
-class _PackedSamples(msgspec.Struct, array_like=True, tag=0):
+class _PackedSamples(msgspec.Struct, array_like=True, omit_defaults=True, tag=0):
     names: tuple[str, ...]
     times: bytes
     values: bytes
     dated: bool
     held: bool
+    machine: Machine | None = None
 
 
 class _PackedRecords(msgspec.Struct, array_like=True, tag=1):
@@ -139,6 +150,7 @@ def pack(readings: Readings) -> bytes:
                 readings.values.astype(np.float64, copy=False).tobytes(),
                 readings.dated,
                 readings.held,
+                readings.machine,
             )
         )
     return msgspec.msgpack.encode(
@@ -156,7 +168,7 @@ def unpack(content: bytes) -> Readings:
     if isinstance(packed, _PackedSamples):
         times = np.frombuffer(packed.times, np.int64)
         values = np.frombuffer(packed.values).reshape(len(times), len(packed.names))
-        return Samples(packed.names, times, values, packed.dated, packed.held)
+        return Samples(packed.names, times, values, packed.dated, packed.held, {}, packed.machine)
     records = Records(
         packed.rows,
         None if packed.times is None else np.frombuffer(packed.times, np.int64),

@@ -37,6 +37,7 @@ class AssetState(Struct, frozen=True, kw_only=True):
     collected_seconds: float = 0.0  # of baseline, while there is no model
     problems: tuple[str, ...] = ()
     drift: str | None = None
+    offsets: dict[str, float] = {}  # of its signals, from the like machines that share its model
     shadow: ShadowComparison | None = None
     member_of: tuple[str, str] | None = None  # the pattern that found it, and its topic level
 

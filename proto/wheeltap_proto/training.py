@@ -10,6 +10,9 @@ from wheeltap_proto.options import Option
 Normal = Annotated[
     str | None, Option("The normal rows' label, if not normal, benign or 0.", "VALUE")
 ]
+AssetColumn = Annotated[
+    str | None, Option("The column that says which of several like machines a row is of.", "COLUMN")
+]
 Budget = Annotated[str | None, Option("False incidents to allow, like 1/week.", "RATE")]
 Limits = Annotated[
     tuple[str, ...], Option("What must hold whatever is learned, like OT < 85.", "CONDITION")
@@ -52,6 +55,7 @@ class TrainOptions(
     grace: Annotated[
         str | None, Option("How long a start-up or changeover may take, like 5m.", "DURATION")
     ] = None
+    asset_column: AssetColumn = None
     cycle: Annotated[
         str | None,
         Option("Judge cycles, cut by an id, a step, a length like 60s, or row.", "COLUMN|DURATION"),

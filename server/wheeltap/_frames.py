@@ -69,6 +69,8 @@ def scores_like(frame: FrameT, scores: Scores, *, row_for_row: bool) -> FrameT:
     }
     if scores.probability is not None:
         columns["probability"] = scores.probability
+    if scores.asset is not None:
+        columns["asset"] = scores.asset.tolist()
     if isinstance(frame, pl.DataFrame):
         in_utc = pl.col("time").dt.replace_time_zone("UTC")
         return cast(FrameT, pl.DataFrame(columns, nan_to_null=True).with_columns(in_utc))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -22,6 +23,7 @@ from wheeltap_proto.model import Model
 from wheeltap_server.figures import Figures, measure
 from wheeltap_server.learn.dataset import UNLABELLED, Dataset
 from wheeltap_server.learn.progress import Advance, Progress, unreported
+from wheeltap_server.machines import of_each
 
 _BLOCK_ROWS = 1 << 14
 _EMPTY: dict[str, Any] = {"f": np.nan, "b": False, "O": ""}  # by the kind of a column's type
@@ -54,6 +56,9 @@ def backtest(
     schema = schema_of(model.manifest)
     dataset.require_kind(model.manifest.kind)
     _check_names(schema, dataset)
+    if dataset.machines is not None:
+        run = partial(backtest, model, normal=normal, hold=hold, explain=explain)
+        return of_each(dataset, run, normal, progress)
     asset = asset or AssetConfig(name=dataset.name)
     detector = open_detector(model, asset, explain=explain)
     outcome = _Outcome(

@@ -33,6 +33,7 @@ class ScoringModels:
         self.schema = Schema(names=())
         self.comparison: ShadowComparison | None = None
         self.refusals: list[str] = []
+        self.offsets: dict[str, float] = {}  # from the like machines that share the live model
 
     @property
     def shadow_version(self) -> str | None:
@@ -65,6 +66,8 @@ class ScoringModels:
         if self.live is None:
             return Detection()
         detection = self.live.feed(readings)
+        if detection.scores:
+            self.offsets = detection.offsets or {}
         if self._shadow and self.comparison:
             try:
                 fits = takes(self._shadow_kind, readings)

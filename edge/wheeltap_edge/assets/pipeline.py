@@ -4,6 +4,7 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from wheeltap_edge.formats.decoder import Decoded
 from wheeltap_edge.formats.opening import open_decoder
 from wheeltap_edge.incidents.maintenance import Maintenance
 from wheeltap_edge.incidents.reports import Reporter
-from wheeltap_edge.readings import Floats, Records, Samples
+from wheeltap_edge.readings import Floats, Machine, Records, Samples
 from wheeltap_edge.sources.source import Batch
 from wheeltap_edge.state.folder import State
 from wheeltap_proto.assets import Assigned
@@ -187,6 +188,7 @@ class AssetPipeline:
             collected_seconds=(self._bookmark.collected or 0) / SECOND,
             problems=(*input_problems, *self._problems(now)),
             drift=self._bookmark.drift.advice,
+            offsets=self._models.offsets,
             shadow=self._models.comparison,
         )
 
@@ -263,6 +265,7 @@ class AssetPipeline:
         if not self._models.live:
             return []
         self._coverage.silence.unscored(Counter({_ONLY_BACKFILL: len(samples)}))
+        samples = replace(samples, machine=Machine(self.config.name, self._models.offsets))
         detection = self._backfill.feed(samples, self._outlet.open)
         self._count(detection, reliably)
         return detection.incidents

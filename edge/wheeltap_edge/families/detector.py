@@ -26,6 +26,7 @@ class Scores:
     observed: Floats | None = None
     expected: Floats | None = None
     probability: Floats | None = None  # of the class, where a classifier has named it
+    asset: Texts | None = None  # whose each row is, in a table of several machines
 
     def __len__(self) -> int:
         return len(self.score)
@@ -47,6 +48,7 @@ class Detection:
     skipped: Counter[str] = field(default_factory=Counter)  # rows not used, by a short reason
     # The time at each row taken, where the scores' own are out of order or wait for a cycle's end.
     clock: Times | None = None
+    offsets: dict[str, float] | None = None  # of this machine, from those that share its model
 
     @property
     def times(self) -> Times | None:

@@ -59,6 +59,8 @@ def show_read(dataset: Dataset) -> None:
     readings = dataset.readings
     if isinstance(readings, Samples):
         content = f"{counted(len(readings), 'row')} of {counted(len(readings.names), 'signal')}"
+        if dataset.machines is not None:
+            content += f", from {counted(len(set(dataset.machines)), 'machine')}"
     else:
         fields = len(readings.numbers) + len(readings.texts)
         content = f"{counted(len(readings), 'record')} of {counted(fields, 'field')}"
@@ -112,7 +114,11 @@ def show_backtest(result: "Backtest", path: Path) -> None:
             else f"The {len(shown)} strongest incidents:"
         )
         heads = "start (UTC)", "lasted", "kind", "severity", "peak", ""
-        show_table([heads, *map(_incident_row, shown)])
+        rows: list[tuple[str, ...]] = [heads, *map(_incident_row, shown)]
+        if scores.asset is not None:
+            assets = "asset", *(incident.asset for incident in shown)
+            rows = [(asset, *row) for asset, row in zip(assets, rows, strict=True)]
+        show_table(rows)
     if result.figures:
         say("Against the labels:")
         show_table(result.figures.as_text().items())

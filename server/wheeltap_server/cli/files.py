@@ -8,6 +8,7 @@ import msgspec
 
 from wheeltap_edge.cli.printing import say
 from wheeltap_edge.mqtt.broker import BrokerOptions
+from wheeltap_proto.assets import PLACEHOLDER
 from wheeltap_proto.atomic import taking_turns, write_atomically
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
@@ -211,8 +212,11 @@ def replay(
     from wheeltap_server.replay import replay
 
     [dataset] = _read([file], table)
+    if dataset.machines is not None and PLACEHOLDER not in topic:
+        raise WheeltapError(f"each machine needs a topic of its own: put {PLACEHOLDER} in --topic")
     with display.progress_bar() as progress:
-        replay(dataset.readings, mqtt, topic, rate, progress)
+        for name, own in dataset.by_machine().items():
+            replay(own.readings, mqtt, topic.replace(PLACEHOLDER, name), rate, progress)
     say(f"Published {len(dataset.readings):,} rows on {topic}.")
 
 

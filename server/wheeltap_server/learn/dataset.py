@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from wheeltap_edge.families.registry import schema_of, takes, usual_kind
 from wheeltap_edge.names import some_names
-from wheeltap_edge.readings import Readings, Samples, Texts
+from wheeltap_edge.readings import Machine, Readings, Samples, Texts
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
 
@@ -24,10 +25,31 @@ class Dataset:
     labels: Texts | None = None  # one a row
     notes: tuple[str, ...] = ()  # what reading it found and did, a sentence each
     timezone: str | None = None  # of the site, if the user named one
+    # In a table of like machines, whose each row is. Each one's rows are together, in time order.
+    machines: Texts | None = None
+    asset_column: str | None = None  # that said so
 
     @property
     def units(self) -> Mapping[str, str]:
         return self.readings.units if isinstance(self.readings, Samples) else {}
+
+    def take(self, rows: slice | NDArray[np.bool_] | NDArray[np.intp]) -> Self:
+        labels, machines = (None if c is None else c[rows] for c in (self.labels, self.machines))
+        return replace(self, readings=self.readings.take(rows), labels=labels, machines=machines)
+
+    def by_machine(self) -> dict[str, Self]:
+        """Each machine's rows, by its name. Any other table is one machine's, under its own."""
+        if self.machines is None:
+            return {self.name: self}
+        turns = (1 + np.flatnonzero(self.machines[1:] != self.machines[:-1])).tolist()
+        parts = {
+            str(self.machines[a]): self.take(slice(a, b)) for a, b in pairwise([0, *turns, None])
+        }
+        return {
+            name: replace(p, readings=replace(p.readings, machine=Machine(name)), machines=None)
+            for name, p in parts.items()
+            if isinstance(p.readings, Samples)
+        }
 
     def is_normal(self, normal: str | None = None) -> NDArray[np.bool_]:
         """Which rows are normal: all of them, where there are no labels."""
@@ -47,7 +69,7 @@ class Dataset:
             return self
         if (rows := self.labels != UNLABELLED).all():
             return self
-        return replace(self, readings=self.readings.take(rows), labels=self.labels[rows])
+        return self.take(rows)
 
     def require_kind(self, kind: str) -> None:
         if not takes(kind, self.readings):

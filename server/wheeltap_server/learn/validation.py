@@ -65,7 +65,7 @@ class Comparison(NamedTuple):
 
     def still_caught(self, fault: Dataset, may_lose: float = _LOST_FAULT) -> Check:
         """A confirmed fault must keep its incident, and all but a share of its flagged rows."""
-        (old, had_incident), (new, has_incident) = (_run(m, fault.readings) for m in self[:2])
+        (old, had_incident), (new, has_incident) = (_run_each(m, fault) for m in self[:2])
         faulty = np.flatnonzero(fault.is_faulty(self.normal)[: len(old)])
         rows = faulty if len(faulty) else np.flatnonzero(old)  # a file may hold healthy time too
         both = len(rows) and len(new) == len(old)
@@ -75,7 +75,7 @@ class Comparison(NamedTuple):
 
     def _of_rows(self, dataset: Dataset, regime: str | None = None) -> Iterator[Check]:
         """With `regime`, the normal rows have just been learned as that."""
-        alarms = np.array([_run(model, dataset.readings)[0] for model in (self.old, self.new)])
+        alarms = np.array([_run_each(model, dataset)[0] for model in (self.old, self.new)])
         normal = dataset.is_normal(self.normal)[: alarms.shape[1]]
         in_time = schema_of(self.old.manifest).grid
         if normal.any():
@@ -130,6 +130,15 @@ def _check(
         after=round(float(after), 4),
         passed=bool(worse <= margin),
     )
+
+
+def _run_each(model: Model, dataset: Dataset) -> tuple[NDArray[np.bool_], bool]:
+    """Of a table of like machines, each is scored by itself."""
+    if dataset.machines is None:
+        return _run(model, dataset.readings)
+    machines = dataset.take(slice(_MOST_ROWS)).by_machine().values()
+    alarms, reported = zip(*(_run(model, each.readings) for each in machines), strict=True)
+    return np.concatenate(alarms), any(reported)
 
 
 def _run(model: Model, readings: Readings) -> tuple[NDArray[np.bool_], bool]:

@@ -8,13 +8,15 @@ import polars as pl
 
 from wheeltap_edge.families.family import Schema
 from wheeltap_edge.names import some_names
-from wheeltap_edge.readings import Readings, Records, Samples, Texts
+from wheeltap_edge.readings import Readings, Records, Samples
 from wheeltap_proto.errors import WheeltapError
+from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.tables.cells import as_text, find_column
 from wheeltap_server.tables.columns import find_times, looks_like_flows
 from wheeltap_server.tables.files import tidied
 from wheeltap_server.tables.header import UNNAMED
 from wheeltap_server.tables.layout import Layout, Naming, find_layout
+from wheeltap_server.tables.machines import MachineColumn, about_runs
 from wheeltap_server.tables.options import TableOptions
 from wheeltap_server.tables.record_table import RecordTable
 from wheeltap_server.tables.scan import Scan
@@ -23,7 +25,6 @@ from wheeltap_server.tables.signal_table import SignalTable
 
 _SAMPLED_ROWS = 2000
 _SHORTEST_CYCLE = 16  # samples
-_SHORTEST_RUN = 10  # rows of one machine, on average
 _SMOOTH = 0.8  # the correlation of a cycle's samples with the next ones
 
 
@@ -33,8 +34,8 @@ def gather(
     schema: Schema,
     form: type[Readings] | None,
     scan: Scan,
-) -> tuple[Readings, Texts | None]:
-    """`form` is None where neither the user nor a model has said."""
+) -> Dataset:
+    """Without a name or notes. `form` is None where neither the user nor a model has said."""
     notes = scan.notes
     frames = _chosen_rows(tidied(frames, notes), options, scan)
     if (first := next(frames, None)) is None:
@@ -43,10 +44,13 @@ def gather(
     naming = Naming(options, schema.names, scan.units)
     if pairs := find_pairs(first.columns, find_times(first, options, ())):
         first, frames = as_long(first, pairs), (as_long(frame, pairs) for frame in frames)
-    layout = find_layout(first, naming, notes)
-    form = form or _likely_form(first, layout, notes)
-    if not layout.time and not schema.names and not layout.label:
-        notes += filter(None, [_about_runs(first), _about_cycles(first)])
+    machine = MachineColumn.find(first.columns, options.asset_column, schema.asset_column)
+    if machine and form is Records:
+        raise WheeltapError("--asset-column is for signals, and not for records: leave it out")
+    layout = find_layout(first, naming, machine, notes)
+    form = form or (Samples if machine else _likely_form(first, layout, notes))
+    if not (layout.time or schema.names or layout.label or machine):
+        notes += filter(None, [about_runs(first), _about_cycles(first)])
     table = (SignalTable if form is Samples else RecordTable)(first, layout, schema, notes)
     for frame in chain([first], frames):
         absent = [pl.lit(None, pl.String).alias(n) for n in first.columns if n not in frame.columns]
@@ -82,22 +86,6 @@ def _likely_form(first: pl.DataFrame, layout: Layout, notes: list[str]) -> type[
         return Samples
     notes.append(f"{cause}, so its rows are independent records; --kind signals overrides that.")
     return Records
-
-
-def _about_runs(frame: pl.DataFrame) -> str | None:
-    """Whether one column numbers machines, and another counts anew for each."""
-    whole = frame[:_SAMPLED_ROWS, :5].select(pl.all().cast(pl.Int64, strict=False))
-    steps = {cells.name: np.diff(cells.to_numpy()) for cells in whole if not cells.has_nulls()}
-    for machine, turns in steps.items():
-        for counter, rises in steps.items():
-            is_few = 0 < _SHORTEST_RUN * np.count_nonzero(turns) < len(turns)
-            if is_few and np.array_equal(turns == 0, rises == 1):
-                return (
-                    f"It looks like the runs of several machines: {machine!r} numbers them, and "
-                    f"{counter!r} counts each one's cycles. To follow one through time, give "
-                    f"--kind signals --where '{machine}={whole[0, machine]}'."
-                )
-    return None
 
 
 def _about_cycles(frame: pl.DataFrame) -> str | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 
 import polars as pl
+from msgspec.structs import replace
 
 from wheeltap_edge.names import Renamer, fold, match_names, matches, respell, some_names
 from wheeltap_proto.errors import WheeltapError
@@ -15,6 +16,7 @@ from wheeltap_server.tables.columns import (
     looks_like_label,
     looks_like_row_id,
 )
+from wheeltap_server.tables.machines import MachineColumn, find_count
 from wheeltap_server.tables.numbers import NumberReader
 from wheeltap_server.tables.options import TableOptions
 from wheeltap_server.tables.times import TimeColumn
@@ -71,25 +73,31 @@ class Layout:
     naming: Naming
     time: TimeColumn | None
     label: LabelColumn | None
+    machine: MachineColumn | None
     numbers: NumberReader
     data: list[str]
 
     def add(self, frame: pl.DataFrame) -> None:
         self.numbers.survey(frame)
-        if self.time:
-            self.time.add(frame)
-        if self.label:
-            self.label.add(frame)
+        for column in (self.time, self.label, self.machine):
+            if column:
+                column.add(frame)
 
 
-def find_layout(frame: pl.DataFrame, naming: Naming, notes: list[str]) -> Layout:
+def find_layout(
+    frame: pl.DataFrame, naming: Naming, machine: MachineColumn | None, notes: list[str]
+) -> Layout:
     options = naming.options
     label = LabelColumn.find(frame.columns, options)
-    names = [
-        n for n in frame.columns if not naming.is_ignored(n) and not (label and n == label.name)
-    ]
+    taken = [column.name for column in (label, machine) if column]
+    names = [name for name in frame.columns if not naming.is_ignored(name) and name not in taken]
     wanted = naming.wanted(names)
     times = find_times(frame.select(pl.selectors.by_name(names)), options, wanted)
+    if machine and not times:
+        unclaimed = [machine.name, *(name for name in names if name not in wanted)]
+        if count := find_count(frame[unclaimed], machine.name):
+            notes.append(f"It has no times, and {count!r} counts each machine's rows.")
+            times, options = [(count,)], replace(options, time_format=options.time_format or "s")
     names = [name for name in names if not any(name in columns for columns in times)]
     if len(times) > 1:
         notes.append(f"Took the times from {times[0][0]!r}; --time names another column.")
@@ -108,4 +116,4 @@ def find_layout(frame: pl.DataFrame, naming: Naming, notes: list[str]) -> Layout
         )
     time = TimeColumn(times[0], options, naming.units.get(times[0][0], "")) if times else None
     data = [name for name in names if name not in labels + ids + clocks]
-    return Layout(naming, time, label, NumberReader(options.decimal), data)
+    return Layout(naming, time, label, machine, NumberReader(options.decimal), data)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from wheeltap_proto.assets import AssetConfig, Kind
 from wheeltap_proto.options import Option
 from wheeltap_proto.payloads import TIMEZONE, GoodQuality, Ignore, Rename, Where
-from wheeltap_proto.training import TrainOptions
+from wheeltap_proto.training import AssetColumn, TrainOptions
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
@@ -23,6 +23,7 @@ class TableOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         tuple[str, ...], Option("Use one that looks like a label or id.", "COLUMN")
     ] = ()
     kind: Kind = None
+    asset_column: AssetColumn = None
     rename: Rename = {}
     where: Where = {}
     time: Annotated[str | None, Option("The column of times.", "COLUMN")] = None
@@ -38,6 +39,8 @@ class TableOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
 
     def for_training(self, training: TrainOptions) -> Self:
         """Cycles are made of signals, and their id is needed however much it looks like a row's."""
+        if training.asset_column and not self.asset_column:
+            return replace(self, asset_column=training.asset_column).for_training(training)
         if training.rpm is not None:
             return replace(self, kind=self.kind or "signals")
         if not training.cycle:

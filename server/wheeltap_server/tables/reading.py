@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from wheeltap_edge.families.family import Schema
 from wheeltap_edge.families.records.rows import are_requests
@@ -24,6 +25,7 @@ from wheeltap_server.tables.cycles import side_by_side
 from wheeltap_server.tables.files import opened, read_frames
 from wheeltap_server.tables.flow_logs import read_captured, read_flow_log
 from wheeltap_server.tables.gathering import gather
+from wheeltap_server.tables.machines import merge_machines
 from wheeltap_server.tables.merging import merge
 from wheeltap_server.tables.messages import Messages
 from wheeltap_server.tables.options import TableOptions
@@ -37,26 +39,28 @@ def read_table(path: Path, options: TableOptions, manifest: Manifest | None = No
     """With a model's manifest, the file is read as that model's kind, and by its names."""
     scan, schema, form = Scan(), _schema(manifest), _form(options, manifest)
     notes = scan.notes
-    readings: Readings
     try:
         with opened(path) as file:
             start = file.read(_START_BYTES)
         takes_flows = not options.kind or FAMILIES[options.kind].readings is Records
         if is_wav(start):
-            readings, labels = read_wav(path, options, notes), None
+            dataset = Dataset("", read_wav(path, options, notes))
         elif is_capture(start):
-            readings, labels = read_captured(path, options, notes)
+            dataset = Dataset("", *read_captured(path, options, notes))
         elif takes_flows and is_flow_log(start) and reads_flows(_schema(manifest).names):
-            readings, labels = read_flow_log(path, options, scan)
+            dataset = Dataset("", *read_flow_log(path, options, scan))
         else:
             is_signals = form is Samples or not (form or options.label)
-            messages = Messages(options, schema.names) if is_signals and not options.time else None
+            key = (options.asset_column or schema.asset_column or "").rpartition(".")[2]
+            is_table = options.time or (key and f'"{key}"'.encode() in start)
+            messages = Messages(options, schema.names) if is_signals and not is_table else None
             frames = read_frames(path, start, options, messages, scan)
-            readings, labels = gather(frames, options, schema, form, scan)
+            dataset = gather(frames, options, schema, form, scan)
+        if options.asset_column and not (dataset.asset_column or schema.asset_column):
+            raise WheeltapError("it is no table, so it has no --asset-column: leave that out")
     except WheeltapError as error:
         raise WheeltapError(f"cannot read {path}: {error}") from error
-    name = Path(path.name.removesuffix(".gz")).stem
-    return Dataset(name, readings, labels, tuple(dict.fromkeys(notes)), options.timezone)
+    return _named(dataset, Path(path.name.removesuffix(".gz")).stem, scan, options)
 
 
 def read_frame(
@@ -65,11 +69,15 @@ def read_frame(
     """A data frame, as a Parquet file of it would be read."""
     scan, form = Scan(), _form(options, manifest)
     try:
-        readings, labels = gather([frame], options, _schema(manifest), form, scan)
+        dataset = gather([frame], options, _schema(manifest), form, scan)
     except WheeltapError as error:
         raise WheeltapError(f"cannot read {name}: {error}") from error
-    dataset = Dataset(name, readings, labels, tuple(dict.fromkeys(scan.notes)), options.timezone)
-    return _for_model(dataset, manifest)
+    return _for_model(_named(dataset, name, scan, options), manifest)
+
+
+def _named(dataset: Dataset, name: str, scan: Scan, options: TableOptions) -> Dataset:
+    notes = tuple(dict.fromkeys(scan.notes))
+    return replace(dataset, name=name, notes=notes, timezone=options.timezone)
 
 
 def _for_model(dataset: Dataset, manifest: Manifest | None) -> Dataset:
@@ -120,12 +128,27 @@ def combine(datasets: Sequence[Dataset]) -> Dataset:
     readings = join([dataset.readings for dataset in datasets])
     parts = [dataset.labels for dataset in datasets if dataset.labels is not None]
     labels = np.concatenate(parts) if len(parts) == len(datasets) else None
+    column, machines = next(filter(None, (d.asset_column for d in datasets)), None), None
     if isinstance(readings, Samples):
-        merged = merge(readings.times, readings.values, None, notes)
+        if column:
+            merged, machines = merge_machines(
+                *_owners(datasets), readings.times, readings.values, None, notes
+            )
+        else:
+            merged = merge(readings.times, readings.values, None, notes)
         units = {name: unit for dataset in datasets for name, unit in dataset.units.items()}
         readings = Samples(readings.names, merged.times, merged.values, units=units)
         labels = merged.labels(labels)
     elif readings.times is not None and are_requests(readings).any():
         order = interleaved([times for d in datasets if (times := d.readings.times) is not None])
         readings, labels = readings.take(order), None if labels is None else labels[order]
-    return Dataset(datasets[0].name, readings, labels, tuple(notes))
+    name, zone = datasets[0].name, datasets[0].timezone
+    return Dataset(name, readings, labels, tuple(notes), zone, machines, column)
+
+
+def _owners(datasets: Sequence[Dataset]) -> tuple[NDArray[np.int32], list[str]]:
+    """Each row's machine, as its place among the ids. A file without ids gives its own name."""
+    parts = [(name, len(p.readings)) for d in datasets for name, p in d.by_machine().items()]
+    places = {name: at for at, name in enumerate(dict(parts))}
+    codes = np.array([places[name] for name, _ in parts], np.int32)
+    return codes.repeat([rows for _, rows in parts]), list(places)

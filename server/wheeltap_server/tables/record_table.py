@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from wheeltap_edge.families.family import Schema
 from wheeltap_edge.names import some_names
 from wheeltap_edge.readings import ABSENT, BAD, Floats, Records, Texts, Times
+from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.tables.cells import Vocabulary, as_text
 from wheeltap_server.tables.layout import Layout
 
@@ -38,7 +39,7 @@ class RecordTable:
             words = self._vocabularies.get(name)
             parts.append(words.encode(frame[name]) if words else self._reader.read(frame[name]))
 
-    def finish(self) -> tuple[Records, Texts | None]:
+    def finish(self) -> Dataset:
         numbers: dict[str, Floats] = {}
         texts: dict[str, Texts] = {}
         spoiled = []
@@ -56,7 +57,7 @@ class RecordTable:
                 f"Cells that are no numbers count as missing in {some_names(spoiled)}."
             )
         labels = self._layout.label.settle(self._notes) if self._layout.label else None
-        return Records(self._rows, self._times(), numbers, texts), labels
+        return Dataset("", Records(self._rows, self._times(), numbers, texts), labels)
 
     def _holds_text(self, cells: pl.Series) -> bool:
         sample = cells.gather_every(max(1, len(cells) // _SAMPLED_ROWS))

@@ -44,6 +44,8 @@ def write_scores(
             }
             if (chance := scores.probability) is not None:
                 columns["probability"] = pl.Series(chance[rows], nan_to_null=True).round(4)
+            if scores.asset is not None:
+                columns["asset"] = _inert(scores.asset[rows])
             columns |= {
                 name: _inert(cells[rows]) for name, cells in beside.items() if name not in columns
             }

@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 from wheeltap_edge.families.family import Schema
 from wheeltap_edge.formats.limits import MAX_SIGNALS, TOO_WIDE
 from wheeltap_edge.names import match_names, some_names
-from wheeltap_edge.readings import BAD, Floats, Samples, Texts
+from wheeltap_edge.readings import BAD, Floats, Samples
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import SECOND, format_duration
+from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.tables.cells import Vocabulary, as_text
 from wheeltap_server.tables.cycles import marker_values
 from wheeltap_server.tables.header import UNNAMED
 from wheeltap_server.tables.layout import Layout
+from wheeltap_server.tables.machines import merge_machines
 from wheeltap_server.tables.merging import Merged, merge, only
 from wheeltap_server.tables.numbers import read_tag_states
 from wheeltap_server.tables.quality import Quality, find_qualities
@@ -38,6 +40,7 @@ class SignalTable:
         self._period = schema.grid.period if schema.grid else SECOND  # where there are no times
         self._marker = schema.marker or layout.naming.options.cycle
         time = layout.time.columns if layout.time else ()
+        time += (layout.machine.name,) if time and layout.machine else ()
         wanted = layout.naming.wanted(layout.data)
         self._shape = shape = find_shape(first, time, [n for n in layout.data if n not in wanted])
         rest = first[[name for name in layout.data if name not in shape.keys]]
@@ -66,27 +69,35 @@ class SignalTable:
                 raise WheeltapError(f"{some_names(keys)} names {TOO_WIDE}: choose with --where")
         self._values.add(self._read(frame))
 
-    def finish(self) -> tuple[Samples, Texts | None]:
+    def finish(self) -> Dataset:
         values = self._values.table()
         series = np.concatenate(self._codes) if self._codes else None
-        times, is_readable = self._dates(len(values), series)
+        owners = machine.settle() if (machine := self._layout.machine) else None
+        times, is_readable = self._dates(len(values), series, owners)
         if not is_readable.all():
             times, values = times[is_readable], only(values, rows=is_readable)
-            series = None if series is None else series[is_readable]
+            series, owners = (None if c is None else c[is_readable] for c in (series, owners))
         is_named_tags = self._shape.tag is not None and not self._shape.is_guess
         if series is not None and not is_named_tags and not are_side_by_side(times, series):
             series = None
         if series is not None and self._shape.is_guess:
             self._notes.append(f"Took {self._shape.tag!r} for names of tags; or else --ignore it.")
-        merged = merge(times, values, series, self._notes)
+        if machine and owners is not None:
+            merged, machines = merge_machines(
+                owners, machine.ids, times, values, series, self._notes
+            )
+        else:
+            merged, machines = merge(times, values, series, self._notes), None
         labels = self._layout.label.settle(self._notes, is_readable) if self._layout.label else None
         names = self._names(has_series=series is not None)[: merged.values.shape[1]]
         if series is not None and self._shape.devices and not self._shape.tag:
             self._notes.append(
                 f"Read each {some_names(self._shape.devices)} apart, as in {names[0]!r}; "
-                "--where picks one."
+                f"--where picks one, and --asset-column {self._shape.devices[0]!r} gives like "
+                "machines one model."
             )
-        return self._signals(merged, names), merged.labels(labels)
+        samples, column = self._signals(merged, names), machine.name if machine else None
+        return Dataset("", samples, merged.labels(labels), machines=machines, asset_column=column)
 
     def _read(self, frame: pl.DataFrame) -> Floats:
         names = list(self._shape.values) or self._columns
@@ -113,12 +124,21 @@ class SignalTable:
         given = {final: name for name, final in self._naming.final(names).items()}
         return given.get(match_names([self._marker], given).get(self._marker, ""))
 
-    def _dates(self, rows: int, series: NDArray[np.int32] | None) -> Dated:
+    def _dates(
+        self, rows: int, series: NDArray[np.int32] | None, owners: NDArray[np.int32] | None
+    ) -> Dated:
+        """`owners` numbers each row's machine."""
         if self._layout.time:
+            if owners is not None:
+                series = owners if series is None else owners * len(self._series.words) + series
             return self._layout.time.settle(self._notes, series)
         apart = format_duration(self._period)
         self._notes.append(f"It has no column of times, so its rows are taken as {apart} apart.")
-        return Dated(np.arange(rows) * self._period, np.ones(rows, bool))
+        places = np.arange(rows)
+        if owners is not None:
+            order = np.argsort(owners, kind="stable")
+            places[order] = places - np.searchsorted(owners[order], owners[order])
+        return Dated(places * self._period, np.ones(rows, bool))
 
     def _names(self, has_series: bool) -> list[str]:
         paired = {columns[0] for _, columns in self._qualities if len(columns) == 1}

@@ -87,13 +87,7 @@ def test_the_seconds_beside_a_time_are_no_machines(read):
     assert "temp" in read("time,second,temp", *rows).readings.names
 
 
-def test_runs_of_several_machines_are_not_read_as_records_without_a_word(read):
-    lines = [f"{unit} {cycle} 642.{cycle}" for unit in (1, 2) for cycle in range(1, 21)]
-    assert "--kind signals --where 'column 1=1'" in read(*lines).notes[-1]
-    assert len(read(*lines, kind="signals", where={"column 1": "1"}).readings) == 20
-
-
-def test_nor_is_a_table_with_a_cycle_on_each_row(read):
+def test_a_cycle_on_each_row_is_not_read_as_records_without_a_word(read):
     def notes(value):
         return read(
             *(" ".join(str(value(at) + n / 10) for at in range(40)) for n in range(9))

@@ -12,6 +12,7 @@ from wheeltap_edge.clock.grid import NEVER
 from wheeltap_edge.families.detector import Detection, Scores, join_scores
 from wheeltap_edge.families.family import Family
 from wheeltap_edge.families.signals.alarm import AlarmState, Judged, ProcessAlarm
+from wheeltap_edge.families.signals.baseline import Baseline, BaselineState
 from wheeltap_edge.families.signals.data_quality import TOO_SLOW, DataTrouble, TroubleState
 from wheeltap_edge.families.signals.explanation import expected_values
 from wheeltap_edge.families.signals.features import Features, FeatureState, Mask
@@ -36,6 +37,7 @@ class _Snapshot(msgspec.Struct):
     trouble: TroubleState
     flat_values: bytes
     flat_runs: bytes
+    baseline: BaselineState | None = None
 
 
 class SignalDetector:
@@ -47,6 +49,7 @@ class SignalDetector:
         self._features = Features(spec)
         self._flats = FlatSignals(spec)
         self._scorer = Scorer(spec, model.graph, model.manifest.units)
+        self._baseline = Baseline(self._scorer, asset.name)
         self._ewma = Ewma()
         reporter = Reporter(asset.name, model.version)
         self._alarm = ProcessAlarm(self._scorer, reporter)
@@ -55,6 +58,8 @@ class SignalDetector:
     def feed(self, readings: Readings) -> Detection:
         samples = cast(Samples, readings)
         self._trouble.state.held = samples.held
+        if samples.machine:
+            self._baseline.meet(samples.machine)
         return self._detect(self._aligner.feed(samples))
 
     def finish(self) -> Detection:
@@ -83,7 +88,7 @@ class SignalDetector:
 
     @property
     def problems(self) -> Sequence[str]:
-        return [*self._aligner.problems, *self._trouble.problems]
+        return [*self._aligner.problems, *self._trouble.problems, *self._baseline.problems]
 
     def snapshot(self) -> bytes:
         return msgspec.msgpack.encode(
@@ -96,12 +101,14 @@ class SignalDetector:
                 self._trouble.state,
                 self._flats.last.tobytes(),
                 self._flats.runs.tobytes(),
+                self._baseline.state,
             )
         )
 
     def restore(self, snapshot: bytes) -> None:
         saved = msgspec.msgpack.decode(snapshot, type=_Snapshot)
         self._aligner.restore(saved.aligner)
+        self._baseline.restore(saved.baseline)
         self._scorer.restore(saved.scorer)
         self._features.state = saved.features
         self._ewma = saved.ewma
@@ -120,8 +127,8 @@ class SignalDetector:
             gaps = sorted({*gaps, *rows.alone})
         observed, off = self._features.advance(times, rows.values)
         values = self._without_trouble(rows, observed, off, incidents)
-        parts = []
-        for stretch in self._scorer.follow(self._features.inputs(times, values, off), gaps):
+        inputs, parts = self._features.inputs(times, values, off), []
+        for stretch in self._baseline.follow(inputs, gaps, self._is_alarming):
             at = stretch.rows
             parts.append(
                 self._scores(
@@ -134,7 +141,13 @@ class SignalDetector:
                 )
             )
         incidents.sort(key=lambda incident: incident.start)
-        return Detection(join_scores(parts), incidents, rows.skipped)
+        return Detection(
+            join_scores(parts), incidents, rows.skipped, offsets=self._baseline.offsets
+        )
+
+    def _is_alarming(self) -> bool:
+        """A snapshot works out any blame that waits, which must precede a change of offsets."""
+        return self._alarm.snapshot().incident is not None
 
     def _without_trouble(
         self, rows: Rows, values: Floats, off: Mask | None, incidents: list[Incident]

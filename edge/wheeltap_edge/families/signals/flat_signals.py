@@ -27,6 +27,7 @@ class FlatSignals:
         self._is_watched = self._stuck_after < _NEVER
         centres = np.array([known.centre for known in spec.experts]) + spec.origin
         reach = spec.detection.plausible * np.array([known.scale for known in spec.experts])
+        reach += spec.machines.bound if spec.machines else 0
         self._low, self._high = (centres - reach).min(0), (centres + reach).max(0)
         self.last = np.full(len(spec.names), np.nan)
         self.runs = np.zeros(len(spec.names), np.int64)

@@ -4,6 +4,7 @@ from msgspec import Struct, field
 
 from wheeltap_edge.clock.grid import Grid
 from wheeltap_edge.families.family import Schema, Spec
+from wheeltap_edge.families.signals.offsets import LikeMachines
 from wheeltap_edge.families.signals.operating_limits import OperatingLimit
 from wheeltap_proto.times import MINUTE, SECOND
 
@@ -72,6 +73,8 @@ class SignalSpec(Spec, frozen=True, kw_only=True):
     absent: dict[str, tuple[int, ...]] = field(default_factory=dict)
     timezone: str | None = None  # of the site, for the time of day; UTC if it is not known
 
+    machines: LikeMachines | None = None  # if it was trained on several
+
     off: str | None = None
     grace: int = 0  # microseconds that a start-up or a changeover may take
     budget: int = 0  # microseconds to each false incident
@@ -89,4 +92,11 @@ class SignalSpec(Spec, frozen=True, kw_only=True):
     def schema(self) -> Schema:
         config = self.detection
         silence = max(config.min_silence, config.silent_holds * min(self.grid.stale_after))
-        return Schema(names=self.names, unused=self.unused, grid=self.grid, silence=silence)
+        column = self.machines.column if self.machines else None
+        return Schema(
+            names=self.names,
+            unused=self.unused,
+            grid=self.grid,
+            silence=silence,
+            asset_column=column,
+        )

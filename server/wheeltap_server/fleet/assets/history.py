@@ -1,6 +1,7 @@
 """Getting an asset's recent rows from the agent that keeps them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from wheeltap_edge.families.family import Schema
 from wheeltap_edge.families.records.rows import are_involved
 from wheeltap_edge.families.records.spec import RecordSpec
 from wheeltap_edge.families.registry import schema_of
-from wheeltap_edge.readings import Readings, Records
+from wheeltap_edge.readings import Machine, Readings, Records, Samples
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.traffic import Involved
 from wheeltap_server.fleet.assets.registry import AssetRecord
@@ -42,4 +43,12 @@ async def rows_of(
             f"the agent {asset.agent} keeps no rows of {asset.name} from that time: "
             "check the times, or give the rows as a file"
         )
+    if schema.asset_column and isinstance(rows, Samples):
+        return replace(rows, machine=machine_of(fleet, asset))
     return rows
+
+
+def machine_of(fleet: Fleet, asset: AssetRecord) -> Machine:
+    """With the offsets that its agent has learned, so that its rows are judged here as there."""
+    state = fleet.links.states.get(asset.name)
+    return Machine(asset.name, state.offsets if state else {})

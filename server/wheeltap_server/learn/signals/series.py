@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import cast
 
 import numpy as np
@@ -10,7 +10,14 @@ from msgspec import structs
 from numpy.typing import NDArray
 
 from wheeltap_edge.clock.align import Aligner
-from wheeltap_edge.families.signals.features import GAP_PERIODS, Features, Inputs, Mask, absent
+from wheeltap_edge.families.signals.features import (
+    GAP_PERIODS,
+    Features,
+    FeatureState,
+    Inputs,
+    Mask,
+    absent,
+)
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.readings import BAD, Floats, Samples, Times
 from wheeltap_proto.errors import WheeltapError
@@ -64,15 +71,15 @@ def normal_samples(datasets: Sequence[Dataset], normal: str | None) -> list[list
     everything = [cast(Samples, dataset.readings) for dataset in datasets]
     cells = sum(np.count_nonzero(samples.values == samples.values) for samples in everything)
     chosen = []
-    for dataset, samples in zip(datasets, everything, strict=True):
-        is_normal = dataset.is_normal(normal)
+    for dataset in datasets:
         parts = []
-        for span in stretches(len(samples), _MAX_CELLS / max(cells, 1)):
-            part = samples.take(span)
-            if not is_normal[span].all():
-                values = np.where(is_normal[span, None], part.values, BAD)
-                part = Samples(part.names, part.times, values, part.dated, part.held)
-            parts.append(part)
+        for machine in dataset.by_machine().values():
+            samples, is_normal = cast(Samples, machine.readings), machine.is_normal(normal)
+            for span in stretches(len(samples), _MAX_CELLS / max(cells, 1)):
+                part = samples.take(span)
+                if not is_normal[span].all():
+                    part = replace(part, values=np.where(is_normal[span, None], part.values, BAD))
+                parts.append(part)
         chosen.append(parts)
     return chosen
 
@@ -95,10 +102,14 @@ def aligned(parts: Sequence[Samples], spec: SignalSpec) -> Iterator[tuple[Times,
 def series_of(name: str, parts: Sequence[Samples], spec: SignalSpec, given_rows: int) -> Series:
     features, signals = Features(structs.replace(spec, daily=True)), len(spec.names)
     pieces = [Series(name, np.zeros(0, np.int64), absent(0, signals), 0)]
-    for times, values in aligned(parts, spec):
-        gaps = features.gaps(times)
-        block = Series(name, times, features.inputs(times, *features.advance(times, values)), 0)
-        pieces.append(joined([block.take(slice(*span)) for span in pairwise([0, *gaps, None])]))
+    for machine, own in groupby(parts, lambda part: part.machine):
+        offsets = np.array(spec.machines.of(machine, spec.names) if spec.machines else 0, "f4")
+        features.state = FeatureState()  # one machine's rows are no past of another's
+        for times, values in aligned([*own], spec):
+            gaps = features.gaps(times)
+            block = Series(name, times, features.inputs(times, *features.advance(times, values)), 0)
+            block.values[:] -= offsets
+            pieces.append(joined([block.take(slice(*span)) for span in pairwise([0, *gaps, None])]))
     whole = _end_to_end(pieces)
     whole.inputs[np.isinf(whole.inputs)] = np.nan
     return without_long_breaks(replace(whole, given_rows=given_rows))

@@ -19,7 +19,7 @@ from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.fit import seeded
 from wheeltap_server.learn.mixture import Lesson, MixtureTrainer
 from wheeltap_server.learn.progress import Progress
-from wheeltap_server.learn.signals import findings, placing, sensitivity, survey
+from wheeltap_server.learn.signals import findings, machines, placing, sensitivity, survey
 from wheeltap_server.learn.signals.calibration import ExpertFitter
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.expert import Expert
@@ -60,10 +60,11 @@ class SignalTrainer(MixtureTrainer[SignalMixture]):
         samples = dict(zip(names, normal_samples(datasets, options.normal), strict=True))
         spec = survey.first_spec(samples, options, self.config, datasets[0].timezone)
         spec = replace(spec, detection=self.detection)
+        spec, of_machines = machines.first_machines(spec, datasets, samples.values())
         files = [series_of(d.name, samples[d.name], spec, len(d.readings)) for d in datasets]
         longest = max(files, key=lambda series: len(series.times))
         config = replace(self.config, windows=whole_cycles(self.config.windows, longest.values))
-        mixture, found = SignalMixture(spec, config), [*findings.of_signals(spec)]
+        mixture, found = SignalMixture(spec, config), [*findings.of_signals(spec), *of_machines]
         for group in by_regime(files, self.config):
             if len(group) > 1:
                 found.append(f"Alike, and so one regime: {some_names([s.name for s in group])}.")
@@ -87,11 +88,12 @@ class SignalTrainer(MixtureTrainer[SignalMixture]):
             old, probes = [*mixture.experts], [*mixture.probes()]
         spec = survey.with_options(mixture.spec, options)
         parts = [part for file in normal_samples(datasets, options.normal) for part in file]
+        spec, parts, of_machines = machines.further_machines(spec, parts)
         series = series_of(regime, parts, spec, sum(len(dataset.readings) for dataset in datasets))
         mixture.spec = survey.with_new_habits(spec, parts, mixture.config)
         _require_rows(series, mixture)
         is_foreign = placing.foreign_rows(series, mixture)
-        found = [*findings.of_foreign(series, is_foreign)]
+        found = [*of_machines, *findings.of_foreign(series, is_foreign)]
         series.values[is_foreign] = np.nan
         series = without_long_breaks(series)
         modes, suspects = _screened_modes(series, mixture, options)
