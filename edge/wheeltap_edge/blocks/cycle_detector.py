@@ -13,6 +13,7 @@ from wheeltap_edge.blocks.cycle_explanation import CycleExplainer
 from wheeltap_edge.blocks.cycle_spec import DURATION, CycleSpec
 from wheeltap_edge.blocks.cycles import Cycles
 from wheeltap_edge.blocks.judge import Judge, JudgeState, joined
+from wheeltap_edge.blocks.markers import is_code
 from wheeltap_edge.blocks.shapes import flat_points, median_at
 from wheeltap_edge.blocks.trouble import block_trouble
 from wheeltap_edge.clock.align import Rows
@@ -26,6 +27,7 @@ from wheeltap_proto.incident import Evidence, Incident
 from wheeltap_proto.model import Model
 from wheeltap_proto.times import SECOND, format_duration
 
+_JUST_OVER = 1.001  # the score of a cycle that has become overdue
 _HOLES = "cycles go unjudged, since their readings have holes"
 
 
@@ -65,7 +67,7 @@ class CycleDetector:
         return detection
 
     def idle(self, quiet_for: int) -> Detection:
-        return Detection()
+        return self._detect(*self._cycles.idle(quiet_for))
 
     @property
     def status(self) -> str:
@@ -142,21 +144,23 @@ class CycleDetector:
             if piece.kind is Kind.BROKEN:
                 self._watch(piece, reports)
             return Detection(scores, reports)
-        overdue, usual = cast(int, self._spec.overdue), self._spec.usual
-        scores.score[:] = (piece.times - piece.start) / overdue
+        spec = self._spec
+        scores.score[:] = np.maximum(_JUST_OVER, (piece.times - piece.start) / spec.overdue)
         scores.anomaly[:], scores.top_signal[:] = True, DURATION
         if self._overdue:
             return Detection(scores)
-        marker = f"{self._spec.marker} is still"
-        value = piece.values[0, self._spec.names.index(self._spec.marker or "")]
+        state = "no signal changes"
+        if spec.marker:
+            value = piece.values[0, spec.names.index(spec.marker)]
+            state = f"{spec.marker} is still {'the same' if is_code(value) else f'{value:.15g}'}"
         self._overdue = self._reporter.opened(
             "process",
-            piece.times.item(0),
+            piece.start + spec.overdue,
             "overdue",
-            peak_score=round(scores.score.item(0), 3),
-            summary=f"a cycle has not ended after {format_duration(overdue)}, where "
-            f"{format_duration(usual)} is usual: {marker} {value:.15g}",
-            signals=(Evidence(DURATION, overdue / SECOND, usual / SECOND, 1.0),),
+            peak_score=_JUST_OVER,
+            summary=f"a cycle has not ended after {format_duration(spec.overdue)}, where "
+            f"{format_duration(spec.usual)} is usual: {state}",
+            signals=(Evidence(DURATION, spec.overdue / SECOND, spec.usual / SECOND, 1.0),),
         )
         return Detection(scores, [self._overdue])
 

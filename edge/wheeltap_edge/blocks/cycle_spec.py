@@ -9,6 +9,8 @@ from wheeltap_edge.families.family import Schema
 
 DURATION = "cycle duration"
 
+_OVERDUE = 1.5  # times the longest normal cycle
+
 Curves = tuple[tuple[float, ...], ...]  # (signals, points)
 
 
@@ -22,6 +24,7 @@ class Template(Struct, frozen=True):
     spread: Curves  # of what is left, in the window around each point
     low: Curves  # between these lay nearly all of its cycles
     high: Curves
+    longest: int = 0  # microseconds that its regime's longest cycle lasted
 
 
 class CycleSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="cycles"):
@@ -29,18 +32,22 @@ class CycleSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="cycl
     grid: Grid  # of the readings, not of the cycles
     silence: int
     unused: tuple[str, ...] = ()
+    counters: tuple[str, ...] = ()  # of those, the ones that only count up
     signals: tuple[str, ...]  # that have a curve
     levels: tuple[str, ...] = ()  # single values beside the curves, where a row holds a cycle
 
+    option: str  # --cycle, as it was given
     cut: Literal["id", "step", "length", "row"]
     marker: str | None = None  # the signal that holds the id or the step
     first_step: float | None = None
     rest: float | None = None  # the marker's value between cycles
     length: int = 0  # microseconds, where that is what cuts
     off: str | None = None
+    grace: int = 0  # microseconds after that, in which no cycle that begins is judged
+    held: bool = False  # whether only changes were recorded
     pauses: bool = False  # whether readings usually stop between cycles
     usual: int = 0  # microseconds that a cycle lasts
-    overdue: int | None = None  # and after which it is an incident that it has not ended
+    longest: int = 0  # and the longest normal one; 0 while that is not known
     # A cycle whose start or end was not seen is whole if it lasts this long; None if none is.
     whole_from: int | None = None
 
@@ -62,6 +69,11 @@ class CycleSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="cycl
             marker=self.marker,
             shown=(*self.signals, *self.singles),
         )
+
+    @property
+    def overdue(self) -> int:
+        """Microseconds after which it is an incident that a cycle has not ended."""
+        return int(_OVERDUE * self.longest)
 
     @property
     def singles(self) -> tuple[str, ...]:

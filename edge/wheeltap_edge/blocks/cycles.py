@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -28,15 +29,21 @@ class Cycles:
         self.cutter = None if spec.cut == "row" else Cutter(spec)
         self.shapes = Shapes(spec.templates)
         self._moves = np.isin(spec.signals, spec.moving)
-        self._held = False
 
     def feed(self, samples: Samples) -> tuple[Rows | None, list[Piece]]:
         """The readings as they were aligned, unless each holds a cycle; and what they settle."""
         if not self.cutter:
             return None, list(self._one_to_a_row(samples))
-        self._held = samples.held
-        rows = self.aligner.feed(samples)
+        held = samples.held or self._spec.held
+        rows = self.aligner.feed(replace(samples, held=held))
+        self.cutter.state.is_held = held
         return rows, self._cut(self.cutter, rows)
+
+    def idle(self, quiet_for: int) -> tuple[Rows | None, list[Piece]]:
+        if not self.cutter:
+            return None, []
+        rows = self.aligner.idle(quiet_for, in_alarm=False, is_turning=False)
+        return rows, [*self._cut(self.cutter, rows), *self.cutter.idle(quiet_for)]
 
     def finish(self) -> tuple[Rows | None, list[Piece]]:
         if not self.cutter:
@@ -69,7 +76,7 @@ class Cycles:
         return Samples(spec.features, times, values, dated=False, held=True)
 
     def _cut(self, cutter: Cutter, rows: Rows) -> list[Piece]:
-        return list(cutter.feed(rows.times, rows.values, held=self._held)) if len(rows) else []
+        return list(cutter.feed(rows.times, rows.values)) if len(rows) else []
 
     def _one_to_a_row(self, samples: Samples) -> Iterator[Piece]:
         spec, series = self._spec, numbered_series(samples.names)

@@ -11,10 +11,9 @@ from wheeltap_edge.blocks.cycle_spec import Template
 from wheeltap_edge.readings import Floats
 
 BAND = 4.0  # spreads, that all normal cycles lie within
+ALARMING = 6.1  # and about as many make a cycle alarm
 
-_UNIT = (
-    1 / 60
-)  # the family lets a constant zero stray by 0.035, so that a cycle alarms at about six
+_UNIT = 0.035 / (ALARMING - BAND)  # the family lets a constant zero stray by 0.035
 _FLAT = 0.6  # of a curve
 _WINDOW = 0.05  # of a cycle is averaged: less noise than in one sample, and yet a short phase
 

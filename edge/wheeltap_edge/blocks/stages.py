@@ -37,6 +37,11 @@ def open_stage(
     return CycleDetector(stage, inner, model, asset, explain=explain)
 
 
+def with_stage(model: Model, stage: Stage) -> Model:
+    pipeline = max(PIPELINE, model.manifest.pipeline)
+    return model.with_manifest(blocks=msgspec.to_builtins(stage), pipeline=pipeline)
+
+
 def without_stage(model: Model) -> Model:
     """The model of the features."""
     return model.with_manifest(blocks={}) if model.manifest.blocks else model

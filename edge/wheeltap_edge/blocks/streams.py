@@ -38,7 +38,9 @@ class Stream(Struct):
         """
         follows = self.follows(time, rate, is_dated=is_dated)
         self.rate, self.time, self.lasted = rate, time, round(len(samples) * SECOND / rate)
-        block = analysis.block or max(SHORTEST_BLOCK, min(len(samples), round(rate)))
+        # Until a model says, a block is a second; or a whole snapshot, if that is shorter.
+        most = round(rate) if follows else min(len(samples), round(rate))
+        block = analysis.block or max(SHORTEST_BLOCK, most)
         judged = self.judged if follows else 0
         if follows and self.waiting:
             samples = np.concatenate([np.frombuffer(self.waiting), samples])

@@ -10,15 +10,17 @@ from numpy.typing import NDArray
 
 from wheeltap_edge.blocks import analysis as parts
 from wheeltap_edge.blocks.analysis import AT, PARTS
+from wheeltap_edge.blocks.joining import gathered, has_block
 from wheeltap_edge.blocks.judge import Judge, JudgeState
 from wheeltap_edge.blocks.trouble import block_trouble
 from wheeltap_edge.blocks.waveform_explanation import WaveformExplainer
 from wheeltap_edge.blocks.waveform_spec import WaveformSpec
+from wheeltap_edge.clock.grid import NEVER
 from wheeltap_edge.families.detector import Detection, Detector
 from wheeltap_edge.families.signals.data_quality import TroubleState
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.incidents.reports import Reporter
-from wheeltap_edge.readings import BAD, Floats, Readings, Samples, Times
+from wheeltap_edge.readings import BAD, Floats, Readings, Samples, Times, join_samples, pack, unpack
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.model import Model
@@ -28,6 +30,7 @@ Mask = NDArray[np.bool_]
 RATE_TOLERANCE = 0.01
 
 _BAD_QUALITY = "bad quality"
+_LATE = 3  # periods without a block, after which the other signals are judged without one
 _DEAD = 0.01  # of the quietest normal block
 _CLIPPED = 3.0, 0.005  # times the most that normal blocks had at their extremes, and this more
 
@@ -36,6 +39,8 @@ class _Snapshot(msgspec.Struct):
     judge: JudgeState
     trouble: TroubleState
     latest: bytes
+    block_time: int
+    waiting: bytes
 
 
 class WaveformDetector:
@@ -53,10 +58,14 @@ class WaveformDetector:
         self._latest = np.zeros((len(self._causes), len(channels)), bool)
         # A machine that is off may be as quiet as a dead sensor.
         self._dead = 0 if SignalSpec.of(model.manifest).off else _DEAD
+        self._block_time = NEVER  # of the latest
+        self._waiting: Samples | None = None  # the other signals, for the next block
         self._lay_out(())
 
     def feed(self, readings: Readings) -> Detection:
-        samples, reports = cast(Samples, readings), list[Incident]()
+        samples, reports = self._at_blocks(cast(Samples, readings)), list[Incident]()
+        if not samples:
+            return Detection()
         if samples.names != self._layout:
             self._lay_out(samples.names)
         blocks = np.full((len(samples), len(self._explainer.columns)), np.nan)
@@ -89,7 +98,9 @@ class WaveformDetector:
         return [*own, *(each for each in others if not (own and each.startswith(_BAD_QUALITY)))]
 
     def snapshot(self) -> bytes:
-        saved = _Snapshot(self._judge.snapshot(), self._trouble.state, self._latest.tobytes())
+        waiting = pack(self._waiting) if self._waiting else b""
+        state = self._trouble.state, self._latest.tobytes(), self._block_time, waiting
+        saved = _Snapshot(self._judge.snapshot(), *state)
         return msgspec.msgpack.encode(saved)
 
     def restore(self, snapshot: bytes) -> None:
@@ -97,6 +108,22 @@ class WaveformDetector:
         self._judge.restore(saved.judge)
         self._trouble.state = saved.trouble
         self._latest = np.frombuffer(saved.latest, bool).reshape(self._latest.shape)
+        self._block_time = saved.block_time
+        self._waiting = cast(Samples, unpack(saved.waiting)) if saved.waiting else None
+
+    def _at_blocks(self, samples: Samples) -> Samples:
+        """However often the other signals come, each block is judged once, with their latest."""
+        waited = int(self._waiting is not None)
+        samples = join_samples([self._waiting, samples]) if self._waiting else samples
+        is_block = has_block(samples, self._spec.analysis.channels)
+        rows = np.maximum.accumulate(np.where(is_block, np.arange(len(samples)), -1))
+        block_times = np.append(samples.times, self._block_time)[rows]
+        is_kept = is_block | (np.abs(samples.times - block_times) > _LATE * self._spec.grid.period)
+        is_kept[:waited] = False
+        self._block_time = block_times.item(-1) if samples else self._block_time
+        rest = samples.take(slice(np.flatnonzero(is_kept).max(initial=-1) + 1, None))
+        self._waiting = gathered(rest, np.arange(len(rest)) == len(rest) - 1) or None
+        return gathered(samples, is_kept)
 
     def _lay_out(self, names: tuple[str, ...]) -> None:
         """The family gets the features that it judges, and all the ordinary signals."""

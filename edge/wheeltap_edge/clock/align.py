@@ -82,7 +82,7 @@ class Aligner:
         self._names = tuple(names)
         self._stale_after = np.array(grid.stale_after)
         long_gap = min(grid.stale_after) * _SLOW_GAPS // _HELD_GAPS
-        self._timeline = Timeline(grid.period, long_gap, complete=(1 << len(names)) - 1)
+        self._timeline = Timeline(grid.period, long_gap, (1 << len(names)) - 1, grid.thins)
         self._held = np.full(len(names), ABSENT)
         self._held_at = np.full(len(names), NEVER)
         self._layout = self._names
@@ -162,6 +162,7 @@ class Aligner:
             period=ours.period,
             long_gap=ours.long_gap,
             complete=ours.complete,
+            thins=ours.thins,
             waiting=int(saved.waiting, 16) if same else 0,
         )
         self._spare.began = saved.began

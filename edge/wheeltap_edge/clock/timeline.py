@@ -38,6 +38,7 @@ class Timeline(Struct):
     period: int
     long_gap: int  # longer than any that the model learned to expect
     complete: int  # the bits of all the signals
+    thins: bool = True
 
     dated: bool = True
     held: bool = False
@@ -80,7 +81,7 @@ class Timeline(Struct):
         is_slow = gap > self.long_gap and not (self.held or is_first)
         self.slow_run = self.slow_run + 1 if is_slow else 0
         is_fast = self.quick_run > (_QUICK_RUN if self.dated else _BACKLOG_RUN)
-        if is_fast and self.newest - self.scored < self.period - gap // 2:
+        if is_fast and self.thins and self.newest - self.scored < self.period - gap // 2:
             plan.skipped[TOO_FAST] += 1
             return
         if self.slow_run >= SLOW_RUN:

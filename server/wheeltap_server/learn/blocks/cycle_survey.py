@@ -11,9 +11,10 @@ from msgspec.structs import replace
 
 from wheeltap_edge.blocks.cycle_spec import CycleSpec
 from wheeltap_edge.blocks.cycles import FEWEST_SAMPLES, numbered_series
+from wheeltap_edge.blocks.markers import is_code
 from wheeltap_edge.clock.align import fit_grid
 from wheeltap_edge.families.signals.spec import SignalSpec
-from wheeltap_edge.names import match_names, quoted, with_nearest, words
+from wheeltap_edge.names import match_names, names_a_level, quoted, with_nearest, words
 from wheeltap_edge.readings import Floats, Samples, Times
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import HOUR, format_duration, parse_duration
@@ -35,26 +36,30 @@ def first_spec(parts: Sequence[Samples], options: TrainOptions) -> CycleSpec:
     """What is read and how it is cut, before anything is known of the cycles."""
     cycle, offered = (options.cycle or "").strip(), parts[0].names
     names = tuple(name for name in offered if np.isfinite(_column(parts, name)[1]).any())
-    if marker := match_names([cycle], names).get(cycle):
-        spec = _spec(parts, names, tuple(n for n in names if n != marker), "id", options)
-        return _by_marker(replace(spec, marker=marker), *_column(parts, marker))
-    if cycle == BY_ROW:
+    marker = match_names([cycle], names).get(cycle)
+    if cycle == BY_ROW and not marker:
         return _by_row(parts, names, options)
+    counters = tuple(name for name in names if name != marker and _counts_up(parts, name))
+    signals = tuple(name for name in names if name not in (marker, *counters))
+    if marker:
+        read = tuple(name for name in names if name not in counters)
+        spec = replace(_spec(parts, read, signals, "id", options), marker=marker, counters=counters)
+        return _by_marker(spec, *_column(parts, marker))
     with suppress(WheeltapError):
         length = parse_duration(cycle)
         cycle = ""
     if cycle:
         raise WheeltapError(
-            f"--cycle names {with_nearest([cycle], names)}, which is no signal with numbers: "
-            f"give the column of a cycle's number or step, a length like 60s, or {BY_ROW}"
+            f"--cycle names {with_nearest([cycle], names)}, which is no signal: "
+            f"give the column of a cycle's id or step, a length like 60s, or {BY_ROW}"
         )
-    spec = _spec(parts, names, names, "length", options)
+    spec = _spec(parts, signals, signals, "length", options)
     if length < FEWEST_SAMPLES * spec.grid.period:
         raise WheeltapError(
             f"readings come every {format_duration(spec.grid.period)}, and a cycle needs "
             f"{FEWEST_SAMPLES} of them: give --cycle a longer time"
         )
-    return replace(spec, length=length, usual=length)
+    return replace(spec, length=length, usual=length, counters=counters)
 
 
 def hint(samples: Samples) -> str | None:
@@ -88,6 +93,7 @@ def _spec(
         silence=SignalSpec(names=names, grid=grid).schema.silence,
         unused=tuple(dict.fromkeys(n for part in parts for n in part.names if n not in names)),
         signals=signals,
+        option=(options.cycle or "").strip(),
         cut=cut,
         off=options.off,
     )
@@ -125,7 +131,19 @@ def _by_marker(spec: CycleSpec, times: Times, values: Floats) -> CycleSpec:
     rests = bool(usual[0] == 0 and visits.max() >= _RETURNS and waits)
     if not is_step or (rests and len(usual) == 1):
         return replace(spec, rest=0.0 if rests else None)
-    return replace(spec, cut="step", rest=0.0 if rests else None, first_step=usual.item(int(rests)))
+    first = usual.item(int(rests))
+    if is_code(first):  # named steps have no order, but for the one that they come in
+        since = int((values == 0).argmax()) if rests else 0
+        first = values[since:].item(int(np.isin(values[since:], usual[int(rests) :]).argmax()))
+    return replace(spec, cut="step", rest=0.0 if rests else None, first_step=first)
+
+
+def _counts_up(parts: Sequence[Samples], name: str) -> bool:
+    """As a count of parts does, whose level is always new. One that cycles reset is a curve."""
+    values = _column(parts, name)[1]
+    steps = np.diff(values[np.isfinite(values)])
+    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    return bool(falls < _REPEATS <= rises // (1 + falls)) and not names_a_level(name)
 
 
 def _column(parts: Sequence[Samples], name: str) -> tuple[Times, Floats]:

@@ -1,4 +1,4 @@
-"""Fitting the stage of a model of cycles, and turning datasets into its features."""
+"""Fitting how cycles are cut and aligned, and turning datasets into their features."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,10 +15,9 @@ from wheeltap_edge.blocks.cycles import FEWEST_SAMPLES, Cycles
 from wheeltap_edge.names import counted
 from wheeltap_edge.readings import Floats, Samples
 from wheeltap_proto.errors import WheeltapError
-from wheeltap_proto.times import format_duration
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.blocks.cycle_survey import first_spec
-from wheeltap_server.learn.blocks.templates import fit_templates, quantile, stored
+from wheeltap_server.learn.blocks.templates import quantile, stored
 from wheeltap_server.learn.dataset import Dataset
 
 FEWEST_CYCLES = 40
@@ -26,11 +25,9 @@ FEWEST_CYCLES = 40
 _POINTS = 100  # of a curve, at most
 _MOST_VALUES = 2_000_000  # of one cycle; an agent stores those that wait
 _STOP = 2  # times the longer cycles, a cycle was a stop
-_OVERDUE = 1.5  # times the longest normal cycle
 _STEADY = 0.03  # of their duration; cycles that differ by less all last as long
 _ALIGNED_CYCLES = 60  # that an alignment is fitted to
 _WORTH_WARPING = 0.6  # of the variance about the reference, at most, is left by a warp that is used
-_MOVING = 0.1  # of a curve's steps; a signal that only flickers may well lie flat
 _BLOCK_ROWS = 1 << 16
 
 
@@ -38,6 +35,8 @@ def fit_cycles(datasets: Sequence[Dataset], options: TrainOptions) -> CycleSpec:
     """All but the templates, which belong to regimes."""
     parts = [cast(Samples, dataset.readings) for dataset in datasets]
     spec = first_spec(parts, options)
+    if spec.cut != "row":
+        spec = replace(spec, held=_has_gaps(parts, spec))
     if spec.marker:
         kinds = [piece.kind for part in parts for piece in pieces_of(part, spec)]
         spec = replace(
@@ -91,41 +90,21 @@ class Cut(NamedTuple):
         return with_fields(self.dataset, readings=Cycles(spec).features(self.cycles), labels=labels)
 
 
-def with_regime(spec: CycleSpec, regime: str, cuts: Sequence[Cut]) -> CycleSpec:
-    """Add its shapes. Only a signal that took many values in every cycle can be called stuck."""
-    cycles = [cycle for cut in cuts for cycle in cut.normal]
-    require_enough(len(cycles))
-    curves = _curves(cycles, spec)
-    has_moved = ((np.diff(curves) != 0).mean(2) > _MOVING).all(0)
-    return replace(
-        spec,
-        templates=(*spec.templates, *fit_templates(regime, curves)),
-        moving=tuple(name for name in compress(spec.signals, has_moved) if name in spec.moving),
-    )
+def longest_of(cycles: Sequence[Piece]) -> int:
+    """Of their durations, leaving out those that held a stop."""
+    durations = np.array([cycle.duration for cycle in cycles])
+    return int(durations[durations <= _STOP * np.quantile(durations, 0.9)].max())
 
 
-def findings(spec: CycleSpec, cuts: Sequence[Cut]) -> Iterator[str]:
-    how = {
-        "id": f"each change of {spec.marker!r}",
-        "step": f"each return of {spec.marker!r} to {spec.first_step or 0:g}",
-        "length": "their length",
-        "row": "the row",
-    }[spec.cut]
-    lasting = "" if spec.cut == "row" else f" of about {format_duration(spec.usual)}"
-    yield (
-        f"Cut {sum(len(cut.normal) for cut in cuts):,} cycles{lasting}, by {how}. Each signal is "
-        "judged by its level, and by how far it leaves its band. Below, a row is a cycle."
-    )
-    if len(spec.templates) > 1:
-        yield f"The cycles come in {len(spec.templates)} shapes; each is held to the nearest."
-    if spec.rest is not None:
-        yield f"While {spec.marker!r} is {spec.rest:g}, the machine is between cycles."
-    if spec.off:
-        yield f"Not scored while {spec.off}."
-    if spec.warps:
-        yield "Parts of a cycle vary in length by themselves, so cycles are aligned by their shape."
-    if spec.overdue:
-        yield f"A cycle that has not ended after {format_duration(spec.overdue)} is an incident."
+def _has_gaps(parts: Sequence[Samples], spec: CycleSpec) -> bool:
+    """Whether most cycles have one, as they do where only changes were recorded."""
+    cycles = [
+        cycle
+        for part in parts
+        for cycle in _whole(part.take(slice(_BLOCK_ROWS)), replace(spec, held=True))
+    ]
+    gaps = [np.diff(cycle.times).max(initial=0) for cycle in cycles]
+    return bool(gaps) and bool(np.median(gaps) > min(spec.grid.stale_after))
 
 
 def _whole(samples: Samples, spec: CycleSpec) -> list[Piece]:
@@ -134,16 +113,15 @@ def _whole(samples: Samples, spec: CycleSpec) -> list[Piece]:
 
 def _with_timing(spec: CycleSpec, cycles: Sequence[Piece]) -> CycleSpec:
     if spec.cut in ("row", "length"):
-        return replace(spec, usual=spec.length or spec.grid.period)
+        return replace(spec, usual=spec.length or spec.grid.period, longest=spec.length)
     durations = np.array([cycle.duration for cycle in cycles])
     shorter, usual, longer = np.quantile(durations, [0.1, 0.5, 0.9])
-    longest = durations[durations <= _STOP * longer].max()
     is_steady = longer - shorter <= _STEADY * usual
     pauses = [b.start - a.start - a.duration for a, b in pairwise(cycles)]
     return replace(
         spec,
         usual=int(usual),
-        overdue=int(_OVERDUE * longest),
+        longest=longest_of(cycles),
         whole_from=int(shorter * (1 if is_steady else 0.9)) if is_steady or spec.pauses else None,
         silence=max(spec.silence, int(2 * np.quantile(pauses, 0.95)) * spec.pauses),
     )
@@ -151,7 +129,8 @@ def _with_timing(spec: CycleSpec, cycles: Sequence[Piece]) -> CycleSpec:
 
 def _with_points(spec: CycleSpec, cycles: Sequence[Piece]) -> CycleSpec:
     samples = int(np.median([c.duration if spec.cut == "row" else len(c.times) for c in cycles]))
-    if samples < FEWEST_SAMPLES:
+    readings = spec.usual // spec.grid.period if spec.held else 0  # had each been recorded
+    if max(samples, readings) < FEWEST_SAMPLES:
         raise WheeltapError(
             f"a cycle has only {counted(samples, 'reading')}, and needs {FEWEST_SAMPLES}: "
             "check --cycle, or train without it"
@@ -161,7 +140,7 @@ def _with_points(spec: CycleSpec, cycles: Sequence[Piece]) -> CycleSpec:
             f"a cycle of {samples:,} readings of {counted(len(spec.signals), 'signal')} is over "
             f"the limit of {_MOST_VALUES:,} values: thin the readings, or --ignore some signals"
         )
-    return replace(spec, points=min(samples, _POINTS), moving=spec.signals)
+    return replace(spec, points=min(max(samples, readings), _POINTS), moving=spec.signals)
 
 
 def _first_cycles(samples: Samples, cycles: Sequence[Piece]) -> Samples:
@@ -174,7 +153,7 @@ def _first_cycles(samples: Samples, cycles: Sequence[Piece]) -> Samples:
 
 def _with_alignment(spec: CycleSpec, samples: Samples) -> CycleSpec:
     def curves_by(spec: CycleSpec) -> Floats:
-        return _curves(_whole(samples, spec), spec)
+        return curves_of(_whole(samples, spec), spec)
 
     plain = curves_by(spec)
     if len(plain) < 2:
@@ -210,7 +189,7 @@ def _misfits(spec: CycleSpec, curves: Floats) -> Floats:
     return misfits
 
 
-def _curves(cycles: Sequence[Piece], spec: CycleSpec) -> Floats:
+def curves_of(cycles: Sequence[Piece], spec: CycleSpec) -> Floats:
     """(cycles, signals, points)"""
     curves = np.array([cycle.curves for cycle in cycles], float)
     return curves.reshape(len(cycles), len(spec.signals), spec.points)

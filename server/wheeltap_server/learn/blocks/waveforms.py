@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from wheeltap_edge.blocks.analysis import (
-    FEATURES,
     LENGTH,
     LONGEST_BLOCK,
     PARTS,
@@ -21,12 +20,11 @@ from wheeltap_edge.blocks.analysis import (
     channels_in,
     columns_of,
 )
-from wheeltap_edge.blocks.judge import brief
+from wheeltap_edge.blocks.joining import gathered, has_block
 from wheeltap_edge.blocks.vibration import analyse, frame_of
 from wheeltap_edge.blocks.waveform_detector import RATE_TOLERANCE
-from wheeltap_edge.blocks.waveform_spec import Range, WaveformSpec
 from wheeltap_edge.names import fold, match_names, names_a_level, some_names, with_nearest
-from wheeltap_edge.readings import ABSENT, Floats, Samples, Times, join_samples
+from wheeltap_edge.readings import ABSENT, Floats, Samples, Times
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import SECOND
 from wheeltap_server.learn.dataset import Dataset
@@ -77,8 +75,8 @@ def fit_analysis(datasets: Sequence[Dataset], analysis: Analysis) -> Analysis:
         lengths = [s.stop - s.start for w in waves if w.name == channels[0] for s in w.stretches]
         block = _block(float(rates[0]), lengths)
     elif channels := channels_in(datasets[0].readings.names):
-        rates = _column(datasets, channels, RATE)
-        block = int(np.median(_column(datasets, channels, LENGTH)))
+        rates = known_values(datasets, channels, RATE)
+        block = int(np.median(known_values(datasets, channels, LENGTH)))
     else:
         return analysis
     if np.ptp(rates) > RATE_TOLERANCE * rates.min():
@@ -95,7 +93,7 @@ def fit_analysis(datasets: Sequence[Dataset], analysis: Analysis) -> Analysis:
 
 
 def as_rows(dataset: Dataset, analysis: Analysis, normal: str | None = None) -> Dataset:
-    """A row at the end of each block, with the means of the other signals since the last.
+    """A row at the end of each block, with the latest value of each other signal, as on an agent.
 
     A block has the label of its first sample that is not normal. Rows stay as they are.
     """
@@ -109,7 +107,7 @@ def as_rows(dataset: Dataset, analysis: Analysis, normal: str | None = None) -> 
         others.remove(samples.names.index(wave.name))
     analysed = [_analysed(wave, analysis, samples) for wave in waves]
     times = np.unique(np.concatenate([ends for ends, _ in analysed]))
-    tables = [_means(samples.times, samples.values[:, others], times)]
+    tables = [_latest(samples.times, samples.values[:, others], times)]
     for ends, rows in analysed:
         tables.append(np.full((len(times), len(PARTS)), ABSENT))
         tables[-1][np.searchsorted(times, ends)] = rows
@@ -124,30 +122,12 @@ def as_rows(dataset: Dataset, analysis: Analysis, normal: str | None = None) -> 
     return with_fields(dataset, readings=blocks, labels=labels, notes=(*dataset.notes, note))
 
 
-def judged(dataset: Dataset, analysis: Analysis) -> Dataset:
-    """Without the columns that only check or explain a block, and features that have no value."""
+def only_blocks(dataset: Dataset, analysis: Analysis) -> Dataset:
+    """An agent's history also has a row for each message of the other signals."""
     rows = cast(Samples, dataset.readings)
-    parts = {name: at for each in analysis.channels for at, name in enumerate(columns_of(each))}
-    counts = np.count_nonzero(rows.values == rows.values, axis=0).tolist()
-    kept = [
-        at
-        for at, name in enumerate(rows.names)
-        if name not in parts or (parts[name] < len(FEATURES) and counts[at])
-    ]
-    names = tuple(rows.names[at] for at in kept)
-    return with_fields(
-        dataset, readings=with_fields(rows, names=names, values=rows.values[:, kept])
-    )
-
-
-def range_of(
-    regime: str, datasets: Sequence[Dataset], spec: WaveformSpec, normal: str | None
-) -> Range:
-    nothing = Samples(spec.columns, np.zeros(1, np.int64), np.full((1, len(spec.columns)), ABSENT))
-    parts = (cast(Samples, each.readings).take(each.is_normal(normal)) for each in datasets)
-    values = join_samples([nothing, *parts]).values[:, : len(spec.columns)]
-    values[np.isinf(values)] = ABSENT
-    return Range(regime, brief(np.fmin.reduce(values)), brief(np.fmax.reduce(values)))
+    is_block = has_block(rows, analysis.channels)
+    labels = None if dataset.labels is None else dataset.labels[is_block]
+    return with_fields(dataset, readings=gathered(rows, is_block), labels=labels)
 
 
 def _all(datasets: Sequence[Dataset], analysis: Analysis) -> list[Wave]:
@@ -174,7 +154,7 @@ def _block(rate: float, lengths: Sequence[int]) -> int:
     return most // unit * unit
 
 
-def _column(datasets: Sequence[Dataset], channels: Sequence[str], part: str) -> Floats:
+def known_values(datasets: Sequence[Dataset], channels: Sequence[str], part: str) -> Floats:
     values = np.concatenate(
         [
             rows.values[
@@ -219,15 +199,14 @@ def _speeds(analysis: Analysis, samples: Samples, times: Times) -> Floats:
     return np.full(len(times), ABSENT)
 
 
-def _means(times: Times, values: Floats, ends: Times) -> Floats:
+def _latest(times: Times, values: Floats, ends: Times) -> Floats:
     """Of the readings from one end up to the next; ABSENT where there are none."""
-    rows, means = (
+    rows, latest = (
         np.searchsorted(ends, times, "right"),
         np.full((len(ends), values.shape[1]), ABSENT),
     )
     for column, readings in enumerate(values.T):
-        taken = (readings == readings) & (rows < len(ends))
-        counts = np.bincount(rows[taken], minlength=len(ends))
-        totals = np.bincount(rows[taken], readings[taken], len(ends))
-        np.divide(totals, counts, out=means[:, column], where=counts > 0)
-    return means
+        taken = np.flatnonzero((readings == readings) & (rows < len(ends)))
+        last = taken[np.diff(rows[taken], append=len(ends)) > 0]
+        latest[rows[last], column] = readings[last]
+    return latest
