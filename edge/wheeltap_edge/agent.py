@@ -90,7 +90,8 @@ class Agent:
         waits = [link.wait for link in self._links]
         if not (longest := min(wait.seconds for wait in waits)):
             return
-        if (pause := self._pace.next_batch - time.monotonic()) > 0:
+        is_awaited = any(source.is_awaited for source in self._sources.values())
+        if not is_awaited and (pause := self._pace.next_batch - time.monotonic()) > 0:
             time.sleep(pause)
         readers = [socket for wait in waits for socket in wait.readers]
         writers = [socket for wait in waits for socket in wait.writers]
@@ -127,13 +128,13 @@ class Agent:
             link.poll(now)
 
     def _score(self, batches: list[Batch], now: int, started: float) -> None:
-        samples = unacknowledged = 0
+        samples = 0
         for batch in batches:
             pipeline = self._assets.pipelines[batch.asset]
             samples += max(pipeline.take(batch, now), len(batch.messages))
-            unacknowledged += batch.needs_acknowledging * len(batch.messages)
             (self._on_edge.add if pipeline.is_on_edge else self._on_edge.discard)(batch.asset)
-        self._pace.note_batch(started, samples, unacknowledged, hurry=bool(self._on_edge))
+        is_queued = any(batch.needs_acknowledging for batch in batches)
+        self._pace.note_batch(started, samples, is_queued=is_queued, hurry=bool(self._on_edge))
 
     def _tick(self, now: int) -> None:
         pipelines = self._assets.pipelines.values()

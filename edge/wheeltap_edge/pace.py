@@ -10,7 +10,7 @@ _MOST_EXTRA_SECONDS = 0.06
 _BUSY = 1500  # samples a second, past which CPU matters more than milliseconds
 _SECONDS_PER_RATE = 1e-5
 _MEMORY_SECONDS = 0.2
-_FULL_WINDOW = 10  # after this many QoS 1 messages, the broker may be waiting for us instead
+_MOST_QUEUED = 500  # messages that may wait at a broker; Mosquitto drops those past 1,000
 
 
 class Pace:
@@ -20,10 +20,15 @@ class Pace:
         self._last_batch = 0.0
         self.next_batch = 0.0
 
-    def note_batch(self, now: float, samples: int, unacknowledged: int, *, hurry: bool) -> None:
-        """`hurry` says that an asset's next sample may open an incident."""
+    def note_batch(self, now: float, samples: int, *, is_queued: bool, hurry: bool) -> None:
+        """`is_queued` says that the next messages wait at their sender, and not in a socket.
+
+        `hurry` says that an asset's next sample may open an incident.
+        """
         fading = math.exp((self._last_batch - now) / _MEMORY_SECONDS)
         self._rate, self._last_batch = self._rate * fading + samples / _MEMORY_SECONDS, now
         extra = min(max(0, self._rate - _BUSY) * _SECONDS_PER_RATE, _MOST_EXTRA_SECONDS)
         pause = min(self._seconds, _HURRIED_SECONDS) if hurry else self._seconds + extra
-        self.next_batch = now if unacknowledged >= _FULL_WINDOW else now + pause
+        if is_queued and self._rate * pause > _MOST_QUEUED:
+            pause = _MOST_QUEUED / self._rate
+        self.next_batch = now + pause

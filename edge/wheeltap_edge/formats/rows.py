@@ -19,7 +19,7 @@ from wheeltap_proto.times import DAY, MINUTE, SECOND
 DROPPED = ""  # in place of the name of a column that is no signal
 
 _NEAR = 7 * DAY  # a counter of 32 bits falls this near to a time once in 3,500 messages
-_CLOCK_SKEW = MINUTE  # a tag dated this far after its own message has a wrong clock
+CLOCK_SKEW = MINUTE  # a tag dated this far after its own message has a wrong clock
 
 
 class Row(NamedTuple):
@@ -66,7 +66,7 @@ def newest(stamps: Collection[object], sent: object, clock: Clock, received: int
         times = [clock.read(next(iter(stamps)), received)]
     else:
         times = list(clock.read_alike(list(stamps)) or _readable(stamps, clock, received))
-    believed = [t for t in times if t is not None and (limit is None or t < limit + _CLOCK_SKEW)]
+    believed = [t for t in times if t is not None and (limit is None or t < limit + CLOCK_SKEW)]
     return max(believed, default=limit)
 
 

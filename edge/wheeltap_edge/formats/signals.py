@@ -70,6 +70,8 @@ class SignalDecoder:
         self._rejected = decoded.rejected
         for name, same_topic in groupby(messages, _topic_of):
             topic, run = self._topics.get(name) or self._meet(name), list(same_topic)
+            if is_sparkplug(name) and self._read_changes(topic, run, batch):
+                continue
             if len(run) > 1 and self._read_run(topic.template, run, batch):
                 continue
             for message in run:
@@ -109,12 +111,9 @@ class SignalDecoder:
 
     def _read_run(self, template: Template | None, run: list[Message], batch: Batch) -> bool:
         """Read messages all at once, if each is new and has the shape that was learned."""
-        if template is None:
+        if template is None or not _are_plain(run):
             return False
-        payloads = list(map(_payload_of, run))
-        if any(map(_is_retained, run)) or max(map(len, payloads)) > limits.MAX_PAYLOAD_BYTES:
-            return False
-        if (parts := template.read(payloads)) is None:
+        if (parts := template.read(map(_payload_of, run))) is None:
             return False
         (stamps, values), sample, last = parts, template.sample, run[-1]
         try:
@@ -128,6 +127,20 @@ class SignalDecoder:
             return False
         batch.dated |= template.stamps > 0
         batch.held |= sample.dialect.hold or self._options.hold
+        return True
+
+    def _read_changes(self, topic: _Topic, run: list[Message], batch: Batch) -> bool:
+        """The same for Sparkplug's messages, if each only has new numbers for known metrics."""
+        if topic.is_skipped or not _are_plain(run) or not (rows := self._sparkplug.read_run(run)):
+            return False
+        last, topic.shape = run[-1], SPARKPLUG
+        names = self._namer.name(node_topic(last.topic), rows.source, rows.names, last.received)
+        try:
+            batch.add(names, rows.times, rows.values.tobytes())
+        except UnreadableError as reason:
+            self._rejected[str(reason)] += len(run)
+        else:
+            batch.dated = batch.held = True
         return True
 
     def _times(self, template: Template, stamps: list[Any], run: list[Message]) -> list[int] | None:
@@ -234,6 +247,11 @@ class SignalDecoder:
         for older in values[first - 1 :: -1]:
             np.copyto(values[first], older, where=np.isnan(values[first]))
         return Samples(both.names, samples.times, values[first:], samples.dated, held=True)
+
+
+def _are_plain(run: list[Message]) -> bool:
+    longest = max(map(len, map(_payload_of, run)))
+    return longest <= limits.MAX_PAYLOAD_BYTES and not any(map(_is_retained, run))
 
 
 FORMAT = Format(Samples, SignalDecoder)

@@ -2,6 +2,9 @@
 
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from operator import sub
+from typing import NamedTuple
 
 import msgspec
 from google.protobuf.message import DecodeError
@@ -11,6 +14,7 @@ from wheeltap_edge.formats.decoder import Message
 from wheeltap_edge.formats.limits import (
     MAX_PAYLOAD_BYTES,
     MAX_REMEMBERED,
+    MAX_SIGNALS,
     NO_READINGS,
     UnreadableError,
     check_cells,
@@ -22,9 +26,10 @@ from wheeltap_edge.formats.limits import (
 from wheeltap_edge.formats.mapper import Cell, Found
 from wheeltap_edge.formats.markers import TextMarker
 from wheeltap_edge.formats.quality import Qualities
-from wheeltap_edge.formats.rows import Row, rows_of
+from wheeltap_edge.formats.rows import CLOCK_SKEW, Row, rows_of
+from wheeltap_edge.formats.sparkplug_columns import WHOLE_FIELDS, Known, read_changes, whole
 from wheeltap_edge.formats.timestamps import Clock
-from wheeltap_edge.readings import BAD
+from wheeltap_edge.readings import BAD, Floats
 from wheeltap_proto.payloads import Dialect, PayloadOptions
 from wheeltap_proto.sparkplug.payload_pb2 import Metric, Payload
 
@@ -35,12 +40,10 @@ AWAITING_BIRTH = (
 
 _NAMESPACE = "spBv1.0/"
 _CERTIFICATES = "$sparkplug/certificates/"  # where an aware broker retains births
-_BITS = {1: 8, 2: 16, 3: 32, 4: 64, 5: 8, 6: 16, 7: 32, 8: 64}  # by datatype
-_SIGNED = range(1, 5)
 _BOOLEAN, _STRING = 11, 12
-_WHOLE_FIELDS = ("int_value", "long_value")
 _CONTROLS = ("bdSeq", "Node Control/", "Device Control/", "Node Info/", "Properties/")
 _SEQUENCE_LENGTH = 256
+_SHORTEST_RUN = 8  # fewer messages are read sooner one by one
 _COMPRESSED = b"SPBV1.0_COMPRESSED"  # the uuid of a payload whose body is the real one
 _ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
 
@@ -51,6 +54,7 @@ class Device(msgspec.Struct):
     aliases: dict[int, str] = {}
     types: dict[str, int] = {}
     values: dict[str, float] = {}
+    fields: dict[str, str | None] = {}  # in which each metric's last value came
 
 
 class Node(msgspec.Struct):
@@ -59,6 +63,15 @@ class Node(msgspec.Struct):
     session: int | None = None  # its birth's bdSeq
     sequence: int | None = None
     lag: int = 0  # of its clock behind ours, to date a death, which carries no time of its own
+
+
+class Run(NamedTuple):
+    """A row for each message, with all the device's values."""
+
+    source: str
+    names: tuple[str, ...]
+    times: list[int]
+    values: Floats
 
 
 def is_sparkplug(topic: str) -> bool:
@@ -101,8 +114,7 @@ class Sparkplug:
         if kind == "NDEATH":  # the broker sends it, so it has no sequence number
             return self._death(node, device, payload, message.received)
         is_birth = kind.endswith("BIRTH")
-        any_device = f"{_NAMESPACE}{group}/DDATA/{node_name}/any"
-        if not is_birth and self._missed_some(node, payload, any_device):
+        if not is_birth and self._missed_some(node, [payload.seq], group, node_name):
             self._ask_for_births(command, message.received)
         node.sequence = payload.seq
         if kind == "DDEATH":
@@ -116,6 +128,29 @@ class Sparkplug:
         if earlier and rows:  # a metric that the birth leaves out must not keep its last value
             rows[0] = rows[0]._replace(values=dict.fromkeys(earlier, BAD) | rows[0].values)
         return rows if rows or is_birth else None
+
+    def read_run(self, run: Sequence[Message]) -> Run | None:
+        """A short cut for one topic's messages. If it gives None, it has changed nothing."""
+        levels = run[0].topic.split("/")
+        if len(run) < _SHORTEST_RUN or len(levels) not in (4, 5) or levels[2][1:] != "DATA":
+            return None
+        _, group, _, node_name, name = [*levels, ""][:5]
+        node = self.nodes.get(f"{group}/{node_name}")
+        if not (node and (device := node.devices.get(name))):
+            return None
+        known = [
+            Known(metric, device.types.get(metric, 0), device.fields.get(metric), value)
+            for metric, value in device.values.items()
+        ]
+        changes = read_changes([message.payload for message in run], known, device.aliases)
+        if not changes or self._missed_some(node, changes.sequence, group, node_name):
+            return None
+        sent, times = map(self._clock.read_alike, (changes.sent, changes.newest))
+        if not (sent and times) or max(map(sub, times, sent)) >= CLOCK_SKEW:
+            return None
+        device.values = dict(zip(device.values, changes.values[-1].tolist(), strict=True))
+        node.sequence, node.lag = changes.sequence[-1], run[-1].received - times[-1]
+        return Run(_source(name), tuple(device.values), times, changes.values)
 
     def _node(self, name: str, device: str) -> Node:
         node = self.nodes.get(name) or Node()
@@ -166,14 +201,16 @@ class Sparkplug:
                 )
             elif device.types.get(name, 0) <= _STRING:  # the later types are dates, files, arrays
                 cells.append((name, self._value(metric, field, device, name), stamp))
+                if len(device.fields) < MAX_SIGNALS or name in device.fields:
+                    device.fields[name] = field
         return cells
 
     def _value(self, metric: Metric, field: str | None, device: Device, name: str) -> object:
         is_bad = metric.HasField("properties") and not self._is_sound(metric)
         if not field or metric.is_null or is_bad:
             return None
-        if field in _WHOLE_FIELDS:
-            return _whole(getattr(metric, field), device.types[name])
+        if field in WHOLE_FIELDS:
+            return whole(getattr(metric, field), device.types[name])
         return _text(metric.string_value) if field == "string_value" else getattr(metric, field)
 
     def _is_sound(self, metric: Metric) -> bool:
@@ -196,13 +233,14 @@ class Sparkplug:
             if (values := node.devices.pop(name).values)
         ]
 
-    def _missed_some(self, node: Node, payload: Payload, any_device: str) -> bool:
+    def _missed_some(self, node: Node, numbers: list[int], group: str, node_name: str) -> bool:
         """Sequence numbers run across a node's devices, so they tell only if we hear them all."""
-        return (
-            node.sequence is not None
-            and payload.seq != (node.sequence + 1) % _SEQUENCE_LENGTH
-            and self._options.rebirth
-            and any(topic_matches_sub(topic, any_device) for topic in self._topics)
+        if not self._options.rebirth:
+            return False
+        steps = pairwise(numbers if node.sequence is None else [node.sequence, *numbers])
+        any_device = f"{_NAMESPACE}{group}/DDATA/{node_name}/any"
+        return any(now != (was + 1) % _SEQUENCE_LENGTH for was, now in steps) and any(
+            topic_matches_sub(topic, any_device) for topic in self._topics
         )
 
     def _ask_for_births(self, topic: str, received: int) -> None:
@@ -245,13 +283,6 @@ def parse_payload(content: bytes) -> Payload:
     except (DecodeError, UnicodeError, zlib.error):
         pass
     raise UnreadableError("not a valid Sparkplug B payload")
-
-
-def _whole(wire: int, datatype: int) -> int:
-    """Senders differ on sign extension, so only the declared width counts."""
-    bits = _BITS.get(datatype, 64)
-    value = wire & ((1 << bits) - 1)
-    return value - (1 << bits) if datatype in _SIGNED and value >> (bits - 1) else value
 
 
 def _text(name: bytes) -> str:

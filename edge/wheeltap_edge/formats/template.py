@@ -14,6 +14,7 @@ from types import GenericAlias
 from typing import Annotated, Any, Literal, cast
 
 import msgspec
+from msgspec.structs import astuple
 
 from wheeltap_edge.formats.limits import MAX_DEPTH, TOO_DEEP, UnreadableError
 from wheeltap_edge.formats.mapper import Found, Mapper, may_be_counter
@@ -60,7 +61,7 @@ class Template:
     stamps_of: Callable[[Any], Any] | None  # of several, the message's own comes first
     stamps: int
 
-    def read(self, payloads: list[bytes]) -> tuple[list[Any], bytes] | None:
+    def read(self, payloads: Iterable[bytes]) -> tuple[list[Any], bytes] | None:
         """Each sample's stamp or stamps, and all values row by row; None unless all fit."""
         samples: Iterable[Any] = map(self.decode, payloads)
         if self.samples_of:
@@ -108,6 +109,7 @@ def learn_template(document: Any, mapper: Mapper) -> Template | None:
     def getter(places: list[Place], start: int) -> Callable[[Any], Any]:
         return attrgetter(*(_attributes(document, place, start) for place in places))
 
+    paths = [_attributes(document, value.place, len(root)) for value in values]
     samples_of = (getter([root[:-1]], 0) if len(root) > 1 else iter) if root else None
     try:
         decoder = msgspec.json.Decoder(_type_of(document, (), fixed, root))
@@ -118,10 +120,23 @@ def learn_template(document: Any, mapper: Mapper) -> Template | None:
         names,
         decoder.decode,
         samples_of,
-        _numbers_of(getter([value.place for value in values], len(root)), len(values), texts),
+        _numbers_of(_slicer(paths) or attrgetter(*paths), len(values), texts),
         getter([stamp.place for stamp in stamps], len(root)) if stamps else None,
         len(stamps),
     )
+
+
+def _slicer(paths: list[str]) -> Callable[[Any], Any] | None:
+    """Neighbouring fields of one object are taken as a slice, several times as fast as by name."""
+    parent, _, first = paths[0].rpartition("f")
+    fields = range(int(first), int(first) + len(paths))
+    if len(paths) == 1 or paths != [f"{parent}f{index}" for index in fields]:
+        return None
+    part = slice(fields.start, fields.stop)
+    if not parent:
+        return lambda sample: astuple(sample)[part]
+    parent_of = attrgetter(parent.removesuffix("."))
+    return lambda sample: astuple(parent_of(sample))[part]
 
 
 def _numbers_of(

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, NoReturn
+from typing import Annotated, Any, Literal, NoReturn, TypeVar
 from urllib.parse import SplitResult, unquote, urlsplit
 
 import paho.mqtt.client as mqtt
@@ -17,16 +17,17 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from wheeltap_edge.formats.limits import MAX_PAYLOAD_BYTES
+from wheeltap_edge.mqtt.client import BoundedClient
 from wheeltap_proto.address import Address
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.options import Option, read_secret
+
+C = TypeVar("C", bound=mqtt.Client)
 
 KEEPALIVE_SECONDS = 15  # a frozen link is noticed within twice this
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 _ANSWER_SECONDS = 10
-_LONGEST_READ = 1 << 20
 _SESSION_SECONDS = 30 * 24 * 3600
 _UNACKNOWLEDGED_MESSAGES = 250  # MQTT 5 lets the client choose; under 3.1.1 the broker does
 
@@ -98,27 +99,15 @@ class BrokerOptions:
         return f"{self.parts.scheme}://{Address(str(self.parts.hostname), self.port)}"
 
 
-class _Client(mqtt.Client):
-    def _sock_recv(self, bufsize: int) -> bytes:
-        """paho would gather a message of any size. This keeps only enough to refuse it."""
-        if bufsize > _LONGEST_READ:
-            del self._in_packet["packet"][2 * MAX_PAYLOAD_BYTES :]
-            bufsize = _LONGEST_READ
-        try:
-            return self._sock.recv(bufsize)  # type: ignore[union-attr]
-        except (ssl.SSLWantReadError, ssl.SSLWantWriteError, AttributeError):
-            return super()._sock_recv(bufsize)  # it knows what to make of these
-
-
 def dial(
-    broker: BrokerOptions, *, session: str = "", will: tuple[str, str] | None = None
-) -> mqtt.Client:
+    broker: BrokerOptions, kind: type[C], *, session: str = "", will: tuple[str, str] | None = None
+) -> C:
     """Open a connection whose CONNACK is still to be read.
 
     With a `session`, the broker keeps messages under that name until the client acknowledges them.
     """
     is_five = broker.version == "5"
-    client = _Client(
+    client = kind(
         CallbackAPIVersion.VERSION2,
         session,
         clean_session=None if is_five else not session,
@@ -190,7 +179,7 @@ def connected(broker: BrokerOptions) -> Iterator[mqtt.Client]:
         answers.append(code)
         answered.set()
 
-    client = dial(broker)
+    client = dial(broker, BoundedClient)
     client.on_connect = on_connect
     client.loop_start()
     try:

@@ -4,32 +4,20 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-import paho.mqtt.client as mqtt
 from paho.mqtt.reasoncodes import ReasonCode
 
 from wheeltap_edge.backoff import Backoff
-from wheeltap_edge.formats.decoder import Message
 from wheeltap_edge.link import POLL_SECONDS, Link, Wait
 from wheeltap_edge.mqtt.broker import BrokerOptions, dial, heed_limits, no_answer, refusal
+from wheeltap_edge.mqtt.client import Arrival, BatchClient
 from wheeltap_edge.mqtt.echo import Echo
 from wheeltap_edge.mqtt.packet_limit import PacketLimit
 from wheeltap_edge.mqtt.session import Session
 from wheeltap_edge.mqtt.subscriptions import Subscriptions
 from wheeltap_proto.errors import WheeltapError
 
-# What is not read stays with the broker, so these bound the agent's memory under any load.
-_BATCH_MESSAGES = 1000
-_BATCH_BYTES = 4 << 20
 _UNSENT_MESSAGES = 20_000
 _REFUSAL_SHOWN_SECONDS = 15  # longer than the sink waits before it tries again
-
-
-class Arrival(Message, gc=False):
-    """Far lighter than paho's message, which is dropped at once."""
-
-    id: int = 0
-    qos: int = 0
-    is_repeat: bool = False
 
 
 class MqttConnection(Link):
@@ -47,19 +35,16 @@ class MqttConnection(Link):
         self._subscriptions = subscriptions
         self._status_topic = status_topic
         self._dialler = ThreadPoolExecutor(1, "dial")  # dialling blocks, and scoring must not
-        self._dialling: Future[mqtt.Client] | None = None
+        self._dialling: Future[BatchClient] | None = None
         self._next_dial = 0.0
         self._backoff = Backoff()
-        self._client: mqtt.Client | None = None
+        self._client: BatchClient | None = None
         self.failure: str | None = None
-        self._now = 0
         self.inbox: list[Arrival] = []  # what the last poll brought
         self.unacknowledged: list[Arrival] = []
-        self._inbox_bytes = 0
         self._delivered: list[int] = []
         self._refused: set[int] = set()
         self._refusal = "", 0.0  # the latest, and until when it is shown
-        self._was_full = False
         self._unsent = 0
         self._filters: set[str] = set()
         self.echo = Echo()
@@ -78,10 +63,9 @@ class MqttConnection(Link):
 
     @property
     def wait(self) -> Wait:
-        if not (socket := self._client and self._client.socket()):
+        if not (self._client and (socket := self._client.socket())):
             return Wait(POLL_SECONDS) if self._dialling else Wait()
-        # TLS reads ahead, so input may be waiting that the socket does not show.
-        if self._was_full or getattr(socket, "pending", int)():
+        if self._client.has_more:
             return Wait(0)
         return Wait(readers=[socket], writers=[socket] * self._has_unsent)
 
@@ -113,25 +97,18 @@ class MqttConnection(Link):
     def poll(self, now: int) -> None:
         """Fill the inbox anew, with up to one batch."""
         self._maintain()
-        inbox, delivered = list[Arrival](), self._delivered
-        self._now, self.inbox, self._inbox_bytes = now, inbox, 0
+        self.inbox = []
         try:
-            while (
-                self._client and len(inbox) < _BATCH_MESSAGES and self._inbox_bytes < _BATCH_BYTES
-            ):
-                before = len(inbox) + len(delivered)
-                self._client.loop_read()
-                if len(inbox) + len(delivered) == before:
-                    break
+            if self._client:
+                self._client.read(self.inbox, now)
         except Exception as error:  # paho raises many kinds of error on what is not MQTT
             self._lose(f"{self._broker} does not speak MQTT ({error!r}): check the URL")
-        self._was_full = len(inbox) >= _BATCH_MESSAGES or self._inbox_bytes >= _BATCH_BYTES
-        self.unacknowledged = [message for message in inbox if message.qos]
+        self.unacknowledged = [message for message in self.inbox if message.qos]
 
     def acknowledge(self) -> None:
-        for message in self.unacknowledged:
-            if self._client:
-                self._client.ack(message.id, message.qos)
+        if self._client and self.unacknowledged:
+            self._client.acknowledge(self.unacknowledged)
+        self.unacknowledged = []
 
     def fits(self, topic: str, payload: bytes) -> bool:
         return self._limit.allows(len(topic) + len(payload))
@@ -177,7 +154,7 @@ class MqttConnection(Link):
         elif self._dialling is None and time.monotonic() >= self._next_dial:
             will = (self._status_topic, "down")
             self._dialling = self._dialler.submit(
-                dial, self._broker, session=self._session.name, will=will
+                dial, self._broker, BatchClient, session=self._session.name, will=will
             )
         elif self._dialling and self._dialling.done():
             dialling, self._dialling = self._dialling, None
@@ -186,10 +163,9 @@ class MqttConnection(Link):
             except WheeltapError as error:
                 self._lose(str(error))
 
-    def _adopt(self, client: mqtt.Client) -> None:
+    def _adopt(self, client: BatchClient) -> None:
         client.on_connect = self._on_connect
         client.on_disconnect = self._on_disconnect
-        client.on_message = self._on_message
         client.on_publish = self._on_publish
         self._client = client
 
@@ -234,16 +210,3 @@ class MqttConnection(Link):
         self._refused.add(mid)
         why = f"the broker refuses this agent's messages ({code}): let this user write its topics"
         self._refusal = why, time.monotonic() + _REFUSAL_SHOWN_SECONDS
-
-    def _on_message(self, _client: Any, _data: Any, message: mqtt.MQTTMessage) -> None:
-        try:
-            topic = message.topic
-        except UnicodeDecodeError:  # the broker should not have passed it on
-            topic = ""
-        payload = bytes(message.payload)
-        self._inbox_bytes += len(payload)
-        self.inbox.append(
-            Arrival(
-                topic, payload, self._now, message.retain, message.mid, message.qos, message.dup
-            )
-        )

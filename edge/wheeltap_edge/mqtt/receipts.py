@@ -4,7 +4,7 @@ import zlib
 from array import array
 from collections.abc import Sequence
 
-from wheeltap_edge.mqtt.connection import Arrival
+from wheeltap_edge.mqtt.client import Arrival
 from wheeltap_edge.state.history import AGENT, History
 
 # A broker may have any of the 65,535 message ids unacknowledged, so each id has a receipt.

@@ -1,5 +1,6 @@
 """Messages from the broker, by the topics that assets subscribe to."""
 
+import select
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,9 +11,14 @@ from wheeltap_edge.context import Context
 from wheeltap_edge.formats.decoder import Message
 from wheeltap_edge.link import Wait
 from wheeltap_edge.mqtt.receipts import Receipts
+from wheeltap_edge.mqtt.spool import Spool
 from wheeltap_edge.sources.source import Batch, Input, Source
 from wheeltap_proto.assets import PLACEHOLDER
 
+_FULL_WINDOW = 10  # after this many QoS 1 messages, the broker may be waiting for us
+_WINDOW_SECONDS = 0.0005  # in which a broker nearby sends the next
+_LONGEST_WAIT = 0.003  # seconds; a stream that fills windows has no longer gaps
+_MOST_SPOOLED, _MOST_SPOOLED_BYTES = 500, 1 << 19  # a larger batch would save no more
 _REQUEST_PAUSE_SECONDS = 60
 _SESSION_LOST = "the broker kept no session for this agent: turn on its persistence"
 
@@ -21,6 +27,7 @@ class MqttSource(Source):
     def __init__(self, context: Context) -> None:
         self._broker, self._assets = context.broker, context.assets
         self._receipts = Receipts(context.state.history)
+        self._spool = Spool(context.state)
         self._connections = 0
         self._next_request: dict[str, float] = {}  # by topic
 
@@ -28,7 +35,10 @@ class MqttSource(Source):
         self._broker.subscribe_to({each.address.replace(PLACEHOLDER, "+") for each in inputs})
 
     def read(self, now: int) -> list[Batch]:
-        messages, is_kept = self._broker.inbox, bool(self._broker.unacknowledged)
+        self._gather(now)
+        spooled = self._spool.take(now)
+        messages = spooled + self._broker.inbox
+        is_kept = bool(spooled or self._broker.unacknowledged)
         routed: defaultdict[str, list[Message]] = defaultdict(list)
         fresh = self._receipts.sift(messages) if is_kept else messages
         for topic, alike in groupby(fresh, attrgetter("topic")):
@@ -59,6 +69,28 @@ class MqttSource(Source):
     @property
     def lag_seconds(self) -> float:
         return self._broker.echo.lag(time.monotonic())
+
+    def _gather(self, now: int) -> None:
+        """A broker sends only a window of QoS 1 messages, often 20, until they are acknowledged.
+
+        Scoring so few at a time is dear, so full windows are spooled to make way for the next.
+        """
+        broker, spool = self._broker, self._spool
+        self.is_awaited = len(broker.unacknowledged) >= _FULL_WINDOW
+        while self.is_awaited and self._has_room_for(broker.inbox):
+            spool.add(broker.inbox)
+            broker.acknowledge()
+            time.sleep(_WINDOW_SECONDS)  # or its first message would wake us for itself
+            wait = broker.wait
+            select.select(wait.readers, wait.writers, [], min(wait.seconds, _LONGEST_WAIT))
+            broker.poll(now)
+            if not broker.inbox:  # the broker may be far away, so it may still be waiting
+                return
+            self.is_awaited = len(broker.unacknowledged) >= _FULL_WINDOW
+
+    def _has_room_for(self, messages: Sequence[Message]) -> bool:
+        size = self._spool.size + sum(len(message.payload) for message in messages)
+        return len(self._spool) + len(messages) < _MOST_SPOOLED and size < _MOST_SPOOLED_BYTES
 
     def _request(self, topic: str, payload: bytes) -> None:
         """Write to a topic of the plant's, which only an asset's configuration can allow.

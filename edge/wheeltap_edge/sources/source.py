@@ -27,6 +27,8 @@ class Batch(NamedTuple):
 
 
 class Source(Link, ABC):
+    is_awaited = False  # its sender may be holding messages back until it acknowledges the last
+
     @abstractmethod
     def assign(self, inputs: Sequence[Input]) -> None:
         """Read these from now on, and no others."""

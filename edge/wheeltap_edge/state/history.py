@@ -37,12 +37,20 @@ class History:
 
     def journal(self, asset: str, batches: Sequence[Readings]) -> None:
         for _, content in _packed(batches):
-            row = (self._database.new_id(), asset, content)
-            self._database.write("INSERT INTO journal VALUES (?, ?, ?)", *row)
+            self._append(asset, content)
 
     def journaled(self, asset: str) -> list[Readings]:
-        query = "SELECT readings FROM journal WHERE asset = ? ORDER BY id"
-        return [unpack(content) for (content,) in self._database.read(query, asset)]
+        return list(map(unpack, self._entries(asset)))
+
+    def spool(self, content: bytes) -> None:
+        """Messages that have yet to reach their assets wait in the agent's own journal."""
+        self._append(AGENT, content)
+
+    def spooled(self) -> list[bytes]:
+        return self._entries(AGENT)
+
+    def clear_spool(self) -> None:
+        self.archive(AGENT, [])
 
     def archive(self, asset: str, batches: Sequence[Readings]) -> None:
         """Empty the asset's journal, and keep `batches` as history."""
@@ -97,6 +105,14 @@ class History:
                 statement = f"DELETE FROM history WHERE id IN ({oldest})"
                 self._database.write(statement, asset, rows // 10 + 1)
         return bool(usage)
+
+    def _append(self, asset: str, content: bytes) -> None:
+        row = (self._database.new_id(), asset, content)
+        self._database.write("INSERT INTO journal VALUES (?, ?, ?)", *row)
+
+    def _entries(self, asset: str) -> list[bytes]:
+        query = "SELECT readings FROM journal WHERE asset = ? ORDER BY id"
+        return [content for (content,) in self._database.read(query, asset)]
 
 
 def files_of(asset: str) -> str:

@@ -188,3 +188,111 @@ class Property(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Property: _TypeAlias = Property  # noqa: Y015
+
+@_typing.final
+class PayloadColumns(_message.Message):
+    """The same bytes, read by column. `metrics` is not repeated here, so protobuf merges all metrics
+    into one, and joins the values of each field into a list. Merging payloads does the same.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TIMESTAMP_FIELD_NUMBER: _builtins.int
+    METRICS_FIELD_NUMBER: _builtins.int
+    SEQ_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def timestamp(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def metrics(self) -> Global___MetricColumns: ...
+    @_builtins.property
+    def seq(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    def __init__(
+        self,
+        *,
+        timestamp: _abc.Iterable[_builtins.int] | None = ...,
+        metrics: Global___MetricColumns | None = ...,
+        seq: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["metrics", b"metrics"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["metrics", b"metrics", "seq", b"seq", "timestamp", b"timestamp"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PayloadColumns: _TypeAlias = PayloadColumns  # noqa: Y015
+
+@_typing.final
+class MetricColumns(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    ALIAS_FIELD_NUMBER: _builtins.int
+    TIMESTAMP_FIELD_NUMBER: _builtins.int
+    DATATYPE_FIELD_NUMBER: _builtins.int
+    IS_HISTORICAL_FIELD_NUMBER: _builtins.int
+    IS_NULL_FIELD_NUMBER: _builtins.int
+    PROPERTIES_FIELD_NUMBER: _builtins.int
+    INT_VALUE_FIELD_NUMBER: _builtins.int
+    LONG_VALUE_FIELD_NUMBER: _builtins.int
+    FLOAT_VALUE_FIELD_NUMBER: _builtins.int
+    DOUBLE_VALUE_FIELD_NUMBER: _builtins.int
+    BOOLEAN_VALUE_FIELD_NUMBER: _builtins.int
+    STRING_VALUE_FIELD_NUMBER: _builtins.int
+    BYTES_VALUE_FIELD_NUMBER: _builtins.int
+    TEMPLATE_VALUE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def name(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
+    @_builtins.property
+    def alias(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def timestamp(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def datatype(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def is_historical(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]: ...
+    @_builtins.property
+    def is_null(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]: ...
+    @_builtins.property
+    def properties(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
+    @_builtins.property
+    def int_value(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def long_value(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def float_value(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def double_value(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def boolean_value(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]: ...
+    @_builtins.property
+    def string_value(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
+    @_builtins.property
+    def bytes_value(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
+    @_builtins.property
+    def template_value(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
+    def __init__(
+        self,
+        *,
+        name: _abc.Iterable[_builtins.bytes] | None = ...,
+        alias: _abc.Iterable[_builtins.int] | None = ...,
+        timestamp: _abc.Iterable[_builtins.int] | None = ...,
+        datatype: _abc.Iterable[_builtins.int] | None = ...,
+        is_historical: _abc.Iterable[_builtins.bool] | None = ...,
+        is_null: _abc.Iterable[_builtins.bool] | None = ...,
+        properties: _abc.Iterable[_builtins.bytes] | None = ...,
+        int_value: _abc.Iterable[_builtins.int] | None = ...,
+        long_value: _abc.Iterable[_builtins.int] | None = ...,
+        float_value: _abc.Iterable[_builtins.float] | None = ...,
+        double_value: _abc.Iterable[_builtins.float] | None = ...,
+        boolean_value: _abc.Iterable[_builtins.bool] | None = ...,
+        string_value: _abc.Iterable[_builtins.bytes] | None = ...,
+        bytes_value: _abc.Iterable[_builtins.bytes] | None = ...,
+        template_value: _abc.Iterable[_builtins.bytes] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alias", b"alias", "boolean_value", b"boolean_value", "bytes_value", b"bytes_value", "datatype", b"datatype", "double_value", b"double_value", "float_value", b"float_value", "int_value", b"int_value", "is_historical", b"is_historical", "is_null", b"is_null", "long_value", b"long_value", "name", b"name", "properties", b"properties", "string_value", b"string_value", "template_value", b"template_value", "timestamp", b"timestamp"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MetricColumns: _TypeAlias = MetricColumns  # noqa: Y015

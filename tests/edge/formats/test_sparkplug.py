@@ -1,14 +1,18 @@
 import gzip
+import random
 import zlib
+from unittest.mock import patch
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.support.history import pump, pump_model
 from tests.support.payloads import MILLIS, decoder, message, rows
 from tests.support.shapes import payload_shapes
 from wheeltap_edge.families.registry import open_detector
-from wheeltap_edge.formats.sparkplug import AWAITING_BIRTH
+from wheeltap_edge.formats.sparkplug import AWAITING_BIRTH, Sparkplug
 from wheeltap_edge.readings import BAD
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.sparkplug.payload_pb2 import Metric, Payload, Properties, Property, Template
@@ -161,3 +165,65 @@ def test_a_devices_death_takes_its_place_in_the_sequence():
 def test_data_without_a_change_is_a_keep_alive():
     decoded = decoder(ALL).decode([birth(b"a"), sent("DDATA"), sent("NCMD")])
     assert (values(decoded), decoded.keep_alives, decoded.rejected) == ([{"a": 1}], 1, {})
+
+
+KINDS = [  # a datatype, the field that its values come in, and some of them
+    (1, "int_value", [5, 127, 128, 255, 2**32 - 3]),
+    (4, "long_value", [7, 2**63, 2**64 - 1]),
+    (7, "long_value", [1, 2**31, 2**32 - 1]),
+    (9, "float_value", [0.5, float("nan"), -float("inf")]),
+    (10, "double_value", [0.1, -3e300]),
+    (10, "double_value", [2.5, 0]),
+    (11, "boolean_value", [True, False]),
+]
+ODDITIES = [
+    *({"is_null": True}, {"is_historical": True}, {"string_value": b"on"}, {"float_value": 9}),
+    *({"timestamp": 0}, {"timestamp": MILLIS + 10**6}, {"alias": 99, "name": b""}),
+    *({"datatype": 3, "int_value": 200}, {"name": b"new", "datatype": 10, "double_value": 1}),
+    {"properties": Properties(keys=[b"Quality"], values=[Property(int_value=0)])},
+]
+
+
+def changing_device(seed, oddity):
+    """A birth, and then 12 messages with some of its metrics each."""
+    rng = random.Random(seed)
+    extras = rng.sample(["name", "timestamp", "datatype", "is_null"], rng.randrange(5))
+
+    def metric(alias, second, keys):
+        datatype, field, choices = KINDS[alias]
+        timestamp = MILLIS + 1000 * second - rng.randrange(500)
+        known = {"name": b"m%d" % alias, "timestamp": timestamp, "datatype": datatype, "is_null": 0}
+        return Metric(alias=alias, **{field: rng.choice(choices)}, **{k: known[k] for k in keys})
+
+    aliases = range(len(KINDS))
+    life = [sent("DBIRTH", *(metric(alias, 0, ["name", "datatype"]) for alias in aliases))]
+    for second in range(1, 13):
+        metrics = [metric(a, second, extras) for a in rng.sample(aliases, rng.randint(1, 7))]
+        if second == 5 and oddity == "twice":
+            metrics.append(metric(metrics[0].alias, second - 1, extras))
+        elif second == 5 and isinstance(oddity, dict):
+            metrics[0].MergeFrom(Metric(**oddity))
+        life.append(sent("DDATA", *metrics, second=second, seq=second * (1 + (oddity == "gap"))))
+    return life
+
+
+@settings(max_examples=150)
+@given(st.integers(), st.sampled_from([None, "twice", "gap", *ODDITIES]))
+def test_a_run_of_changes_is_read_just_as_its_messages_one_by_one(seed, oddity):
+    life, together, apart = (
+        changing_device(seed, oddity),
+        *(decoder(ALL, rebirth=True) for _ in "12"),
+    )
+    decoded, parts = together.decode(life), [apart.decode([each]) for each in life]
+    assert rows(decoded) == [row for part in parts for row in rows(part)]
+    assert decoded.rejected.total() == sum(part.rejected.total() for part in parts)
+    assert decoded.requests == [request for part in parts for request in part.requests]
+    assert together.snapshot() == apart.snapshot()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_plain_changes_take_the_short_cut(seed):
+    reader, (born, *changes) = decoder(ALL), changing_device(seed, None)
+    reader.decode([born])
+    with patch.object(Sparkplug, "read", side_effect=AssertionError):
+        assert len(reader.decode(changes).readings) == len(changes)

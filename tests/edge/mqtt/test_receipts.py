@@ -1,6 +1,6 @@
 from contextlib import closing
 
-from wheeltap_edge.mqtt.connection import Arrival
+from wheeltap_edge.mqtt.client import Arrival
 from wheeltap_edge.mqtt.receipts import Receipts
 from wheeltap_edge.state.folder import State
 

@@ -1,0 +1,82 @@
+"""The agent's client, against a broker that the test plays."""
+
+import select
+import socket
+from contextlib import contextmanager
+
+import pytest
+
+from tests.support.firehose import packets
+from wheeltap_edge.mqtt.broker import BrokerOptions, dial
+from wheeltap_edge.mqtt.client import BatchClient
+
+CONNACK = {"3.1.1": bytes([0x20, 2, 0, 0]), "5": bytes([0x20, 3, 0, 0, 0])}
+PINGRESP = bytes([0xD0, 0])
+
+
+@contextmanager
+def client_and_broker(version="3.1.1"):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"mqtt://127.0.0.1:{listener.getsockname()[1]}"
+        client = dial(BrokerOptions(url, version=version), BatchClient, session="test")
+        with listener.accept()[0] as broker:
+            broker.recv(1000)
+            broker.sendall(CONNACK[version])
+            yield client, broker
+            client.disconnect()
+
+
+def read(client):
+    inbox = []
+    if not client.has_more:
+        assert select.select([client.socket()], [], [], 10)[0]
+    client.read(inbox, now=7)
+    return inbox
+
+
+@pytest.mark.parametrize("cut", [1, 2, 3, 9, 150, 210])
+def test_messages_are_whole_wherever_the_stream_is_cut(cut):
+    sent = [("plant/ä", b"x" * 200), ("plant/b", b"")]
+    first, second = packets(sent, qos=1)
+    stream = first + PINGRESP + second
+    with client_and_broker() as (client, broker):
+        broker.sendall(stream[:cut])
+        inbox = read(client)
+        broker.sendall(stream[cut:])
+        while len(inbox) < len(sent):
+            inbox += read(client)
+    assert [(m.topic, m.payload) for m in inbox] == sent
+    assert [(m.received, m.id, m.qos) for m in inbox] == [(7, 1, 1), (7, 2, 1)]
+
+
+def test_what_was_read_ahead_of_a_full_batch_is_not_forgotten():
+    with client_and_broker() as (client, broker):
+        broker.sendall(b"".join(packets(("t", b"%d" % number) for number in range(1500))))
+        batches = []
+        while sum(map(len, batches)) < 1500:
+            batches.append(read(client))
+    assert max(map(len, batches)) == 1000
+    assert [int(m.payload) for batch in batches for m in batch] == list(range(1500))
+
+
+def test_the_properties_of_mqtt_5_are_no_part_of_the_payload():
+    content_type = bytes([0x03, 0, 197]) + b"t" * 197
+    with client_and_broker("5") as (client, broker):
+        broker.sendall(
+            b"".join(packets([("t", b"\0{}"), ("t", b"\xc8\x01" + content_type + b"1")]))
+        )
+        inbox = []
+        while len(inbox) < 2:
+            inbox += read(client)
+    assert [m.payload for m in inbox] == [b"{}", b"1"]
+
+
+def test_nothing_is_acknowledged_until_it_is_asked_for_and_then_all_at_once():
+    with client_and_broker() as (client, broker):
+        broker.sendall(b"".join(packets([("t", b"1")] * 3, qos=1)))
+        inbox = []
+        while len(inbox) < 3:
+            inbox += read(client)
+        assert not select.select([broker], [], [], 0)[0]
+        client.acknowledge(inbox)
+        assert broker.recv(1000) == bytes([0x40, 2, 0, 1, 0x40, 2, 0, 2, 0x40, 2, 0, 3])
