@@ -80,8 +80,11 @@ class Expert(nn.Module):
         """Each row's negative ELBO and its distance from the prototypes: (rows, 2)."""
         return in_chunks(lambda rows: torch.stack(self._measure(rows)[:2], 1), values)
 
+    def scores(self, values: Tensor) -> Tensor:
+        return in_chunks(lambda rows: self(rows)[0], values)
+
     def flags(self, values: Tensor) -> Tensor:
-        return in_chunks(lambda rows: self(rows)[0], values) > 1
+        return self.scores(values) > 1
 
     def calibrate(self, unseen: Tensor, share: float) -> None:
         """Flag about this share of further rows, given the raw scores of held-out ones.

@@ -17,7 +17,7 @@ from wheeltap_server.learn.records.prototypes import MAX_ROWS
 from wheeltap_server.learn.validation import STILL_ALARMING
 
 _JUDGED_ROWS = 5000  # of a lesson, and of generated faults
-_ADJOINING = 0.5  # of a lesson's rows are flagged, at most
+_TRIED_EXPERTS = 2  # at most, since each try is a training
 _STANDARD_ERRORS = 2
 _HELD_REPLAY = 0.1  # more rows are generated, to tell when training should stop
 
@@ -34,31 +34,33 @@ class Update:
         """Gives the place of the expert that now has the lesson."""
         mixture, config = self.mixture, self.mixture.config
         memory = Memory.of(self.regime, self.values[~self.held], mixture.spec.fields, config)
-        at = self._expert_to_extend()
-        expert = None if at is None else self._extended(at, memory)
-        if at is None or expert is None:
+        for at in self._experts_to_extend():
+            if expert := self._extended(at, memory):
+                mixture.put(at, expert, [*mixture.memories[at], memory])
+                break
+        else:
             at = len(mixture.experts)
             mixture.put(None, self._new_expert(memory), [memory])
-        else:
-            mixture.put(at, expert, [*mixture.memories[at], memory])
         if memory.is_learned:
             mixture.fit_router(self.progress, self.values.device)
         if mixture.experts[at].overrules:
             overrule(mixture, at, self.values[self.held])
         return at
 
-    def _expert_to_extend(self) -> int | None:
-        """One that finds most of the rows normal, or else one of their own regime."""
-        choices = []
-        for at, expert in enumerate(self.mixture.experts):
-            memories = self.mixture.memories[at]
-            if not memories or not self._is_learnable(self._disputed(expert, self._sample)):
-                continue
-            flagged = float(self._flags(expert).float().mean())
-            is_named = any(memory.regime == self.regime for memory in memories)
-            if is_named or flagged < _ADJOINING:
-                choices.append((flagged >= _ADJOINING, not is_named, flagged, at))
-        return min(choices)[-1] if choices else None
+    def _experts_to_extend(self) -> list[int]:
+        """Those that find most of the rows normal, then those of their regime: nearest first."""
+        choices, mixture = [], self.mixture
+        for at, (expert, memories) in enumerate(
+            zip(mixture.experts, mixture.memories, strict=True)
+        ):
+            if memories and self._is_learnable(self._disputed(expert, self._sample)):
+                score = float(expert.scores(self._sample).median())
+                is_named = any(memory.regime == self.regime for memory in memories)
+                if is_named or score <= 1:
+                    choices.append(
+                        (score > 1, not is_named, int(self._flags(expert).sum()), score, at)
+                    )
+        return [choice[-1] for choice in sorted(choices)[:_TRIED_EXPERTS]]
 
     def _extended(self, at: int, memory: Memory) -> Expert | None:
         """None if no one expert takes in the new rows and stays about as sharp."""
