@@ -14,8 +14,10 @@ from wheeltap_edge.families.registry import open_detector, schema_of, takes
 from wheeltap_edge.readings import Readings, Times
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import UpdateRefusedError
+from wheeltap_proto.incident import Incident
 from wheeltap_proto.manifest import Check, Verdict
 from wheeltap_proto.model import Model
+from wheeltap_proto.traffic import DEVICE_DOWN
 from wheeltap_server.learn.dataset import Dataset
 
 if TYPE_CHECKING:  # the server checks faults too, and loads no torch
@@ -132,27 +134,37 @@ def _check(
     )
 
 
-def _run_each(model: Model, dataset: Dataset) -> tuple[NDArray[np.bool_], bool]:
+def _rank(incident: Incident) -> int:
+    """0 for one that is not about the rows: an excerpt leaves hosts out, which then seem down.
+
+    A low incident in traffic is routine news, so it cannot stand in for an attack's.
+    """
+    if incident.kind == "data" or (incident.traffic and incident.class_ == DEVICE_DOWN):
+        return 0
+    return 1 if incident.traffic and incident.severity == "low" else 2
+
+
+def _run_each(model: Model, dataset: Dataset) -> tuple[NDArray[np.bool_], int]:
     """Of a table of like machines, each is scored by itself."""
     if dataset.machines is None:
         return _run(model, dataset.readings)
     machines = dataset.take(slice(_MOST_ROWS)).by_machine().values()
     alarms, reported = zip(*(_run(model, each.readings) for each in machines), strict=True)
-    return np.concatenate(alarms), any(reported)
+    return np.concatenate(alarms), max(reported)
 
 
-def _run(model: Model, readings: Readings) -> tuple[NDArray[np.bool_], bool]:
-    """Whether an agent would be in alarm at each reading, and whether it would report a fault."""
+def _run(model: Model, readings: Readings) -> tuple[NDArray[np.bool_], int]:
+    """Whether an agent would be in alarm at each reading, and its gravest incident's rank."""
     if not takes(model.manifest.kind, readings):
-        return np.zeros(len(readings), bool), False
+        return np.zeros(len(readings), bool), 0
     if in_time := schema_of(model.manifest).grid:
         readings = readings.take(slice(_MOST_ROWS))
     detector = open_detector(model, AssetConfig(name="check"))
     results = detector.feed(readings), detector.finish()
-    reported = any(report.kind != "data" for result in results for report in result.incidents)
+    reported = max((_rank(report) for result in results for report in result.incidents), default=0)
     parts = [result.scores for result in results if result.scores]
     anomaly = np.concatenate([[False], *(part.anomaly for part in parts)])
     if not in_time:
-        return anomaly[1:], reported and bool(anomaly.any())  # not just hosts that it leaves out
+        return anomaly[1:], reported
     times = np.concatenate([np.zeros(0, np.int64), *(cast(Times, part.times) for part in parts)])
     return anomaly[np.searchsorted(times, cast(Times, readings.times), "right")], reported

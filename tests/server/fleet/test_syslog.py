@@ -55,7 +55,7 @@ def test_cef_arrives_once_though_the_receiver_drops_it_twice(tmp_path):
     fleet.store.close()
     [content] = map(content_of, messages)
     assert re.match(r"CEF:0\|wheeltap\|wheeltap\|[^|]+\|write\|192[^|]+\|8\|externalId=", content)
-    assert {f"src={HMI}", f"dst={OTHER_PLC}", "dpt=502", "cs3=T0855"} <= set(content.split())
+    assert {f"src={HMI}", f"dst={OTHER_PLC}", "dpt=502", "cs3=T1692.001"} <= set(content.split())
     assert fleet.deliveries[0].outage.problem is None
 
 
@@ -76,7 +76,8 @@ def test_ecs_goes_over_mutual_tls_and_to_no_stranger(tmp_path):
         Syslog(f"tls://127.0.0.1:{port}", sound).send(WRITE)
     event = json.loads(content_of(messages[0]))
     assert (event["source"], event["destination"]) == ({"ip": HMI}, {"ip": OTHER_PLC, "port": 502})
-    assert (event["event"]["id"], event["threat"]["technique"]["id"]) == (WRITE.id, ["T0855"])
+    assert event["event"]["id"] == WRITE.id
+    assert event["threat"]["technique"] == {"id": ["T1692"], "subtechnique": {"id": ["T1692.001"]}}
 
 
 def test_users_text_stays_text_in_cef():

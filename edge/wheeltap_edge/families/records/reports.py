@@ -25,12 +25,12 @@ _GROWTH = 10  # an incident is revised when its count has grown by this factor
 _TOLD_SINGLY = 8  # conversations and requests; beyond that, each doubling is told
 _BETWEEN_ADDITIONS = MINUTE
 
-_TECHNIQUES = {  # of MITRE ATT&CK for ICS
+_TECHNIQUES = {  # of MITRE ATT&CK for ICS, version 19
     traffic.SCAN: "T0846",  # Remote System Discovery
     traffic.BEACON: "T0869",  # Standard Application Layer Protocol
     traffic.FLOOD: "T0814",  # Denial of Service
     traffic.LARGE_TRANSFER: "T0882",  # Theft of Operational Information
-    traffic.WRITE: "T0855",  # Unauthorized Command Message
+    traffic.WRITE: "T1692.001",  # Unauthorized Message: Command Message
     traffic.STOP: "T0858",  # Change Operating Mode
     traffic.RESTART: "T0816",  # Device Restart/Shutdown
     traffic.PROGRAM_TRANSFER: "T0843",  # Program Download

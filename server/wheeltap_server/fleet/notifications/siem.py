@@ -85,16 +85,21 @@ def ecs(incident: Incident) -> bytes:
         "rule": {"name": incident.class_},
         "source": {"ip": source},
         "destination": {"ip": destination, "port": only and (only.port or None)},
-        "network": {"transport": only and (only.protocol or None)},
-        "threat": traffic
-        and traffic.technique
-        and {"framework": "MITRE ATT&CK", "technique": {"id": [traffic.technique]}},
+        "network": {"transport": only and (only.protocol.lower() or None)},
+        "threat": traffic and traffic.technique and _threat(traffic.technique),
         "wheeltap": whole,
     }
     return msgspec.json.encode(_without_gaps(document))
 
 
 FORMATS: dict[str, Callable[[Incident], bytes]] = {"cef": cef, "ecs": ecs}
+
+
+def _threat(technique: str) -> dict[str, Any]:
+    """ECS files a sub-technique, such as T1692.001, under its technique."""
+    parent = technique.partition(".")[0]
+    sub = {"id": [technique]} if technique != parent else None
+    return {"framework": "MITRE ATT&CK", "technique": {"id": [parent], "subtechnique": sub}}
 
 
 def _only_conversation(incident: Incident) -> Involved | None:
