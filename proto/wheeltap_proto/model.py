@@ -42,6 +42,11 @@ class Model:
     def format(self) -> int:
         return format_of(self.stored_manifest)
 
+    @property
+    def faults(self) -> tuple[str, ...]:
+        """The names that it was taught."""
+        return self.manifest.naming.faults if self.manifest.naming else ()
+
     @cached_property
     def version(self) -> str:
         """Names what the model computes, so the server's copy and an agent's share it."""

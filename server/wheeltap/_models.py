@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from wheeltap._frames import Frame, FrameT, scores_like, to_polars
 from wheeltap_edge.families.registry import schema_of
 from wheeltap_proto import model as stored
+from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.training import TrainOptions, Tuning
 from wheeltap_server.backtest import backtest
@@ -108,11 +109,38 @@ def learn(
     return Model._of(updated)
 
 
-def forget(model: Model, regime: str) -> Model:
-    """Return a model for which that regime is no longer normal."""
-    from wheeltap_server.learn import training
+def name(
+    model: Model,
+    data: Frame | Mapping[str, Frame],
+    *,
+    fault: str,
+    table: TableOptions = _AS_FOUND,
+    normal: str | None = None,
+) -> Model:
+    """Return a model that gives this name to incidents like the one in `data`.
 
-    return Model._of(training.forget(model, regime))
+    Give several examples by a title for each, which incidents then cite as their earlier case.
+    """
+    from wheeltap_server.learn.naming import training
+
+    frames = data if isinstance(data, Mapping) else {"a frame": data}
+    datasets = [
+        read_frame(to_polars(f), title, table, model.manifest) for title, f in frames.items()
+    ]
+    lessons = [training.remember(model, dataset, fault, normal=normal) for dataset in datasets]
+    return Model._of(training.name(model, lessons))
+
+
+def forget(model: Model, regime: str | None = None, *, fault: str | None = None) -> Model:
+    """Return a model for which that regime is no longer normal, or that lacks that fault's name."""
+    from wheeltap_server.learn import training
+    from wheeltap_server.learn.naming.training import forget_name
+
+    if fault is not None and regime is None:
+        return Model._of(forget_name(model, fault))
+    if fault is None and regime is not None:
+        return Model._of(training.forget(model, regime))
+    raise WheeltapError("say what to forget: give either a regime or a fault")
 
 
 def tune(

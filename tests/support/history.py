@@ -45,3 +45,21 @@ def pump_model():
     from wheeltap_server.learn.training import train
 
     return train([Dataset("duty", pump())], TrainOptions())
+
+
+def with_fault(signal, by, seed=1, rows=slice(300, 360)):
+    samples = pump(seed=seed)
+    samples.values[rows, NAMES.index(signal)] += by
+    return samples
+
+
+@shared_model
+def named_model():
+    """Two faults that differ only in their direction, taught one after the other."""
+    from wheeltap_server.learn.naming.training import name, remember
+
+    model = pump_model()
+    for fault, by in (("rubbing", 2), ("dry running", -2)):
+        example = Dataset(f"{fault} in May", with_fault("amps", by, seed=5))
+        model = name(model, [remember(model, example, fault)])
+    return model

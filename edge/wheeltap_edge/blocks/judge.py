@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from wheeltap_edge.families.detector import Detection, Detector, Scores, join_scores
+from wheeltap_edge.families.signals.naming import with_name_in_summary
 from wheeltap_edge.readings import Floats, Samples
 from wheeltap_proto.incident import Incident
 
@@ -118,7 +119,7 @@ class Judge:
         if self._case and is_over_threshold and self._note(self._case, block):
             self._case.renamings += 1
             reports.append(self._told(self._case))
-        if scores and self._case and self._case.fault:
+        if scores and self._case and self._case.fault and not self._case.report.earlier_case:
             scores.classes[scores.anomaly] = self._case.fault
         return Detection(scores, reports, detection.skipped)
 
@@ -140,10 +141,11 @@ class Judge:
 
     def _told(self, case: Case) -> Incident:
         report = case.report
-        report = replace(
-            report, revision=report.revision + case.renamings, class_=case.fault or report.class_
-        )
-        return self._explainer.explain(report, np.frombuffer(case.worst), case.mean)
+        # What the user taught outranks what the block shows by itself.
+        class_ = report.class_ if report.earlier_case else case.fault or report.class_
+        report = replace(report, revision=report.revision + case.renamings, class_=class_)
+        told = self._explainer.explain(report, np.frombuffer(case.worst), case.mean)
+        return with_name_in_summary(told)
 
 
 def joined(parts: list[Detection]) -> Detection:

@@ -71,7 +71,9 @@ def show_read(dataset: Dataset) -> None:
 def show_saved(model: Model, path: Path) -> None:
     show_findings(model.manifest)
     regimes = [regime.name for regime in model.manifest.regimes]
-    say(f"Wrote {path}: version {model.version}, which knows {some_names(regimes)} as normal.")
+    knows = f"knows {some_names(regimes)} as normal"
+    names = f", and can name {some_names(model.faults)}" if model.faults else ""
+    say(f"Wrote {path}: version {model.version}, which {knows}{names}.")
 
 
 def show_findings(manifest: Manifest) -> None:

@@ -13,6 +13,7 @@ from wheeltap_proto.atomic import taking_turns, write_atomically
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.model import Model
+from wheeltap_proto.naming import checked_name
 from wheeltap_proto.options import Argument, Option
 from wheeltap_proto.payloads import Hold
 from wheeltap_proto.training import Normal, TrainOptions, Tuning
@@ -86,21 +87,55 @@ def learn(
         display.show_saved(new, out)
 
 
-def forget(
+def name(
     model: ModelPath,
-    regime: Annotated[str, Option("The regime that is no longer normal.", "NAME")],
+    files: Files,
+    fault: Annotated[str, Option("What these rows are an example of.", "NAME")],
     out: ModelOut,
+    table: TableOptions,
+    normal: Normal = None,
 ) -> None:
-    """Remove one regime from a model."""
+    """Teach a model a fault's name, which later incidents like it then carry."""
     from wheeltap_server.cli import display
 
+    fault = checked_name(fault)
+    with taking_turns(out):
+        old = Model.load(model)
+        _check_output(out, files)
+        datasets = _read(files, table, old.manifest)
+        with display.progress_bar() as progress:
+            from wheeltap_server.learn.naming.training import name, remember
+
+            new = name(old, [remember(old, d, fault, normal=normal) for d in datasets], progress)
+        new.save(out)
+    if new is old:
+        say(f"The model knows these rows by that name already. {out} holds it unchanged.")
+    else:
+        display.show_saved(new, out)
+
+
+def forget(
+    model: ModelPath,
+    out: ModelOut,
+    regime: Annotated[str | None, Option("The regime that is no longer normal.", "NAME")] = None,
+    fault: Annotated[str | None, Option("The fault's name that is wrong.", "NAME")] = None,
+) -> None:
+    """Remove one regime from a model, or one fault's name."""
+    from wheeltap_server.cli import display
+
+    if (regime is None) == (fault is None):
+        raise WheeltapError("say what to forget: give either --regime or --fault")
     with taking_turns(out):
         old = Model.load(model)
         _check_output(out, [])
         with display.progress_bar() as progress:
+            from wheeltap_server.learn.naming.training import forget_name
             from wheeltap_server.learn.training import forget
 
-            new = forget(old, regime, progress)
+            if fault is None:
+                new = forget(old, regime or "", progress)
+            else:
+                new = forget_name(old, fault, progress)
         new.save(out)
     display.show_saved(new, out)
 

@@ -44,9 +44,19 @@ def show_model(model: Model) -> None:
         say(f"Machines, by {like.column!r}: {', '.join(like.known)}")
     say("Regimes:")
     show_table((regime.name, counted(regime.rows, "row")) for regime in manifest.regimes)
+    if manifest.naming:
+        say("Examples of named faults:")
+        show_table(
+            (each.fault, counted(each.rows, "row"), each.case.source, f"{each.case.start:%F %T}")
+            for each in manifest.naming.examples
+        )
     say("Lineage:")
     show_table(
-        (step.action, ", ".join(step.regimes), f"from {step.parent}" if step.parent else "")
+        (
+            step.action,
+            ", ".join(step.regimes + step.faults),
+            f"from {step.parent}" if step.parent else "",
+        )
         for step in manifest.lineage
     )
     show_findings(manifest)

@@ -8,6 +8,7 @@ app = App("Anomaly detection for a plant's sensor and network streams.")
 for on_files in (
     files.train,
     files.learn,
+    files.name,
     files.forget,
     files.tune,
     files.score,

@@ -20,6 +20,7 @@ from wheeltap_proto.training import TrainOptions, Tuning
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.exclusions import without_excluded
 from wheeltap_server.learn.fit import default_device, seeded
+from wheeltap_server.learn.naming.training import keep_names
 from wheeltap_server.learn.progress import Progress, unreported
 from wheeltap_server.learn.signals.tuning import (
     of_limits,
@@ -148,6 +149,7 @@ def learn(
         action="learn", regimes=(regime,), parent=model.version, verdict=verdict, lesson=lesson
     )
     updated = with_limits(updated, of=base).with_manifest(units=base.manifest.units)
+    updated = keep_names(model, updated, progress, device)
     return _concluded(updated, model.manifest.lineage, step, excluded)
 
 
@@ -166,7 +168,7 @@ def forget(
             model, regime, progress=progress, device=device or default_device()
         )
     step = Step(action="forget", regimes=(regime,), parent=model.version)
-    return updated.with_manifest(
+    return keep_names(model, updated, progress, device).with_manifest(
         lineage=(*model.manifest.lineage, step), units=model.manifest.units
     )
 

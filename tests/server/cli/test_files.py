@@ -131,3 +131,14 @@ def test_commands_import_only_what_they_need(wheeltap, arguments, heavy):
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "typer" in imported
     assert imported.isdisjoint(heavy.split())
+
+
+def test_a_fault_is_named_and_forgotten(wheeltap, tmp_path):
+    code, said = wheeltap("name pump.wt later.csv --label anomaly --fault rubbing --out pump.wt")
+    assert (code, "can name 'rubbing'" in said) == (0, True)
+    assert "looks like rubbing" in wheeltap("score pump.wt later.csv --out s.csv")[1]
+    assert read_rows(tmp_path / "s.csv")[250]["class"] == "rubbing"
+    assert "rubbing" in wheeltap("inspect pump.wt")[1].partition("named faults")[2]
+    assert "either --regime or --fault" in wheeltap("forget pump.wt --out pump.wt")[1]
+    assert wheeltap("forget pump.wt --fault rubbing --out pump.wt")[0] == 0
+    assert Model.load(tmp_path / "pump.wt").faults == ()

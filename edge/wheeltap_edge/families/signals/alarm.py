@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from wheeltap_edge.families.signals.diagnosis import Diagnosis, DiagnosisState
 from wheeltap_edge.families.signals.explanation import is_changeover
 from wheeltap_edge.families.signals.features import Inputs, Mask
+from wheeltap_edge.families.signals.naming import Namer, NamerState
 from wheeltap_edge.families.signals.scorer import Scorer, Stretch
 from wheeltap_edge.families.signals.urgency import Urgency, UrgencyState
 from wheeltap_edge.incidents.latch import Latch, OffDelay
@@ -40,7 +41,8 @@ class AlarmState(Struct):
     review_at: int = 0
     changeover: Changeover | None = None
     diagnosis: DiagnosisState | None = None  # only in a snapshot,
-    urgency: UrgencyState | None = None  # and so is this
+    urgency: UrgencyState | None = None  # and so are these
+    namer: NamerState | None = None
     off_delay: OffDelay = field(default_factory=OffDelay)
 
 
@@ -71,8 +73,8 @@ class _Row(NamedTuple):
 
 
 class ProcessAlarm:
-    def __init__(self, scorer: Scorer, reporter: Reporter) -> None:
-        self._scorer = scorer
+    def __init__(self, scorer: Scorer, reporter: Reporter, namer: Namer) -> None:
+        self._scorer, self._namer = scorer, namer
         self._reporter = reporter
         self._config = config = scorer.spec.detection
         self._period = scorer.spec.grid.period
@@ -132,13 +134,15 @@ class ProcessAlarm:
 
     def snapshot(self) -> AlarmState:
         urgency = self._urgency.state if self.state.incident else None
-        return replace(self.state, diagnosis=self._diagnosis.state, urgency=urgency)
+        diagnosis, namer = self._diagnosis.state, self._namer.state
+        return replace(self.state, diagnosis=diagnosis, urgency=urgency, namer=namer)
 
     def restore(self, saved: AlarmState) -> None:
         """The delays are this model's, whichever took the snapshot."""
         hold = self._hold * saved.off_delay.factor
         self.state = replace(saved, latch=replace(saved.latch, delay=self._config.delay, hold=hold))
         told = DiagnosisState(blamed=saved.incident.signals if saved.incident else ())
+        self._namer.restore(saved.namer or NamerState())
         self._diagnosis = Diagnosis(self._scorer, saved.diagnosis or told)
         start = to_micros(saved.incident.start) if saved.incident else 0
         self._urgency.state = saved.urgency or UrgencyState(start)
@@ -157,6 +161,8 @@ class ProcessAlarm:
             self._open(row, out)
         elif state.incident:
             self._follow(state.incident, row, out)
+            if is_troubled and self._namer.follow(row.window, row.expert, row.time):
+                self._report(revised(state.incident), out)
 
     def _open(self, row: _Row, out: list[Incident]) -> None:
         state, may_wait = self.state, not (self.state.changeover or row.is_broken)
@@ -170,6 +176,7 @@ class ProcessAlarm:
             self._diagnosis.take_up_height()
         self._urgency.begin(row.window, row.readings, row.time)
         self._urgency.note(row.readings, is_broken=row.is_broken)
+        self._namer.begin(row.window, row.expert, row.time)
         regime = self._scorer.spec.experts[row.expert].regime
         opened = self._reporter.opened("process", row.time, regime=regime, **self._details())
         self._report(opened, out)
@@ -227,13 +234,13 @@ class ProcessAlarm:
 
     def _report(self, incident: Incident, out: list[Incident]) -> None:
         self.state.incident = incident
-        out.append(incident)
+        out.append(self._namer.named(incident))
 
     def _close(self, time: int, out: list[Incident]) -> None:
         state = self.state
         if state.incident:
             self._diagnosis.take_up_height()
-            out.append(closed(state.incident, time, **self._details(is_over=True)))
+            self._report(closed(state.incident, time, **self._details(is_over=True)), out)
             state.off_delay.ended = time
         state.incident, state.latch.on, state.latch.run = None, False, 0
 

@@ -17,6 +17,7 @@ from wheeltap_edge.families.signals.data_quality import TOO_SLOW, DataTrouble, T
 from wheeltap_edge.families.signals.explanation import expected_values
 from wheeltap_edge.families.signals.features import Features, FeatureState, Mask
 from wheeltap_edge.families.signals.flat_signals import FlatSignals
+from wheeltap_edge.families.signals.naming import Namer
 from wheeltap_edge.families.signals.scorer import Scorer, ScorerState, Stretch
 from wheeltap_edge.families.signals.smoothing import Ewma
 from wheeltap_edge.families.signals.spec import SignalSpec
@@ -52,7 +53,8 @@ class SignalDetector:
         self._baseline = Baseline(self._scorer, asset.name)
         self._ewma = Ewma()
         reporter = Reporter(asset.name, model.version)
-        self._alarm = ProcessAlarm(self._scorer, reporter)
+        self._namer = Namer(model, self._scorer)
+        self._alarm = ProcessAlarm(self._scorer, reporter, self._namer)
         self._trouble = DataTrouble(spec, reporter)
 
     def feed(self, readings: Readings) -> Detection:
@@ -191,6 +193,7 @@ class SignalDetector:
             reports = filter(None, [was_open, *incidents[reported:]])
             observed, expected = values, self._expected(stretch, times, anomaly, reports)
         classes = _filled(len(score), "")
+        self._namer.write_classes(classes, times, anomaly)
         return Scores(times, score, anomaly, classes, top_signal, regime, observed, expected)
 
     def _expected(

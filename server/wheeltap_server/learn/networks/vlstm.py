@@ -1,6 +1,7 @@
-"""The variational LSTM (Zhou et al., 2021), which names the class of a record.
+"""The variational LSTM (Zhou et al., 2021), which names an attack in a record, or a fault.
 
-The LSTMs run over the parts of one record, never over neighbouring records.
+For records, the LSTMs run over the parts of one record, never over neighbouring records. For
+faults in signals, they run over time.
 """
 
 import math
@@ -68,3 +69,11 @@ class Vlstm(nn.Module):
         logits, decoded = self.estimation(latent), self.decode(latent)
         cross_entropy = functional.softplus(decoded) - decoded * targets
         return Pass(logits, cross_entropy.sum(-1), posterior.divergence())
+
+
+class WindowVlstm(Vlstm):
+    """Reads (windows, steps, features): each step is a time, and all share one embedding."""
+
+    def __init__(self, features: int, classes: int, shape: Shape) -> None:
+        super().__init__(features, shape.steps * features, classes, shape)
+        self.embedding[0] = nn.Linear(features, shape.embedding)

@@ -1,0 +1,127 @@
+"""Naming an open incident after a fault that the model was taught, or else `unknown`.
+
+The namer's graph gives each example's probability for one window of normalised residuals. An
+incident's evidence is the mean of those, over windows that are taken ever less often.
+"""
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from wheeltap_edge.families.graph import Graph
+from wheeltap_edge.families.signals.features import Inputs, Mask, absent
+from wheeltap_edge.families.signals.scorer import Scorer
+from wheeltap_edge.readings import Floats, Texts, Times
+from wheeltap_proto.incident import Incident
+from wheeltap_proto.model import Model
+from wheeltap_proto.naming import Naming
+from wheeltap_proto.traffic import UNKNOWN
+
+_TO_GIVE, _TO_KEEP = 0.5, 0.4  # a name's probability; the gap keeps it from flickering
+_SUREST = 0.99  # a few examples cannot rule out another fault that looks the same
+_SHORTEST_STRIDE, _LONGEST_STRIDE = 2, 16  # alarming rows from one window to the next
+_STRIDE_GROWTH = 16  # rows for each row that is added to it
+_REMEMBERED_ROWS = 512  # so that a long incident can turn into another fault
+
+
+class NamerState(Struct):
+    lessons: tuple[str, ...] = ()  # of the examples that the evidence is about
+    evidence: tuple[float, ...] = ()
+    rows: int = 0  # that it stands for
+    wait: int = 0  # rows until the next window
+    fault: str = UNKNOWN
+
+
+def calibrated(naming: Naming, evidence: Floats, rows: int) -> Floats:
+    """From the mean probability of each example, on the last axis, to that of each name.
+
+    Windows that agree are surer together than each alone, so temperature scaling sharpens them.
+    """
+    of_fault = [[each.fault == fault for fault in naming.faults] for each in naming.examples]
+    known = evidence @ np.array(of_fault)
+    unknown = (1 - known.sum(-1, keepdims=True)).clip(0)
+    power = 1 + (naming.sharpness - 1) * min(1, rows / naming.window)
+    shares: Floats = known**power / ((known**power).sum(-1, keepdims=True) + unknown**power)
+    return shares.clip(max=_SUREST)
+
+
+def with_name_in_summary(incident: Incident) -> Incident:
+    if not incident.earlier_case:
+        return incident
+    name = f"looks like {incident.class_} ({incident.probability:.0%}): "
+    return replace(incident, summary=name + incident.summary.replace(name, ""))
+
+
+class Namer:
+    """For a model that knows no names, it leaves everything as it is."""
+
+    def __init__(self, model: Model, scorer: Scorer) -> None:
+        self._scorer, self._naming = scorer, model.manifest.naming
+        self._graph = Graph(model.namer) if self._naming else None
+        self._lessons = tuple(each.lesson for each in self._naming.examples) if self._naming else ()
+        self.state = NamerState(self._lessons)
+        self._carried = UNKNOWN  # the name as the present stretch of rows began,
+        self._renamings: list[tuple[int, str]] = []  # and its changes since, by time
+
+    def restore(self, saved: NamerState) -> None:
+        """With other examples, an open incident is judged afresh."""
+        self.state = saved if saved.lessons == self._lessons else NamerState(self._lessons)
+        self._carried = self.state.fault
+
+    def begin(self, window: Inputs, expert: int, time: int) -> None:
+        """An incident opens at the window's last row."""
+        if self._naming:
+            self.state = NamerState(self._lessons)
+            self._renamings.append((time, UNKNOWN))
+            self.follow(window, expert, time)
+
+    def follow(self, window: Inputs, expert: int, time: int) -> bool:
+        """Take one more alarming row, and say whether the incident's name has changed."""
+        state, naming = self.state, self._naming
+        state.wait -= 1
+        if state.wait > 0 or not (naming and self._graph):
+            return False
+        # However the rows were batched, the graph is given the same past for the window.
+        before = absent(naming.window - 1, len(self._scorer.spec.names))
+        residuals = self._scorer.judge(np.concatenate([before, window]), expert).normalised
+        [[seen]] = self._graph.run(residuals[None])
+        state.wait = min(_SHORTEST_STRIDE + state.rows // _STRIDE_GROWTH, _LONGEST_STRIDE)
+        state.rows += state.wait
+        evidence = np.array(state.evidence or seen)
+        evidence += (seen - evidence) * state.wait / min(state.rows, _REMEMBERED_ROWS)
+        state.evidence = tuple(evidence.tolist())
+        chances, fault = self._chances(naming), state.fault
+        if chances[best := max(chances, key=chances.__getitem__)] > _TO_GIVE:
+            state.fault = best
+        elif chances.get(fault, 0) < _TO_KEEP:
+            state.fault = UNKNOWN
+        if state.fault != fault:
+            self._renamings.append((time, state.fault))
+        return state.fault != fault
+
+    def named(self, incident: Incident) -> Incident:
+        state, naming = self.state, self._naming
+        if not naming:
+            return incident
+        if state.fault == UNKNOWN:
+            return replace(incident, class_=UNKNOWN)
+        weighed = zip(naming.examples, state.evidence, strict=True)
+        nearest, _ = max((e for e in weighed if e[0].fault == state.fault), key=lambda e: e[1])
+        probability = round(self._chances(naming)[state.fault], 2)
+        return with_name_in_summary(
+            replace(
+                incident, class_=state.fault, probability=probability, earlier_case=nearest.case
+            )
+        )
+
+    def write_classes(self, classes: Texts, times: Times, anomaly: Mask) -> None:
+        """Give each row of the stretch that was just watched its incident's name at that time."""
+        if self._naming and anomaly.any():
+            classes[anomaly] = self._carried
+            for time, fault in self._renamings:
+                classes[anomaly & (times >= time)] = fault
+            self._carried, self._renamings = self.state.fault, []
+
+    def _chances(self, naming: Naming) -> dict[str, float]:
+        chances = calibrated(naming, np.array(self.state.evidence), self.state.rows)
+        return dict(zip(naming.faults, chances.tolist(), strict=True))

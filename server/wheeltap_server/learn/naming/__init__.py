@@ -1,0 +1,1 @@
+"""Teaching a model of signals the names of its faults."""

@@ -1,0 +1,158 @@
+"""Teaching a model the names of faults, and what its incidents then say."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support import history
+from tests.support.history import named_model, pump_model, with_fault
+from tests.support.signal_models import detector, incidents, run
+from wheeltap_edge.families.graph import Graph
+from wheeltap_edge.readings import Samples
+from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.model import Model
+from wheeltap_proto.times import SECOND, to_datetime
+from wheeltap_proto.training import TrainOptions
+from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.naming.memory import Memory
+from wheeltap_server.learn.naming.training import forget_name, name, remember
+from wheeltap_server.learn.training import forget, learn
+
+
+def class_of(model, samples):
+    [incident] = incidents(model, samples)
+    return incident.class_
+
+
+def reports(model, samples, cuts=(), *, restart=False):
+    watching, found = detector(model), []
+    for start, stop in pairwise([0, *sorted(cuts), len(samples)]):
+        if restart:
+            snapshot, watching = watching.snapshot(), detector(model)
+            watching.restore(snapshot)
+        found.append(watching.feed(samples.take(slice(start, stop))))
+    found.append(watching.finish())
+    told = [(r.revision, r.class_, r.probability) for each in found for r in each.incidents]
+    return told, [class_ for each in found if each.scores for class_ in each.scores.classes]
+
+
+@pytest.mark.parametrize("size", [1.2, 2, 5])
+def test_one_example_names_a_later_fault_of_another_size_and_cites_itself(size):
+    agents_copy = Model.from_bytes(named_model().for_agent().to_bytes())
+    result = run(agents_copy, with_fault("amps", size))
+    [incident] = result.incidents
+    assert (incident.class_, incident.earlier_case.source) == ("rubbing", "rubbing in May")
+    assert incident.earlier_case.start == to_datetime(history.START + 300 * SECOND)
+    assert 0.7 < incident.probability < 1
+    assert incident.summary.startswith(f"looks like rubbing ({incident.probability:.0%}): amps is")
+    assert set(result.scores.classes[320:360]) == {"rubbing"}
+    assert set(result.scores.classes[~result.scores.anomaly]) == {""}
+    assert class_of(agents_copy, with_fault("amps", -size)) == "dry running"
+
+
+@pytest.mark.parametrize("fault", [("pressure", 1), ("pressure", -2), ("amps", [2, -2] * 30)])
+def test_a_fault_that_was_never_taught_is_unknown(fault):
+    [incident] = incidents(named_model(), with_fault(*fault))
+    assert incident.class_ == "unknown"
+    assert not incident.probability
+    assert not incident.earlier_case
+
+
+def test_names_change_no_score_and_cost_no_run_while_all_is_well(monkeypatch):
+    faulty = with_fault("amps", 2)
+    plain, named = (run(model, faulty).scores for model in (pump_model(), named_model()))
+    assert plain.score.tolist() == named.score.tolist()
+    assert class_of(pump_model(), faulty) is None
+    runs, unpatched, counts = [], Graph.run, []
+    monkeypatch.setattr(Graph, "run", lambda *a, **k: runs.append(1) or unpatched(*a, **k))
+    for model in (pump_model(), named_model()):
+        runs.clear()
+        reports(model, history.pump(seed=1))
+        counts.append(len(runs))
+    assert counts[0] == counts[1] > 0
+
+
+@settings(max_examples=8, deadline=None)
+@given(cuts=st.lists(st.integers(290, 400), max_size=6), restart=st.booleans())
+def test_names_do_not_depend_on_batches_or_restarts(cuts, restart):
+    samples = with_fault("amps", np.repeat([1.5, -3], [20, 60]), rows=slice(300, 380))
+    told, classes = reports(named_model(), samples)
+    assert {"rubbing", "dry running"} <= {class_ for _, class_, _ in told}
+    assert [revision for revision, *_ in told] == list(range(1, len(told) + 1))
+    assert reports(named_model(), samples, cuts, restart=restart) == (told, classes)
+
+
+def test_an_open_incident_gets_a_name_that_is_taught_meanwhile():
+    samples, before, after = with_fault("amps", 2), detector(pump_model()), detector(named_model())
+    opened = before.feed(samples.take(slice(330))).incidents[-1]
+    after.restore(before.snapshot())
+    latest = after.feed(samples.take(slice(330, 350))).incidents[-1]
+    assert (latest.id, latest.class_, latest.state) == (opened.id, "rubbing", "open")
+
+
+def test_names_outlast_learning_and_forgetting_and_hold_in_the_new_regime():
+    def busy(samples):
+        return Samples(samples.names, samples.times, samples.values * 2 + [20, 10, 5])
+
+    learned = learn(named_model(), [Dataset("busy", busy(history.pump(seed=2)))], TrainOptions())
+    assert class_of(learned, with_fault("amps", 2)) == "rubbing"
+    assert class_of(learned, busy(with_fault("amps", -2))) == "dry running"
+    assert class_of(forget(learned, "duty"), busy(with_fault("amps", 2))) == "rubbing"
+
+
+def test_a_wrong_name_is_forgotten_and_the_others_stay():
+    model = forget_name(named_model(), " Rubbing")
+    assert class_of(model, with_fault("amps", 2)) == "unknown"
+    assert class_of(model, with_fault("amps", -2)) == "dry running"
+    with pytest.raises(WheeltapError, match="no fault named 'rubbing': give one of 'dry running'"):
+        forget_name(model, "rubbing")
+    bare = forget_name(model, "dry running")
+    assert (bare.faults, bare.namer, class_of(bare, with_fault("amps", 2))) == ((), b"", None)
+
+
+def test_the_same_rows_count_once_and_two_names_for_one_fault_are_pointed_out():
+    model, known = named_model(), Dataset("again", with_fault("amps", 2, seed=5))
+    assert name(model, [remember(model, known, "rubbing")]) is model
+    lessons = [
+        remember(model, known, "worn impeller"),
+        remember(model, Dataset("June", with_fault("amps", 2, seed=6)), "tight gland"),
+    ]
+    model = name(model, lessons)
+    assert model.faults == ("worn impeller", "dry running", "tight gland")
+    assert "'worn impeller' and 'tight gland' look alike" in model.manifest.findings[-1]
+
+
+def test_with_labels_only_the_faulty_rows_are_the_example():
+    samples = with_fault("amps", 2)
+    samples.values[100:140, 2] += 2
+    labels = np.where(np.arange(400) >= 300, "1", "0").astype(object)
+    example, _ = remember(pump_model(), Dataset("two", samples, labels), "rubbing")
+    assert example.case.start == to_datetime(history.START + 300 * SECOND)
+    assert example.rows == pytest.approx(60, abs=3)
+
+
+@pytest.mark.parametrize(
+    ("samples", "fault", "error"),
+    [
+        (history.pump(seed=1), "leak", "finds no incident in the rows of file"),
+        (with_fault("amps", 2, rows=slice(398, 400)), "leak", "too short an incident"),
+        (replace(history.pump(), names=("flow", "amps", "heat")), "leak", "lacks 'pressure'"),
+        (with_fault("amps", 2), "  ", "1 to 80 printable characters"),
+        (with_fault("amps", 2), "Unknown", "has no name"),
+    ],
+)
+def test_what_cannot_be_an_example_is_refused(samples, fault, error):
+    with pytest.raises(WheeltapError, match=error):
+        remember(pump_model(), Dataset("file", samples), fault)
+
+
+@pytest.mark.parametrize("rows", [4, 7, 8, 100, 20_000])
+def test_a_memory_sums_up_several_rows_in_each_phase(rows):
+    memory = Memory.of(torch.randn(rows, 3, 2), torch.ones(3, 2))
+    lengths = np.diff(memory.ends, prepend=0)
+    assert (lengths.min() >= 4, len(lengths) <= 32, lengths.sum()) == (True, True, rows)
