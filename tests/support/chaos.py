@@ -109,10 +109,10 @@ class Site:
 
     def published(self):
         reports = sorted(self.plant.json("wheeltap/assets/+/incident"), key=lambda r: r["revision"])
-        return _outline({report["id"]: report for report in reports}.values())
+        return outline({report["id"]: report for report in reports}.values())
 
     def stored(self):
-        return _outline(self.server.ask("incident", "list"))
+        return outline(self.server.ask("incident", "list"))
 
     def __enter__(self):
         return self
@@ -121,7 +121,7 @@ class Site:
         return self._stack.__exit__(*failure)
 
 
-def _outline(incidents):
+def outline(incidents):
     keys = "id", "asset", "start", "end", "class", "revision", "state"
     return sorted(tuple(each[key] for key in keys) for each in incidents if each["kind"] != "data")
 
