@@ -47,11 +47,15 @@ class FlatSignals:
         if not same.any():
             self.runs.fill(0)
             return values, None
-        runs = flat_runs(same, self.runs)
+        # Most rows hold no repeat. Of those, only one that ends a run needs looking at.
+        has_repeat = same.any(1)
+        at = np.flatnonzero(has_repeat | np.concatenate([[True], has_repeat[:-1]]))
+        runs, own = flat_runs(same[at], self.runs), values[at]
         self.runs = runs[-1].copy()
         if not (hidden := runs >= self._hidden_after).any():
             return values, None
-        hidden &= (self._low <= values) & (values <= self._high)
-        hidden[(hidden | np.isnan(values)).all(1)] = False
-        stuck = runs >= self._stuck_after
-        return np.where(hidden, np.nan, values), stuck if stuck.any() else None
+        hidden &= (self._low <= own) & (own <= self._high)
+        hidden[(hidden | np.isnan(own)).all(1)] = False
+        values, stuck = values.copy(), np.zeros(same.shape, bool)
+        values[at], stuck[at] = np.where(hidden, np.nan, own), runs >= self._stuck_after
+        return values, stuck if stuck.any() else None
