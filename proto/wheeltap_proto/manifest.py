@@ -50,7 +50,7 @@ class Step(Struct, frozen=True, kw_only=True):
     faults: tuple[str, ...] = ()  # the names that it taught or forgot
     parent: str | None = None  # the version that it started from
     verdict: Verdict | None = None
-    lesson: str | None = None  # a digest of the rows and options, so that none is learned twice
+    digests: tuple[str, ...] = ()  # of each file and the options, so that none is learned twice
     left_out: tuple[str, ...] = ()  # its findings about rows that were not learned
 
 

@@ -1,6 +1,5 @@
 """`train`, `learn` and `forget`, for any family of models."""
 
-import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import count
@@ -11,13 +10,13 @@ import torch
 
 from wheeltap_edge.families.registry import usual_kind
 from wheeltap_edge.names import some_names
-from wheeltap_edge.readings import pack
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_proto.manifest import Step, Verdict
 from wheeltap_proto.model import Model
 from wheeltap_proto.registry import Registry
 from wheeltap_proto.training import TrainOptions, Tuning
 from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.digests import by_digest, unlearned
 from wheeltap_server.learn.exclusions import without_excluded
 from wheeltap_server.learn.fit import default_device, seeded
 from wheeltap_server.learn.naming.training import keep_names
@@ -29,8 +28,6 @@ from wheeltap_server.learn.signals.tuning import (
     tuned,
     with_limits,
 )
-
-_DIGEST_ROWS = 1 << 14  # at a time, so that a long history is never copied whole
 
 
 class Trainer(Protocol):
@@ -98,7 +95,8 @@ def train(
         named.append(replace(dataset.without_unlabelled_records(), name=name))
     with seeded(options.seed):
         model = trainer.train(named, options, progress=progress, device=device or default_device())
-    step = Step(action="train", regimes=tuple(_regimes(model)), lesson=_digest(datasets, options))
+    digests = tuple(by_digest(datasets, options))
+    step = Step(action="train", regimes=tuple(_regimes(model)), digests=digests)
     units = {name: unit for dataset in datasets for name, unit in dataset.units.items()}
     model = tuned(model.with_manifest(units=units | model.manifest.units), tuning)
     return _concluded(model, (), step, excluded)
@@ -119,14 +117,17 @@ def learn(
     """Add `datasets` to a regime, or as a new one. The verdict ends the new model's lineage.
 
     `checks` are real rows, normal unless labelled otherwise. `faults` must still be caught.
-    A model that has learned these very rows is returned as it is.
+    Datasets that the model has learned are passed over. If all are, it is returned as it is.
     """
     trainer = _trainer_of(model)
     _checked_kind([*datasets, *checks, *faults], model.manifest.kind)
     tuning = _tuning(options, model.manifest.kind)
-    if _knows(model, lesson := _digest(datasets, options)):
+    if not (new := unlearned(model, datasets, options)):
         return tune(model, tuning)
-    datasets, excluded = without_excluded(datasets, options)
+    repeats = [each.name for each in datasets if not any(each is kept for kept in new.values())]
+    datasets, excluded = without_excluded([*new.values()], options)
+    if repeats:
+        excluded = [f"Left out, as learned already: {some_names(repeats)}.", *excluded]
     base = tuned(model, tuning)
     regime = (regime or "").strip() or _unused(datasets[0].name, _regimes(model))
     with seeded(options.seed):
@@ -146,7 +147,7 @@ def learn(
             "Leave the faulty rows out, or accept this with --force"
         )
     step = Step(
-        action="learn", regimes=(regime,), parent=model.version, verdict=verdict, lesson=lesson
+        action="learn", regimes=(regime,), parent=model.version, verdict=verdict, digests=(*new,)
     )
     updated = with_limits(updated, of=base).with_manifest(units=base.manifest.units)
     updated = keep_names(model, updated, progress, device)
@@ -203,27 +204,6 @@ def _trainer_of(model: Model) -> Trainer:
             "this is an agent's copy of the model, which cannot learn: use the server's file"
         )
     return TRAINERS[model.manifest.kind]
-
-
-def _digest(datasets: Sequence[Dataset], options: TrainOptions) -> str:
-    lasting = msgspec.structs.replace(options, seed=0, budget=None, limit=(), unit={})
-    digest = hashlib.sha256(msgspec.json.encode(lasting))
-    for dataset in datasets:
-        digest.update(dataset.is_normal(options.normal).tobytes())
-        for start in range(0, len(dataset.readings), _DIGEST_ROWS):
-            digest.update(pack(dataset.readings.take(slice(start, start + _DIGEST_ROWS))))
-    return digest.hexdigest()[:16]
-
-
-def _knows(model: Model, lesson: str) -> bool:
-    """Whether it has learned that lesson, and forgotten none of it since."""
-    forgotten: set[str] = set()
-    for step in reversed(model.manifest.lineage):
-        if step.action == "forget":
-            forgotten.update(step.regimes)
-        elif step.lesson == lesson:
-            return forgotten.isdisjoint(step.regimes)
-    return False
 
 
 def _regimes(model: Model) -> list[str]:

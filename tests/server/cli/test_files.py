@@ -74,6 +74,7 @@ def test_learn_inspect_and_forget(wheeltap, tmp_path):
     write_csv(tmp_path / "idle.csv", replace(idle, values=idle.values - 20))
     code, said = wheeltap("learn pump.wt idle.csv --out pump.wt --check later.csv --label anomaly")
     assert (code, "Verdict: sound" in said) == (0, True)
+    assert "learned these rows already" in wheeltap("learn pump.wt idle.csv --out pump.wt")[1]
     assert "learn  idle" in wheeltap("inspect pump.wt")[1]
     assert wheeltap("forget pump.wt --regime duty --out pump.wt")[0] == 0
     assert [r.name for r in Model.load(tmp_path / "pump.wt").manifest.regimes] == ["idle"]

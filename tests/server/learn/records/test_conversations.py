@@ -50,6 +50,14 @@ def accepted(incident, lines):
     return learn(plant(), [Dataset("approved", lesson)], TrainOptions())
 
 
+def test_of_several_logs_only_those_not_yet_learned_count():
+    old, new = (Dataset(host, logged([flow(EVENT, host, PLC, 22)])) for host in (NEW, LAPTOP))
+    model = learn(plant(), [old], TrainOptions(), regime="visits")
+    model = learn(model, [old, new, new], TrainOptions(), regime="visits")
+    assert model.manifest.regimes[-1].rows == 2
+    assert model.manifest.findings[0] == f"Left out, as learned already: '{NEW}'."
+
+
 def test_accepting_one_flow_approves_its_conversation_and_no_other():
     visit = [
         flow(EVENT, NEW, PLC, 22, sent=90_000),

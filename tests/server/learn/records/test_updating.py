@@ -143,7 +143,9 @@ def test_a_lesson_that_retrained_an_expert_is_forgotten(adjoined):
 
 
 def test_the_same_records_twice_change_nothing(adjoined):
-    assert learn(adjoined, [with_meters()], TrainOptions(seed=1)) is adjoined
+    trained_on = as_dataset(first(2500, Network().normal(START)))
+    for files in ([with_meters()], [trained_on], [with_meters(), trained_on, with_meters()]):
+        assert learn(adjoined, files, TrainOptions(seed=1)) is adjoined
 
 
 def test_an_expert_that_overrules_the_classifier_is_extended_too(updated):
