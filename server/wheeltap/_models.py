@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Generic, Self
@@ -14,10 +15,13 @@ from wheeltap_proto import model as stored
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.training import TrainOptions, Tuning
+from wheeltap_server.api.backtests import EventBacktest
 from wheeltap_server.backtest import backtest
+from wheeltap_server.events import Trial
 from wheeltap_server.figures import Figures
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.signals import tuning
+from wheeltap_server.tables.failure_log import events_in
 from wheeltap_server.tables.options import TableOptions
 from wheeltap_server.tables.reading import read_frame
 
@@ -48,6 +52,7 @@ class Scored(Generic[FrameT]):
     incidents: list[Incident]
     figures: Figures | None  # where the frame has labels
     notes: tuple[str, ...]  # how the frame was read, and what could not be scored
+    backtest: EventBacktest | None = None  # where events or budgets were given
 
 
 def load(path: str | PathLike[str]) -> Model:
@@ -152,7 +157,7 @@ def tune(
     unit: Mapping[str, str] | None = None,
 ) -> Model:
     """Return a model with another budget, other limits or units, made without its history."""
-    limit, drop_limit = ((e,) if isinstance(e, str) else tuple(e) for e in (limit, drop_limit))
+    limit, drop_limit = _several(limit), _several(drop_limit)
     changes = Tuning(budget=budget, limit=limit, drop_limit=drop_limit, unit=dict(unit or {}))
     return Model._of(tuning.tune(model, changes))
 
@@ -164,18 +169,36 @@ def score(
     table: TableOptions = _AS_FOUND,
     normal: str | None = None,
     hold: bool = False,
+    events: Frame | None = None,
+    budgets: Sequence[str] = (),
+    lead: str | None = None,
+    report: str | PathLike[str] | None = None,
 ) -> Scored[FrameT]:
     """Score a frame as an agent would.
 
     `normal` is the label of normal rows, if not a usual one. With `hold`, the frame has only
-    changes, so values never go stale.
+    changes, so values never go stale. `events` is a failure log, by which `budgets` are
+    compared. `report` names a page to write.
     """
     dataset = read_frame(to_polars(data), "data", table, model.manifest)
-    result = backtest(model, dataset, normal=normal, hold=hold)
+    run, found = partial(backtest, normal=normal, hold=hold), None
+    result = run(model, dataset, explain=bool(report))
+    if events is not None or budgets:
+        logged = () if events is None else events_in(to_polars(events), table)
+        found = Trial(model, _several(budgets), lead).judge(dataset, logged, run, own=result)
+    if report:
+        from wheeltap_server.report.page import write_report
+
+        write_report(Path(report), Path(report).stem, model, result, found, table.timezone)
     skipped = (f"{count} rows were not scored: {why}." for why, count in result.skipped.items())
     return Scored(
         scores_like(data, result.scores, row_for_row=not schema_of(model.manifest).grid),
         result.incidents,
         result.figures,
         (*dataset.notes, *skipped, *result.problems),
+        found,
     )
+
+
+def _several(texts: Sequence[str]) -> tuple[str, ...]:
+    return (texts,) if isinstance(texts, str) else tuple(texts)

@@ -13,7 +13,7 @@ import numpy as np
 from wheeltap_edge.readings import Floats
 
 # How the rise bends, as the exponent over its length so far, and how likely that is beforehand.
-_BENDS = {-40.0: 2, -6.0: 1, -3.0: 0.5, -1.5: 0.5, 1e-6: 4, 1.0: 2, 2.0: 2, 3.5: 1, 5.5: 1}
+_BENDS = {-40.0: 2, -6.0: 0.3, -3.0: 0.2, -1.5: 0.3, 1e-6: 4, 1.0: 2, 2.0: 2, 3.5: 1, 5.5: 1}
 _PERSISTENCE = np.array([0.0, 0.5, 0.8, 0.95])  # of the noise, from one bin to the next
 _ONSETS, _LATEST_ONSET = 24, 3  # that are tried, and the fewest bins since one
 _SURE = 4.0  # standard errors of the rise; among so many laws, chance reaches about 3
@@ -21,7 +21,7 @@ _PACE_DOUBT = 0.25  # no law is exact, so a future runs faster or slower by abou
 _FUTURES = 200
 _NEAR, _FAR = 48, 48  # steps ahead: of one bin, and then ever longer ones
 _HORIZON = 20  # times the time that was seen
-_RANGE = 0.05, 0.95  # of the futures
+_RANGE = 0.04, 0.92  # of the futures; too late a warning costs more than too early a one
 
 
 class _Fits(NamedTuple):

@@ -12,7 +12,7 @@ from wheeltap_proto.manifest import Step
 from wheeltap_proto.training import TrainOptions
 
 AgentStatus = Literal["invited", "unapproved", "up", "down", "revoked"]
-JobAction = Literal["train", "learn", "forget"]
+JobAction = Literal["train", "learn", "forget", "tune"]
 JobState = Literal["queued", "running", "done", "failed", "cancelled"]
 Judgement = Literal["normal", "fault"]
 
@@ -89,6 +89,7 @@ class Version(Struct, frozen=True, kw_only=True):
     regimes: tuple[str, ...]
     step: Step
     findings: tuple[str, ...]
+    limits: tuple[str, ...] = ()  # that the user has set, as conditions
 
 
 class VersionView(Version, frozen=True, kw_only=True):

@@ -14,6 +14,7 @@ _MOST_TIME_TICKS = 7
 _TIME_STEPS = "1s 5s 15s 30s 1m 2m 5m 10m 15m 30m 1h 2h 3h 6h 12h 1d 2d 7d 14d 30d 90d 365d"
 _MARGIN = 0.08  # of a plot's range, above and below
 _NARROWEST_BAND = 0.4
+_LIMIT_REACH = 2.5  # times a plot's range, from its middle
 _LARGEST = 1e100  # some devices report a fault as the largest float, which no sum survives
 
 
@@ -90,9 +91,16 @@ def score_plot(places: Sequence[float], score: Series) -> Plot:
     return Plot("Score", line, "", ticks, {"": _brief(score.high)}, score_height(1))
 
 
-def series_plot(places: Sequence[float], series: Series) -> Plot:
+def series_plot(places: Sequence[float], series: Series, limits: Sequence[float] = ()) -> Plot:
+    """The nearest of the user's `limits` is drawn, unless it would squash the rest."""
     values = *series.low, *series.high, *series.expected
     known = [_bounded(value) for value in values if value is not None] or [0.0]
+    middle, reach = (max(known) + min(known)) / 2, _LIMIT_REACH * (max(known) - min(known))
+    near = sorted(
+        (each for each in limits if abs(each - middle) <= reach),
+        key=lambda each: abs(each - middle),
+    )
+    known += near[:1]
     spread = max(max(known) - min(known), 1e-6 * abs(known[0]), 1 / _LARGEST)
     top = (max(known) + min(known)) / 2 + (0.5 + _MARGIN) * spread
 
@@ -110,6 +118,7 @@ def series_plot(places: Sequence[float], series: Series) -> Plot:
         _path(places, expected, expected),
         ticks,
         readout,
+        next(iter(heights(near)), None),
     )
 
 

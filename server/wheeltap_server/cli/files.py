@@ -1,6 +1,7 @@
 """The commands that work on files, with no server. Heavy imports wait until one runs."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,6 +18,8 @@ from wheeltap_proto.naming import checked_name
 from wheeltap_proto.options import Argument, Option
 from wheeltap_proto.payloads import Hold
 from wheeltap_proto.training import Normal, TrainOptions, Tuning
+from wheeltap_server.api.backtests import Budgets, Lead
+from wheeltap_server.cli.budgets import show_budgets
 from wheeltap_server.tables.options import TableOptions
 
 if TYPE_CHECKING:
@@ -168,28 +171,37 @@ def score(
         Path | None,
         Option("Also write the incidents, as JSON Lines or, to a .csv, as CSV.", "FILE"),
     ] = None,
+    events: Annotated[
+        Path | None, Option("A failure log to judge by, with start, end and name.", "EVENTS.csv")
+    ] = None,
+    budgets: Budgets = (),
+    lead: Lead = None,
     normal: Normal = None,
     hold: Hold = False,
 ) -> None:
-    """Score a file as an agent would, and give figures if it has labels."""
+    """Score a file as an agent would, and give figures if it has labels or a failure log."""
     from wheeltap_edge.families.registry import schema_of
     from wheeltap_server.api.export import EXPORTERS
     from wheeltap_server.backtest import backtest
     from wheeltap_server.cli import display
+    from wheeltap_server.events import Trial
+    from wheeltap_server.tables.failure_log import read_events
     from wheeltap_server.tables.reading import combine
     from wheeltap_server.tables.scores_file import identifiers, write_scores
 
     loaded = Model.load(model)
     outputs = [path for path in (out, report, incidents) if path]
     for path in outputs:
-        _check_output(path, [model, *files])
+        _check_output(path, [model, *files, *filter(None, [events])])
         if [other.resolve() for other in outputs].count(path.resolve()) > 1:
             raise WheeltapError(f"{path} cannot hold two of the outputs: name a file for each")
+    trial = Trial(loaded, budgets, lead) if events or budgets else None
+    logged = read_events(events, table) if events else ()
     dataset = combine(_read(files, table, loaded.manifest))
     with display.progress_bar() as progress:
-        result = backtest(
-            loaded, dataset, normal=normal, hold=hold, explain=bool(report), progress=progress
-        )
+        run = partial(backtest, normal=normal, hold=hold, progress=progress)
+        result = run(loaded, dataset, explain=bool(report))
+        found = trial.judge(dataset, logged, run, own=result) if trial else None
     beside = identifiers(dataset.readings, schema_of(loaded.manifest))
     write_scores(out, result.scores, dataset.labels, beside)
     if incidents:
@@ -198,8 +210,10 @@ def score(
     if report:
         from wheeltap_server.report.page import write_report
 
-        write_report(report, dataset.name, loaded, result)
+        write_report(report, dataset.name, loaded, result, found, table.timezone)
     display.show_backtest(result, out)
+    if found:
+        show_budgets(found)
 
 
 def inspect(path: Annotated[Path, Argument(metavar="FILE|MODEL")], table: TableOptions) -> None:

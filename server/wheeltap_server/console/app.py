@@ -17,6 +17,7 @@ from wheeltap_server.console import actions, drafts, json_api, monitoring, signi
 from wheeltap_server.console.pages import (
     asset,
     audit,
+    backtest,
     fleet,
     incidents,
     inventory,
@@ -54,6 +55,7 @@ def build_app(site: Site) -> ASGIApp:
         Route("/", fleet.fleet_page),
         Route("/setup", page(fleet.setup_page)),
         Route("/assets/{asset}", asset.asset_page),
+        Route("/assets/{asset}/backtest", backtest.backtest_page),
         Route("/assets/{asset}/chart", asset.asset_chart),
         Route("/assets/{asset}/inventory", inventory.inventory_page),
         Route("/assets/{asset}/settings", asset.settings_page),

@@ -6,6 +6,7 @@ from urllib.parse import quote
 import jinja2
 from jinja2.runtime import Context
 
+from wheeltap_edge.rounding import plain
 from wheeltap_proto.times import to_iso, to_micros
 from wheeltap_server.charts import drawing
 from wheeltap_server.charts.overlays import draw_overlay
@@ -73,6 +74,7 @@ _templates.filters |= {
     "local": _local,
     "number": _number,
     "percent": lambda share: _number(None) if share is None else f"{100 * share:.3g}%",
+    "reading": lambda value: plain(value) if isinstance(value, float) else _number(value),
     "score": _score,
     "sentence": lambda text: text[:1].upper() + text[1:],
     "sparkline": drawing.sparkline,

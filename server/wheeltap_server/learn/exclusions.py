@@ -114,10 +114,9 @@ def _held(column: Floats) -> Floats:
 
 def _without(dataset: Dataset, excluded: Mask, normal: str | None) -> Dataset:
     """Signals keep those rows, as neither normal nor faulty, since each is the past of the next."""
-    labels = dataset.labels
     if not isinstance(dataset.readings, Samples):
-        labels = None if labels is None else labels[~excluded]
-        return replace(dataset, readings=dataset.readings.take(~excluded), labels=labels)
+        return dataset.take(~excluded)
+    labels = dataset.labels
     labels = np.full(len(excluded), normal or "normal", object) if labels is None else labels.copy()
     labels[excluded] = UNLABELLED
     return replace(dataset, labels=labels)

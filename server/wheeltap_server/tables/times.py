@@ -44,12 +44,20 @@ class Dated(NamedTuple):
 
 
 class TimeColumn:
-    def __init__(self, columns: tuple[str, ...], options: TableOptions, stated: str = "") -> None:
+    def __init__(
+        self,
+        columns: tuple[str, ...],
+        options: TableOptions,
+        stated: str = "",
+        *,
+        is_sparse: bool = False,
+    ) -> None:
         """Two columns are a date and a time of day; more are the year, the month and so on.
 
         `stated` is what a row of units says of them, such as "ms" or "DD.MM.YYYY".
+        Times that are sparse need not run on from day to day, and the caller tells of bad ones.
         """
-        self._stated = stated
+        self._stated, self._is_sparse = stated, is_sparse
         self.columns = columns
         self._name = columns[-1]
         self._options = options
@@ -90,7 +98,8 @@ class TimeColumn:
         parts, self._parts = self._parts, []
         read = self._choose_order(parts, notes)
         is_readable = read.is_between(EARLIEST, LATEST).fill_null(False).to_numpy()
-        self._check_unreadable(len(read) - int(is_readable.sum()), len(read), notes)
+        if not self._is_sparse:
+            self._check_unreadable(len(read) - int(is_readable.sum()), len(read), notes)
         times = np.where(is_readable, read.fill_null(0).to_numpy(), 0)
         if not parts[0].has_dates:
             notes.append(f"{self._name!r} has no dates, so its days count from 1 January 1970.")
@@ -144,7 +153,8 @@ class TimeColumn:
             return read["dmy"]
         best.sort(key=_span)
         days = (best[0] // DAY).n_unique()
-        if best[0].n_unique() > days and _span(best[0]) + _MISSING_MONTH < _span(best[1]):
+        is_series = best[0].n_unique() > days and not self._is_sparse
+        if is_series and _span(best[0]) + _MISSING_MONTH < _span(best[1]):
             notes.append(
                 f"Read dates like {self._first!r} so that the days run on; "
                 "--date-order overrides that."

@@ -143,3 +143,17 @@ def test_a_fault_is_named_and_forgotten(wheeltap, tmp_path):
     assert "either --regime or --fault" in wheeltap("forget pump.wt --out pump.wt")[1]
     assert wheeltap("forget pump.wt --fault rubbing --out pump.wt")[0] == 0
     assert Model.load(tmp_path / "pump.wt").faults == ()
+
+
+def test_a_failure_log_helps_to_choose_a_budget_which_tune_then_sets(wheeltap, tmp_path):
+    (tmp_path / "log.csv").write_text("start,end,name\n2026-01-02 08:03:50,,seized\n")
+    scoring = "score pump.wt later.csv --out s.csv --events log.csv --budget 2/day --report r.html"
+    lines = [line.split() for line in wheeltap(scoring)[1].splitlines()]
+    assert ["2026-01-02", "08:03", "29s", "early", "29s", "early", "seized"] in lines
+    assert [line[:5] for line in lines if "of" in line[2:4] and "/" in line[0]] == [
+        ["1/week", "(now)", "1", "of", "1"],
+        ["2/day", "1", "of", "1", "29s"],
+    ]
+    assert "seized" in (tmp_path / "r.html").read_text()
+    assert "is 2/day, and was 1/week" in wheeltap("tune pump.wt --budget 2/day --out pump.wt")[1]
+    assert "2/day (now)" in wheeltap(scoring)[1]

@@ -25,6 +25,12 @@ class OperatingLimit(Struct, frozen=True):
         """1 for an upper limit, and -1 for a lower one."""
         return 1 if self.test.startswith("<") else -1
 
+    @property
+    def condition(self) -> str:
+        """As `parse_limits` reads it."""
+        name = f'"{self.signal}"' if re.search("[<>=!]", self.signal) else self.signal
+        return f"{name} {self.test} {self.value:.15g}"
+
     def told(self, units: Mapping[str, str]) -> str:
         return f"{self.signal} {self.test} {plain(self.value, units.get(self.signal))}"
 

@@ -20,9 +20,11 @@ from wheeltap_proto.times import DAY, format_duration, to_datetime
 
 _LEAD_IN = 64  # rows from before the incident, which show where the rise set out from
 _CHECK_SHARE = 8  # the next check is this part of the incident's age away, so they grow rare
+_FIRST_FORECAST = 6  # rows into an incident; sooner, a step would pass for a steep rise
 _FEWEST_ROWS = 3  # from one check to the next, with a limit near
 _MOVED = 1.5  # times as near or as far, a forecast is worth a new report
 _CENTURY = 36_500 * DAY
+_UNITS = {"d": "day", "h": "hour", "m": "minute", "s": "second", "ms": "millisecond"}
 
 
 class UrgencyState(Struct):
@@ -46,7 +48,8 @@ class Urgency:
     def begin(self, window: Inputs, readings: Floats, time: int) -> None:
         """At the window's last row, which must still be noted."""
         spec = self._scorer.spec
-        self.state = UrgencyState(start=time, check_at=1 + spec.detection.first_review)
+        wait = _FIRST_FORECAST if self._limits else spec.detection.first_review
+        self.state = UrgencyState(start=time, check_at=1 + wait)
         converted = {*spec.counters, *(angle.column for angle in spec.angles)}
         for limit, column in self._limits:
             track = self.state.approaches[_key(limit)] = Track()
@@ -85,7 +88,7 @@ class Urgency:
         # By the pace so far, so that gaps in the data count as time.
         pace = max(time - state.start, 0) / max(state.rows - 1, 1) or spec.grid.period
         forecast = self._nearest_forecast(time, pace)
-        wait = max(spec.detection.first_review, state.rows // _CHECK_SHARE)
+        wait = max(min(state.rows - 1, spec.detection.first_review), state.rows // _CHECK_SHARE, 1)
         if forecast:
             width = max(track.width for track in state.approaches.values())
             near = (forecast.earliest - forecast.made) / timedelta(microseconds=pace)
@@ -180,7 +183,11 @@ def _outlook(trend: Trend | None, forecast: Forecast | None, units: Mapping[str,
 
 
 def _roughly(span: timedelta) -> str:
-    return format_duration(span / timedelta(microseconds=1), digits=2)
+    """With its unit spelt out, since a planner may read 3m as three months."""
+    brief = format_duration(span / timedelta(microseconds=1), digits=2)
+    number = brief.rstrip("dhms")
+    unit = _UNITS[brief.removeprefix(number)]
+    return f"{number} {unit}{'s' * (number != '1')}"
 
 
 def _has_moved(told: Forecast | None, now: Forecast | None, slack: timedelta) -> bool:

@@ -9,7 +9,9 @@ from wheeltap_edge.cli.command import App
 from wheeltap_proto.atomic import write_atomically
 from wheeltap_proto.options import Argument, Option
 from wheeltap_server.api import operations as ops
+from wheeltap_server.api.tuning import BacktestModel, TuneModel
 from wheeltap_server.api.views import VersionView
+from wheeltap_server.cli.budgets import show_budgets
 from wheeltap_server.cli.remote import waiting
 from wheeltap_server.cli.remote.common import Files, Remote, Wait, relay
 from wheeltap_server.tables.options import TableOptions
@@ -61,6 +63,22 @@ def train(
 def forget(server: Remote, command: ops.ForgetRegime, wait: Wait = False) -> None:
     """Remove a regime, and deploy the result."""
     waiting.report_job(server, command, wait)
+
+
+@app.add
+def tune(server: Remote, command: TuneModel, wait: Wait = False) -> None:
+    """Change the budget, limits or units, with no history, and deploy the result."""
+    waiting.report_job(server, command, wait)
+
+
+@app.add
+def backtest(server: Remote, query: BacktestModel) -> None:
+    """Compare budgets on the rows that the agent keeps, and on the confirmed faults."""
+    found = server.perform(query)
+    if server.json:
+        server.tell(found)
+    else:
+        show_budgets(found)
 
 
 @app.add

@@ -53,6 +53,7 @@ SENTENCES = {
     "sign-in": "signed in[ from {address}]",
     "train": "asked for a new model of {asset}[ from {files}]",
     "try-recipient": "sent a test to {recipient}",
+    "tune-model": "changed the budget, limits or units of {asset}",
     "unacknowledge": "took back the acknowledgement of incident {incident}[ on {asset}]",
     "unshelve": "unshelved incident {incident}[ on {asset}]",
     "withdraw-fault": "withdrew confirmed fault {fault}",

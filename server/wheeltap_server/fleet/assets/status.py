@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 import msgspec
 
+from wheeltap_edge.families.signals.operating_limits import parse_limits
+from wheeltap_edge.names import fold, some_names
 from wheeltap_proto.times import to_datetime, wall_time
 from wheeltap_server.api.views import AssetView, ConfigView
 from wheeltap_server.fleet.agents.status import problems_of
@@ -21,6 +23,16 @@ def is_deployed(fleet: Fleet, record: AssetRecord) -> bool:
         return not link.is_held and (sent.model, sent.shadow) == (assigned.model, assigned.shadow)
     shadow = state.shadow.model if state and state.shadow else None
     return state is not None and (state.model, shadow) == (assigned.model, assigned.shadow)
+
+
+def missing_limits(fleet: Fleet, record: AssetRecord) -> list[str]:
+    """Those of its settings that its live version lacks, as after a rollback or an import."""
+    if not (record.live and (wanted := record.config.training.limit)):
+        return []
+    held = parse_limits(fleet.lineages.version(record.lineage, record.live).limits, None)
+    known = {(fold(each.signal), each.test, each.value) for each in held}
+    limits = parse_limits(wanted, None)
+    return [e.condition for e in limits if (fold(e.signal), e.test, e.value) not in known]
 
 
 def views_of(fleet: Fleet, records: Iterable[AssetRecord]) -> list[AssetView]:
@@ -50,6 +62,11 @@ def views_of(fleet: Fleet, records: Iterable[AssetRecord]) -> list[AssetView]:
                 f"it has no model, as job {job.id} failed: {job.error}"
                 if job
                 else "it has no model, and none is on its way: use `wheeltap model train`",
+            )
+        if record.lineage not in busy and (missing := missing_limits(fleet, record)):
+            problems += (
+                f"version {record.live} does not watch {some_names(missing)}, which its settings "
+                "ask for: promote one that does, or save them again with `wheeltap asset apply`",
             )
         until, deployed = record.maintenance_until(now), is_deployed(fleet, record)
         views.append(

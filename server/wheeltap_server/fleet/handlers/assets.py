@@ -14,6 +14,7 @@ from wheeltap_server.fleet.assets.registry import AssetRecord, new_identity
 from wheeltap_server.fleet.assets.status import views_of
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.handlers.feedback import start_job
+from wheeltap_server.fleet.handlers.tuning import follow_settings
 from wheeltap_server.fleet.housekeeping import prune
 from wheeltap_server.fleet.jobs.ledger import Plan
 
@@ -35,7 +36,9 @@ def apply_assets(fleet: Fleet, command: ops.ApplyAssets, actor: str) -> list[Job
         _require_new(fleet, entries)
     jobs = []
     for entry in sorted(entries, key=lambda entry: entry.model_of is not None):
-        record = save_entry(fleet, entry)
+        before, record = fleet.assets.records.get(entry.config.name), save_entry(fleet, entry)
+        if job := follow_settings(fleet, before, record, actor):
+            jobs.append(job)
         if entry.history and record.live is None and not fleet.jobs.is_busy_with(record.lineage):
             jobs.append(start_job(fleet, record, Plan(action="train", files=entry.history), actor))
     unused = [upload for e in command.assets if e.history for upload in e.history.uploads]
@@ -46,7 +49,7 @@ def apply_assets(fleet: Fleet, command: ops.ApplyAssets, actor: str) -> list[Job
 def change_asset(fleet: Fleet, command: ops.ChangeAsset, actor: str) -> None:
     record = fleet.assets.named(command.asset, command.revision)
     config = replace(_trimmed(command.config), name=record.name)
-    save_entry(fleet, ops.AssetEntry(config, command.agent))
+    follow_settings(fleet, record, save_entry(fleet, ops.AssetEntry(config, command.agent)), actor)
 
 
 def remove_asset(fleet: Fleet, command: ops.RemoveAsset, actor: str) -> None:

@@ -22,6 +22,7 @@ from wheeltap_server.fleet.handlers import (
     recovery,
     rollout,
     traces,
+    tuning,
     users,
     waveforms,
 )
@@ -48,7 +49,17 @@ def _handlers_in(*modules: ModuleType) -> Handlers:
 
 
 FOR_ALL = _handlers_in(
-    agents, assets, traces, feedback, rollout, jobs, incidents, recipients, recovery, waveforms
+    agents,
+    assets,
+    traces,
+    tuning,
+    feedback,
+    rollout,
+    jobs,
+    incidents,
+    recipients,
+    recovery,
+    waveforms,
 )
 # Over HTTP, the operations on users would let one operator act under another's name.
 HANDLERS = FOR_ALL | _handlers_in(users)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from wheeltap_proto.times import to_datetime, wall_time
 from wheeltap_proto.traffic import Involved
+from wheeltap_proto.training import Tuning
 from wheeltap_server.api.operations import Files, UploadedFile
 from wheeltap_server.api.views import JobAction, JobView
 from wheeltap_server.fleet.assets.registry import AssetRecord
@@ -31,6 +32,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     regime: str | None = None
     shadow: bool = False
     force: bool = False
+    tuning: Tuning | None = None
 
     @property
     def accepts(self) -> tuple[str, ...]:

@@ -21,6 +21,7 @@ from wheeltap_server.fleet.jobs.spool import Spool
 from wheeltap_server.fleet.jobs.task import Excerpt, Failed, File, Task, Trained
 from wheeltap_server.fleet.models.gate import require_fit
 from wheeltap_server.fleet.models.lineages import Packaged
+from wheeltap_server.learn.signals.tuning import tune
 from wheeltap_server.tables.options import TableOptions
 
 _RETRY_SECONDS = 1.0
@@ -85,7 +86,7 @@ class Runner:
             make_task = partial(self._task, record, head)
             spool = self._spools[fleet.assets.records.named(record.view.asset).agent]
             try:
-                outcome = await fleet.ray.run(
+                outcome = await self._tuned(record, head) or await fleet.ray.run(
                     job, make_task, spool, partial(fleet.jobs.note_progress, job)
                 )
             except AgentAwayError:
@@ -108,6 +109,14 @@ class Runner:
         fleet, asset = self._fleet, self._fleet.assets.named(record.view.asset)
         if not (record.plan.force or self._is_candidate(record, parent)):
             await require_fit(fleet, [asset], Model.from_bytes(packaged.for_agents))
+
+    async def _tuned(self, record: JobRecord, head: int | None) -> Trained | None:
+        """Nothing is trained for that, so a limit is set even while Ray is down or busy."""
+        if not (head and (tuning := record.plan.tuning)):
+            return None
+        base = self._fleet.lineages.whole(record.lineage, head)
+        content = await asyncio.to_thread(lambda: tune(Model.from_bytes(base), tuning).to_bytes())
+        return Trained(content, (), "cpu", 0)
 
     def _is_candidate(self, record: JobRecord, parent: int | None) -> bool:
         """One that builds on a candidate is a candidate too."""

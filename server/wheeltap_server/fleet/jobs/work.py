@@ -16,6 +16,7 @@ from wheeltap_server.fleet.jobs.reading import Fetch, read_files
 from wheeltap_server.fleet.jobs.task import Excerpt, Failed, Outcome, Reading, Task, Trained
 from wheeltap_server.learn import training
 from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.exclusions import is_excluded
 from wheeltap_server.learn.progress import Advance, Progress
 
 _LARGEST_CHECK_SHARE = 0.1
@@ -87,7 +88,9 @@ def _datasets(excerpts: Sequence[Excerpt]) -> list[Dataset]:
 
 def _hold_back(dataset: Dataset, task: Task) -> tuple[Dataset, Readings | None]:
     """Set the last normal rows aside, to judge later updates by."""
-    normal = np.flatnonzero(dataset.is_normal(task.options.normal))
+    normal = np.flatnonzero(
+        dataset.is_normal(task.options.normal) & ~is_excluded(dataset, task.options)
+    )
     count = min(task.check_rows, int(len(normal) * _LARGEST_CHECK_SHARE))
     if count < _FEWEST_CHECK_ROWS:
         return dataset, None

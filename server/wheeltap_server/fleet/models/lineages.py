@@ -15,6 +15,7 @@ from wheeltap_proto.model import Model
 from wheeltap_proto.times import to_datetime, wall_time
 from wheeltap_server.api.views import Version
 from wheeltap_server.fleet.storage.store import Store
+from wheeltap_server.learn.signals.tuning import limits_in
 
 KEPT_VERSIONS = 50  # besides those that an asset runs
 
@@ -107,6 +108,7 @@ class Lineages:
             regimes=tuple(regime.name for regime in packaged.manifest.regimes),
             step=packaged.manifest.lineage[-1],
             findings=packaged.manifest.findings,
+            limits=tuple(limit.condition for limit in limits_in(packaged.manifest)),
         )
         row = packaged.model, packaged.for_agents, packaged.whole
         self._store.execute("INSERT OR IGNORE INTO models VALUES (?, ?, ?)", *row)

@@ -50,10 +50,13 @@ def tuned(model: Model, tuning: Tuning) -> Model:
     return model.with_manifest(spec=changed.stored(), units=units)
 
 
+def limits_in(manifest: Manifest) -> tuple[OperatingLimit, ...]:
+    return spec.operating_limits if (spec := signals_of(manifest)) else ()
+
+
 def with_limits(model: Model, *, of: Model | None) -> Model:
     """Those of another model, or none."""
-    spec, other = signals_of(model.manifest), signals_of(of.manifest) if of else None
-    limits = other.operating_limits if other else ()
+    spec, limits = signals_of(model.manifest), limits_in(of.manifest) if of else ()
     if spec is None or spec.operating_limits == limits:
         return model
     return model.with_manifest(spec=replace(spec, operating_limits=limits).stored())
