@@ -10,7 +10,11 @@ demo: $(VENV)/.has-server
 	$(BIN)/wheeltap demo
 
 test: $(VENV)/.has-server $(VENV)/.has-test
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+
+# `make test-cluster` runs tests/hosts/test_cluster.py, and so on. These need root.
+test-%: $(VENV)/.has-server $(VENV)/.has-test
+	$(BIN)/pytest tests/hosts/test_$*.py $(ARGS)
 
 lint: $(VENV)/.has-server $(VENV)/.has-lint
 	$(BIN)/ruff check

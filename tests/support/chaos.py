@@ -50,7 +50,9 @@ class Site:
         self.plant = self.broker.client("wheeltap/#")
         self.links = [stack.enter_context(Relay(self.broker.port))]
         url = f"mqtt://127.0.0.1:{self.links[0].port}"
-        self.server = stack.enter_context(Server(folder / "server")) if with_server else None
+        self.server = (
+            stack.enter_context(Server(folder / "server", trains=False)) if with_server else None
+        )
         if self.server:
             self.links.append(stack.enter_context(Relay(self.server.port)))
             agent = self.server.agent("gw", folder, url, port=self.links[1].port)

@@ -1,24 +1,23 @@
-"""Machines on one switch, each with its own network, processes and system folders. Needs root."""
+"""Machines on one switch, each with its own network and processes. Needs root."""
 
 import subprocess
-from contextlib import ExitStack
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
-from tests.support.waiting import program
+import psutil
 
-_ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/sbin:/usr/bin", "LANG": "C.UTF-8"}
-# What a machine changes goes to its own folder. /opt and /media begin empty.
+from tests.support.waiting import program, unavailable
+
+CHECKOUT = Path(__file__).parents[2]
+ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/sbin:/usr/bin", "LANG": "C.UTF-8"}
+PYTHON = Path(sys.executable)
+
+# The checkout may lie in /tmp, and is then put back in its place.
 _BOOT = """
-cd "$1"
-for folder in etc usr/local var/lib var/log; do
-    mkdir -p changes/$folder work/$folder
-    mount -t overlay own -o lowerdir=/$folder,upperdir=changes/$folder,workdir=work/$folder /$folder
-done
-mkdir opt
-mount --bind opt /opt
-mount -t tmpfs own /media
-mkdir /media/drive
-mount --bind "$2" /media/drive
 for folder in /run /dev/shm /tmp; do mount -t tmpfs own $folder; done
+mkdir -p "$PWD"
+mount --no-canonicalize --bind -o ro . "$PWD"
 ip link set lo up
 echo up
 read -r _
@@ -26,33 +25,60 @@ read -r _
 
 
 class Machine(ExitStack):
-    """All that runs on it ends with it."""
+    """All that runs on it ends with it. `first` is its process number 1."""
 
-    def __init__(self, folder, drive):
-        super().__init__()
-        folder.mkdir()
-        namespaces = "--net", "--mount", "--pid", "--ipc", "--fork", "--mount-proc", "--kill-child"
-        command = program("unshare"), *namespaces, "sh", "-ec", _BOOT, "boot", folder, drive
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        holder = self.enter_context(subprocess.Popen(command, env=_ENVIRONMENT, **pipes))
-        assert holder.stdout.readline() == b"up\n", "this needs root, and overlay mounts"
-        self.pid = holder.pid
+    first: psutil.Process
 
     def run(self, script):
         """As root. Its output is returned."""
-        own = f"--target={self.pid}", "--net", "--mount", "--ipc"
-        processes = f"--pid=/proc/{self.pid}/ns/pid_for_children"
-        command = "nsenter", *own, processes, "bash", "-euo", "pipefail", "-c", script
-        result = subprocess.run(command, env=_ENVIRONMENT, capture_output=True, text=True)
+        result = subprocess.run(
+            self._shell(script), env=ENVIRONMENT, capture_output=True, text=True
+        )
         assert result.returncode == 0, f"{script}\n{result.stdout}{result.stderr}"
         return result.stdout
+
+    def start(self, script):
+        started = subprocess.Popen(self._shell(script), env=ENVIRONMENT, stdin=subprocess.DEVNULL)
+        self.enter_context(started)
+        self.callback(self._halt)
+        return psutil.Process(started.pid)
+
+    def cut_power(self):
+        """The link goes first, so that no peer is told that its connection has closed."""
+        self.run("ip link set plant down")
+        self._halt()
+
+    def _halt(self):
+        with suppress(psutil.NoSuchProcess):
+            self.first.kill()
+
+    def _shell(self, script):
+        enter = "nsenter", f"--target={self.first.pid}", "--all"
+        return *enter, "bash", "-euo", "pipefail", "-c", script
+
+
+class Host(Machine):
+    """It has this machine's programs, and temporary folders that no other can see."""
+
+    def __init__(self):
+        super().__init__()
+        namespaces = "--net", "--mount", "--pid", "--ipc", "--fork", "--mount-proc", "--kill-child"
+        command = program("unshare"), *namespaces, "sh", "-ec", _BOOT
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        holder = self.enter_context(
+            subprocess.Popen(command, env=ENVIRONMENT, cwd=CHECKOUT, **pipes)
+        )
+        if holder.stdout.readline() != b"up\n":
+            unavailable("this user may not make namespaces")
+        [self.first] = psutil.Process(holder.pid).children()
 
 
 def connect(switch, machines):
     """`machines` by address. They have no route beyond each other."""
     switch.run("ip link add switch type bridge\nip link set switch up")
     for number, (address, machine) in enumerate(machines.items()):
-        ends = f"port{number}", "netns", switch.pid, "type", "veth", "peer", "plant", "netns"
-        subprocess.run([program("ip"), "link", "add", *map(str, (*ends, machine.pid))], check=True)
+        port, plant = (f"port{number}", switch.first.pid), ("plant", machine.first.pid)
+        link = "link add {} netns {} type veth peer {} netns {}".format(*port, *plant)
+        subprocess.run([program("ip"), *link.split()], check=True)
         switch.run(f"ip link set port{number} master switch up")
         machine.run(f"ip address add {address}/24 dev plant\nip link set plant up")

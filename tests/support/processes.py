@@ -78,10 +78,16 @@ class Agent(Process):
 
 
 class Server(Process):
-    def __init__(self, folder, *options, port=None, **variables):
+    """Ray takes seconds to start. Unless it `trains`, it waits for a cluster that never comes."""
+
+    def __init__(
+        self, folder, *options, port=None, trains=True, python=sys.executable, **variables
+    ):
+        options = options if trains else (*options, "--ray", f"127.0.0.1:{free_port()}")
         self.data = DataFolder(folder)
         self.port = port or free_port()
-        command = (*WHEELTAP, "serve", "--data", folder, "--listen", self.port, *options)
+        self._wheeltap = python, *WHEELTAP[1:]
+        command = (*self._wheeltap, "serve", "--data", folder, "--listen", self.port, *options)
         variables.setdefault("WHEELTAP_CONSOLE", "0")  # any free port
         super().__init__(folder.with_suffix(".log"), *command, **variables)
 
@@ -102,7 +108,7 @@ class Server(Process):
 
     def attempt(self, *arguments):
         """Run a `wheeltap` command against this server."""
-        return run(*WHEELTAP, *arguments, WHEELTAP_DATA=str(self.data.root))
+        return run(*self._wheeltap, *arguments, WHEELTAP_DATA=str(self.data.root))
 
     def ask(self, *arguments):
         """The same, for its JSON; it must succeed."""

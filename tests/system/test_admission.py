@@ -40,7 +40,7 @@ LIST_AGENTS = Operation(name=ops.ListAgents.name())
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("admission") / "server"
-    with Server(folder, "--public-name", "wheeltap.plant.test") as running:
+    with Server(folder, "--public-name", "wheeltap.plant.test", trains=False) as running:
         yield running
 
 

@@ -43,7 +43,7 @@ def test_a_first_run_at_a_terminal_prints_a_link_and_logs_none(tmp_path):
 
 
 def test_a_service_has_no_user_until_one_is_added(tmp_path):
-    with Server(tmp_path / "server") as server:
+    with Server(tmp_path / "server", trains=False) as server:
         assert server.ask("user", "list") == []
         assert "wheeltap user add" in server.log
         link = server.attempt("user", "add", "kim").stdout.split()[-1]

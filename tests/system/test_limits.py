@@ -37,7 +37,7 @@ MEGABYTE = 1 << 20
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("limits") / "server"
-    with Server(folder, "--incidents-per-agent", 100) as running:
+    with Server(folder, "--incidents-per-agent", 100, trains=False) as running:
         yield running
 
 

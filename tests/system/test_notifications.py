@@ -33,9 +33,9 @@ def mailbox(port):
 
 
 def test_a_mail_waits_out_an_outage_and_a_restart(tmp_path):
-    port, no_ray = free_port(), ("--ray", f"127.0.0.1:{free_port()}")
+    port = free_port()
     url = f"mailto://127.0.0.1:{port}?from=wheeltap@plant.test&to=kim@plant.test"
-    with Server(tmp_path / "server", "--console-url", "https://plant.test", *no_ray) as server:
+    with Server(tmp_path / "server", "--console-url", "https://plant.test", trains=False) as server:
         assign(server, "pump", "gw")
         server.ask("recipient", "add", "kim", "--url", url, "--asset", "pump")
         assert "did not reach kim" in error_line(server.attempt("recipient", "test", "kim"))

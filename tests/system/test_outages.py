@@ -10,7 +10,7 @@ import pytest
 from tests.support.processes import WHEELTAP, Server, error_line, latest_state, run
 from tests.support.pump import assert_catches_a_fault, new_pump, send, wait_for_problem, with_faults
 from tests.support.relay import Relay
-from tests.support.waiting import eventually, free_port
+from tests.support.waiting import eventually
 from wheeltap_proto.model import Model
 from wheeltap_proto.times import DAY
 from wheeltap_server.api import operations as ops
@@ -19,8 +19,7 @@ from wheeltap_server.api import operations as ops
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hardship")
-    no_ray = "--ray", f"127.0.0.1:{free_port()}"  # nothing is trained here
-    with Server(folder / "server", "--silent-after", "8s", *no_ray) as running:
+    with Server(folder / "server", "--silent-after", "8s", trains=False) as running:
         running.add_asset("pump", "gw")
         yield running
 
@@ -129,8 +128,10 @@ def test_a_backup_under_load_restores_to_a_server_that_agents_rejoin(
         return {i.id for i in server.perform(ops.ListIncidents(kind="process", state="closed"))}
 
     pump, backup = new_pump(), tmp_path / "backup.zip"
-    no_ray = "--ray", f"127.0.0.1:{free_port()}"
-    with Server(tmp_path / "old", *no_ray) as old, old.agent("gw", tmp_path, broker.url) as agent:
+    with (
+        Server(tmp_path / "old", trains=False) as old,
+        old.agent("gw", tmp_path, broker.url) as agent,
+    ):
         old.add_asset("pump", "gw")
         old.ask("model", "import", "pump", pump_model, "--wait")
         send(plant, with_faults(pump, faults=2))
@@ -152,7 +153,7 @@ def test_a_backup_under_load_restores_to_a_server_that_agents_rejoin(
         send(plant, with_faults(new_pump()), "plant/mill")
         of_the_mill = eventually(lambda: plant.json("wheeltap/assets/mill/incident"))[0]["id"]
         assert run(*WHEELTAP, "restore", backup, "--data", tmp_path / "new").returncode == 0
-        with Server(tmp_path / "new", *no_ray, port=old.port) as new:
+        with Server(tmp_path / "new", trains=False, port=old.port) as new:
             eventually(lambda: "awaits `wheeltap agent approve`" in agent.log)
             assert stored(new) >= before
             assert while_away not in stored(new)

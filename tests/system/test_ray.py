@@ -5,8 +5,7 @@ import pytest
 
 from tests.support.processes import Server, latest_state
 from tests.support.pump import new_pump, send, with_faults
-from tests.support.ray_cluster import ray_cluster
-from tests.support.waiting import eventually, free_port
+from tests.support.waiting import eventually
 from wheeltap_server.api import operations as ops
 
 
@@ -42,7 +41,7 @@ def server(tmp_path_factory):
 def test_a_job_survives_its_worker(server, pump_history):
     job = start_training(server, pump_history)
     wait_until_running(server, job)
-    [worker] = children(server, "ray::run_task")
+    [worker] = children(server, "ray::Trainer.train")
     worker.kill()
     done = outcome(server, job)
     assert (done.state, done.gpus, bool(done.losses)) == ("done", 0, True)
@@ -53,7 +52,7 @@ def test_a_job_whose_worker_keeps_dying_fails_at_the_third_try(server, pump_hist
     job, killed = start_training(server, pump_history), set()
 
     def is_over():
-        for worker in set(children(server, "ray::run_task")) - killed:
+        for worker in set(children(server, "ray::Trainer.train")) - killed:
             worker.kill()  # as Linux does when memory runs out
             killed.add(worker)
         return server.perform(ops.GetJob(job)).is_over
@@ -67,7 +66,7 @@ def test_a_job_can_be_cancelled(server, pump_history):
     job = start_training(server, pump_history)
     wait_until_running(server, job)
     assert server.perform(ops.CancelJob(job)).state == "cancelled"
-    eventually(lambda: not children(server, "ray::run_task"))
+    eventually(lambda: not children(server, "ray::Trainer.train"))
     assert server.ask("model", "list", "pump") == versions
     assert list(server.data.uploads.iterdir()) == []
 
@@ -98,21 +97,6 @@ def test_scoring_goes_on_while_ray_is_dead(server, broker, pump_model, pump_hist
 
 
 def test_a_job_without_a_cluster_fails_in_time_and_says_why(pump_history, tmp_path):
-    options = "--ray", f"127.0.0.1:{free_port()}", "--job-timeout", "1s"
-    with Server(tmp_path / "server", *options, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0") as server:
+    with Server(tmp_path / "server", "--job-timeout", "1s", trains=False) as server:
         server.add_asset("pump", "gw")
         assert "not done within 1s" in outcome(server, start_training(server, pump_history)).error
-
-
-def test_jobs_get_their_gpu_share_and_outlive_their_node(pump_history, tmp_path):
-    with (
-        ray_cluster() as cluster,
-        Server(tmp_path / "server", "--ray", cluster.address, **cluster.variables) as server,
-    ):
-        server.add_asset("pump", "gw")
-        assert outcome(server, start_training(server, pump_history)).gpus == 0.25
-        job = start_training(server, pump_history)
-        wait_until_running(server, job)
-        cluster.kill_worker_node()
-        done = outcome(server, job)
-        assert (done.state, done.gpus) == ("done", 0)  # the head has no GPU

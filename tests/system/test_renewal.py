@@ -17,7 +17,7 @@ from wheeltap_server.api import operations as ops
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("renewal") / "server"
     folder.mkdir(0o755)
-    with Server(folder, "--certificate-life", "12s") as running:
+    with Server(folder, "--certificate-life", "12s", trains=False) as running:
         yield running
 
 

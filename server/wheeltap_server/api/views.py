@@ -24,6 +24,7 @@ class ServerView(Struct, frozen=True, kw_only=True):
     console: str | None  # its URL
     problems: tuple[str, ...]
     outdated_agents: tuple[str, ...] = ()  # too old for a model or a setting of their assets
+    why_cpu: str | None = None  # the last job left a GPU unused
 
 
 class AgentView(Struct, frozen=True, kw_only=True):

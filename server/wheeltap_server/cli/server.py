@@ -34,9 +34,8 @@ def status(server: Remote) -> None:
         f"the gateway {agent} needs an upgrade: `wheeltap asset list` says why"
         for agent in seen.outdated_agents
     )
-    server.tell(
-        seen, f"wheeltap {seen.release} is up, and {ray}", console, *seen.problems, *upgrades
-    )
+    notices = filter(None, (*seen.problems, *upgrades, seen.why_cpu))
+    server.tell(seen, f"wheeltap {seen.release} is up, and {ray}", console, *notices)
 
 
 def audit(server: Remote, query: ops.ListAudit) -> None:

@@ -29,6 +29,7 @@ def get_server(fleet: Fleet, query: ops.GetServer, actor: str) -> ServerView:
         console=fleet.console_url,
         problems=tuple(filter(None, problems)),
         outdated_agents=tuple(sorted(outdated)),
+        why_cpu=fleet.ray.why_cpu,
     )
 
 

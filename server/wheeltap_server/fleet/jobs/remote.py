@@ -1,5 +1,6 @@
 """The code that Ray runs on its workers."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,19 +32,28 @@ class Noticeboard:
             return file.read(_CHUNK_BYTES)
 
 
-def run_task(job: int, content: bytes, noticeboard: Any) -> bytes:
-    """It has no effect but its result, so it may be run again when a worker is lost."""
-    from wheeltap_server.fleet.jobs.work import perform  # torch, which the driver does without
+class Trainer:
+    """An actor that takes one job after another, with torch and CUDA loaded once."""
 
-    def progress(advance: Advance) -> None:
-        noticeboard.post.remote(News(job, advance.stage, advance.done, dict(advance.losses)))
+    def __init__(self, noticeboard: Any, gpus: float) -> None:
+        self._noticeboard = noticeboard
+        self._gpus = gpus
 
-    def fetch(upload: str, path: Path) -> None:
+    def answer(self) -> None:
+        """Shows that it is alive."""
+
+    def train(self, job: int, content: bytes) -> bytes:
+        """It has no effect but its result, so it may be run again when a worker is lost."""
+        from wheeltap_server.fleet.jobs.work import perform  # torch, which the driver does without
+
+        task = msgspec.msgpack.decode(content, type=Task)
+        outcome = perform(task, self._gpus, partial(self._post, job), self._fetch)
+        return msgspec.msgpack.encode(outcome)
+
+    def _post(self, job: int, advance: Advance) -> None:
+        self._noticeboard.post.remote(News(job, advance.stage, advance.done, dict(advance.losses)))
+
+    def _fetch(self, upload: str, path: Path) -> None:
         with path.open("wb") as file:
-            while chunk := ray.get(noticeboard.read.remote(upload, file.tell())):
+            while chunk := ray.get(self._noticeboard.read.remote(upload, file.tell())):
                 file.write(chunk)
-
-    granted = ray.get_runtime_context().get_assigned_resources()  # type: ignore[no-untyped-call]
-    task = msgspec.msgpack.decode(content, type=Task)
-    outcome = perform(task, granted.get("GPU", 0.0), progress, fetch)
-    return msgspec.msgpack.encode(outcome)

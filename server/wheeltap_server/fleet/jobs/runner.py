@@ -95,6 +95,7 @@ class Runner:
             fleet.jobs.note(job, base=head, notes=outcome.notes, stage="checking the new model")
             if isinstance(outcome, Failed):
                 raise (UpdateRefusedError if outcome.was_refused else WheeltapError)(outcome.error)
+            self._explain_device(job, outcome)
             packaged = await asyncio.to_thread(Packaged.from_bytes, outcome.model)
             await self._pass_gate(record, head, packaged)
             if fleet.jobs.view(job).is_over:  # cancelled at the last moment
@@ -104,6 +105,13 @@ class Runner:
                 with fleet.store.transaction():
                     self._deploy(record, head, packaged, outcome)
                 return
+
+    def _explain_device(self, job: int, outcome: Trained) -> None:
+        if why := outcome.why_cpu:
+            self._fleet.jobs.note(job, notes=(*outcome.notes, why))
+            if why != self._fleet.ray.why_cpu:
+                log.warning("%s", why)
+        self._fleet.ray.why_cpu = why
 
     async def _pass_gate(self, record: JobRecord, parent: int | None, packaged: Packaged) -> None:
         fleet, asset = self._fleet, self._fleet.assets.named(record.view.asset)

@@ -25,7 +25,8 @@ from wheeltap_server.fleet.settings import Settings
 _START_SECONDS = 90
 _SILENCE_SECONDS = 30
 _STOP_SECONDS = 15
-_MOST_ATTEMPTS = 3  # a task that takes Ray down with it must not do so for ever
+_MOST_CRASHES = 3  # a task that takes Ray down with it must not do so for ever
+_LOG_BYTES = 1 << 20  # past this, the log of earlier drivers goes
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,8 @@ class _Pending:
     path: Path
     on_news: Callable[[News], None]
     ended: asyncio.Future[Failed | None]
-    attempts: int = 0
+    has_begun: bool = False  # under this driver
+    crashes: int = 0
 
 
 class Supervisor:
@@ -46,6 +48,7 @@ class Supervisor:
         self._driver: Process | None = None
         self._backoff = Backoff()
         self.problem: str | None = None
+        self.why_cpu: str | None = None  # the last job left a GPU unused
         shutil.rmtree(self._folder, ignore_errors=True)
         self._folder.mkdir(mode=0o700)
 
@@ -66,7 +69,7 @@ class Supervisor:
         async with spool.holding(path, make_task):
             self._pending[job] = pending
             try:
-                self._submit(job)
+                self._order(Order(job, str(path)))
                 failure = await pending.ended
                 return failure or msgspec.msgpack.decode(path.read_bytes(), type=Outcome)
             finally:
@@ -76,21 +79,35 @@ class Supervisor:
     async def keep_running(self) -> None:
         while True:
             try:
-                why = await self._run_driver()
+                await self._run_driver()
             except OSError as error:
-                why = str(error)
-            self.problem = (
-                f"Ray is down ({why}), so training waits: it is being started again; "
-                f"see {self._folder / 'driver.log'}; with --ray, this machine must be a node"
-            )
-            log.warning("%s", self.problem)
+                self._report_down(str(error))
             await asyncio.sleep(self._backoff.next_wait())
 
-    async def _run_driver(self) -> str:
+    def _report_down(self, why: str) -> None:
+        remedy = (
+            f"start the cluster at {self._settings.ray}, with a node on this machine"
+            if self._settings.ray
+            else "it is being started again"
+        )
+        details = self._folder / "driver.log"
+        self.problem = f"Ray is down ({why}), so training waits: {remedy}; see {details}"
+        log.warning("%s", self.problem)
+        for job, pending in self._pending.items():
+            if pending.has_begun and not pending.ended.done():  # the others are not to blame
+                pending.has_begun, pending.crashes = False, pending.crashes + 1
+                pending.on_news(News(job, "waiting for Ray"))
+                if pending.crashes == _MOST_CRASHES:
+                    error = f"Ray went down {_MOST_CRASHES} times under this job"
+                    pending.ended.set_result(Failed(f"{error}: check the server's memory"))
+
+    async def _run_driver(self) -> None:
         # Ray keeps sockets here, whose paths may not pass 107 bytes.
         scratch = tempfile.mkdtemp(prefix="wt", dir="/tmp")
         arguments = self._settings.ray or EMBEDDED, str(self._settings.gpu_share), scratch
-        with (self._folder / "driver.log").open("wb") as errors:
+        with (self._folder / "driver.log").open("ab") as errors:
+            if errors.tell() > _LOG_BYTES:
+                errors.truncate(0)
             driver = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-m", "wheeltap_server.fleet.jobs.driver", *arguments),
                 stdin=PIPE,
@@ -101,10 +118,10 @@ class Supervisor:
                 start_new_session=True,
             )
         try:
-            return await self._listen(driver)
+            self._report_down(await self._listen(driver))
         finally:
-            self._driver = None
-            await _stop(driver)
+            was_up, self._driver = self.is_up, None
+            await _stop(driver, _STOP_SECONDS if was_up else 0)
             shutil.rmtree(scratch, ignore_errors=True)
 
     async def _listen(self, driver: Process) -> str:
@@ -122,26 +139,14 @@ class Supervisor:
                 log.info("Ray is up")
                 self._driver, self.problem = driver, None
                 self._backoff.reset()
-                for job in self._pending:
-                    self._submit(job)
+                for job, each in self._pending.items():
+                    self._order(Order(job, str(each.path)))
             if (pending := self._pending.get(news.job or 0)) and not pending.ended.done():
                 if news.stage:
+                    pending.has_begun = True
                     pending.on_news(news)
                 else:
                     pending.ended.set_result(None)
-
-    def _submit(self, job: int) -> None:
-        pending = self._pending[job]
-        if not self.is_up or pending.ended.done():
-            return
-        pending.attempts += 1
-        if pending.attempts > _MOST_ATTEMPTS:
-            error = (
-                f"Ray went down {_MOST_ATTEMPTS} times under this job: check the server's memory"
-            )
-            pending.ended.set_result(Failed(error))
-        else:
-            self._order(Order(job, str(pending.path)))
 
     def _order(self, order: Order) -> None:
         if self._driver and self._driver.stdin:
@@ -169,12 +174,13 @@ class Supervisor:
         }
 
 
-async def _stop(driver: Process) -> None:
+async def _stop(driver: Process, patience: float) -> None:
     assert driver.stdin
     driver.stdin.close()
     try:
         with suppress(TimeoutError):
-            await asyncio.wait_for(driver.wait(), _STOP_SECONDS)
+            await asyncio.wait_for(driver.wait(), patience)
     finally:
         with suppress(ProcessLookupError):
             os.killpg(driver.pid, signal.SIGKILL)
+    await driver.wait()

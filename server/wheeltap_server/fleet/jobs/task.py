@@ -56,6 +56,7 @@ class Trained(Struct, frozen=True, tag=True):
     device: str
     gpus: float
     notes: tuple[str, ...] = ()  # how the files were read
+    why_cpu: str | None = None  # where its machine has a GPU
 
 
 class Failed(Struct, frozen=True, tag=True):

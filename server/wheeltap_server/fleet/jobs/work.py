@@ -12,6 +12,7 @@ from wheeltap_edge.readings import Readings, pack
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_proto.model import Model
+from wheeltap_server.fleet.jobs.devices import choose_device
 from wheeltap_server.fleet.jobs.reading import Fetch, read_files
 from wheeltap_server.fleet.jobs.task import Excerpt, Failed, Outcome, Reading, Task, Trained
 from wheeltap_server.learn import training
@@ -24,8 +25,7 @@ _FEWEST_CHECK_ROWS = 40  # fewer could judge nothing
 
 
 def perform(task: Task, gpus: float, progress: Progress, fetch: Fetch) -> Outcome:
-    # A cluster's GPUs may be logical ones, or its torch may be a CPU build.
-    device = torch.device("cuda" if gpus and torch.cuda.is_available() else "cpu")
+    device, why_cpu = choose_device(gpus)
     notes: tuple[str, ...] = ()
     try:
         progress(Advance("reading", 0.0, {}))
@@ -38,10 +38,12 @@ def perform(task: Task, gpus: float, progress: Progress, fetch: Fetch) -> Outcom
         model = _train(task, base, [dataset for dataset, _ in split], progress, device)
     except WheeltapError as error:
         return Failed(str(error), isinstance(error, UpdateRefusedError), notes)
+    finally:
+        torch.cuda.empty_cache()  # the worker lives on, and shares its GPU
     checks = tuple(
         Excerpt(_regime_of(model, each.name, held), pack(held)) for each, held in split if held
     )
-    return Trained(model.to_bytes(), checks, str(device), gpus, notes)
+    return Trained(model.to_bytes(), checks, str(device), gpus, notes, why_cpu)
 
 
 def _regime_of(model: Model, name: str, rows: Readings) -> str:

@@ -1,0 +1,94 @@
+"""Many assets' first models, from `asset apply` to the end of the last job.
+
+`--against PYTHON` runs the same on another release, given by its environment's interpreter.
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from tests.benchmarks.speed.rig import readings, samples
+from tests.support.processes import Server
+from tests.support.waiting import eventually
+from wheeltap_server.api import operations as ops
+from wheeltap_server.demo.pump import write_csv
+
+POLL_SECONDS = 0.5
+
+
+def write_assets(folder, assets, rows, signals):
+    tables = []
+    for number in range(assets):
+        write_csv(folder / f"{number}.csv", samples(readings(signals, rows, seed=number)))
+        tables.append(
+            f'[[assets]]\nname = "a{number}"\nagent = "gateway"\n'
+            f'topics = ["plant/a{number}"]\nhistory = ["{number}.csv"]\n'
+        )
+    (folder / "assets.toml").write_text("\n".join(tables))
+    return folder / "assets.toml"
+
+
+class Meter:
+    """The CPU time of a process and its descendants, including those that come and go."""
+
+    def __init__(self, pid):
+        self._root = psutil.Process(pid)
+        self.seconds, self.trainers = Counter(), set()
+
+    def read(self):
+        for process in (self._root, *self._root.children(recursive=True)):
+            with suppress(psutil.Error):
+                self.seconds[process.pid] = sum(process.cpu_times()[:2])
+                if "libtorch" in Path(f"/proc/{process.pid}/maps").read_text():
+                    self.trainers.add(process.pid)
+        return self.seconds.copy()
+
+
+def measure(title, python, folder, asset_file):
+    with Server(folder, python=python) as server:
+        eventually(lambda: server.perform(ops.GetServer()).ray_is_up, timeout=120)
+        meter = Meter(server.popen.pid)
+        before, started = meter.read(), time.time()
+        jobs = [job["id"] for job in server.ask("asset", "apply", asset_file)]
+        ended = []
+        for job in jobs:
+            while not (view := server.perform(ops.GetJob(job))).is_over:
+                time.sleep(POLL_SECONDS)
+                meter.read()
+            assert view.state == "done", view.error
+            ended.append(view.finished.timestamp())
+        spent = meter.read() - before
+    seconds, training = max(ended) - started, sum(spent[pid] for pid in meter.trainers)
+    print(
+        f"{title}: {seconds:.1f} s, or {60 * len(jobs) / seconds:.0f} models a minute; CPU time: "
+        f"{training:.1f} s in {len(meter.trainers)} workers, {spent[server.popen.pid]:.1f} s in the "
+        f"server, {spent.total() - training - spent[server.popen.pid]:.1f} s in the rest of Ray"
+    )
+    return seconds, spent.total()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--assets", type=int, default=40)
+    parser.add_argument("--rows", type=int, default=20_000)
+    parser.add_argument("--signals", type=int, default=8)
+    parser.add_argument("--against", metavar="PYTHON")
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        asset_file = write_assets(folder, given.assets, given.rows, given.signals)
+        ours = measure("this code", sys.executable, folder / "ours", asset_file)
+        if given.against:
+            theirs = measure("the other", given.against, folder / "theirs", asset_file)
+            clock, cpu = (other / own for other, own in zip(theirs, ours, strict=True))
+            print(f"{clock:.2f} times as fast by the clock, and {cpu:.2f} times by CPU time")
+
+
+if __name__ == "__main__":
+    main()
