@@ -14,6 +14,7 @@ _SLOW_FOLDERS = "docs", "extending", "system"
 # set, as in many images, and start threads that spin while the other tests need the cores.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ.update(RAY_worker_niceness="0")  # or a job waits for the other tests to leave a core
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

@@ -1,6 +1,5 @@
 """Replacing a file so that a crash leaves the old one or the new one, never a part."""
 
-import fcntl
 import os
 import secrets
 from collections.abc import Iterator
@@ -41,6 +40,8 @@ def write_atomically(path: Path, content: bytes, *, private: bool = False) -> No
 @contextmanager
 def taking_turns(path: Path) -> Iterator[None]:
     """For reading a file and then replacing it, so that two who do so at once lose nothing."""
+    import fcntl  # which Windows lacks: its users must get as far as being told so
+
     while True:
         try:
             file = path.open("rb")

@@ -7,8 +7,11 @@ command line and the agents use.
 from wheeltap._models import Model, Scored, forget, learn, load, score, train, tune
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_proto.incident import Incident
+from wheeltap_proto.systems import refuse_windows
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.tables.options import TableOptions
+
+refuse_windows()
 
 __all__ = [
     "Incident",

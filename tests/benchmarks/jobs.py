@@ -65,10 +65,11 @@ def measure(title, python, folder, asset_file):
             ended.append(view.finished.timestamp())
         spent = meter.read() - before
     seconds, training = max(ended) - started, sum(spent[pid] for pid in meter.trainers)
+    serving = spent[server.popen.pid]
     print(
         f"{title}: {seconds:.1f} s, or {60 * len(jobs) / seconds:.0f} models a minute; CPU time: "
-        f"{training:.1f} s in {len(meter.trainers)} workers, {spent[server.popen.pid]:.1f} s in the "
-        f"server, {spent.total() - training - spent[server.popen.pid]:.1f} s in the rest of Ray"
+        f"{training:.1f} s in {len(meter.trainers)} workers, {serving:.1f} s in the "
+        f"server, {spent.total() - training - serving:.1f} s in the rest of Ray"
     )
     return seconds, spent.total()
 

@@ -77,6 +77,7 @@ def test_its_folders_open_whole_and_its_agent_serves_todays_server(
             server.stop()
 
             del server.variables["PYTHONPATH"]
+            server.do_without_ray()
             assert stored(server.start()) == then
             now, before = server.ask("asset", "show", "pump"), json.loads(shown)
             assert now.keys() >= before.keys()
@@ -103,7 +104,7 @@ def test_its_folders_open_whole_and_its_agent_serves_todays_server(
 
     restoring = run(*WHEELTAP, "restore", tmp_path / "backup.zip", "--data", tmp_path / "restored")
     assert restoring.returncode == 0, restoring.stderr
-    with Server(tmp_path / "restored", "--keep-for", "36500d") as restored:
+    with Server(tmp_path / "restored", "--keep-for", "36500d", trains=False) as restored:
         assert stored(restored) == then
         assert restored.perform(ops.ExportModel("pump")) == (HERE / "1/signals.wtm").read_bytes()
         assert restored.data.ca.read_bytes() == server.data.ca.read_bytes()

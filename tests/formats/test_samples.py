@@ -55,7 +55,7 @@ def test_a_server_and_its_agent_go_on_where_they_stopped(samples, broker, plant,
     (tmp_path / "server").mkdir()
     shutil.copy(samples / "server.db", tmp_path / "server")
     shutil.copytree(samples / "agent", tmp_path / "gw")
-    with Server(tmp_path / "server", "--keep-for", "36500d") as server:
+    with Server(tmp_path / "server", "--keep-for", "36500d", trains=False) as server:
         assert holds(listings(server), json.loads((samples / "listings.json").read_text()))
         with server.agent("gw", tmp_path, broker.url):
             query = ops.ListIncidents(kind="process", state="open")

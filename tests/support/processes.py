@@ -78,18 +78,22 @@ class Agent(Process):
 
 
 class Server(Process):
-    """Ray takes seconds to start. Unless it `trains`, it waits for a cluster that never comes."""
-
     def __init__(
         self, folder, *options, port=None, trains=True, python=sys.executable, **variables
     ):
-        options = options if trains else (*options, "--ray", f"127.0.0.1:{free_port()}")
         self.data = DataFolder(folder)
         self.port = port or free_port()
         self._wheeltap = python, *WHEELTAP[1:]
         command = (*self._wheeltap, "serve", "--data", folder, "--listen", self.port, *options)
         variables.setdefault("WHEELTAP_CONSOLE", "0")  # any free port
         super().__init__(folder.with_suffix(".log"), *command, **variables)
+        if not trains:
+            self.do_without_ray()
+
+    def do_without_ray(self):
+        """Ray takes seconds to start. This makes the server wait quietly for a cluster instead."""
+        self.command += "--ray", f"127.0.0.1:{free_port()}"
+        self.variables["RAY_AUTH_MODE"] = "disabled"
 
     def start(self):
         self.data.address.unlink(missing_ok=True)  # a killed server leaves it

@@ -19,7 +19,7 @@ def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     with (
         Mosquitto(folder / "mosquitto") as broker,
-        Server(folder / "server") as server,
+        Server(folder / "server", trains=False) as server,
         server.agent("gateway", folder, broker.url),
     ):
         link = server.attempt("user", "add", "kim").stdout.split()[-1]

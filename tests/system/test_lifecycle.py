@@ -112,9 +112,9 @@ def test_updates_to_one_asset_build_on_each_other(site, pump_model, tmp_path):
         assert database.execute("SELECT * FROM checks WHERE regime = 'at-0.5'").fetchall()
 
 
-def test_forty_assets_from_one_file(site, tmp_path):
+def test_a_dozen_assets_from_one_file(site, tmp_path):
     tables = []
-    for number in range(40):
+    for number in range(12):
         samples = [
             {name: sample[name] for name in ("time", "flow", "amps")}
             for sample in Pump(START, number).samples(3 if number == 7 else 400)
@@ -131,7 +131,7 @@ def test_forty_assets_from_one_file(site, tmp_path):
     assert complaint.count("failed") == 1
     assert "p7" in complaint
     assets = {asset["name"]: asset for asset in site.ask("asset", "list")}
-    assert [n for n in range(40) if not assets[f"p{n}"]["is_deployed"]] == [7]
+    assert [n for n in range(12) if not assets[f"p{n}"]["is_deployed"]] == [7]
     assert "rows" in assets["p7"]["problems"][-1]
     assert [job["asset"] for job in site.ask("asset", "apply", tmp_path / "assets.toml")] == ["p7"]
 

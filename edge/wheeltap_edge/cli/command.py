@@ -12,6 +12,7 @@ import typer
 from wheeltap_edge.cli.parameters import expand
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.options import read_text
+from wheeltap_proto.systems import refuse_windows
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -48,6 +49,7 @@ class App(typer.Typer):
 def run_app(app: typer.Typer) -> None:
     """Run a command, and end with one clear line if the user has something to mend."""
     try:
+        refuse_windows()
         app()
     except WheeltapError as error:
         _fail(str(error), error.exit_code)

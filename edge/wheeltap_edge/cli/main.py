@@ -10,6 +10,7 @@ from wheeltap_edge.discovery.command import discover
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.options import Option, read_secret
 from wheeltap_proto.payloads import PayloadOptions
+from wheeltap_proto.systems import require_linux
 from wheeltap_proto.times import find_zone
 
 
@@ -28,6 +29,7 @@ def run(
     config: Annotated[Path | None, Option()] = None,
 ) -> None:
     """Run an agent, for a server or alone from a model file."""
+    require_linux("an agent")
     from wheeltap_edge.cli import launch
 
     start_logging(log_format)

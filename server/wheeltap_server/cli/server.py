@@ -8,6 +8,7 @@ from wheeltap_edge.cli.logs import LogFormat, start_logging
 from wheeltap_edge.cli.printing import say
 from wheeltap_edge.names import counted
 from wheeltap_proto.options import Argument, Option
+from wheeltap_proto.systems import require_linux
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.folder import Data
 from wheeltap_server.cli.remote.common import Remote
@@ -18,6 +19,7 @@ File = Annotated[Path, Argument(metavar="FILE")]
 
 def serve(settings: Settings, log_format: LogFormat = "text") -> None:
     """Run the server."""
+    require_linux("the server")
     require_modules("ray", "torch", "polars")  # its workers need them later
     from wheeltap_server.fleet import server
 
@@ -77,6 +79,7 @@ def demo(
     broker: Annotated[str | None, Option("Use this broker, not an embedded one.", "URL")] = None,
 ) -> None:
     """Show the whole loop on a simulated pump and network."""
+    require_linux("the demo")
     require_modules("ray", "torch", "polars", "amqtt")
     from wheeltap_server.demo.run import run_demo
 

@@ -42,8 +42,8 @@ def export(
 
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
-        # The tracing exporter takes hundredths of a second where dynamo takes seconds, and it
-        # writes no source paths into the graph. Its warnings are answered by the check below.
+        # The tracing exporter is deprecated, so pyproject.toml bounds torch. But dynamo takes as
+        # long as training does, and writes source paths. The check below answers its warnings.
         torch.onnx.export(
             network,
             batch(2),  # a batch of one would be frozen into an LSTM's graph

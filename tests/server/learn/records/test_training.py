@@ -15,8 +15,11 @@ from wheeltap_proto.training import TrainOptions
 from wheeltap_server.backtest import backtest
 from wheeltap_server.demo.flows import PLANT, Conversation, Network
 from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.fit import Schedule
+from wheeltap_server.learn.records.config import RecordConfig
 from wheeltap_server.learn.records.fields import choose_fields
 from wheeltap_server.learn.records.rows import thinned
+from wheeltap_server.learn.records.training import RecordTrainer
 from wheeltap_server.learn.training import train
 
 
@@ -29,6 +32,12 @@ def table(labels, seed=0):
     numbers = {"size": size, "wait": wait, "flag": np.zeros(len(labels))}
     records = Records(len(labels), None, numbers, {"protocol": protocol.astype(object)})
     return Dataset("table", records, labels)
+
+
+def briefly_trained(dataset):
+    brief = Schedule(steps=200, batch=128, rate=8e-3)
+    trainer = RecordTrainer(RecordConfig(schedule=brief, classifier_schedule=brief))
+    return train([dataset], TrainOptions(), trainer=trainer)
 
 
 @pytest.fixture(scope="module")
@@ -70,9 +79,7 @@ def test_rows_without_times_or_sources_raise_an_incident_that_closes(model):
 
 def test_one_seed_gives_one_model_even_from_few_rows():
     dataset = table(["normal"] * 20 + ["big"])
-    assert (
-        train([dataset], TrainOptions()).to_bytes() == train([dataset], TrainOptions()).to_bytes()
-    )
+    assert briefly_trained(dataset).to_bytes() == briefly_trained(dataset).to_bytes()
 
 
 def test_awkward_fields_train_and_score_alike_in_any_batch():
@@ -83,7 +90,7 @@ def test_awkward_fields_train_and_score_alike_in_any_batch():
         huge=chance.normal(0, 1e300, 330),
         attacks_only=np.where(dataset.labels == "big", 1.0, np.nan),
     )
-    model = train([dataset], TrainOptions())
+    model = briefly_trained(dataset)
     detector = open_detector(model, AssetConfig(name="table"))
     rows = (dataset.readings.take(slice(row, row + 1)) for row in range(330))
     singly = [detector.feed(row).scores.score[0] for row in rows]
