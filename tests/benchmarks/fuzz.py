@@ -36,6 +36,7 @@ OPTIONS = (
     TableOptions(kind="signals", timezone="Europe/Berlin"),
     TableOptions(kind="records", label="flow", label_is_optional=True),
     TableOptions(kind="signals", label="amps", label_is_optional=True, decimal="comma"),
+    TableOptions(asset_column="unit"),
 )
 
 
@@ -109,7 +110,9 @@ def table_seeds():
     stacked = b",SN 1,SN 2\n,flow,amps\n,Analog,Analog\ndd.MM.yyyy,l/s,A\n02.01.2026 08:00,1,2\n"
     fleet = b"time,unit,temp\n" + b"".join(b"08:0%d,%d,1.5\n" % divmod(n, 3) for n in range(9))
     forms = [*texts, *GATEWAYS, stacked, fleet]
-    return [bytes([at % len(OPTIONS)]) + form for at, form in enumerate(forms)]
+    runs = b"unit,cycle,temp\n" + b"".join(b"%d,%d,1.5\n" % divmod(n, 4) for n in range(8))
+    seeds = [bytes([at % len(OPTIONS)]) + form for at, form in enumerate(forms)]
+    return [*seeds, *(bytes([len(OPTIONS) - 1]) + form for form in (fleet, runs))]
 
 
 def conditions(data):
