@@ -1,7 +1,7 @@
 """Readings: the one form that files and payloads are read into."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import msgspec
@@ -14,6 +14,8 @@ Texts = NDArray[np.object_]  # of str; "" where there is none
 
 ABSENT = np.nan  # nothing was reported at this time, so the last value may still hold
 BAD = np.inf  # something unusable was reported, so the last value no longer holds
+
+_MOST_EXACT = 1 << 25  # values, that a part of a large file is widened to 64 bits for
 
 
 class Machine(NamedTuple):
@@ -34,15 +36,35 @@ class Samples:
     held: bool = False  # True where only changes are sent, so that no value goes stale
     units: Mapping[str, str] = field(default_factory=dict)  # by name, where a file states them
     machine: Machine | None = None
+    # By column, what those 32 bits have lost of a signal that needs more. `take` adds it back.
+    remainders: Mapping[int, Floats] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.times)
 
     def take(self, rows: slice | NDArray[np.bool_] | NDArray[np.intp]) -> Self:
+        if self.remainders:
+            part = self.view(rows)
+            return part.exact() if part.values.size <= _MOST_EXACT else part
         times, values = self.times[rows], self.values[rows]
         return type(self)(
             self.names, times, values, self.dated, self.held, self.units, self.machine
         )
+
+    def view(self, rows: slice | NDArray[np.bool_] | NDArray[np.intp]) -> Self:
+        """As `take`, but a slice of a large file takes no memory."""
+        remainders = {column: part[rows] for column, part in self.remainders.items()}
+        return replace(
+            self, times=self.times[rows], values=self.values[rows], remainders=remainders
+        )
+
+    def exact(self) -> Self:
+        if not self.remainders:
+            return self
+        values = self.values.astype(np.float64)
+        for column, part in self.remainders.items():
+            values[:, column] += part
+        return replace(self, values=values, remainders={})
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +111,7 @@ def join(parts: Sequence[Readings]) -> Readings:
 
 
 def join_samples(parts: Sequence[Samples]) -> Samples:
+    parts = [part.exact() for part in parts]
     times = np.concatenate([part.times for part in parts])
     dated, held = any(part.dated for part in parts), any(part.held for part in parts)
     layouts = dict.fromkeys(part.names for part in parts)
@@ -147,7 +170,7 @@ def pack(readings: Readings) -> bytes:
             _PackedSamples(
                 readings.names,
                 readings.times.tobytes(),
-                readings.values.astype(np.float64, copy=False).tobytes(),
+                readings.exact().values.astype(np.float64, copy=False).tobytes(),
                 readings.dated,
                 readings.held,
                 readings.machine,

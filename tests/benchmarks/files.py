@@ -24,6 +24,9 @@ def write_plant(path, millions, signals=SIGNALS):
             samples = plant(MILLION if int(millions) else TRAINING_ROWS, int(signals), seed=part)
             times = (samples.times + part * MILLION**2).view("datetime64[us]")
             frame = pl.DataFrame(samples.values, samples.names, orient="row")
+            if int(millions) > 1:  # a meter, which 32 bits cannot hold
+                meter = 12_345_678.9 + (part * MILLION + pl.int_range(len(frame))) / 8
+                frame = frame.with_columns(meter.alias(samples.names[-1]))
             frame.insert_column(0, pl.Series("time", times))
             frame.write_csv(file, include_header=not part, datetime_format="%Y-%m-%d %H:%M:%S")
 

@@ -1,5 +1,6 @@
 """The events of Suricata's EVE log that are flows or industrial requests."""
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
@@ -20,6 +21,7 @@ from wheeltap_proto.times import SECOND, to_micros
 from wheeltap_proto.traffic import INDUSTRIAL_PORTS
 
 _ETHERNET_HEADER = 14  # bytes a packet that Suricata counts and Zeek does not
+_EVENT_TYPE = re.compile(r"[a-z0-9_-]+")
 # Zeek's names, where they differ.
 _PROTOCOLS = {"ipv6-icmp": "icmp"}
 _SERVICES = {
@@ -159,6 +161,8 @@ class Event(Struct, gc=False):
         if self.event_type == "flow":
             return (self._flow(),)
         if self.event_type not in ("modbus", "dnp3", "enip"):
+            if not _EVENT_TYPE.fullmatch(self.event_type):  # it may be a flow's, but damaged
+                raise ValueError("Suricata writes no such event type")
             return ()
         message = self.modbus or self.dnp3 or self.enip
         if message is None or self.timestamp is None:

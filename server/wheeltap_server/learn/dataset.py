@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,14 +42,13 @@ class Dataset:
         if self.machines is None:
             return {self.name: self}
         turns = (1 + np.flatnonzero(self.machines[1:] != self.machines[:-1])).tolist()
-        parts = {
-            str(self.machines[a]): self.take(slice(a, b)) for a, b in pairwise([0, *turns, None])
-        }
-        return {
-            name: replace(p, readings=replace(p.readings, machine=Machine(name)), machines=None)
-            for name, p in parts.items()
-            if isinstance(p.readings, Samples)
-        }
+        parts = {}
+        for start, stop in pairwise([0, *turns, len(self.machines)]):
+            name, rows = str(self.machines[start]), slice(start, stop)
+            readings = replace(cast(Samples, self.readings).view(rows), machine=Machine(name))
+            labels = None if self.labels is None else self.labels[rows]
+            parts[name] = replace(self, readings=readings, labels=labels, machines=None)
+        return parts
 
     def is_normal(self, normal: str | None = None) -> NDArray[np.bool_]:
         """Which rows are normal: all of them, where there are no labels."""

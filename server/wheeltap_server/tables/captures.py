@@ -29,6 +29,9 @@ from wheeltap_edge.readings import Records
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.traffic import INDUSTRIAL_PORTS
 from wheeltap_server.tables import captured_requests
+from wheeltap_server.tables.scan import expected_rows
+
+MAX_ROWS = 5_000_000  # flows and requests, which are all in memory until the last packet
 
 _MAGIC = tuple(
     bytes.fromhex(magic) for magic in ("d4c3b2a1", "a1b2c3d4", "4d3cb2a1", "a1b23c4d", "0a0d0d0a")
@@ -54,6 +57,8 @@ _SERVICES = {  # Zeek's names, where they differ
     **dict.fromkeys(("nbns", "mdns", "llmnr"), "dns"),
 }
 _FIRST_DYNAMIC = 1024
+_CHECKED_FRAMES = 50_000  # between two looks at whether it will pass the limit
+_FRAMING, _OTHER_FRAME = 100, 1600  # bytes in the file, at most: around a packet, and of any other
 
 End = tuple[str, int]
 
@@ -121,7 +126,7 @@ def read_capture(path: Path, notes: list[str]) -> Records:
             errors="replace",
         ) as tshark:
             assert tshark.stdout
-            rows = _gathered(tshark.stdout, notes)
+            rows = _gathered(tshark.stdout, path.stat().st_size, notes)
         complaints.seek(0)
         complaint = " ".join(
             complaints.read().decode(errors="replace").rpartition("tshark: ")[2].split()
@@ -142,11 +147,13 @@ def arguments(path: Path) -> list[str]:
     return ["-n", "-r", str(path.absolute()), "-T", "fields", *fields]
 
 
-def _gathered(lines: Iterable[str], notes: list[str]) -> list[Flow | Request]:
+def _gathered(lines: Iterable[str], file_size: int, notes: list[str]) -> list[Flow | Request]:
     rows: list[_Talk | Request] = []
     talks: dict[tuple[End, End, str], _Talk] = {}  # by both orders of their ends
-    others = 0
+    others = read = 0
     for frame, line in enumerate(lines, 1):
+        if not frame % _CHECKED_FRAMES:
+            _check_size(len(rows), (read + others * _OTHER_FRAME) / max(1, file_size))
         cells = line.split("\t", len(_FIELDS))
         try:
             layers = _layers(cells[1])
@@ -154,6 +161,7 @@ def _gathered(lines: Iterable[str], notes: list[str]) -> list[Flow | Request]:
         except (ValueError, IndexError):
             others += 1
             continue
+        read += size + _FRAMING
         talk = talks.get((sender, receiver, layers.protocol))
         if (
             talk is None
@@ -183,6 +191,14 @@ def _gathered(lines: Iterable[str], notes: list[str]) -> list[Flow | Request]:
     if others:
         notes.append(f"Left out {counted(others, 'packet')}: not TCP, UDP or ICMP, or damaged.")
     return [row.flow() if isinstance(row, _Talk) else row for row in rows]
+
+
+def _check_size(rows: int, share_read: float) -> None:
+    if expected_rows(rows, share_read) > MAX_ROWS:
+        raise WheeltapError(
+            f"it is over the limit of {MAX_ROWS:,} flows and requests for a capture: "
+            "split it with editcap, or give Zeek's logs of it"
+        )
 
 
 def _requests(

@@ -16,7 +16,7 @@ from wheeltap_proto.times import DAY, SECOND
 from wheeltap_server.tables.cells import FRACTION, as_text, find_column
 from wheeltap_server.tables.header import UNNAMED
 from wheeltap_server.tables.options import TableOptions
-from wheeltap_server.tables.times import TimeColumn
+from wheeltap_server.tables.times import TimeColumn, clock_digits
 from wheeltap_server.tables.units import without_remark
 
 _TimeKind = Literal["moment", "day", "clock", "elapsed", "unreadable"]  # the last by name alone
@@ -66,6 +66,8 @@ def find_times(
     # Whatever its name, a time of day completes dates that repeat. Otherwise it may be a duration.
     if not any(kind == "day" and frame[n].is_duplicated().any() for n, kind in kinds.items()):
         kinds = {n: kind for n, kind in kinds.items() if kind != "clock" or _says_time(n)}
+    else:
+        kinds |= {n: "clock" for n in names if _is_named(n) and clock_digits(frame[n])}
     ranked = sorted(kinds, key=_rank)
     elapsed = [name for name in ranked if kinds[name] == "elapsed"]
     parts = match_names(_DATE_PARTS, names)
@@ -119,7 +121,8 @@ def _kind_of_time(cells: pl.Series, options: TableOptions) -> _TimeKind | None:
         is_steady = len(steps) > 0 and max(np.mean(steps >= 0), np.mean(steps <= 0)) > 0.95
         if np.median(times) < SURE_EPOCH * SECOND:
             return "elapsed" if is_named and is_steady and steps.any() else None
-        return "moment" if is_steady or _rank(cells.name)[0] == 0 else None
+        if not (is_steady or _rank(cells.name)[0] == 0):
+            return None
     return "moment" if (times % DAY).any() else "day"
 
 

@@ -23,10 +23,11 @@ _ZONE_HOURS = {
 }
 _ZONE_LIKE = r"^[a-z]{2,3}t$"  # CST, IST and BST each stand for several zones
 _PREFIX = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |l?dt#)"  # a weekday, or a PLC's type
+_INTERVAL = r"^(.+:[0-9]{2})(?: ?\u2013 ?| - | to )\S.*:[0-9]{2}$"  # is dated by its start
 _MOMENT = (
     r"^(?:(?<a>[0-9]{1,4}|[a-zä]{3,9})(?<mark>[-/. ])[ ]?(?<b>[0-9]{1,2}|[a-zä]{3,9})[-/., ]{1,2}"
     r"(?<c>[0-9]{1,4})(?:$|[-t_, ]{1,3}))?"
-    r"(?:(?<hour>[0-9]{1,2})"
+    r"(?:(?<hour>[0-9]{1,4})"
     r"(?:[:.](?<minute>[0-9]{2})(?:[:.](?<second>[0-9]{2})(?:[.,:](?<fraction>[0-9]{1,9}))?)?)?"
     r" ?(?<half>[ap]\.?m\.?)? ?(?<zone>[a-z]{1,4})? ?"
     r"(?:(?<sign>[-+])(?<hours>[0-9]{1,2}):?(?<minutes>[0-9]{2})?)?)?$"
@@ -98,6 +99,8 @@ def _parse_by_parts(texts: pl.Series) -> Stamps:
         .str.replace_all(r"\s+", " ")
         .str.strip_chars(" '")
         .str.replace(_PREFIX, "")
+        .str.replace(_INTERVAL, "$1")
+        .str.replace(r"\b([0-9]{1,2}) ?h ?([0-9]{2})$", "$1:$2")
         .str.replace(_YEAR_LAST, "$1 $3 $2")
         .str.replace(_COMPACT, "$1-$2-$3 $4:$5:$6$7")
         .str.replace(r"[ :]+$", "")
@@ -105,7 +108,7 @@ def _parse_by_parts(texts: pl.Series) -> Stamps:
     parts = tidy.str.extract_groups(_MOMENT).struct.unnest()
     has_dates = bool(parts["a"].is_not_null().any())
     offset = _offset()
-    clock = _time_of_day() - offset.fill_null(0)
+    clock = _time_of_day(may_run_on=not has_dates) - offset.fill_null(0)
     if has_dates:
         read = {order: _date(order).dt.epoch("us") + clock for order in ORDERS}
     else:
@@ -123,13 +126,15 @@ def _number(part: str) -> pl.Expr:
     return pl.col(part).cast(pl.Int64, strict=False)
 
 
-def _time_of_day() -> pl.Expr:
+def _time_of_day(*, may_run_on: bool) -> pl.Expr:
+    """Time elapsed may run on past 24:00."""
     hour, minute, second = (_number(part).fill_null(0) for part in ("hour", "minute", "second"))
     is_afternoon = pl.col("half").str.starts_with("p").cast(pl.Int64)
     hour = pl.when(hour <= 12).then(hour % 12 + 12 * is_afternoon).fill_null(hour)
     fraction = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
     time = hour * HOUR + minute * MINUTE + second * SECOND + fraction
-    return pl.when((minute < 60) & (second <= 60) & (time <= DAY)).then(time)
+    is_in_day = (time <= DAY) | (_number("second").is_not_null() & may_run_on)
+    return pl.when((minute < 60) & (second <= 60) & is_in_day).then(time)
 
 
 def _offset() -> pl.Expr:

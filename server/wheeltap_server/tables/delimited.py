@@ -15,7 +15,7 @@ from wheeltap_server.tables.scan import Scan
 
 _SEPARATORS = "\t;|,"  # a comma comes last, since it may be a decimal one
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\n')
-_SPACED_NUMBERS = re.compile(r" *+[-+.\deE]++( ++[-+.\deE]++)++ *+")
+_SPACED_NUMBERS = re.compile(r" *+[-+.:/\deETZ]++( ++([-+.:\deE]++|(?i:nan)))++ *+")
 _SPACES = re.compile(r"(?<=\S) ++(?=\S)")
 _OVERFLOW = "\0overflow"
 

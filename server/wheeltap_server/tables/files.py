@@ -7,13 +7,15 @@ import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BufferedReader
+from itertools import takewhile
 from pathlib import Path
 from typing import IO, cast
 
 import polars as pl
 
+from wheeltap_edge.names import some_names
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.tables.delimited import read_delimited
 from wheeltap_server.tables.json_rows import read_json
@@ -32,7 +34,11 @@ _JSON_START = re.compile(r'(?:[#/`][^\n]*+\n)*+\s*+\[?\s*+\{\s*+"')
 _CONTROLS = bytes([*range(1, 9), *range(14, 27)])
 _STRAY_CONTROLS = 0.02
 _FRAME_CELLS = 1 << 21
-_TOTALS = ("total", "totals", "sum", "grand total")
+_SUMMARY_ROWS = 10  # so many on end are data
+_SUMMARY = re.compile(
+    r"(grand )?totals?|summe?|min(imum)?|max(imum)?|avg|average|mean|median|mittel(wert)?|count"
+    r"|(std?\.? ?|standard )dev(iation)?|std"
+)
 
 
 @contextmanager
@@ -94,7 +100,11 @@ def tidied(frames: Iterable[pl.DataFrame], notes: list[str]) -> Iterator[pl.Data
             frame = frame.unnest(pl.selectors.by_name(nested), separator=".")
         # Polars would take the names * and ^x$ for patterns.
         frame = frame.rename(lambda name: f"{name} " if name == "*" or name[:1] == "^" else name)
-        frame = frame.select(~pl.selectors.nested() & ~pl.selectors.binary())
+        with suppress(pl.exceptions.PolarsError):  # older writers of Parquet do not mark text
+            frame = frame.with_columns(pl.selectors.binary().cast(pl.String))
+        if unread := frame.select(pl.selectors.nested() | pl.selectors.binary()).columns:
+            notes.append(f"Left out {some_names(unread)}, whose cells are lists or bytes.")
+            frame = frame.drop(pl.selectors.by_name(unread))
         frame = frame.with_columns(pl.selectors.duration().dt.total_seconds(fractional=True))
         if frame.width and (rows := _data_rows(frame, notes)).height:
             yield rows
@@ -170,9 +180,10 @@ def _data_rows(frame: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     for row in frame.filter(first == first.name).unique().iter_rows():
         _check_header(row, frame.columns)
     frame = frame.filter(~is_blank & ~is_remark)
-    if frame.height and (frame[-1, 0] or "").strip(" :").lower() in _TOTALS:
-        notes.append("Left out a row of totals.")
-        return frame.head(-1)
+    lasts = [(cell or "").strip(" :.").lower() for cell in frame[-_SUMMARY_ROWS:, 0][::-1]]
+    if 0 < (rows := len([*takewhile(_SUMMARY.fullmatch, lasts)])) < _SUMMARY_ROWS:
+        notes.append(f"Left out {'a row' if rows == 1 else f'{rows} rows'} of totals or the like.")
+        return frame.head(-rows)
     if frame.height > 1 and frame.width > 2 and _is_footer(*frame.row(-1)):
         notes.append(f"Left out the line {frame[-1, 0][:40]!r}.")
         return frame.head(-1)

@@ -32,6 +32,9 @@ _KIND = re.compile(
 _SERIAL = re.compile(r"(s/?n|serial)\b.*|\D{0,2}\d{4,}\D{0,2}", re.IGNORECASE)
 _MOMENT = re.compile(r"\d{1,4}[-/.]\w{1,9}[-/.]\d{2,4}|\d:\d\d")
 
+_DATE = re.compile(r"\d{1,4}[-/.]\w{1,9}[-/.]\d{2,4}\b")
+_TITLE_ROWS, _FEWEST_TIMES = 5, 10  # that times along a row are looked for in, and how many
+
 
 @dataclass(frozen=True)
 class Header:
@@ -48,6 +51,7 @@ def find_header(head: list[Row]) -> Header:
     if width > 2 * MAX_SIGNALS:
         raise WheeltapError(f"it has more columns than the limit of {2 * MAX_SIGNALS}: split it")
     rows = [[cell.strip() for cell in row[:width]] + [""] * (width - len(row)) for row in head]
+    _refuse_transposed(rows)
     first = _first_data_row(rows)
     at = _fullest(rows) if first is None else _header_row(rows, first)
     if at is None:
@@ -70,6 +74,17 @@ def find_header(head: list[Row]) -> Header:
         name: unit for name, cell in zip(names, units, strict=False) if (unit := unit_in(cell))
     }
     return Header(names[: len(head[at])], starts, notes, stated)
+
+
+def _refuse_transposed(rows: list[Row]) -> None:
+    dated = [sum(bool(_DATE.match(cell)) for cell in row) for row in rows[:_TITLE_ROWS]]
+    is_dated_below = any(
+        _is_moment(cell) for row in rows[-2:] if any(row) and row is not rows[0] for cell in row
+    )
+    if max(dated) >= max(_FEWEST_TIMES, len(rows[0]) - 3) and len(rows) > 1 and not is_dated_below:
+        raise WheeltapError(
+            "its times run along a row: transpose it, so that each signal has a column"
+        )
 
 
 def _lacks_name_of_index(header: Row, rows: list[Row]) -> bool:

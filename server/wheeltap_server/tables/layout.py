@@ -101,6 +101,9 @@ def find_layout(
     names = [name for name in names if not any(name in columns for columns in times)]
     if len(times) > 1:
         notes.append(f"Took the times from {times[0][0]!r}; --time names another column.")
+    time = TimeColumn(times[0], options, naming.units.get(times[0][0], "")) if times else None
+    if time and (fraction := time.take_fraction(frame, [n for n in names if n not in wanted])):
+        names.remove(fraction)
     doubted = [frame[name] for name in names if name not in wanted]
     labels = [cells.name for cells in doubted if looks_like_label(cells)]
     ids = [cells.name for cells in doubted if looks_like_row_id(cells)]
@@ -114,6 +117,5 @@ def find_layout(
         notes.append(
             f"Left out what looks like elapsed time, {some_names(clocks)}; --keep uses it."
         )
-    time = TimeColumn(times[0], options, naming.units.get(times[0][0], "")) if times else None
     data = [name for name in names if name not in labels + ids + clocks]
     return Layout(naming, time, label, machine, NumberReader(options.decimal), data)

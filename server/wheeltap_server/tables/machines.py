@@ -41,6 +41,11 @@ class MachineColumn:
     def ids(self) -> list[str]:
         return self._vocabulary.words
 
+    @property
+    def latest(self) -> NDArray[np.int32]:
+        """The codes of the last frame's rows."""
+        return self._codes[-1]
+
     def add(self, frame: pl.DataFrame) -> None:
         self._codes.append(self._vocabulary.encode(frame[self.name]))
         if len(self.ids) > MAX_ASSETS:

@@ -23,6 +23,12 @@ class Merged:
     values: Floats
     places: NDArray[np.intp] | None  # the sample that each row went to, unless it is its own
 
+    def of_column(self, of_rows: Floats) -> Floats:
+        """One more value for each row of a wide table, merged as the others were."""
+        if self.places is None:
+            return of_rows
+        return _spread(of_rows, self.places, len(self.times))[0].astype(of_rows.dtype)
+
     def labels(self, of_rows: Texts | None) -> Texts | None:
         """A time is normal only if all of its rows are."""
         if of_rows is None or self.places is None:

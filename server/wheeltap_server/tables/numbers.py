@@ -1,5 +1,7 @@
 """Numbers as spreadsheets and historians write them."""
 
+import re
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -11,6 +13,8 @@ from wheeltap_server.tables.cells import unquoted
 from wheeltap_server.tables.options import DecimalMark
 
 _SURVEYED_ROWS = 2000
+_OVERLOAD = 9.9e37  # SCPI instruments write this for no reading, and PLCs the largest float
+HEXADECIMAL = r"^0[xX]([0-9a-fA-F]{1,8})$"
 _EXPONENT = r"([eE][-+]?\d+)?"
 # Digits in groups of three and then a decimal part, as each convention writes them.
 _WITH_POINT = rf"^[-+]?(\d*|[1-9]\d{{0,2}}(,\d{{3}})+)(\.\d*)?{_EXPONENT}$"
@@ -18,12 +22,16 @@ _WITH_POINT = rf"^[-+]?(\d*|[1-9]\d{{0,2}}(,\d{{3}})+)(\.\d*)?{_EXPONENT}$"
 _WITH_COMMA = rf"^[-+]?(\d*|[1-9]\d{{0,2}}(\.\d{{3}}){{1,2}})(,\d*)?{_EXPONENT}$"
 _WITH_UNIT = r"^([-+]?[\d.,]*\d(?:[eE][-+]?\d+)?) ?([^\d\s.,:+-]\S{0,11})$"
 
+_PREFIX = re.compile(r"^[nµμumkKMGT]i?(?=[A-Za-z])")
+_MOST_UNITS = 10
+
 
 class NumberReader:
     """Reads the numbers of one file, whose other cells settle whether 1,234 is over a thousand."""
 
     def __init__(self, decimal: DecimalMark | None) -> None:
         self._stated = decimal
+        self._units: dict[str, set[str]] = {}  # that stood in each column's cells
         self._marks: dict[str, set[DecimalMark]] = {}  # that each column was seen to use
 
     def survey(self, frame: pl.DataFrame) -> None:
@@ -46,7 +54,7 @@ class NumberReader:
             if numbers.null_count() > cells.null_count() or self._mark(cells.name) == "comma":
                 numbers = self._read_slowly(cells, numbers)
         values = numbers.fill_nan(BAD).to_numpy()
-        return np.where(values == -BAD, BAD, values)
+        return np.where(np.abs(values) >= _OVERLOAD, BAD, values)
 
     def _mark(self, column: str) -> DecimalMark | None:
         marks = self._marks.get(column) or set().union(*self._marks.values())
@@ -62,12 +70,32 @@ class NumberReader:
         if odd.is_empty():
             return plain
         texts = odd.unique(maintain_order=True)
-        tidy = _tidied(texts, mostly_odd=2 * len(odd) > cells.count())
-        numbers = self._choose(tidy)
+        tidy = _tidied(texts)
+        if 2 * len(odd) > cells.count():
+            tidy = self._without_unit(tidy)
+        words = tidy.str.extract(HEXADECIMAL).str.to_integer(base=16).cast(pl.Float64)
+        numbers = self._choose(tidy).fill_null(words)
         if plain.is_in([0.0, 1.0]).all() and numbers.is_null().all():  # "Off" is no flow rate
             numbers = _states(tidy)
         numbers = numbers.fill_null(BAD).set(tidy == "", None)
         return plain.fill_null(cells.replace_strict(texts, numbers, default=None))
+
+    def _without_unit(self, texts: pl.Series) -> pl.Series:
+        """If all of them have the same."""
+        is_number = texts.str.contains(r"^[-+\d.,]+([eE][-+]?\d+)?$") | texts.str.contains(
+            HEXADECIMAL
+        )
+        units = texts.filter(~is_number).str.extract(_WITH_UNIT, 2).drop_nulls()
+        if len(units) <= is_number.sum():
+            return texts
+        seen = self._units.setdefault(texts.name, set())
+        seen.update(units.unique().head(_MOST_UNITS))
+        if scaled := _one_unit_at_two_scales(seen):
+            raise WheeltapError(
+                f"the column {texts.name!r} has both {scaled[0]} and {scaled[1]}: "
+                "export its values unformatted, or --ignore it"
+            )
+        return texts.str.replace(_WITH_UNIT, "$1") if units.n_unique() == 1 else texts
 
     def _choose(self, texts: pl.Series) -> pl.Series:
         point, comma = self._both_ways(texts)
@@ -122,19 +150,23 @@ def _states(texts: pl.Series) -> pl.Series:
     return texts.str.to_lowercase().replace_strict(STATES, default=None, return_dtype=pl.Float64)
 
 
-def _tidied(texts: pl.Series, *, mostly_odd: bool) -> pl.Series:
-    """Without padding, spaces between thousands, odd minus signs, or a unit that all cells have."""
-    texts = (
+def _one_unit_at_two_scales(units: set[str]) -> list[str]:
+    """Such as W and kW, between which a dashboard changes from cell to cell."""
+    by_base: dict[str, list[str]] = {}
+    for unit in sorted(units):
+        by_base.setdefault(_PREFIX.sub("", unit), []).append(unit)
+    return next((alike for alike in by_base.values() if len(alike) > 1), [])
+
+
+def _tidied(texts: pl.Series) -> pl.Series:
+    """Without padding, spaces between thousands, or odd signs."""
+    return (
         unquoted(texts)
         .str.normalize("NFKC")
         .str.strip_chars()
         .str.replace("^[\u2212\u2013]", "-")
+        .str.replace(r"^([-+]) +", "$1")
         .str.replace_all(r"(\d)[ '\u2019](\d{3})\b", "$1$2")
         .str.replace_all(r"(\d)[ '\u2019](\d{3})\b", "$1$2")
         .str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", "-$1$2")
     )
-    is_number = texts.str.contains(r"^[-+\d.,]+([eE][-+]?\d+)?$")
-    units = texts.filter(~is_number).str.extract(_WITH_UNIT, 2).drop_nulls()
-    if mostly_odd and units.n_unique() == 1 and len(units) > is_number.sum():
-        return texts.str.replace(_WITH_UNIT, "$1")
-    return texts

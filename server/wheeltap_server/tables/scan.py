@@ -21,12 +21,17 @@ class Scan:
     def count(self, rows: int, columns: int, *, is_typical: bool = True) -> None:
         """Refuses a file as soon as it is sure to pass a limit, if its rows so far are typical."""
         self.rows += rows
-        expected = max(self.rows, self.rows / (_SURELY * self.share_read) if is_typical else 0)
+        expected = expected_rows(self.rows, self.share_read if is_typical else 1)
         if expected > MAX_ROWS or expected * columns > MAX_VALUES:
             raise WheeltapError(
                 f"it is over the limit of {MAX_ROWS:,} rows or {MAX_VALUES:,} values: "
                 "split it by time, or export it at a lower rate"
             )
+
+
+def expected_rows(rows: int, share_read: float) -> float:
+    """In the whole file, at the least."""
+    return max(rows, rows / (_SURELY * share_read))
 
 
 def check_whole(size: int, what: str, limit: int = MAX_WHOLE_BYTES) -> None:

@@ -16,6 +16,7 @@ from wheeltap_edge.formats.values import STATES
 from wheeltap_edge.names import words
 from wheeltap_edge.readings import Times
 from wheeltap_server.tables.cells import as_text
+from wheeltap_server.tables.numbers import HEXADECIMAL
 
 # With letters right behind it, a whole number may begin a tag, such as 10LAB20.
 _QUANTITY = r"^[-+]?([\d.,]+([eE][-+]?\d+)?( \S+|[%°].?)?|\d+[.,]\d+[^\d\s.,]\S{0,4})$"
@@ -137,7 +138,8 @@ def _is_text(cells: pl.Series) -> bool:
     if cells.dtype.is_numeric():
         return False
     text = as_text(cells.drop_nulls().head(1000).unique())  # so that many a NULL counts once
-    return 2 * text.str.contains(_QUANTITY).sum() < len(text)
+    text = text.str.replace(r"^([-+]) +", "$1")
+    return 2 * (text.str.contains(_QUANTITY) | text.str.contains(HEXADECIMAL)).sum() < len(text)
 
 
 def find_pairs(columns: Sequence[str], times: Sequence[tuple[str, ...]]) -> list[Sequence[str]]:

@@ -24,6 +24,7 @@ from wheeltap_server.tables.numbers import read_tag_states
 from wheeltap_server.tables.quality import Quality, find_qualities
 from wheeltap_server.tables.shapes import are_side_by_side, find_shape
 from wheeltap_server.tables.times import Dated
+from wheeltap_server.tables.units import without_remark
 from wheeltap_server.tables.values import Values, blocks_of
 
 _KEY_MARK = "\x1f"
@@ -39,12 +40,13 @@ class SignalTable:
         self._layout, self._naming, self._notes = layout, layout.naming, notes
         self._period = schema.grid.period if schema.grid else SECOND  # where there are no times
         self._marker = schema.marker or layout.naming.options.cycle
-        time = layout.time.columns if layout.time else ()
+        time = layout.time.keys if layout.time else ()
         time += (layout.machine.name,) if time and layout.machine else ()
         wanted = layout.naming.wanted(layout.data)
         self._shape = shape = find_shape(first, time, [n for n in layout.data if n not in wanted])
         rest = first[[name for name in layout.data if name not in shape.keys]]
-        speaks_for = find_qualities(rest, is_long=shape.tag is not None)
+        is_long = shape.tag is not None or any(map(_is_value, rest.columns))
+        speaks_for = find_qualities(rest, is_long=is_long)
         speaks_for = {name: columns for name, columns in speaks_for.items() if name not in wanted}
         self._columns = [name for name in rest.columns if name not in speaks_for]
         if not self._columns:
@@ -52,7 +54,12 @@ class SignalTable:
         if shape.tag and (spare := [name for name in self._columns if name not in shape.values]):
             notes.append(f"It has a row for each tag and time; left out {some_names(spare)}.")
         self._qualities = [
-            (Quality(first[name], self._naming.options.good_quality, notes), columns)
+            (
+                Quality(
+                    _beside_values(first, name, columns), self._naming.options.good_quality, notes
+                ),
+                columns,
+            )
             for name, columns in speaks_for.items()
             if columns
         ]
@@ -67,15 +74,17 @@ class SignalTable:
             self._codes.append(self._series.encode(joined))
             if len(self._series.words) > MAX_SIGNALS:
                 raise WheeltapError(f"{some_names(keys)} names {TOO_WIDE}: choose with --where")
-        self._values.add(self._read(frame))
+        machine = self._layout.machine
+        self._values.add(self._read(frame), machine.latest if machine else None)
 
     def finish(self) -> Dataset:
-        values = self._values.table()
+        values, lost = self._values.table(), self._values.remainders()
         series = np.concatenate(self._codes) if self._codes else None
         owners = machine.settle() if (machine := self._layout.machine) else None
         times, is_readable = self._dates(len(values), series, owners)
         if not is_readable.all():
             times, values = times[is_readable], only(values, rows=is_readable)
+            lost = {column: part[is_readable] for column, part in lost.items()}
             series, owners = (None if c is None else c[is_readable] for c in (series, owners))
         is_named_tags = self._shape.tag is not None and not self._shape.is_guess
         if series is not None and not is_named_tags and not are_side_by_side(times, series):
@@ -88,6 +97,7 @@ class SignalTable:
             )
         else:
             merged, machines = merge(times, values, series, self._notes), None
+        lost = {column: merged.of_column(part[:, 0]) for column, part in lost.items()}
         labels = self._layout.label.settle(self._notes, is_readable) if self._layout.label else None
         names = self._names(has_series=series is not None)[: merged.values.shape[1]]
         if series is not None and self._shape.devices and not self._shape.tag:
@@ -96,7 +106,7 @@ class SignalTable:
                 f"--where picks one, and --asset-column {self._shape.devices[0]!r} gives like "
                 "machines one model."
             )
-        samples, column = self._signals(merged, names), machine.name if machine else None
+        samples, column = self._signals(merged, names, lost), machine.name if machine else None
         return Dataset("", samples, merged.labels(labels), machines=machines, asset_column=column)
 
     def _read(self, frame: pl.DataFrame) -> Floats:
@@ -155,7 +165,7 @@ class SignalTable:
             for column in columns
         ]
 
-    def _signals(self, merged: Merged, names: list[str]) -> Samples:
+    def _signals(self, merged: Merged, names: list[str], lost: dict[int, Floats]) -> Samples:
         """Without the columns that are ignored, empty or text, unless they are asked for."""
         named = [n for n in dict.fromkeys(names) if n and not self._naming.is_ignored(n)]
         wanted, kept, unusable = self._naming.wanted(named), {}, []
@@ -177,4 +187,16 @@ class SignalTable:
         stated = [] if self._shape.tag else [self._naming.units.get(n) for n in self._columns]
         of_columns = dict(zip(names, cycle(stated), strict=False))  # each device has them all
         units = {final[name]: unit for name in kept if (unit := of_columns.get(name))}
-        return Samples(tuple(final.values()), merged.times, values, units=units)
+        lost = {at: lost[column] for at, column in enumerate(kept.values()) if column in lost}
+        return Samples(tuple(final.values()), merged.times, values, units=units, remainders=lost)
+
+
+def _is_value(name: str) -> bool:
+    """As in the export of a single tag."""
+    return without_remark(name).casefold() == "value"
+
+
+def _beside_values(frame: pl.DataFrame, name: str, columns: list[str]) -> pl.Series:
+    """A column's cells, in the rows in which any of the others has one."""
+    has_value = pl.any_horizontal(pl.selectors.by_name(columns).is_not_null())
+    return frame.filter(has_value)[name]

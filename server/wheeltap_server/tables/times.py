@@ -1,6 +1,7 @@
 """A table's column of times: gathered frame by frame, and settled once all of it is known."""
 
 import re
+from dataclasses import replace
 from operator import add
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from wheeltap_edge.formats.timestamps import EARLIEST, LATEST, SMALLEST_EPOCH
-from wheeltap_edge.names import counted
+from wheeltap_edge.names import counted, words
 from wheeltap_edge.readings import Times
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import DAY, HOUR, MINUTE, SECOND
@@ -35,6 +36,15 @@ _STATED_ORDERS: dict[str, DateOrder] = {"dd": "dmy", "tt": "dmy", "mm": "mdy"}
 _FOOTER_ROWS = 5
 _MISSING_MONTH = 20 * DAY  # what swapping day and month adds, at the least, to a night's span
 _MIDNIGHT = r"[ T]00:00(:00[.0]*)?$"
+_HOUR_AND_MINUTE = r"([01]\d|2[0-4])[0-5]\d"
+_FRACTIONS = (  # by a column's name: the microseconds in its unit, and in the one that it divides
+    (r"(time )?(ms|m ?secs?|millis|milli ?(seconds?|secs?|tm))", (1000, SECOND)),
+    (r"us|u ?secs?|micros|micro ?seconds?", (1, SECOND)),
+    (r"(offset in )?(ns|n ?secs?|nanos|nano ?seconds?)", (0.001, SECOND)),
+    (r"s|secs?|seconds?", (SECOND, MINUTE)),
+)
+_SAMPLED_ROWS = 2000
+_DISORDER = 0.05  # of the rows may go back in time, as where the next tag begins
 _PART_MARKS = ("", "-", "-", " ", ":", ":")
 
 
@@ -65,8 +75,39 @@ class TimeColumn:
         self._parts: list[Stamps] = []
         self._example: str | None = None  # of what was unreadable
         self._first: str | None = None
+        self._fraction: tuple[str, float] | None = None  # a column, and microseconds in its unit
+        self._digits: int | None = None  # of a time of day that is a number, such as 80500
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """All the columns that tell one time from another."""
+        return (*self.columns, self._fraction[0]) if self._fraction else self.columns
+
+    def take_fraction(self, frame: pl.DataFrame, names: list[str]) -> str | None:
+        """The column, if any, that holds the milliseconds or the like of times that repeat."""
+        for name in names:
+            if not (unit := next((u for p, u in _FRACTIONS if re.fullmatch(p, words(name))), None)):
+                continue
+            head, (size, whole) = frame.head(_SAMPLED_ROWS), unit
+            times = max(self.parse(head).by_order.values(), key=pl.Series.count)
+            parts = _counts(head[name]) * size
+            steps = (times + parts).diff().drop_nulls()
+            is_in_order = min((steps < 0).sum(), (steps > 0).sum()) <= _DISORDER * len(steps)
+            is_part = parts.is_between(0, whole, "left").all() and not (times % whole).sum()
+            if is_part and is_in_order and (times + parts).n_unique() > times.n_unique():
+                self._fraction = name, size
+                return name
+        return None
 
     def parse(self, frame: pl.DataFrame) -> Stamps:
+        stamps = self._parse_whole(frame)
+        if not self._fraction:
+            return stamps
+        name, size = self._fraction
+        parts = (_counts(frame[name]) * size).fill_null(0).cast(pl.Int64, strict=False)
+        return replace(stamps, by_order={o: times + parts for o, times in stamps.by_order.items()})
+
+    def _parse_whole(self, frame: pl.DataFrame) -> Stamps:
         cells = self._cells(frame)
         if cells.dtype.is_temporal():
             is_local = getattr(cells.dtype, "time_zone", None) is None
@@ -138,6 +179,11 @@ class TimeColumn:
         # A spreadsheet stores a day as its midnight, and a time of day on a day of 1899.
         day = unquoted(frame[self.columns[0]].cast(pl.String)).str.replace(_MIDNIGHT, "")
         clock = unquoted(cells.cast(pl.String)).str.replace(r"^\d{4}-\d\d-\d\d ", "")
+        if self._digits is None:
+            self._digits = clock_digits(cells)
+        if self._digits:
+            clock = as_text(cells).replace("", None).str.zfill(self._digits)
+            clock = clock.str.replace(r"^(\d\d)(\d\d)(\d\d)?$", "$1:$2:$3")
         return day.str.strip_chars() + " " + clock.str.strip_chars()
 
     def _choose_order(self, parts: list[Stamps], notes: list[str]) -> pl.Series:
@@ -175,6 +221,20 @@ class TimeColumn:
             )
         if unreadable:
             notes.append(f"No readable time in {counted(unreadable, 'row')}{example}.")
+
+
+def clock_digits(cells: pl.Series) -> int:
+    """6 for times of day like 80500, 4 for those like 805, and 0 for any other column."""
+    texts = as_text(cells.head(_SAMPLED_ROWS)).replace("", None).drop_nulls()
+    longest = max(map(len, texts), default=0)
+    for digits, pattern in ((4, _HOUR_AND_MINUTE), (6, _HOUR_AND_MINUTE + r"[0-5]\d")):
+        if 2 < longest <= digits and texts.str.zfill(digits).str.contains(f"^{pattern}$").all():
+            return digits
+    return 0
+
+
+def _counts(cells: pl.Series) -> pl.Series:
+    return as_text(cells).cast(pl.Float64, strict=False)
 
 
 def _span(times: pl.Series) -> int:

@@ -9,6 +9,7 @@ import pytest
 from tests.support.waiting import program
 from wheeltap_edge.families.records.encoding import texts_of
 from wheeltap_proto.errors import WheeltapError
+from wheeltap_server.tables import captures
 from wheeltap_server.tables.options import TableOptions
 from wheeltap_server.tables.reading import read_table
 
@@ -124,6 +125,22 @@ def test_each_protocols_requests_are_read(read):
         ("Send RR Data", "other", "", "", ""),
         ("Reset", "restart", "class 0x01", "", ""),
     ]
+
+
+def test_a_capture_that_will_pass_the_limit_is_refused_early(tmp_path, monkeypatch):
+    program("tshark")
+    monkeypatch.setattr(captures, "MAX_ROWS", 100)
+    monkeypatch.setattr(captures, "_CHECKED_FRAMES", 20)
+    checked, check = [], captures._check_size
+    monkeypatch.setattr(captures, "_check_size", lambda *a: checked.append(a) or check(*a))
+    header = struct.pack("!BBHIBBH", 0x45, 0, 28, 0, 64, 17, 0) + bytes(
+        [192, 0, 2, 1, 192, 0, 2, 2]
+    )
+    packets = (header + struct.pack("!HHHH", 50000 + n, 9999, 8, 0) for n in range(2000))
+    (path := tmp_path / "many.pcap").write_bytes(capture(*packets))
+    with pytest.raises(WheeltapError, match="over the limit of 100 flows and requests"):
+        read_table(path, TableOptions())
+    assert len(checked) == 1
 
 
 def test_a_damaged_capture_is_a_clear_error(tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support.traffic import START, as_lines, first
-from wheeltap_edge.readings import pack, unpack
+from wheeltap_edge.readings import join, pack, unpack
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.demo.flows import Network
 from wheeltap_server.tables import files, json_rows, scan, values
@@ -38,23 +38,32 @@ def test_one_json_document_has_a_limit_of_its_own(read, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("meter", "bits"),
+    ("meter", "is_long"),
     [
-        (lambda row: row / 10, 32),
-        (lambda row: 12_345_678.9 + row / 10, 64),
-        (lambda row: (row > 150) * 12_345_678.9 + row / 10, 64),
+        (lambda row: row / 10, False),
+        (lambda row: 12_345_678.9 + row / 10, True),
+        (lambda row: (row > 150) * 12_345_678.9 + row / 10, True),
     ],
 )
-def test_a_large_table_is_kept_in_32_bits_only_where_that_loses_nothing(
-    read, monkeypatch, meter, bits
+@pytest.mark.parametrize("order", [1, -1], ids=["oldest first", "newest first"])
+def test_a_large_table_takes_more_than_32_bits_only_for_a_signal_that_needs_them(
+    read, monkeypatch, meter, is_long, order
 ):
     monkeypatch.setattr(files, "BLOCK_CHARACTERS", 1000)
     monkeypatch.setattr(values, "ROOMY_VALUES", 100)
     given = np.array([[31.8 + row % 7, meter(row)] for row in range(300)])
-    rows = (f"{1767225600 + at},{flow},{total}" for at, (flow, total) in enumerate(given))
-    samples = read("time,flow,meter", *rows).readings
-    assert 8 * samples.values.itemsize == bits
-    np.testing.assert_allclose(unpack(pack(samples)).values, given, rtol=0, atol=1e-5)
+    rows = [f"{1767225600 + at},x,{flow},{total}" for at, (flow, total) in enumerate(given)]
+    samples = read("time,remark,flow,meter", *[*rows, "never,x,1,2"][::order]).readings
+    assert (samples.values.itemsize, [*samples.remainders]) == (4, [1] * is_long)
+    for exact in (unpack(pack(samples)), samples.take(slice(None)), join([samples, samples])):
+        np.testing.assert_allclose(exact.values[:300], given, rtol=0, atol=1e-5)
+
+
+def test_the_steps_between_machines_do_not_hide_that_a_meter_needs_64_bits(read, monkeypatch):
+    monkeypatch.setattr(values, "ROOMY_VALUES", 100)
+    rows = (f"{1767225600 + at},{unit},{unit}2345678.{at:02}" for at in range(99) for unit in "12")
+    second = read("time,unit,meter", *rows, asset_column="unit").by_machine()["2"].readings
+    assert second.take(slice(3)).values[:, 0] - 22345678 == pytest.approx([0, 0.01, 0.02], abs=1e-6)
 
 
 def test_a_flow_log_has_the_same_limit(read, monkeypatch):
