@@ -20,7 +20,7 @@ LOWEST_DRAWN = 5.0  # Hz
 ENVELOPE_ORDERS = 2.4  # times the highest defect order is drawn, so that second harmonics show
 
 RMS, VELOCITY, ENVELOPE = "RMS", "velocity RMS", "envelope RMS"
-RATE, LENGTH, CLIPPED = "sample rate", "block length", "clipped share"
+RATE, LENGTH, CLIPPED, END = "sample rate", "block length", "clipped share", "block end"
 
 # Of a block. The signals family judges those that have a value.
 FEATURES = (
@@ -29,8 +29,8 @@ FEATURES = (
     *SHAFT_ORDERS,
     *DEFECTS.values(),
 )
-# Of a block too. They show whether it can be judged.
-CHECKS = RATE, LENGTH, CLIPPED
+# Of a block too. They show whether it can be judged, and with which other readings.
+CHECKS = RATE, LENGTH, CLIPPED, END
 # Of about a second, which it takes to tell lines apart. They name a fault, and draw it.
 LINES = "shaft Hz", "velocity in all", "velocity at 1x", "velocity at 2x"
 CLARITIES = tuple(f"{name} clarity" for name in DEFECTS.values())

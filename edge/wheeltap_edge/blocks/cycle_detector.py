@@ -14,6 +14,7 @@ from wheeltap_edge.blocks.cycle_spec import DURATION, CycleSpec
 from wheeltap_edge.blocks.cycles import Cycles
 from wheeltap_edge.blocks.judge import Judge, JudgeState, joined
 from wheeltap_edge.blocks.markers import is_code
+from wheeltap_edge.blocks.reading_limits import LimitState, ReadingLimits
 from wheeltap_edge.blocks.shapes import flat_points, median_at
 from wheeltap_edge.blocks.trouble import block_trouble
 from wheeltap_edge.clock.align import Rows
@@ -40,6 +41,7 @@ class _Snapshot(msgspec.Struct):
     cycle_trouble: TroubleState
     overdue: Incident | None
     broken: int
+    limits: LimitState
 
 
 class CycleDetector:
@@ -53,6 +55,7 @@ class CycleDetector:
         self._reporter = reporter = Reporter(asset.name, model.version)
         self._row_trouble = DataTrouble(SignalSpec(names=spec.names, grid=spec.grid), reporter)
         self._cycle_trouble = block_trouble(spec.signals, spec.usual, reporter)
+        self._limits = ReadingLimits(spec, model.manifest.units, reporter)
         self._overdue: Incident | None = None
         self._broken = 0  # cycles on end
 
@@ -63,7 +66,7 @@ class CycleDetector:
         detection = self._detect(*self._cycles.finish())
         spec = self._spec
         nothing = np.full(len(spec.features) + len(spec.signals) * spec.points, np.nan)
-        detection.incidents += _process_only(self._judge.finish(nothing))
+        detection.incidents += _process_only(self._judge.finish(nothing)) + self._limits.finish()
         return detection
 
     def idle(self, quiet_for: int) -> Detection:
@@ -71,7 +74,7 @@ class CycleDetector:
 
     @property
     def status(self) -> str:
-        if self._overdue or self._judge.is_in_alarm:
+        if self._overdue or self._judge.is_in_alarm or self._limits.state.incident:
             return "anomaly"
         if self.problems:
             return "degraded"
@@ -96,6 +99,7 @@ class CycleDetector:
                 self._cycle_trouble.state,
                 self._overdue,
                 self._broken,
+                self._limits.state,
             )
         )
 
@@ -106,7 +110,7 @@ class CycleDetector:
         if self._cycles.cutter and saved.cutter and saved.names == self._spec.names:
             self._cycles.cutter.restore(saved.cutter)
         self._row_trouble.state, self._cycle_trouble.state = saved.row_trouble, saved.cycle_trouble
-        self._overdue, self._broken = saved.overdue, saved.broken
+        self._overdue, self._broken, self._limits.state = saved.overdue, saved.broken, saved.limits
 
     def _detect(self, rows: Rows | None, pieces: list[Piece]) -> Detection:
         parts = [Detection() if rows is None else Detection(skipped=rows.skipped)]
@@ -114,10 +118,13 @@ class CycleDetector:
             missing = None if rows.bad is None else np.isnan(rows.values) & ~rows.bad
             causes = {"missing": missing, "bad quality": rows.bad}
             self._row_trouble.watch(rows.times, causes, parts[0].incidents)
+            self._limits.watch(rows, parts[0].incidents)
         for is_whole, run in groupby(pieces, lambda piece: piece.kind is Kind.WHOLE):
             alike = list(run)
             parts += [self._judged_cycles(alike)] if is_whole else map(self._unjudged, alike)
         detection = joined(parts)
+        if detection.scores and self._limits.state.spans:
+            self._limits.flag(detection.scores)
         detection.clock = rows.times if rows else None
         return detection
 

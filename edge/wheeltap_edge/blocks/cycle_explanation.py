@@ -1,12 +1,16 @@
 """Which signal was wrong in which phase of a cycle, and the chart that shows it."""
 
 import numpy as np
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from wheeltap_edge.blocks.cycle_spec import DURATION, CycleSpec
 from wheeltap_edge.blocks.judge import brief
+from wheeltap_edge.blocks.reading_limits import past_its_limit
 from wheeltap_edge.blocks.shapes import Match, Shapes, smoothed
+from wheeltap_edge.families.signals.urgency import outlook
 from wheeltap_edge.readings import Floats
+from wheeltap_edge.rounding import plain, told_apart
 from wheeltap_proto.incident import Evidence, Incident, Overlay
 
 Span = tuple[float, float]  # in percent of the cycle
@@ -45,21 +49,27 @@ class CycleExplainer:
                     where = f" at {span[0]:.0f}-{span[1]:.0f}% of the cycle"
                 charts.append(self._chart(curves, match, at, span))
             signals[name] = replace(evidence, name=name)
-            sentences.append(self._sentence(signals[name], where))
+            if evidence.limit is UNSET:
+                sentences.append(self._sentence(signals[name], where))
+        limited = (each for each in report.signals if each.limit is not UNSET)
+        sentences += [past_its_limit(each, self._units) for each in limited]
+        sentences.append(outlook(report, self._units))
         return replace(
             report,
             signals=tuple(signals.values()),
-            summary="; ".join(sentences) or report.summary,
+            summary="; ".join(filter(None, sentences)) or report.summary,
             overlay=charts[0] if charts else self._chart(curves, match, 0, None),
         )
 
     def _sentence(self, evidence: Evidence, where: str) -> str:
-        unit = f" {self._units.get(evidence.name, '')}".rstrip()
-        subject = f"{evidence.name} is" if evidence.share else f"earlier, {evidence.name} was"
-        observed, expected = (
-            f"{value:.5g}{unit}" if isinstance(value, float) else value
-            for value in (evidence.observed, evidence.expected)
-        )
+        subject = f"{evidence.name} is"
+        if evidence.share is None:
+            subject = f"earlier, {evidence.name} was"
+        values = float(evidence.observed or 0), float(evidence.expected or 0)
+        observed, expected = (plain(each, self._units.get(evidence.name)) for each in values)
+        if evidence.aspect == "noise":
+            how = "less steady" if values[0] > values[1] else "steadier"
+            observed, where = f"{how} than usual, with steps of {observed}", " from cycle to cycle"
         return f"{subject} {observed}{where}, expected {expected}"
 
     def _chart(self, curves: Floats, match: Match, at: int, span: Span | None) -> Overlay:
@@ -86,6 +96,7 @@ def _in_its_phase(
     is_calm = deviations * deviations[worst] < _AS_FAR * deviations[worst] ** 2
     calm = np.flatnonzero(np.pad(is_calm, 1, constant_values=True)) - 1
     first, stop = int(calm[calm < worst].max()) + 1, int(calm[calm > worst].min())
-    observed, expected = brief(smoothed(np.array([curve, match.template.mean[at]]))[:, worst])
+    both = smoothed(np.array([curve, match.template.mean[at]]))[:, worst]
+    observed, expected = told_apart(*both.tolist(), 10 * match.template.spread[at][worst])
     span = round(100 * first / len(curve), 1), round(100 * stop / len(curve), 1)
-    return replace(evidence, observed=observed, expected=expected), span
+    return replace(evidence, observed=observed, expected=expected, aspect=UNSET), span

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from wheeltap_edge.clock.grid import Grid
 from wheeltap_edge.families.family import Schema
+from wheeltap_edge.families.signals.operating_limits import OperatingLimit
 
 DURATION = "cycle duration"
 
@@ -45,6 +46,7 @@ class CycleSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="cycl
     off: str | None = None
     grace: int = 0  # microseconds after that, in which no cycle that begins is judged
     held: bool = False  # whether only changes were recorded
+    limits: tuple[OperatingLimit, ...] = ()  # on readings; the family holds those on features
     pauses: bool = False  # whether readings usually stop between cycles
     usual: int = 0  # microseconds that a cycle lasts
     longest: int = 0  # and the longest normal one; 0 while that is not known
@@ -74,6 +76,11 @@ class CycleSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="cycl
     def overdue(self) -> int:
         """Microseconds after which it is an incident that a cycle has not ended."""
         return int(_OVERDUE * self.longest)
+
+    @property
+    def limitable(self) -> tuple[str, ...]:
+        """The signals whose readings can have limits."""
+        return () if self.cut == "row" else self.signals
 
     @property
     def singles(self) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from wheeltap_edge.blocks.analysis import PARTS, SHORTEST_BLOCK, Analysis
+from wheeltap_edge.blocks.analysis import AT, END, PARTS, SHORTEST_BLOCK, Analysis
 from wheeltap_edge.blocks.vibration import analyse, frame_of
 from wheeltap_edge.clock.grid import NEVER
 from wheeltap_edge.readings import Floats, Times
@@ -57,6 +57,7 @@ class Stream(Struct):
             start = judged if is_due else start
         self.waiting, self.judged = samples[start:].tobytes(), judged - start
         last = time + self.lasted * is_dated
-        return last - np.round((len(samples) - ends) * SECOND / rate).astype(np.int64), np.vstack(
-            rows
-        )
+        times = last - np.round((len(samples) - ends) * SECOND / rate).astype(np.int64)
+        table = np.vstack(rows)
+        table[:, AT[END]] = times
+        return times, table

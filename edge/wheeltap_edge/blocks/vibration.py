@@ -26,7 +26,8 @@ def analyse(
 ) -> Floats:
     """A row of PARTS for each of some blocks, which are (blocks, samples).
 
-    Lines and charts are those of `frame`, if there is one. `rpm` is NaN if it is not known.
+    The caller sets their END. Lines and charts are those of `frame`, if there is one. `rpm` is NaN
+    if it is not known.
     """
     rows = np.full((len(blocks), len(PARTS)), np.nan)
     high, low = blocks.max(1), blocks.min(1)
@@ -39,7 +40,7 @@ def analyse(
     features = _features(analysis, centred, np.maximum(high - mean, mean - low), spectra, rpm / 60)
     clipped = [_clipped(*each) for each in zip(blocks, low, high, strict=True)]
     checks = np.full(len(blocks), rate), np.full(len(blocks), blocks.shape[1]), clipped
-    rows[:, :_OF_A_BLOCK] = np.array([*features, *checks]).T
+    rows[:, : AT[parts.END]] = np.array([*features, *checks]).T
     rows[high == low, AT[parts.RMS]] = 0  # whatever rounding left
     rows[~is_sound, AT[parts.RMS]] = BAD
     if frame is not None and np.abs(frame).max() < _LARGEST:

@@ -10,17 +10,16 @@ from numpy.typing import NDArray
 
 from wheeltap_edge.blocks import analysis as parts
 from wheeltap_edge.blocks.analysis import AT, PARTS
-from wheeltap_edge.blocks.joining import gathered, has_block
+from wheeltap_edge.blocks.joining import Joiner, JoinerState
 from wheeltap_edge.blocks.judge import Judge, JudgeState
 from wheeltap_edge.blocks.trouble import block_trouble
 from wheeltap_edge.blocks.waveform_explanation import WaveformExplainer
 from wheeltap_edge.blocks.waveform_spec import WaveformSpec
-from wheeltap_edge.clock.grid import NEVER
 from wheeltap_edge.families.detector import Detection, Detector
 from wheeltap_edge.families.signals.data_quality import TroubleState
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.incidents.reports import Reporter
-from wheeltap_edge.readings import BAD, Floats, Readings, Samples, Times, join_samples, pack, unpack
+from wheeltap_edge.readings import BAD, Floats, Readings, Samples, Times
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.model import Model
@@ -30,7 +29,6 @@ Mask = NDArray[np.bool_]
 RATE_TOLERANCE = 0.01
 
 _BAD_QUALITY = "bad quality"
-_LATE = 3  # periods without a block, after which the other signals are judged without one
 _DEAD = 0.01  # of the quietest normal block
 _CLIPPED = 3.0, 0.005  # times the most that normal blocks had at their extremes, and this more
 
@@ -39,8 +37,7 @@ class _Snapshot(msgspec.Struct):
     judge: JudgeState
     trouble: TroubleState
     latest: bytes
-    block_time: int
-    waiting: bytes
+    joiner: JoinerState
 
 
 class WaveformDetector:
@@ -58,25 +55,12 @@ class WaveformDetector:
         self._latest = np.zeros((len(self._causes), len(channels)), bool)
         # A machine that is off may be as quiet as a dead sensor.
         self._dead = 0 if SignalSpec.of(model.manifest).off else _DEAD
-        self._block_time = NEVER  # of the latest
-        self._waiting: Samples | None = None  # the other signals, for the next block
+        self._joiner = Joiner(channels, spec.grid.period)
         self._lay_out(())
 
     def feed(self, readings: Readings) -> Detection:
-        samples, reports = self._at_blocks(cast(Samples, readings)), list[Incident]()
-        if not samples:
-            return Detection()
-        if samples.names != self._layout:
-            self._lay_out(samples.names)
-        blocks = np.full((len(samples), len(self._explainer.columns)), np.nan)
-        blocks[:, self._targets] = samples.values[:, self._sources]
-        by_channel = blocks.reshape(len(samples), len(self._latest[0]), len(PARTS))
-        self._screen(samples.times, by_channel, reports)
-        values = samples.values[:, self._passed]
-        values[:, self._features] = blocks[:, self._of_features]
-        judged = self._judge.feed(replace(samples, names=self._names, values=values), blocks)
-        judged.incidents = reports + [each for each in judged.incidents if not self._echoes(each)]
-        return judged
+        samples = self._joiner.feed(cast(Samples, readings))
+        return self._detect(samples) if samples else Detection()
 
     def finish(self) -> Detection:
         judged = self._judge.finish(np.full(len(self._explainer.columns), np.nan))
@@ -84,7 +68,8 @@ class WaveformDetector:
         return judged
 
     def idle(self, quiet_for: int) -> Detection:
-        return Detection()
+        samples = self._joiner.idle(quiet_for)
+        return self._detect(samples) if samples else Detection()
 
     @property
     def status(self) -> str:
@@ -98,8 +83,7 @@ class WaveformDetector:
         return [*own, *(each for each in others if not (own and each.startswith(_BAD_QUALITY)))]
 
     def snapshot(self) -> bytes:
-        waiting = pack(self._waiting) if self._waiting else b""
-        state = self._trouble.state, self._latest.tobytes(), self._block_time, waiting
+        state = self._trouble.state, self._latest.tobytes(), self._joiner.snapshot()
         saved = _Snapshot(self._judge.snapshot(), *state)
         return msgspec.msgpack.encode(saved)
 
@@ -108,22 +92,21 @@ class WaveformDetector:
         self._judge.restore(saved.judge)
         self._trouble.state = saved.trouble
         self._latest = np.frombuffer(saved.latest, bool).reshape(self._latest.shape)
-        self._block_time = saved.block_time
-        self._waiting = cast(Samples, unpack(saved.waiting)) if saved.waiting else None
+        self._joiner.restore(saved.joiner)
 
-    def _at_blocks(self, samples: Samples) -> Samples:
-        """However often the other signals come, each block is judged once, with their latest."""
-        waited = int(self._waiting is not None)
-        samples = join_samples([self._waiting, samples]) if self._waiting else samples
-        is_block = has_block(samples, self._spec.analysis.channels)
-        rows = np.maximum.accumulate(np.where(is_block, np.arange(len(samples)), -1))
-        block_times = np.append(samples.times, self._block_time)[rows]
-        is_kept = is_block | (np.abs(samples.times - block_times) > _LATE * self._spec.grid.period)
-        is_kept[:waited] = False
-        self._block_time = block_times.item(-1) if samples else self._block_time
-        rest = samples.take(slice(np.flatnonzero(is_kept).max(initial=-1) + 1, None))
-        self._waiting = gathered(rest, np.arange(len(rest)) == len(rest) - 1) or None
-        return gathered(samples, is_kept)
+    def _detect(self, samples: Samples) -> Detection:
+        reports = list[Incident]()
+        if samples.names != self._layout:
+            self._lay_out(samples.names)
+        blocks = np.full((len(samples), len(self._explainer.columns)), np.nan)
+        blocks[:, self._targets] = samples.values[:, self._sources]
+        by_channel = blocks.reshape(len(samples), len(self._latest[0]), len(PARTS))
+        self._screen(samples.times, by_channel, reports)
+        values = samples.values[:, self._passed]
+        values[:, self._features] = blocks[:, self._of_features]
+        judged = self._judge.feed(replace(samples, names=self._names, values=values), blocks)
+        judged.incidents = reports + [each for each in judged.incidents if not self._echoes(each)]
+        return judged
 
     def _lay_out(self, names: tuple[str, ...]) -> None:
         """The family gets the features that it judges, and all the ordinary signals."""

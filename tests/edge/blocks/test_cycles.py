@@ -17,13 +17,14 @@ from wheeltap_edge.families.registry import open_detector
 from wheeltap_edge.readings import ABSENT, Samples, join_samples
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.compatibility import Capabilities, Requirements
-from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_proto.times import SECOND, to_iso, to_micros
-from wheeltap_proto.training import TrainOptions
+from wheeltap_proto.training import TrainOptions, Tuning
 from wheeltap_server.backtest import backtest
 from wheeltap_server.cli import files
 from wheeltap_server.learn.blocks.cycle_survey import first_spec, hint
 from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.signals.tuning import tune
 from wheeltap_server.learn.training import forget, learn, train
 from wheeltap_server.tables.options import TableOptions
 
@@ -153,9 +154,11 @@ def test_an_agent_without_the_stage_is_not_sent_the_model():
     assert not Capabilities(format=needs.format, pipeline=2).can_run(needs)
 
 
-def test_another_product_is_learned_and_forgotten_and_dents_stay_caught():
+def test_a_heavier_and_slower_product_is_learned_and_forgotten_and_dents_stay_caught():
     def heavier(samples):
-        return changed(samples, "force", slice(None), 1.3 * samples.values[:, 2])
+        slower = replace(samples, times=START + PERIOD * np.arange(2 * len(samples)))
+        slower = replace(slower, values=samples.values.repeat(2, 0))
+        return changed(slower, "force", slice(None), 1.3 * slower.values[:, 2])
 
     later = heavier(sensed(12, 10))
     assert incidents(press_model(), later)
@@ -163,6 +166,34 @@ def test_another_product_is_learned_and_forgotten_and_dents_stay_caught():
     assert incidents(both, later) == []
     assert len(incidents(both, sensed(12, 11, dents=[5]))) == 1
     assert stage_of(forget(both, "heavy").manifest) == stage_of(press_model().manifest)
+
+
+def test_a_shape_that_would_hide_a_confirmed_fault_is_refused():
+    dented = Dataset("dented", sensed(45, 9, dents=range(45)))
+    fault = Dataset("dent", sensed(12, 10, dents=[5, 6]))
+    with pytest.raises(UpdateRefusedError, match="real rows of 'dent'"):
+        learn(press_model(), [dented], TrainOptions(), faults=[fault])
+
+
+@pytest.mark.parametrize("options", [{"cycle": "10s"}, {"rpm": 1480}])
+def test_an_update_cannot_change_how_cycles_are_cut(options):
+    with pytest.raises(WheeltapError, match=f"--{next(iter(options))}, which only a new model"):
+        learn(press_model(), [Dataset("more", sensed(45, 9))], TrainOptions(**options))
+
+
+def test_a_limit_on_a_signal_holds_for_each_reading_and_one_on_a_feature_for_each_cycle():
+    model = tune(
+        press_model(), Tuning(limit=("oil < 46", "cycle duration < 13"), unit={"oil": "°C"})
+    )
+    samples = changed(sensed(12, 12), "oil", [250, 340], [46.5, 46.7])
+    result = backtest(model, Dataset("press", samples))
+    [incident] = [each for each in result.incidents if each.severity == "high"]
+    assert incident.summary == "oil has reached 46.7 °C, over its limit of 46 °C"
+    assert (to_micros(incident.start), incident.state) == (samples.times[250], "closed")
+    assert result.scores.anomaly[250:600].all()
+    assert incidents(tune(model, Tuning(drop_limit=("oil",))), sensed(12, 12)) == []
+    slow = incidents(tune(model, Tuning(limit=("cycle duration < 11",))), sensed(12, 12))
+    assert "s, over its limit of 11 s" in slow[0].summary
 
 
 def test_a_hold_that_varies_by_itself_is_aligned_and_steps_cut_the_cycles():

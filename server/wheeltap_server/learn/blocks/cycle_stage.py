@@ -16,6 +16,7 @@ from wheeltap_edge.blocks.stages import with_stage
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.names import counted, fold, quoted, some_names
 from wheeltap_edge.readings import Samples
+from wheeltap_edge.rounding import plain, significant
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.model import Model
 from wheeltap_proto.times import format_duration, parse_duration
@@ -73,7 +74,8 @@ class CycleStage:
         refuse_others(
             options, "rpm", "bearing", cycle=options.cycle if is_same else self.spec.option
         )
-        return replace(options, off=None)  # such cycles never reach it
+        # Cycles that are off never reach it. Limits are set on the whole model, once it is made.
+        return replace(options, off=None, limit=())
 
     def taught(
         self, datasets: Sequence[Dataset], options: TrainOptions, regime: str | None
@@ -110,7 +112,9 @@ class CycleStage:
     def around(self, model: Model) -> Model:
         """Every cycle is judged, even if a faster product sends more of them than training did."""
         inner = SignalSpec.of(model.manifest)
-        inner = replace(inner, grid=replace(inner.grid, thins=False))
+        bands = zip(self.spec.features[1::2], _dents(self.spec), strict=False)
+        sensitivity = inner.sensitivity | {name: (dent, dent) for name, dent in bands}
+        inner = replace(inner, grid=replace(inner.grid, thins=False), sensitivity=sensitivity)
         return with_stage(model.with_manifest(spec=inner.stored()), self.spec)
 
 
@@ -150,6 +154,12 @@ def _with_regime(spec: CycleSpec, regime: str, cuts: Sequence[Cut]) -> CycleSpec
     )
 
 
+def _dents(spec: CycleSpec) -> list[float]:
+    """Of each signal, in its own units: how far it may stray in most phases of a cycle."""
+    spreads = np.median([each.spread for each in spec.templates], 2).max(0)
+    return [significant(ALARMING * spread, 2) for spread in spreads.tolist()]
+
+
 def _findings(spec: CycleSpec, cuts: Sequence[Cut]) -> Iterator[str]:
     step = spec.first_step or 0
     how = {
@@ -165,11 +175,8 @@ def _findings(spec: CycleSpec, cuts: Sequence[Cut]) -> Iterator[str]:
         f"{how}. Each signal is judged by its level, and by how far it leaves its band. Below, a "
         "row is a cycle."
     )
-    spreads = np.median([each.spread for each in spec.templates], 2).max(0)
-    dents = [
-        f"{quoted(n)} {float(f'{ALARMING * s:.2g}'):g}"
-        for n, s in zip(spec.signals, spreads, strict=True)
-    ]
+    pairs = zip(spec.signals, _dents(spec), strict=True)
+    dents = [f"{quoted(name)} {plain(dent)}" for name, dent in pairs]
     yield f"In most phases, a dent alarms from about: {', '.join(dents)}."
     if spec.counters:
         yield f"Left out what only counts up: {some_names(spec.counters)}."

@@ -11,6 +11,8 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from wheeltap_edge.blocks.analysis import (
+    AT,
+    END,
     LENGTH,
     LONGEST_BLOCK,
     PARTS,
@@ -20,7 +22,7 @@ from wheeltap_edge.blocks.analysis import (
     channels_in,
     columns_of,
 )
-from wheeltap_edge.blocks.joining import gathered, has_block
+from wheeltap_edge.blocks.joining import Joiner, block_ends, latest
 from wheeltap_edge.blocks.vibration import analyse, frame_of
 from wheeltap_edge.blocks.waveform_detector import RATE_TOLERANCE
 from wheeltap_edge.names import fold, match_names, names_a_level, some_names, with_nearest
@@ -35,6 +37,7 @@ _LONGEST_STEP = 999  # microseconds; readings that come more often are a wavefor
 _BREAK = 3  # steps; a longer gap ends a stretch of samples
 _CHANGING = 0.3  # of its steps; a column that changes in fewer is a held signal
 _SAMPLED = 1 << 16
+_EVER = 1 << 56  # microseconds
 
 
 class Wave(NamedTuple):
@@ -107,7 +110,7 @@ def as_rows(dataset: Dataset, analysis: Analysis, normal: str | None = None) -> 
         others.remove(samples.names.index(wave.name))
     analysed = [_analysed(wave, analysis, samples) for wave in waves]
     times = np.unique(np.concatenate([ends for ends, _ in analysed]))
-    tables = [_latest(samples.times, samples.values[:, others], times)]
+    tables = [latest(samples.times, samples.values[:, others], times)]
     for ends, rows in analysed:
         tables.append(np.full((len(times), len(PARTS)), ABSENT))
         tables[-1][np.searchsorted(times, ends)] = rows
@@ -125,9 +128,9 @@ def as_rows(dataset: Dataset, analysis: Analysis, normal: str | None = None) -> 
 def only_blocks(dataset: Dataset, analysis: Analysis) -> Dataset:
     """An agent's history also has a row for each message of the other signals."""
     rows = cast(Samples, dataset.readings)
-    is_block = has_block(rows, analysis.channels)
+    is_block = np.isfinite(block_ends(rows, analysis.channels))
     labels = None if dataset.labels is None else dataset.labels[is_block]
-    return with_fields(dataset, readings=gathered(rows, is_block), labels=labels)
+    return with_fields(dataset, readings=Joiner(analysis.channels, _EVER).feed(rows), labels=labels)
 
 
 def _all(datasets: Sequence[Dataset], analysis: Analysis) -> list[Wave]:
@@ -177,6 +180,7 @@ def _analysed(wave: Wave, analysis: Analysis, samples: Samples) -> tuple[Times, 
         part = wave.samples[frame]
         rows.append(analyse(analysis, part.reshape(-1, block), wave.rate, rpm, part))
         ends.append(wave.times[frame][block - 1 :: block] + round(SECOND / wave.rate))
+        rows[-1][:, AT[END]] = ends[-1]
     return np.concatenate(ends), np.concatenate(rows)
 
 
@@ -197,16 +201,3 @@ def _speeds(analysis: Analysis, samples: Samples, times: Times) -> Floats:
         if known.any():
             return np.abs(np.interp(times, samples.times[known], values[known]))
     return np.full(len(times), ABSENT)
-
-
-def _latest(times: Times, values: Floats, ends: Times) -> Floats:
-    """Of the readings from one end up to the next; ABSENT where there are none."""
-    rows, latest = (
-        np.searchsorted(ends, times, "right"),
-        np.full((len(ends), values.shape[1]), ABSENT),
-    )
-    for column, readings in enumerate(values.T):
-        taken = np.flatnonzero((readings == readings) & (rows < len(ends)))
-        last = taken[np.diff(rows[taken], append=len(ends)) > 0]
-        latest[rows[last], column] = readings[last]
-    return latest

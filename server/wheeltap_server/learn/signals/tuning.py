@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from msgspec.structs import replace
 
+from wheeltap_edge.blocks.cycle_spec import CycleSpec
+from wheeltap_edge.blocks.stages import stage_of, with_stage
 from wheeltap_edge.families.registry import schema_of
 from wheeltap_edge.families.signals.off_condition import signal_named
 from wheeltap_edge.families.signals.operating_limits import OperatingLimit, parse_limits
@@ -40,26 +42,42 @@ def tuned(model: Model, tuning: Tuning) -> Model:
     require_tunable(manifest.kind, tuning)
     if (spec := signals_of(manifest)) is None:
         return model
-    changed = replace(spec, operating_limits=limits_of(spec, tuning))
-    if tuning.budget:
-        changed = _with_budget(changed, parse_budget(tuning.budget))
+    limits = limits_of(_with_readings(spec, manifest), tuning)
+    changed = _with_budget(spec, parse_budget(tuning.budget)) if tuning.budget else spec
     names = [*dict.fromkeys([*schema_of(manifest).names, *spec.names])]
     units = manifest.units | {signal_named(n, names, "--unit"): u for n, u in tuning.unit.items()}
-    if (changed, units) == (spec, manifest.units):
-        return model
-    return model.with_manifest(spec=changed.stored(), units=units)
-
-
-def limits_in(manifest: Manifest) -> tuple[OperatingLimit, ...]:
-    return spec.operating_limits if (spec := signals_of(manifest)) else ()
+    if (changed, units) != (spec, manifest.units):
+        model = model.with_manifest(spec=changed.stored(), units=units)
+    return _limited(model, limits)
 
 
 def with_limits(model: Model, *, of: Model | None) -> Model:
     """Those of another model, or none."""
-    spec, limits = signals_of(model.manifest), limits_in(of.manifest) if of else ()
-    if spec is None or spec.operating_limits == limits:
+    return _limited(model, limits_in(of.manifest) if of else ())
+
+
+def limits_in(manifest: Manifest) -> tuple[OperatingLimit, ...]:
+    spec = signals_of(manifest)
+    return _with_readings(spec, manifest).operating_limits if spec else ()
+
+
+def _with_readings(spec: SignalSpec, manifest: Manifest) -> SignalSpec:
+    """A model of cycles has limits on the signals that it reads too, beside its features."""
+    if not isinstance(stage := stage_of(manifest), CycleSpec):
+        return spec
+    limits = *spec.operating_limits, *stage.limits
+    return replace(spec, names=(*spec.names, *stage.limitable), operating_limits=limits)
+
+
+def _limited(model: Model, limits: tuple[OperatingLimit, ...]) -> Model:
+    spec, stage = signals_of(model.manifest), stage_of(model.manifest)
+    if spec is None or {*limits} == {*limits_in(model.manifest)}:
         return model
-    return model.with_manifest(spec=replace(spec, operating_limits=limits).stored())
+    own = tuple(limit for limit in limits if limit.signal in spec.names)
+    if isinstance(stage, CycleSpec):
+        others = tuple(limit for limit in limits if limit not in own)
+        model = with_stage(model, replace(stage, limits=others))
+    return model.with_manifest(spec=replace(spec, operating_limits=own).stored())
 
 
 def require_tunable(kind: str, tuning: Tuning) -> None:
@@ -94,8 +112,8 @@ def format_budget(budget: int) -> str:
 def of_limits(manifest: Manifest) -> Iterator[str]:
     """The findings about a model's limits."""
     spec = signals_of(manifest)
-    if spec and spec.operating_limits:
-        told = ", ".join(limit.told(manifest.units) for limit in spec.operating_limits)
+    if spec and (limits := limits_in(manifest)):
+        told = ", ".join(limit.told(manifest.units) for limit in limits)
         yield f"Limits that must hold, whatever is learned: {told}."
         yield from _broken_as_usual(spec, manifest.units)
 
