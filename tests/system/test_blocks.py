@@ -1,12 +1,14 @@
 """Cycles and vibration, from MQTT to an incident's page in the console."""
 
+from io import BytesIO
 from types import SimpleNamespace
 
 import pytest
+from scipy.io import wavfile
 
 from tests.support.console import Visitor
 from tests.support.mosquitto import Mosquitto
-from tests.support.motor import motor, motor_model
+from tests.support.motor import RATE, motor, motor_model
 from tests.support.press import press_model, sensed
 from tests.support.processes import Server
 from tests.support.waiting import eventually
@@ -63,3 +65,9 @@ def test_a_bearing_fault_in_raw_samples_is_named_and_its_lines_are_drawn(site):
     page = site.visitor.get(f"/incidents/{incident.id}").text
     assert "outer race lines show in vibration" in page
     assert ">2 x outer race</text>" in page
+    link = f"/incidents/{incident.id}/waveform.wav"
+    assert link in page
+    assert site.visitor.request("HEAD", link).headers["Content-Type"] == "audio/wav"
+    rate, kept = wavfile.read(BytesIO(site.server.perform(ops.GetWaveform(incident.id))))
+    assert rate == RATE
+    assert kept[-RATE:] == pytest.approx(motor(1, 4, knocks=3.053), abs=1e-6)

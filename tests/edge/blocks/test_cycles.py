@@ -187,7 +187,7 @@ def test_a_limit_on_a_signal_holds_for_each_reading_and_one_on_a_feature_for_eac
     )
     samples = changed(sensed(12, 12), "oil", [250, 340], [46.5, 46.7])
     result = backtest(model, Dataset("press", samples))
-    [incident] = [each for each in result.incidents if each.severity == "high"]
+    [incident] = [each for each in result.incidents if each.signals[0].limit]
     assert incident.summary == "oil has reached 46.7 °C, over its limit of 46 °C"
     assert (to_micros(incident.start), incident.state) == (samples.times[250], "closed")
     assert result.scores.anomaly[250:600].all()

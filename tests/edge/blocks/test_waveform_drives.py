@@ -59,7 +59,7 @@ def incidents(model, dataset):
 def test_speed_and_load_explain_vibration_that_is_a_fault_without_them():
     assert incidents(drive_model(), table(drive(60, 1))) == []
     [incident] = incidents(drive_model(), table(drive(20, 2, louder=1.3)))
-    assert incident.signals[0].name.startswith("fan end")
+    assert incident.kind == "process"
 
 
 def test_an_agent_joins_late_channels_to_faster_signals_from_another_topic(tmp_path):
