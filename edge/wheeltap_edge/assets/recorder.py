@@ -66,9 +66,11 @@ class Recorder:
         self._history.keep(self._asset, [readings])
 
     def keep_waveforms(self, recent: RecentRecordings, reports: list[Incident]) -> None:
-        """Of each incident that has just opened."""
+        """Of each incident that the latest batch has opened."""
+        if not isinstance(rows := self._batches[-1], Samples):
+            return
         for start in {to_micros(report.start) for report in reports if report.revision == 1}:
-            if content := recent.wav_until(start):
+            if content := recent.wav_until(start, rows):
                 self._history.attach(self._asset, start, content)
 
     def recall(self, start: int, end: int) -> Samples | None:

@@ -97,6 +97,6 @@ def _in_its_phase(
     calm = np.flatnonzero(np.pad(is_calm, 1, constant_values=True)) - 1
     first, stop = int(calm[calm < worst].max()) + 1, int(calm[calm > worst].min())
     both = smoothed(np.array([curve, match.template.mean[at]]))[:, worst]
-    observed, expected = told_apart(*both.tolist(), 10 * match.template.spread[at][worst])
+    observed, expected = told_apart(both.item(0), both.item(1))
     span = round(100 * first / len(curve), 1), round(100 * stop / len(curve), 1)
     return replace(evidence, observed=observed, expected=expected, aspect=UNSET), span

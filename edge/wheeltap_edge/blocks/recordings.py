@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wheeltap_edge.readings import Floats
+from wheeltap_edge.blocks.joining import block_ends
+from wheeltap_edge.readings import Floats, Samples
 
 _SECONDS = 4  # an incident opens at its second bad block, so this shows how the fault began
 _MOST_SAMPLES = 1 << 21  # of all channels together, which is 8 MB
@@ -17,7 +18,7 @@ class Recording(NamedTuple):
     """The samples of one waveform in one message."""
 
     channel: str
-    time: int  # of the first
+    time: int  # by the sender's clock; after its earlier messages, and before its blocks end
     rate: float
     samples: Floats
 
@@ -33,11 +34,15 @@ class RecentRecordings:
         for recording in recordings:
             self._by_channel.get(recording.channel, []).append(recording)
 
-    def wav_until(self, time: int) -> bytes:
-        """With the model's channels in order; one that sent nothing is silent. Empty if all are."""
+    def wav_until(self, time: int, rows: Samples) -> bytes:
+        """Up to the block at that time, among the latest `rows`. Empty if nothing was sent.
+
+        It has the model's channels in order, and one that sent nothing is silent.
+        """
+        ends = block_ends(rows, [*self._by_channel])[rows.times <= time]
+        end = np.append(time, ends[np.isfinite(ends)])[-1]  # the asset's clock may be another
         channels = [
-            # The sender's clock may be ahead of the incident's, which has been corrected.
-            _last_seconds([each for each in known if each.time < time] or known)
+            _last_seconds([each for each in known if each.time < end])
             for known in self._by_channel.values()
         ]
         if not (rate := next((round(parts[0].rate) for parts in channels if parts), 0)):

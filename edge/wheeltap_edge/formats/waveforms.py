@@ -27,6 +27,7 @@ from wheeltap_edge.names import match_names, words
 from wheeltap_edge.readings import ABSENT, Floats, Samples, join_samples
 from wheeltap_proto.payloads import PayloadOptions
 from wheeltap_proto.sparkplug.payload_pb2 import Metric
+from wheeltap_proto.times import SECOND
 
 NO_RATE = "a waveform without its rate: send a sample_rate beside it, or give --sample-rate"
 TOO_LONG = f"a waveform of more samples than the limit of {LONGEST_BLOCK:,}"
@@ -249,8 +250,11 @@ class WaveformDecoder:
             raise UnreadableError(f"more waveforms than the limit of {_MAX_CHANNELS}")
         stream = streams.setdefault(channel, Stream())
         is_lost = stream.waiting and not stream.follows(time, rate, is_dated=is_dated)
+        before = stream.time
+        if not is_dated and 0 <= before - time < SECOND:  # read together, and yet two
+            time = before + 1
         times, rows = stream.feed(self._analysis, samples, time, rate, rpm, is_dated)
-        start = time if is_dated else time - stream.lasted
+        start = time if is_dated else max(time - stream.lasted, min(before, time - 1))
         self._recordings.append(Recording(channel, start, rate, samples))
         if is_lost and not len(times):
             raise UnreadableError(TOO_SHORT)
