@@ -49,7 +49,7 @@ def gather(
         raise WheeltapError("--asset-column is for signals, and not for records: leave it out")
     layout = find_layout(first, naming, machine, notes)
     form = form or (Samples if machine else _likely_form(first, layout, notes))
-    if not (layout.time or schema.names or layout.label or machine):
+    if not (layout.time or schema.names or layout.label or machine or options.cycle):
         notes += filter(None, [about_runs(first), _about_cycles(first)])
     table = (SignalTable if form is Samples else RecordTable)(first, layout, schema, notes)
     for frame in chain([first], frames):

@@ -27,7 +27,7 @@ _CHANNEL = "vibration"
 _CHUNK, _FORMAT = struct.Struct("<4sI"), struct.Struct("<HHIIHH")
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 _SUBFORMAT = slice(24, 26)
-_KINDS = {(_PCM, 1): "u1", (_PCM, 2): "<i2", (_PCM, 3): "<i4", (_PCM, 4): "<i4"}
+_KINDS = {(_PCM, 1): "i1", (_PCM, 2): "<i2", (_PCM, 3): "<i4", (_PCM, 4): "<i4"}
 _KINDS |= {(_FLOAT, 4): "<f4", (_FLOAT, 8): "<f8"}
 _UNKNOWN_SIZES = 0, 0xFFFFFFFF  # as a recorder leaves it that was not stopped
 _STARTED = re.compile(r"(?<!\d)((?:19|20)\d\d)\D?(\d\d)\D?(\d\d)\D?(\d\d)\D?(\d\d)\D?(\d\d)(?!\d)")
@@ -90,16 +90,17 @@ def _data(file: IO[bytes], form: bytes, size: int, notes: list[str]) -> tuple[in
             "export it as PCM or floating point"
         )
     most, is_sized = MAX_SAMPLES * width, size not in _UNKNOWN_SIZES
-    if (is_sized and size > most) or len(
-        content := file.read(size if is_sized else most + 1)
-    ) > most:
+    # A recorder that writes to a pipe states a huge size, so only what is there counts.
+    if len(content := file.read(min(size, most + 1) if is_sized else most + 1)) > most:
         raise WheeltapError(f"it has more samples than the limit of {MAX_SAMPLES:,}: split it")
     if len(content) < frame:
         raise WheeltapError("it holds no samples: check the recording")
     if is_sized and len(content) < size:
         notes.append("It ends before its header says; what is there was read.")
     octets = np.frombuffer(content, np.uint8, len(content) // frame * frame)
-    if width == 3:
+    if width == 1:
+        octets = octets ^ np.uint8(0x80)  # only these are unsigned, with silence at 128
+    elif width == 3:
         octets = np.pad(octets.reshape(-1, 3), ((0, 0), (1, 0)))
     return rate, as_shares(octets.view(kind)).reshape(-1, channels)
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import wave
 
 import numpy as np
 import polars as pl
@@ -93,6 +94,20 @@ def test_a_table_on_its_side_is_refused(read):
     times = ",".join(f"2026-01-22 08:{n:02}" for n in range(12))
     with pytest.raises(WheeltapError, match="transpose it"):
         read(f"tag,{times}", "flow" + ",31.8" * 12, "amps" + ",12.4" * 12)
+
+
+@pytest.mark.parametrize(
+    ("width", "frames"), [(1, b"\x80\xc0\x40"), (2, b"\0\0\0\x40\0\xc0")], ids=["8 bits", "16 bits"]
+)
+def test_a_recording_is_the_same_at_any_width_and_with_the_size_that_a_pipe_gets(
+    read, width, frames
+):
+    with wave.open(content := io.BytesIO(), "wb") as recording:
+        recording.setparams((1, width, 8000, 0, "NONE", ""))
+        recording.writeframes(frames)
+    piped = content.getvalue()[:40] + b"\0\0\0\x80" + frames
+    for form in (content.getvalue(), piped):
+        assert read(form).readings.values[:, 0].tolist() == [0, 0.5, -0.5]
 
 
 def test_in_parquet_unmarked_text_is_read_and_lists_are_left_out_aloud(read):
