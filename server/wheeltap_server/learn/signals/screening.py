@@ -39,7 +39,7 @@ def screen(series: Series, origin: Sequence[float], config: SignalConfig) -> lis
     suspects = [*_blanked(values, _wild(values, sample, config))]
     consensus = _Consensus(sample, config)
     if len(consensus.columns):
-        suspects += _blanked(values, _disagreeing(values, origin, consensus, config))
+        suspects += _blanked(values, _disagreeing(series, origin, consensus, config))
     return suspects
 
 
@@ -118,18 +118,19 @@ class _Consensus:
 
 
 def _disagreeing(
-    values: Numbers, origin: Sequence[float], consensus: _Consensus, config: SignalConfig
+    series: Series, origin: Sequence[float], consensus: _Consensus, config: SignalConfig
 ) -> Iterator[Suspect]:
-    chunks = np.array_split(values, 1 + values.size // _CHUNK_CELLS)
+    chunks = np.array_split(series.values, 1 + series.values.size // _CHUNK_CELLS)
     judged = [consensus.judge(chunk, config.disagreement / 2) for chunk in chunks]
     residuals, is_culprit = (np.concatenate(part) for part in zip(*judged, strict=True))
     for at, column in enumerate(consensus.columns.tolist()):
         residual, is_alone = residuals[:, at], is_culprit[:, at]
+        readings = np.where(np.isnan(series.values[:, column]), np.nan, series.as_read[:, column])
         for signed in (residual, -residual) if consensus.is_measured[at] else ():
             is_odd = is_alone & (signed > config.disagreement)
-            if (code := _code(values[:, column], is_odd, origin[column], config)) is not None:
+            if (code := _code(readings, is_odd, origin[column], config)) is not None:
                 # On its way to a stop and back, a signal reads something between.
-                rows = (signed > config.disagreement / 2) & (is_alone | (values[:, column] == code))
+                rows = (signed > config.disagreement / 2) & (is_alone | (readings == code))
                 residual[rows] = 0
                 yield Suspect(column, "a stop or an error code", rows)
         faults = _old_faults(np.abs(residual), is_alone & consensus.is_related, config)

@@ -37,10 +37,16 @@ class Series:
     times: Times
     inputs: Inputs
     given_rows: int
+    unshifted: NDArray[np.float32] | None = None  # the values, with like machines' offsets left in
 
     @property
     def values(self) -> NDArray[np.float32]:
         return self.inputs[:, :-1]
+
+    @property
+    def as_read(self) -> NDArray[np.float32]:
+        """The values in which a stop or an error code is one number, whichever machine's it is."""
+        return self.values if self.unshifted is None else self.unshifted
 
     @property
     def rows(self) -> int:
@@ -54,8 +60,8 @@ class Series:
         return replace(joined([self.take(span) for span in spans]), given_rows=self.given_rows)
 
     def take(self, rows: slice | Mask) -> "Series":
-        times = self.times[rows]
-        return Series(self.name, times, self.inputs[rows], len(times))
+        times, unshifted = self.times[rows], None if self.unshifted is None else self.as_read[rows]
+        return Series(self.name, times, self.inputs[rows], len(times), unshifted)
 
 
 def stretches(rows: int, share: float) -> list[slice]:
@@ -103,12 +109,13 @@ def series_of(name: str, parts: Sequence[Samples], spec: SignalSpec, given_rows:
     features, signals = Features(structs.replace(spec, daily=True)), len(spec.names)
     pieces = [Series(name, np.zeros(0, np.int64), absent(0, signals), 0)]
     for machine, own in groupby(parts, lambda part: part.machine):
-        offsets = np.array(spec.machines.of(machine, spec.names) if spec.machines else 0, "f4")
         features.state = FeatureState()  # one machine's rows are no past of another's
         for times, values in aligned([*own], spec):
             gaps = features.gaps(times)
             block = Series(name, times, features.inputs(times, *features.advance(times, values)), 0)
-            block.values[:] -= offsets
+            if spec.machines:
+                block = replace(block, unshifted=block.values.copy())
+                block.values[:] -= np.array(spec.machines.of(machine, spec.names), np.float32)
             pieces.append(joined([block.take(slice(*span)) for span in pairwise([0, *gaps, None])]))
     whole = _end_to_end(pieces)
     whole.inputs[np.isinf(whole.inputs)] = np.nan
@@ -135,4 +142,6 @@ def without_long_breaks(series: Series) -> Series:
 def _end_to_end(pieces: Sequence[Series]) -> Series:
     times = np.concatenate([piece.times for piece in pieces])
     inputs = np.concatenate([piece.inputs for piece in pieces])
-    return Series(pieces[0].name, times, inputs, sum(piece.given_rows for piece in pieces))
+    is_shifted = any(piece.unshifted is not None for piece in pieces)
+    unshifted = np.concatenate([piece.as_read for piece in pieces]) if is_shifted else None
+    return Series(pieces[0].name, times, inputs, sum(p.given_rows for p in pieces), unshifted)

@@ -16,6 +16,9 @@ from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.backtest import backtest
 from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.signals.config import SignalConfig
+from wheeltap_server.learn.signals.screening import screen
+from wheeltap_server.learn.signals.series import normal_samples, series_of
 from wheeltap_server.learn.training import learn
 
 NEW, HEAT = 100, like.NAMES.index("heat")
@@ -124,3 +127,14 @@ def test_a_lesson_serves_all_the_machines_and_an_odd_one_blinds_no_other():
     assert any("'hot' reads 'heat' unlike" in text for text in model.manifest.findings)
     later = like.dataset({4: fast(4), NEW + 1: fast(NEW + 1), "hot": hot(NEW), 5: hot(5)})
     assert {incident.asset for incident in backtest(model, later).incidents} == {"5"}
+
+
+def test_a_stop_that_reads_zero_on_every_machine_is_left_out_whatever_their_offsets():
+    pumps = {number: like.pump(number, 1000) for number in like.KNOWN}
+    for samples in pumps.values():
+        samples.values[400:420, like.NAMES.index("amps")] = 0
+    [parts] = normal_samples([like.dataset(pumps)], None)
+    spec = SignalSpec.of(like.model().manifest)
+    [stop] = screen(series_of("pumps", parts, spec, 0), spec.origin, SignalConfig())
+    assert (spec.names[stop.column], stop.reason) == ("amps", "a stop or an error code")
+    assert stop.rows.sum() == pytest.approx(20 * len(pumps), abs=8)
