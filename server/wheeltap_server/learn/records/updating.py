@@ -24,6 +24,8 @@ _HELD_REPLAY = 0.1  # more rows are generated, to tell when training should stop
 
 @dataclass
 class Update:
+    """One lesson's normal rows, of which some are held out, on their way into a mixture."""
+
     mixture: RecordMixture
     regime: str
     values: Tensor
@@ -49,21 +51,22 @@ class Update:
 
     def _experts_to_extend(self) -> list[int]:
         """Those that find most of the rows normal, then those of their regime: nearest first."""
-        choices, mixture = [], self.mixture
-        for at, (expert, memories) in enumerate(
-            zip(mixture.experts, mixture.memories, strict=True)
-        ):
-            if memories and self._is_learnable(self._disputed(expert, self._sample)):
+        choices = []
+        for at, expert in enumerate(self.mixture.experts):
+            lessons = [memory.regime for memory in self.mixture.memories[at]]
+            if lessons and self._is_learnable(self._disputed(expert, self._sample)):
                 score = float(expert.scores(self._sample).median())
-                is_named = any(memory.regime == self.regime for memory in memories)
+                is_named = self.regime in lessons
                 if is_named or score <= 1:
-                    choices.append(
-                        (score > 1, not is_named, int(self._flags(expert).sum()), score, at)
-                    )
+                    flagged = int(self._flags(expert).sum())
+                    choices.append((score > 1, not is_named, flagged, score, at))
         return [choice[-1] for choice in sorted(choices)[:_TRIED_EXPERTS]]
 
     def _extended(self, at: int, memory: Memory) -> Expert | None:
-        """None if no one expert takes in the new rows and stays about as sharp."""
+        """Retrained, or the old one if it finds the rows normal and is sharper.
+
+        None if no one expert takes in the new rows and stays about as sharp.
+        """
         old, earlier = self.mixture.experts[at], [*self.mixture.memories[at]]
         memories, fields = [*earlier, memory], self.mixture.spec.fields
         unseen = self.values[self.held]

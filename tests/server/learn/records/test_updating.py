@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+import wheeltap
 from tests.support.traffic import START, as_dataset, first, labelled_model, unlabelled_model
 from wheeltap_edge.families.records.encoding import Encoder
 from wheeltap_edge.families.records.spec import RecordSpec
@@ -134,8 +135,10 @@ def test_records_that_adjoin_a_regime_retrain_its_expert(adjoined):
         assert scores_of(adjoined, attack(kind)).anomaly.all()
 
 
-def test_a_lesson_that_retrained_an_expert_is_forgotten(adjoined):
-    model = forget(adjoined, "week 2")
+def test_a_lesson_that_retrained_an_expert_is_forgotten_from_a_notebook(adjoined, tmp_path):
+    adjoined.save(path := tmp_path / "plant.wtm")
+    wheeltap.forget(wheeltap.load(path), "week 2").save(path)
+    model = Model.load(path)
     assert lessons_of(model) == [["plant"]]
     assert scores_of(model, meters()).anomaly.all()
     assert scores_of(model, plant()).anomaly.mean() < 0.03
