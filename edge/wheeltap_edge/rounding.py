@@ -3,7 +3,6 @@
 import math
 
 _MOST_DIGITS = 9
-_OF_A_DIFFERENCE, _OF_A_SPREAD = 1 / 10, 1 / 100  # the coarsest that a last digit may be
 
 
 def rounded(value: float, resolution: float) -> float:
@@ -13,11 +12,16 @@ def rounded(value: float, resolution: float) -> float:
     return round(float(value), max(0, -math.floor(math.log10(resolution)))) + 0.0  # never -0
 
 
-def told_apart(observed: float, expected: float, spread: float = math.inf) -> tuple[float, float]:
-    """Both, to two digits of their difference, or of the signal's usual spread if that is finer."""
-    difference = abs(observed - expected) or math.inf
-    resolution = min(_OF_A_DIFFERENCE * difference, _OF_A_SPREAD * spread)
-    return rounded(observed, resolution), rounded(expected, resolution)
+def told_apart(observed: float, expected: float, spread: float = 0) -> tuple[float, float]:
+    """Each to three digits, or to two of their difference if that is finer.
+
+    Digits far below the signal's usual `spread` are noise, so a value that near to zero is zero.
+    """
+    finest = (abs(observed - expected) or math.inf) / 10
+    first, second = (
+        rounded(value, min(finest, max(abs(value), spread) / 100)) for value in (observed, expected)
+    )
+    return first, second
 
 
 def significant(value: float, digits: int) -> float:

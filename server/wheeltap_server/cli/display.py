@@ -12,6 +12,7 @@ from wheeltap_edge.cli.command import printable
 from wheeltap_edge.cli.printing import say, show_table
 from wheeltap_edge.names import counted, some_names
 from wheeltap_edge.readings import Samples
+from wheeltap_edge.rounding import plain, significant
 from wheeltap_proto.incident import Incident, gravity
 from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.model import Model
@@ -133,6 +134,6 @@ def _incident_row(incident: Incident) -> tuple[str, ...]:
         format_duration(to_micros(end) - to_micros(start)) if end else "open",
         incident.kind,
         incident.severity,
-        "-" if incident.peak_score is None else f"{incident.peak_score:.3g}",
+        "-" if incident.peak_score is None else plain(significant(incident.peak_score, 3)),
         incident.summary,
     )

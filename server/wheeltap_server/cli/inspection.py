@@ -10,11 +10,14 @@ from wheeltap_edge.families.registry import schema_of
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.names import counted, names_a_level, with_unit
 from wheeltap_edge.readings import BAD, Floats, Records, Samples, Times
+from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.model import Model
 from wheeltap_proto.times import format_duration, to_iso
 from wheeltap_server.cli.display import show_findings
 from wheeltap_server.cli.inventory import show_conversations
 from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.signals.tuning import format_budget, signals_of
+from wheeltap_server.report.signals import watch_of
 
 _GAP = 5  # times a signal's usual step
 _FEW_LEVELS = 10
@@ -59,7 +62,16 @@ def show_model(model: Model) -> None:
         )
         for step in manifest.lineage
     )
+    _show_watch(manifest)
     show_findings(manifest)
+
+
+def _show_watch(manifest: Manifest) -> None:
+    """As it is now, whatever the last change was."""
+    if spec := signals_of(manifest):
+        say(f"At a budget of {format_budget(spec.budget)}:")
+        rows = ((each.name, each.step, each.shift, each.limits) for each in watch_of(manifest))
+        show_table([("signal", "smallest step", "smallest slow shift", "must stay"), *rows])
 
 
 def show_dataset(dataset: Dataset) -> None:

@@ -1,4 +1,4 @@
-"""What a report says of each signal: what it read, and how closely it is watched."""
+"""What a report says of each signal: how closely it is watched, and what it read."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -6,48 +6,58 @@ from typing import NamedTuple
 import numpy as np
 
 from wheeltap_edge.families.registry import schema_of
+from wheeltap_edge.readings import Floats
 from wheeltap_edge.rounding import plain, significant, told_apart
 from wheeltap_proto.manifest import Manifest
 from wheeltap_server.backtest import Backtest
 from wheeltap_server.learn.signals.tuning import signals_of
 
 
-class SignalRow(NamedTuple):
+class Watch(NamedTuple):
     name: str
-    range: str
     step: str  # the smallest that alarms,
     shift: str  # and the smallest slow one
     limits: str
+
+
+class SignalRow(NamedTuple):
+    watch: Watch
+    range: str
     incidents: int
 
 
-def signal_rows(manifest: Manifest, result: Backtest) -> list[SignalRow]:
+def watch_of(manifest: Manifest) -> list[Watch]:
     if (spec := signals_of(manifest)) is None:
         return []
-    schema, observed = schema_of(manifest), result.scores.observed
-    columns = dict(
-        zip(schema.shown or schema.names, () if observed is None else observed.T, strict=False)
-    )
-    blame = Counter(
-        each.name
-        for incident in result.incidents
-        if incident.kind != "data"
-        for each in incident.signals
-    )
-    rows = []
+    # A model of the first release does not say, and that must not read as blindness.
+    unknown, watches = "never" if spec.sensitivity else "not known", []
     for name in spec.names:
-        unit, values = manifest.units.get(name), columns.get(name, np.zeros(0))
-        known, seen = values[np.isfinite(values)], ""
-        if len(known):
-            low, high = (significant(each, 7) for each in (known.min(), known.max()))
-            low, high = told_apart(low, high, high - low or np.inf)
-            seen = plain(low, unit) if low == high else f"{plain(low)} to {plain(high, unit)}"
-        step, shift = (
-            plain(significant(size, 2), unit) if size else ""
-            for size in spec.sensitivity.get(name, (0, 0))
-        )
-        limits = (
-            f"{e.test} {plain(e.value, unit)}" for e in spec.operating_limits if e.signal == name
-        )
-        rows.append(SignalRow(name, seen, step, shift, ", ".join(limits), blame[name]))
-    return rows
+        unit, sizes = manifest.units.get(name), spec.sensitivity.get(name, (0, 0))
+        step, shift = (plain(significant(size, 2), unit) if size else unknown for size in sizes)
+        own = (each for each in spec.operating_limits if each.signal == name)
+        limits = ", ".join(f"{each.test} {plain(each.value, unit)}" for each in own)
+        watches.append(Watch(name, step, shift, limits))
+    return watches
+
+
+def signal_rows(manifest: Manifest, result: Backtest) -> list[SignalRow]:
+    schema, observed = schema_of(manifest), result.scores.observed
+    names, ranges = schema.shown or schema.names, dict[str, str]()
+    if observed is not None:
+        columns = zip(names, observed.T, strict=True)
+        ranges = {name: _range(values, manifest.units.get(name)) for name, values in columns}
+    faults = (incident for incident in result.incidents if incident.kind != "data")
+    blame = Counter(each.name for incident in faults for each in incident.signals)
+    return [
+        SignalRow(each, ranges.get(each.name, ""), blame[each.name]) for each in watch_of(manifest)
+    ]
+
+
+def _range(values: Floats, unit: str | None) -> str:
+    if not len(known := values[np.isfinite(values)]):
+        return ""
+    low, high = (significant(each, 7) for each in (known.min(), known.max()))
+    if low == high:
+        return plain(low, unit)
+    low, high = told_apart(low, high, high - low)
+    return f"{plain(low)} to {plain(high, unit)}"

@@ -111,7 +111,7 @@ class Urgency:
         """Adds to the signals and the summary of a diagnosis."""
         state, units = self.state, self._scorer.units
         signals = {each.name: each for each in blame["signals"]}
-        sentences = [blame["summary"]]
+        sentences = []
         for each in state.passed.values():
             value, limit = float(each.observed or 0), float(each.expected or 0)
             value, unit = told_apart(significant(value, 7), limit)[0], units.get(each.name)
@@ -125,7 +125,9 @@ class Urgency:
         trend, forecast = (None, None) if is_over else (state.trend, state.forecast)
         return {
             "signals": tuple(signals.values()),
-            "summary": "; ".join(filter(None, [*sentences, _outlook(trend, forecast, units)])),
+            "summary": "; ".join(
+                filter(None, [*sentences, blame["summary"], _outlook(trend, forecast, units)])
+            ),
             "trend": trend or UNSET,
             "forecast": forecast or UNSET,
         }

@@ -6,8 +6,10 @@ from typing import Annotated
 
 from wheeltap_edge.cli.command import App
 from wheeltap_edge.names import counted
+from wheeltap_edge.rounding import plain
 from wheeltap_proto.atomic import replacing, write_atomically
 from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.incident import Evidence
 from wheeltap_proto.options import Option
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.export import EXPORTERS
@@ -72,7 +74,7 @@ def show(server: Remote, query: ops.GetIncident) -> None:
         f"{found.id}: {found.state} {found.kind} incident on {found.asset}",
         f"from {found.start}" + (f" to {found.end}" if found.end else ""),
         found.summary,
-        *(f"  {each.name}: {each.observed}, expected {each.expected}" for each in found.signals),
+        *map(_evidence, found.signals),
         *(f"  {sample}" for sample in (found.traffic.samples if found.traffic else ())),
         *_handling(found),
     )
@@ -115,6 +117,13 @@ relay(
     },
 )
 relay(faults, "withdraw", ops.WithdrawFault, "fault {fault} is withdrawn")
+
+
+def _evidence(evidence: Evidence) -> str:
+    values = evidence.observed, evidence.expected
+    observed, expected = (plain(each) if isinstance(each, float) else each for each in values)
+    name = f"{evidence.name}'s {evidence.aspect}" if evidence.aspect else evidence.name
+    return f"  {name}: {observed}, expected {expected}"
 
 
 def _handling(incident: IncidentView) -> tuple[str, ...]:

@@ -57,7 +57,7 @@ def test_a_fault_smaller_than_the_machines_differ_is_caught_and_never_learned(nu
     assert (incident.asset, incident.state, blamed(incident)) == (str(number), "open", ["heat"])
     [heat] = incident.signals
     at = np.abs(faulty.values[:, HEAT] - heat.observed).argmin()
-    assert heat.observed == pytest.approx(faulty.values[at, HEAT], abs=0.01)
+    assert heat.observed == pytest.approx(faulty.values[at, HEAT], abs=0.05)
     assert heat.expected == pytest.approx(healthy.values[at, HEAT], abs=1)
 
 
