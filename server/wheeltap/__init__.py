@@ -4,7 +4,7 @@ A frame is read as the same table in a file would be, and the models are the sam
 command line and the agents use.
 """
 
-from wheeltap._models import Model, Scored, forget, learn, load, score, train, tune
+from wheeltap._models import Model, Scored, forget, learn, load, name, score, train, tune
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.systems import refuse_windows
@@ -24,6 +24,7 @@ __all__ = [
     "forget",
     "learn",
     "load",
+    "name",
     "score",
     "train",
     "tune",

@@ -56,6 +56,17 @@ def recurring_cases(incidents: Iterable[T]) -> list[Case[T]]:
     ]
 
 
+def folded(incidents: Iterable[T]) -> list[Case[T]]:
+    """The rows of a list, the latest first. An open incident is never hidden behind a later one."""
+    rows = []
+    for case in recurring_cases(incidents):
+        earlier = case.incidents[:-1]
+        ended = (each for each in earlier if each.state == "closed")
+        rows.append(Case(case.signature, (*ended, case.latest)))
+        rows += [Case(case.signature, (each,)) for each in earlier if each.state == "open"]
+    return sorted(rows, key=lambda row: (row.latest.start, row.latest.id), reverse=True)
+
+
 def _title(incident: Incident) -> str:
     """Its name if it has one, or else the signal most to blame and the way that it is off."""
     if traffic := incident.traffic:
@@ -69,5 +80,6 @@ def _title(incident: Incident) -> str:
     lead = incident.signals[0]
     observed, expected = lead.observed, lead.expected
     if isinstance(observed, float | int) and isinstance(expected, float | int):
-        return f"{lead.name} {'high' if observed >= expected else 'low'}"
+        more, less = ("noisy", "smooth") if lead.aspect == "noise" else ("high", "low")
+        return f"{lead.name} {more if observed >= expected else less}"
     return f"{lead.name} {observed}" if isinstance(observed, str) else lead.name

@@ -79,3 +79,11 @@ def test_labelled_records_are_scored_row_for_row():
 def test_forget_takes_a_regime_away(tmp_path):
     signal_models.two_regimes().save(tmp_path / "two.wtm")
     assert wheeltap.forget(wheeltap.load(tmp_path / "two.wtm"), "fast").regimes == ("slow",)
+
+
+def test_a_fault_is_named_from_a_frame_and_forgotten(model):
+    frame = pl.DataFrame({"time": TIMES, **COLUMNS})
+    named = wheeltap.name(model, {"last May": frame}, fault="rubbing")
+    [incident] = wheeltap.score(named, frame).incidents
+    assert (incident.class_, incident.earlier_case.source) == ("rubbing", "last May")
+    assert wheeltap.forget(named, fault="rubbing").faults == ()

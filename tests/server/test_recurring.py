@@ -1,11 +1,19 @@
-from msgspec.structs import replace
+from types import SimpleNamespace
+
+import pytest
+from msgspec.structs import asdict, replace
 
 from wheeltap_edge.incidents.reports import Reporter
 from wheeltap_proto.incident import Evidence
 from wheeltap_proto.naming import EarlierCase
 from wheeltap_proto.times import HOUR
 from wheeltap_proto.traffic import Traffic
-from wheeltap_server.recurring import recurring_cases
+from wheeltap_server.api.folder import DataFolder
+from wheeltap_server.api.operations import ListIncidents
+from wheeltap_server.api.views import IncidentView
+from wheeltap_server.cli.remote.common import Remote
+from wheeltap_server.cli.remote.incidents import list_
+from wheeltap_server.recurring import folded, recurring_cases
 
 
 def incident(hour, signal="flow", observed=2.0, asset="pump", kind="process", **details):
@@ -46,3 +54,21 @@ def test_a_case_knows_its_first_latest_and_gravest():
     early, grave, late = (incident(n, peak_score=peak) for n, peak in enumerate([2, 9, 3]))
     [case] = recurring_cases([late, early, grave])
     assert (case.first, case.gravest, case.latest) == (early, grave, late)
+
+
+def test_a_list_hides_no_open_incident():
+    ended = [replace(incident(hour), state="closed") for hour in (1, 3, 4)]
+    rows = folded([*ended, still_open := incident(2)])
+    assert [row.incidents for row in rows] == [tuple(ended), (still_open,)]
+
+
+@pytest.mark.parametrize(("each", "rows"), [(False, 1), (True, 3)])
+def test_the_command_lists_a_case_in_one_row(capsys, tmp_path, each, rows):
+    ended = [replace(incident(hour, peak_score=9 - hour), state="closed") for hour in (3, 2, 1)]
+    views = [IncidentView(**asdict(one)) for one in ended]
+    server = Remote(DataFolder(tmp_path))
+    server.client = SimpleNamespace(incidents=lambda query, limit: views)
+    list_(server, ListIncidents(), each=each)
+    _, *lines = capsys.readouterr().out.splitlines()
+    assert (len(lines), lines[0].split()[0]) == (rows, ended[0].id)
+    assert (f"3 times since 1970-01-01; the gravest is {ended[2].id}" in lines[0]) != each

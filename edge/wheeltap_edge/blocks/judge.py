@@ -140,12 +140,12 @@ class Judge:
         return is_news
 
     def _told(self, case: Case) -> Incident:
-        report = case.report
-        # What the user taught outranks what the block shows by itself.
-        class_ = report.class_ if report.earlier_case else case.fault or report.class_
+        """A taught name is the class, and what the blocks show by themselves is still said."""
+        report, taught = case.report, case.report.earlier_case and case.report.class_
+        class_ = case.fault or report.class_
         report = replace(report, revision=report.revision + case.renamings, class_=class_)
         told = self._explainer.explain(report, np.frombuffer(case.worst), case.mean)
-        return with_name_in_summary(told)
+        return with_name_in_summary(replace(told, class_=taught)) if taught else told
 
 
 def joined(parts: list[Detection]) -> Detection:

@@ -44,6 +44,7 @@ ValidFor = Annotated[str, Option("How long it can be used.")]
 OfAsset = Annotated[str | None, Option("Only this asset's.")]
 Limit = Annotated[Id, Option("How many of the latest.")]
 Regime = Annotated[str | None, Option("The regime to add or extend.")]
+FaultName = Annotated[str | None, Option("Give later ones like it this name.", "NAME", flag="name")]
 Shadow = Annotated[bool, Option("Run the result beside the live model.")]
 Force = Annotated[bool, Option("Use the model even if it fails its checks.")]
 Everywhere = Annotated[bool, Option("On all assets that share the model.")]
@@ -234,6 +235,7 @@ class ConfirmSpan(Command[FaultView], frozen=True):
     asset: AssetName
     span: Span
     revision: AssetRevision = None
+    fault_name: FaultName = None
 
 
 class ConfirmIncident(Command[FaultView], frozen=True):
@@ -241,6 +243,15 @@ class ConfirmIncident(Command[FaultView], frozen=True):
 
     incident: IncidentId
     revision: IncidentRevision = None
+    fault_name: FaultName = None
+
+
+class ForgetName(Command[JobView], frozen=True):
+    """Have an asset's model forget a fault's name. Confirmed faults stay, without it."""
+
+    asset: AssetName
+    fault_name: Annotated[str, Option("The name that is wrong.", "NAME", flag="name")]
+    revision: AssetRevision = None
 
 
 class ListFaults(Query[list[FaultView]], frozen=True):
@@ -250,7 +261,7 @@ class ListFaults(Query[list[FaultView]], frozen=True):
 
 
 class WithdrawFault(Command[None], frozen=True):
-    """Take back a fault that was confirmed in error."""
+    """Take back a fault that was confirmed in error, and what its name taught."""
 
     fault: Annotated[Id, Argument(metavar="FAULT")]
 

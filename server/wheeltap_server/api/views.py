@@ -9,10 +9,11 @@ from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.health import AssetState, ShadowComparison
 from wheeltap_proto.incident import Incident, Severity
 from wheeltap_proto.manifest import Step
+from wheeltap_proto.naming import EarlierCase
 from wheeltap_proto.training import TrainOptions
 
 AgentStatus = Literal["invited", "unapproved", "up", "down", "revoked"]
-JobAction = Literal["train", "learn", "forget", "tune"]
+JobAction = Literal["train", "learn", "name", "forget", "tune"]
 JobState = Literal["queued", "running", "done", "failed", "cancelled"]
 Judgement = Literal["normal", "fault"]
 
@@ -88,6 +89,7 @@ class Version(Struct, frozen=True, kw_only=True):
     created: datetime
     job: int | None  # none if it was imported
     regimes: tuple[str, ...]
+    faults: tuple[str, ...] = ()  # that it can name
     step: Step
     findings: tuple[str, ...]
     limits: tuple[str, ...] = ()  # that the user has set, as conditions
@@ -167,6 +169,14 @@ class FaultView(Struct, frozen=True, kw_only=True):
     end: datetime
     source: str | None  # of the flows, for traffic
     rows: int
+    name: str | None = None
+    incident: str | None = None  # that was confirmed, if it was not a span
+    job: int | None = None  # that teaches the name; only in the answer to naming it
+
+    @property
+    def case(self) -> EarlierCase:
+        source = f"confirmed fault {self.id}"
+        return EarlierCase(source=source, start=self.start, end=self.end, incident=self.incident)
 
 
 class AuditEntry(Struct, frozen=True):

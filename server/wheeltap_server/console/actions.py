@@ -24,6 +24,7 @@ _DONE: dict[type[ops.Operation[Any]], str] = {
     ops.CreateToken: "The token for {agent} is below, and is shown once",
     ops.DiscardSurplus: "{agent} was told to delete what the server lacks",
     ops.EndMaintenance: "Maintenance has ended",
+    ops.ForgetName: "Job {0.id} makes a version that does not know {fault_name}",
     ops.KeepSurplus: "The server has taken over what {agent} runs",
     ops.PlanMaintenance: "Maintenance has begun",
     ops.Promote: "That version was chosen. It is live once its agent runs it",

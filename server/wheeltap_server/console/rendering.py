@@ -12,6 +12,7 @@ from wheeltap_server.charts import drawing
 from wheeltap_server.charts.overlays import draw_overlay
 from wheeltap_server.console.advice import advice
 from wheeltap_server.console.conditions import condition_of
+from wheeltap_server.recurring import folded
 
 _UNITS = {"d": 86_400, "h": 3600, "min": 60, "s": 1}
 _EARLIEST, _LATEST = datetime(2, 1, 1, tzinfo=UTC), datetime(9998, 1, 1, tzinfo=UTC)
@@ -67,6 +68,7 @@ _templates = jinja2.Environment(
 _templates.filters |= {
     "advice": advice,
     "drawn": draw_overlay,
+    "folded": folded,
     "asset_url": asset_url,
     "condition": condition_of,
     "iso": lambda moment: to_iso(to_micros(moment)),

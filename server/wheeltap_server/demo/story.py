@@ -7,6 +7,7 @@ from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.times import HOUR, SECOND, wall_time
+from wheeltap_proto.traffic import UNKNOWN
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.client import Client
 from wheeltap_server.api.views import JobView, VersionView
@@ -20,6 +21,8 @@ AGENT_OF = {PUMP: "demo-pump-house", NETWORK: "demo-control-room"}
 PLANT_TIME = HOUR  # how far the story winds the plant forward, at most
 
 _FAULT = {"pressure": 0.4}  # bar: about a tenth, and hardly outside the sensor's usual range
+_FAULT_AGAIN = {"pressure": 0.6}
+_FAULT_NAME = "pressure sensor offset"
 _LOW_FLOW_SECONDS = 600  # enough to learn from
 
 
@@ -36,15 +39,16 @@ class Story:
     def tell(self) -> None:
         self._learn_normal()
         self._heading("A fault: the pressure sensor reads 0.4 bar too high")
-        self._fault()
+        first = self._fault(_FAULT)
+        self._name(first)
         self._learn_new_mode()
         self._heading("Both modes are quiet now")
         self._run(200)
         self._plant.pump.mode = USUAL
         self._run(200)
         self._expect_quiet(PUMP, "200 s in each mode")
-        self._heading("The fault is still caught")
-        self._fault()
+        self._heading("The fault comes back, at 0.6 bar. It is still caught, and has its name")
+        self._expect_recognised(self._fault(_FAULT_AGAIN), first)
         self._heading(f"{SCANNER} scans the network")
         self._expect_quiet(NETWORK, "all the normal traffic so far")
         self._plant.begin_scan()
@@ -86,20 +90,38 @@ class Story:
         self._run(200)
         self._expect_quiet(PUMP, "200 s of normal running")
 
-    def _fault(self) -> None:
-        self._plant.pump.offsets = _FAULT
+    def _fault(self, offsets: dict[str, float]) -> Incident:
+        """As the server has it in the end."""
+        self._plant.pump.offsets = offsets
         self._run(60)
         incident = self._incident(PUMP)
-        if [evidence.name for evidence in incident.signals[:1]] != list(_FAULT):
+        if [evidence.name for evidence in incident.signals[:1]] != list(offsets):
             self._surprise("the incident does not name the pressure first")
         self._plant.pump.offsets = {}
         self._run_until_closed(incident)
+        return self._stored(PUMP)[incident.id]
+
+    def _name(self, incident: Incident) -> None:
+        self._heading("The operator finds the cause, and names it. A VLSTM learns that on Ray")
+        self._say(f'$ wheeltap incident confirm {incident.id} --name "{_FAULT_NAME}"')
+        fault = self._server.perform(ops.ConfirmIncident(incident.id, fault_name=_FAULT_NAME))
+        assert fault.job
+        self._deployed(self._server.perform(ops.GetJob(fault.job)))
+
+    def _expect_recognised(self, incident: Incident, first: Incident) -> None:
+        if incident.earlier_case and incident.earlier_case.incident == first.id:
+            named = f"{incident.class_} ({incident.probability:.0%})"
+            self._say(f"it was named {named}, like incident {first.id}")
+        else:
+            self._surprise("the fault was not recognised")
 
     def _learn_new_mode(self) -> None:
         self._heading("A new operating mode: high flow")
         self._plant.pump.mode = HIGH_FLOW
         self._run(900)
         incident = self._incident(PUMP)
+        if incident.class_ != UNKNOWN:
+            self._surprise(f"the new mode was taken for {incident.class_}")
         self._heading('The operator says "this is normal now"')
         self._say(f"$ wheeltap incident accept {incident.id} --regime high-flow")
         self._say("The first training file is deleted, so replay must stand in for it.")
@@ -124,8 +146,9 @@ class Story:
                 and self._server.perform(ops.GetAsset(job.asset)).is_deployed
             ),
         )
+        knows = ", ".join(version.regimes + version.faults)
         self._say(
-            f"{job.asset}: version {version.number} ({', '.join(version.regimes)}), trained on "
+            f"{job.asset}: version {version.number} ({knows}), trained on "
             f"{done.device}, was pushed over gRPC and runs on {AGENT_OF[job.asset]}"
         )
         return version

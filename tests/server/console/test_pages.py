@@ -17,6 +17,7 @@ from wheeltap_edge.readings import Samples
 from wheeltap_proto.incident import Evidence
 from wheeltap_proto.manifest import Regime
 from wheeltap_proto.model import Model
+from wheeltap_proto.naming import EarlierCase
 from wheeltap_proto.times import HOUR, MINUTE, SECOND, to_datetime, to_iso, wall_time
 from wheeltap_proto.traffic import Traffic
 from wheeltap_server.api import operations as ops
@@ -280,3 +281,30 @@ def test_no_parameter_breaks_a_page(console):
             assert visitor.get(path, **parameters).status in (200, 400, 404)
 
     visit()
+
+
+def test_recurrences_share_a_row_and_a_named_incident_links_to_its_earlier_case(console):
+    console.run(watch_pump)
+    first, *others = (
+        staged.incident("pump", history.START + (300 + n) * SECOND, lasted=MINUTE)
+        for n in range(60)
+    )
+    like = EarlierCase(source=MARKUP, start=first.start, end=first.end, incident=first.id)
+    named = staged.incident("pump", class_=MARKUP, probability=0.93, earlier_case=like)
+    console.run(staged.report, first, *others, named)
+    visitor = console.signed_in("operator")
+    listed = Page(visitor.get("/incidents")).text
+    assert re.findall(r"(\d+) times since", listed) == ["2", "59"]
+    assert "times since" not in Page(visitor.get("/incidents?each=true")).text
+    page = Page(visitor.get(f"/incidents/{named.id}"))
+    assert f"Class {MARKUP} (93%) Earlier case {MARKUP}" in page.text
+    assert f"A recurring case: {MARKUP}" in page.text
+    assert page.links.count(f"/incidents/{first.id}") == 2
+
+    assert "fault_name" in visitor.get(f"/incidents/{first.id}").text
+    fields = re.findall(r'name="(csrf)" value="(.*?)"', visitor.get("/incidents").text)[:1]
+    visitor.post("/do/confirm-incident", [*fields, ("incident", first.id), ("fault_name", "leak")])
+    text = Page(visitor.get(f"/incidents/{first.id}")).text
+    assert "a confirmed fault: leak" in text
+    assert "Job 1 (name)" in text
+    assert "Fault 1 : leak" in Page(visitor.get("/assets/pump")).text

@@ -1,5 +1,6 @@
 """Teaching a model the names of faults, and what its incidents then say."""
 
+import re
 from dataclasses import replace
 from itertools import pairwise
 
@@ -9,7 +10,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support import history
+from tests.support import history, press
 from tests.support.history import named_model, pump_model, with_fault
 from tests.support.signal_models import detector, incidents, run
 from wheeltap_edge.families.graph import Graph
@@ -125,6 +126,17 @@ def test_the_same_rows_count_once_and_two_names_for_one_fault_are_pointed_out():
     model = name(model, lessons)
     assert model.faults == ("worn impeller", "dry running", "tight gland")
     assert "'worn impeller' and 'tight gland' look alike" in model.manifest.findings[-1]
+
+
+def test_a_model_of_cycles_takes_names_too():
+    def dented(seed, depth):
+        return press.sensed(30, seed, dents=range(15, 25), depth=depth)
+
+    model = press.press_model()
+    model = name(model, [remember(model, Dataset("May", dented(1, 40)), "sticking valve")])
+    [incident] = incidents(model, dented(2, 60))
+    assert incident.class_ == "sticking valve"
+    assert re.match(r"looks like sticking valve \(\d+%\): force is", incident.summary)
 
 
 def test_with_labels_only_the_faulty_rows_are_the_example():

@@ -10,14 +10,14 @@ from wheeltap_edge.rounding import plain
 from wheeltap_proto.atomic import replacing, write_atomically
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.incident import Evidence
+from wheeltap_proto.naming import EarlierCase
 from wheeltap_proto.options import Option
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.export import EXPORTERS
-from wheeltap_server.api.views import IncidentView
+from wheeltap_server.api.views import FaultView, IncidentView
 from wheeltap_server.cli.remote import waiting
 from wheeltap_server.cli.remote.common import Remote, Wait, relay
-
-_KEPT = "kept {0.rows} rows as confirmed fault {0.id}"
+from wheeltap_server.recurring import Case, folded
 
 app = App("List incidents, and say what they were.")
 
@@ -27,10 +27,13 @@ def list_(
     server: Remote,
     query: ops.ListIncidents,
     limit: Annotated[int | None, Option("Only so many of the latest.", min=1)] = None,
+    each: Annotated[bool, Option("A row for each incident, also where they recur.")] = False,
 ) -> None:
-    """List incidents, the latest first."""
+    """List incidents, the latest first. Those that recur share the row of their latest."""
+    incidents = list(server.client.incidents(query, limit))
+    cases = {} if each or server.json else {case.latest.id: case for case in folded(incidents)}
     server.tabulate(
-        list(server.client.incidents(query, limit)),
+        [case.latest for case in cases.values()] or incidents,
         {
             "INCIDENT": lambda incident: incident.id,
             "ASSET": lambda incident: incident.asset,
@@ -40,7 +43,7 @@ def list_(
             "START": lambda incident: incident.start,
             "PEAK": lambda incident: incident.peak_score,
             "HANDLING": _handling,
-            "SUMMARY": lambda incident: incident.summary,
+            "SUMMARY": lambda incident: incident.summary + _recurrence(cases.get(incident.id)),
         },
     )
 
@@ -74,6 +77,7 @@ def show(server: Remote, query: ops.GetIncident) -> None:
         f"{found.id}: {found.state} {found.kind} incident on {found.asset}",
         f"from {found.start}" + (f" to {found.end}" if found.end else ""),
         found.summary,
+        *([_earlier(found.earlier_case)] if found.earlier_case else []),
         *map(_evidence, found.signals),
         *(f"  {sample}" for sample in (found.traffic.samples if found.traffic else ())),
         *_handling(found),
@@ -95,7 +99,12 @@ def accept(server: Remote, command: ops.AcceptIncident, wait: Wait = False) -> N
     waiting.report_job(server, command, wait)
 
 
-relay(app, "confirm", ops.ConfirmIncident, _KEPT)
+@app.add
+def confirm(server: Remote, command: ops.ConfirmIncident, wait: Wait = False) -> None:
+    """Keep an incident as a fault that later models must catch, and perhaps teach its name."""
+    _report_fault(server, server.perform(command), wait)
+
+
 relay(app, "acknowledge", ops.Acknowledge, "{0.id} is acknowledged")
 relay(app, "unacknowledge", ops.Unacknowledge, "{0.id} is not acknowledged")
 relay(app, "unshelve", ops.Unshelve, "{0.id} is not shelved")
@@ -103,7 +112,22 @@ relay(app, "shelve", ops.Shelve, "{0.id} is shelved for {duration}")
 relay(app, "close", ops.CloseIncident, "{0.id} is closed")
 
 faults = App("Confirmed faults, which later models must still catch.")
-relay(faults, "confirm", ops.ConfirmSpan, _KEPT)
+
+
+def confirm_span(server: Remote, command: ops.ConfirmSpan, wait: Wait = False) -> None:
+    """Keep a span as a fault that later models must catch, and perhaps teach its name."""
+    _report_fault(server, server.perform(command), wait)
+
+
+faults.add(confirm_span, "confirm")
+
+
+@faults.add
+def forget(server: Remote, command: ops.ForgetName, wait: Wait = False) -> None:
+    """Remove a fault's name from the model, and deploy the result. The faults stay confirmed."""
+    waiting.report_job(server, command, wait)
+
+
 relay(
     faults,
     "list",
@@ -114,6 +138,7 @@ relay(
         "START": lambda fault: fault.start,
         "END": lambda fault: fault.end,
         "ROWS": lambda fault: fault.rows,
+        "NAME": lambda fault: fault.name,
     },
 )
 relay(faults, "withdraw", ops.WithdrawFault, "fault {fault} is withdrawn")
@@ -124,6 +149,25 @@ def _evidence(evidence: Evidence) -> str:
     observed, expected = (plain(each) if isinstance(each, float) else each for each in values)
     name = f"{evidence.name}'s {evidence.aspect}" if evidence.aspect else evidence.name
     return f"  {name}: {observed}, expected {expected}"
+
+
+def _report_fault(server: Remote, fault: FaultView, wait: bool) -> None:
+    lines = [f"kept {fault.rows} rows as confirmed fault {fault.id}"]
+    if fault.job:
+        lines.append(waiting.describe_job(waiting.job_after(server, ops.GetJob(fault.job), wait)))
+    server.tell(fault, *lines)
+
+
+def _recurrence(case: Case[IncidentView] | None) -> str:
+    if case is None or len(case.incidents) == 1:
+        return ""
+    gravest = f"{case.gravest.id}, {case.gravest.severity}"
+    return f" [{len(case.incidents)} times since {case.first.start:%F}; the gravest is {gravest}]"
+
+
+def _earlier(case: EarlierCase) -> str:
+    incident = f" (incident {case.incident})" if case.incident else ""
+    return f"like {case.source}{incident}, from {case.start} to {case.end}"
 
 
 def _handling(incident: IncidentView) -> tuple[str, ...]:

@@ -20,12 +20,17 @@ def describe_job(job: JobView) -> str:
 
 
 def report_job(server: Remote, operation: Operation[JobView], wait: bool = False) -> None:
+    job = job_after(server, operation, wait)
+    server.tell(job, describe_job(job), *job.notes)
+
+
+def job_after(server: Remote, operation: Operation[JobView], wait: bool) -> JobView:
     job = server.perform(operation)
     if wait:
         [job] = wait_for_jobs(server, [job])
         require_success([job])
         wait_until_deployed(server, [job.asset])
-    server.tell(job, describe_job(job), *job.notes)
+    return job
 
 
 def wait_for_jobs(server: Remote, jobs: Iterable[JobView]) -> list[JobView]:

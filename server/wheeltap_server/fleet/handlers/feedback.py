@@ -1,12 +1,15 @@
-"""What operators teach: this is normal, this is a fault, this is normal no more."""
+"""What operators teach: this is normal, this is a fault of that name, this is normal no more."""
 
 from datetime import timedelta
 
 from msgspec.structs import replace
 
-from wheeltap_edge.families.registry import FAMILIES
+from wheeltap_edge.families.registry import FAMILIES, schema_of
+from wheeltap_edge.names import some_names
 from wheeltap_edge.readings import pack
-from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
+from wheeltap_proto.errors import NotFoundError, UpdateRefusedError, WheeltapError
+from wheeltap_proto.model import Model
+from wheeltap_proto.naming import checked_name
 from wheeltap_proto.times import to_datetime, to_micros, wall_time
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.errors import ChangedError
@@ -76,15 +79,19 @@ async def confirm_span(fleet: Fleet, command: ops.ConfirmSpan, actor: str) -> Fa
     if command.span.start is None:
         raise WheeltapError("say when the fault began, with --from")
     asset = fleet.assets.named(command.asset, command.revision)
+    name = _name_for(fleet, asset, command.fault_name)
     fault, rows = await _fault(fleet, asset, _span(asset, command.span), None)
     with fleet.store.transaction():
-        return fleet.excerpts.add_fault(asset.lineage, fault, rows)
+        kept = fleet.excerpts.add_fault(asset.lineage, fault, rows)
+        return _named(fleet, asset, kept, name, actor)
 
 
 async def confirm_incident(fleet: Fleet, command: ops.ConfirmIncident, actor: str) -> FaultView:
     incident, asset = _judgeable(fleet, command)
+    name = _name_for(fleet, asset, command.fault_name)
     if incident.judgement == "fault" and (known := judgements.fault_of(fleet, asset, incident)):
-        return known
+        with fleet.store.transaction():
+            return _named(fleet, asset, replace(known, incident=incident.id), name, actor)
     source = incident.traffic.source if incident.traffic else None
     fault, rows = await _fault(fleet, asset, _span_of(incident), source)
     if (incident := fleet.incidents.get(incident.id)).judgement == "normal":
@@ -95,7 +102,22 @@ async def confirm_incident(fleet: Fleet, command: ops.ConfirmIncident, actor: st
     with fleet.store.transaction():
         fleet.incidents.acknowledge(incident, actor)
         fleet.incidents.judge([incident.id], before=None, after="fault")
-        return fleet.excerpts.add_fault(asset.lineage, fault, rows)
+        kept = fleet.excerpts.add_fault(asset.lineage, replace(fault, incident=incident.id), rows)
+        return _named(fleet, asset, kept, name, actor)
+
+
+def forget_name(fleet: Fleet, command: ops.ForgetName, actor: str) -> JobView:
+    asset = fleet.assets.named(command.asset, command.revision)
+    name, faults = checked_name(command.fault_name), fleet.excerpts.faults(asset.lineage)
+    head = _head_model(fleet, asset)
+    known = [*dict.fromkeys([*head.faults, *filter(None, (fault.name for fault in faults))])]
+    if name.casefold() not in map(str.casefold, known):
+        advice = f"give one of {some_names(known)}" if known else "it knows no names"
+        raise NotFoundError(f"{asset.name} has no fault named {name!r}: {advice}")
+    for fault in faults:
+        if (fault.name or "").casefold() == name.casefold():  # or a new model would learn it again
+            fleet.excerpts.revise_fault(replace(fault, name=None))
+    return start_job(fleet, asset, Plan(action="forget", fault=name), actor)
 
 
 def list_faults(fleet: Fleet, query: ops.ListFaults, actor: str) -> list[FaultView]:
@@ -108,6 +130,8 @@ def withdraw_fault(fleet: Fleet, command: ops.WithdrawFault, actor: str) -> None
         query = ops.ListIncidents(fault.asset, since=fault.start, until=until, limit=ops.MAX_PAGE)
         about = (each.id for each in find(fleet.store, query) if judgements.is_about(fault, each))
         fleet.incidents.judge(about, before="fault", after=None)
+        if fault.name and (asset := fleet.assets.records.get(fault.asset)) and asset.live:
+            start_job(fleet, asset, Plan(action="forget", case=fault.case), actor)
 
 
 def start_job(fleet: Fleet, asset: AssetRecord, plan: Plan, actor: str) -> JobView:
@@ -127,6 +151,38 @@ def start_job(fleet: Fleet, asset: AssetRecord, plan: Plan, actor: str) -> JobVi
         if is_same and judgements.stands(fleet, asset, job):
             return fleet.jobs.view(job.view.id)
     return fleet.jobs.add(asset, plan, actor)
+
+
+def _name_for(fleet: Fleet, asset: AssetRecord, given: str | None) -> str | None:
+    """Checked before the fault is kept, so that a refusal changes nothing."""
+    if given is None:
+        return None
+    if not schema_of(_head_model(fleet, asset).manifest).grid:
+        raise WheeltapError("only faults in signals can be named: confirm it without a name")
+    return checked_name(given)
+
+
+def _named(
+    fleet: Fleet, asset: AssetRecord, fault: FaultView, name: str | None, actor: str
+) -> FaultView:
+    """With the job that teaches its name, unless the model knows it by that already."""
+    if name is None:
+        return fault
+    fleet.excerpts.revise_fault(fault := replace(fault, name=name))
+    naming = _head_model(fleet, asset).manifest.naming
+    is_known = naming and any((e.fault, e.case) == (name, fault.case) for e in naming.examples)
+    if is_known and not fleet.jobs.is_busy_with(asset.lineage):
+        return fault
+    job = start_job(fleet, asset, Plan(action="name", fault=name, case=fault.case), actor)
+    return replace(fault, job=job.id)
+
+
+def _head_model(fleet: Fleet, asset: AssetRecord) -> Model:
+    """The one that the next update builds on."""
+    asset.require_live()
+    model = fleet.lineages.scoring_model(asset.lineage, fleet.lineages.records[asset.lineage].head)
+    assert model
+    return model
 
 
 def _up_to_now(fleet: Fleet, asset: AssetRecord, span: tuple[int, int]) -> tuple[int, int]:

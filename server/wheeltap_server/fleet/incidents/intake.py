@@ -104,5 +104,11 @@ def _abridged(incident: Incident) -> Incident:
     }
     summary = f"{incident.summary[:_ABRIDGED_CHARACTERS]} (its evidence was too large to keep)"
     return replace(
-        incident, summary=summary, signals=(), traffic=None, overlay=msgspec.UNSET, **texts
+        incident,
+        summary=summary,
+        signals=(),
+        traffic=None,
+        overlay=msgspec.UNSET,
+        earlier_case=msgspec.UNSET,
+        **texts,
     )

@@ -25,6 +25,12 @@ def acceptance_of(fleet: Fleet, incident: IncidentView) -> JobRecord | None:
     return max(jobs, key=lambda job: job.view.id, default=None)
 
 
+def naming_of(fleet: Fleet, fault: FaultView) -> JobRecord | None:
+    """The latest job that set out to teach its name."""
+    jobs = (job for job in fleet.jobs.records.values() if fault.case.is_of(job.plan.case))
+    return max(jobs, key=lambda job: job.view.id, default=None)
+
+
 def stands(fleet: Fleet, asset: AssetRecord, job: JobRecord) -> bool:
     """Whether asking for it again would only learn the same twice."""
     if not job.view.is_over:

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from wheeltap_proto.naming import EarlierCase
 from wheeltap_proto.times import to_datetime, wall_time
 from wheeltap_proto.traffic import Involved
 from wheeltap_proto.training import Tuning
@@ -30,6 +31,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     covers: tuple[str, ...] = ()  # the incidents within a span that was marked normal
     name: str = "baseline"  # for the span's rows, and so for a regime that is not named
     regime: str | None = None
+    fault: str | None = None  # the name to teach or forget,
+    case: EarlierCase | None = None  # and the one example of it that is meant
     shadow: bool = False
     force: bool = False
     tuning: Tuning | None = None

@@ -187,6 +187,9 @@ class Runner:
             regime=plan.regime,
             force=plan.force,
             check_rows=fleet.settings.check_rows,
+            named=fleet.excerpts.named_faults(record.lineage),
+            fault=plan.fault,
+            case=plan.case,
         )
 
     async def _fetch(self, record: JobRecord, span: tuple[int, int]) -> Excerpt:

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from wheeltap_edge.readings import unpack
 from wheeltap_proto.manifest import Manifest
+from wheeltap_proto.naming import EarlierCase
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.api.views import JobAction
 from wheeltap_server.learn.dataset import Dataset
@@ -36,6 +37,12 @@ class Excerpt(Struct, frozen=True):
         return Dataset(self.name, unpack(self.readings))
 
 
+class NamedFault(Struct, frozen=True):
+    name: str
+    case: EarlierCase
+    rows: Excerpt
+
+
 class Task(Struct, frozen=True, kw_only=True):
     action: JobAction
     options: TrainOptions
@@ -48,6 +55,9 @@ class Task(Struct, frozen=True, kw_only=True):
     regime: str | None
     force: bool
     check_rows: int
+    named: tuple[NamedFault, ...] = ()  # of the confirmed faults
+    fault: str | None = None  # the name to teach or forget,
+    case: EarlierCase | None = None  # and the one example of it that is meant
 
 
 class Trained(Struct, frozen=True, tag=True):

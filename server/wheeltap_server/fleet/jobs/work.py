@@ -13,6 +13,7 @@ from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
 from wheeltap_proto.model import Model
 from wheeltap_server.fleet.jobs.devices import choose_device
+from wheeltap_server.fleet.jobs.naming import renamed, with_names_again
 from wheeltap_server.fleet.jobs.reading import Fetch, read_files
 from wheeltap_server.fleet.jobs.task import Excerpt, Failed, Outcome, Reading, Task, Trained
 from wheeltap_server.learn import training
@@ -67,6 +68,9 @@ def _train(
 ) -> Model:
     if base is None or task.action == "train":
         model = training.train(datasets, task.options, progress, device, kind=task.table.kind)
+        model = with_names_again(task, model, progress, device) if task.named else model
+    elif task.fault or task.case:
+        model = renamed(task, base, progress, device)
     elif task.action == "forget":
         model = training.forget(base, task.regime or "", progress, device)
     else:

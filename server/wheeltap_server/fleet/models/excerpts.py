@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from wheeltap_proto.errors import NotFoundError
 from wheeltap_server.api.views import FaultView
-from wheeltap_server.fleet.jobs.task import Excerpt
+from wheeltap_server.fleet.jobs.task import Excerpt, NamedFault
 from wheeltap_server.fleet.storage.store import Store
 
 _SAMPLES_PER_REGIME = 3  # a regime that is extended often keeps its latest ones
@@ -24,9 +24,15 @@ class Excerpts:
         same = next((each for each in self.faults(lineage) if key(each) == key(fault)), None)
         if same and same.end >= fault.end:
             return same
+        if same:
+            fault = replace(fault, name=same.name, incident=fault.incident or same.incident)
         row = same and same.id, lineage, msgspec.json.encode(fault), readings
         added = self._store.execute("INSERT OR REPLACE INTO faults VALUES (?, ?, ?, ?)", *row)
         return replace(fault, id=added.lastrowid)
+
+    def revise_fault(self, fault: FaultView) -> None:
+        statement = "UPDATE faults SET description = ? WHERE id = ?"
+        self._store.execute(statement, msgspec.json.encode(fault), fault.id)
 
     def withdraw_fault(self, fault: int) -> FaultView | None:
         """None if it was withdrawn already."""
@@ -34,7 +40,7 @@ class Excerpts:
             "SELECT description FROM faults WHERE id = ?", fault
         ).fetchall():
             self._store.execute("DELETE FROM faults WHERE id = ?", fault)
-            return msgspec.json.decode(description, type=FaultView)
+            return replace(msgspec.json.decode(description, type=FaultView), id=fault)
         query = "SELECT 1 FROM sqlite_sequence WHERE name = 'faults' AND seq >= ?"
         if not self._store.execute(query, fault).fetchone():
             raise NotFoundError(f"there is no fault {fault}: `wheeltap fault list` shows them")
@@ -47,6 +53,11 @@ class Excerpts:
     def fault_rows(self, lineage: str) -> tuple[Excerpt, ...]:
         rows = self._store.execute("SELECT id, readings FROM faults WHERE lineage = ?", lineage)
         return tuple(Excerpt(f"confirmed fault {id_}", readings) for id_, readings in rows)
+
+    def named_faults(self, lineage: str) -> tuple[NamedFault, ...]:
+        rows = {excerpt.name: excerpt for excerpt in self.fault_rows(lineage)}
+        named = (fault for fault in self.faults(lineage) if fault.name)
+        return tuple(NamedFault(f.name or "", f.case, rows[f.case.source]) for f in named)
 
     def add_check(self, lineage: str, sample: Excerpt) -> None:
         row = lineage, sample.name, sample.readings

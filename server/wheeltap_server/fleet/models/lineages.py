@@ -83,7 +83,7 @@ class Lineages:
         while number > taught_in:
             if (version := versions.get(number)) is None or version.parent is None:
                 return True
-            if version.step.action == "forget" and version.step.regimes == regimes:
+            if regimes and version.step.action == "forget" and version.step.regimes == regimes:
                 return False
             number = version.parent
         return number == taught_in
@@ -106,6 +106,7 @@ class Lineages:
             created=to_datetime(wall_time()),
             job=job,
             regimes=tuple(regime.name for regime in packaged.manifest.regimes),
+            faults=packaged.manifest.naming.faults if packaged.manifest.naming else (),
             step=packaged.manifest.lineage[-1],
             findings=packaged.manifest.findings,
             limits=tuple(limit.condition for limit in limits_in(packaged.manifest)),

@@ -15,12 +15,12 @@ class NamingConfig(Struct, frozen=True, kw_only=True):
     fewest_rows: int = 4  # of a phase, so that no row is kept
 
     # How a fault differs when it comes again
-    size: float = 2.5  # times larger or smaller,
-    pace: float = 1.5  # times faster or slower,
+    size: float = 3.0  # times larger or smaller,
+    pace: float = 1.7  # times faster or slower,
     noise: float = 1.4  # in so many times more or less noise,
-    column_spread: float = 0.25  # with this spread in the logarithm of each column's part,
+    column_spread: float = 0.3  # with this spread in the logarithm of each column's part,
     wander: float = 0.5  # and off its course by this share of what two phases differ by
-    load: float = 0.3  # the most spread that another load adds to levels,
+    load: float = 0.35  # the most spread that another load adds to levels,
     bias: float = 0.12  # and to the other residuals
     calm: float = 0.2  # more noise than this is part of the fault
     early: float = 0.4  # of the windows favour its beginning, where a name is worth most
@@ -33,17 +33,17 @@ class NamingConfig(Struct, frozen=True, kw_only=True):
     knee: float = 0.3  # larger sizes count by their logarithm, so that small signs are heard too
 
     # Faults that were never taught
-    outliers: float = 0.8  # made-up ones, for each replayed window
+    outliers: float = 0.6  # made-up ones, for each replayed window
     prototypes: int = 24  # of each example, to measure cosine similarity to
     notable: float = 0.7  # less, in a compressed feature, is left out of that as noise
-    same: float = 0.9  # an outlier that is more similar is in fact that fault
+    same: float = 0.82  # an outlier that is more similar is in fact that fault
     alike: float = 0.6  # a less similar window is not, whatever the VLSTM says,
     softness: float = 0.05  # give or take this
 
     # Training
     shape: Shape = Shape(steps=4, embedding=48, hidden=32, latent=16, dropout=0.1)
-    windows: tuple[int, int, int] = (200, 8000, 1500)  # fewest for an example, in all, and most
-    steps: tuple[int, int] = (360, 20)  # at first, and for each example
+    windows: tuple[int, int, int] = (200, 8000, 1000)  # fewest for an example, in all, and most
+    steps: tuple[int, int] = (200, 28)  # at first, and for each example
     batch: int = 128
     rate: float = 6e-3
     decay: float = 0.05

@@ -70,6 +70,8 @@ class Memory(NamedTuple):
         wander = (one - other) * CONFIG.wander * torch.randn(incidents, 1, 1, 1)
         bias = torch.full((len(self.limits), 1), CONFIG.bias)
         bias[LEVEL] = CONFIG.load
+        # The example had a load of its own, which is no part of the fault.
+        wander -= self.mean.mean(0).clamp(-bias, bias) * 2 * torch.rand(incidents, 1, 1, 1)
         bias = bias * torch.rand(incidents, 1, 1, 1) * torch.randn(shape)
         calm = self.spread.clamp(max=CONFIG.calm).quantile(0.25, 0)
         excess = (self.spread.square() - calm.square()).relu().sqrt()

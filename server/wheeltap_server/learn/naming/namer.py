@@ -21,7 +21,7 @@ from wheeltap_server.learn.naming.network import NamerNetwork, features_of
 from wheeltap_server.learn.naming.residuals import limits_of
 from wheeltap_server.learn.progress import Progress
 
-_SHARPNESSES = np.geomspace(0.5, 3, 17).round(2).tolist()  # that calibration tries
+_SHARPNESSES = np.geomspace(1, 3, 12).round(2).tolist()  # that calibration tries
 _CONFUSED = 0.25  # of one fault's probability going to another
 
 
