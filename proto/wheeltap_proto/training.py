@@ -45,6 +45,15 @@ class TrainOptions(
     budget: Budget = None
     limit: Limits = ()
     unit: Units = {}
+    input: Annotated[
+        tuple[str, ...], Option("A signal that explains the others, and is never blamed.", "SIGNAL")
+    ] = ()
+    rising: Annotated[
+        tuple[str, ...], Option("A signal for which only a rise is a fault.", "SIGNAL")
+    ] = ()
+    falling: Annotated[
+        tuple[str, ...], Option("A signal for which only a fall is a fault.", "SIGNAL")
+    ] = ()
     exclude: Annotated[
         tuple[str, ...], Option("A period not to learn, like 2026-03-01..2026-03-05.", "FROM..TO")
     ] = ()

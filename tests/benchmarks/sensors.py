@@ -17,7 +17,7 @@ from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_proto.times import DAY, SECOND
 from wheeltap_server.backtest import backtest
 from wheeltap_server.learn.dataset import Dataset
-from wheeltap_server.learn.signals import calibration, expert, training
+from wheeltap_server.learn.signals import calibration, expert, limits, training
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.mixture import SignalMixture
 from wheeltap_server.learn.signals.training import SignalTrainer
@@ -28,19 +28,19 @@ def changed(**values):
 
 
 def without(residual):
-    margin = list(SignalConfig().margin)
-    margin[residual] = NEVER
-    return changed(margin=tuple(margin))
+    def watched(*arguments, usual=limits._watched):
+        return usual(*arguments).index_fill(2, torch.tensor(residual), False)
+
+    return limits, "_watched", watched
 
 
 NEVER = 1e12
 ABLATIONS = {
     "no screening": changed(wild_spans=NEVER, disagreement=NEVER),
     "no averages": changed(fewest_windows=NEVER),
-    "no allowance for drift": changed(drift=(0,) * 5),
+    "no allowance for drift": changed(drift=(0, 0)),
     "no bound": changed(bound=NEVER),
-    "no spread": without(SPREAD),
-    "no change": without(CHANGE),
+    "the same limits up and down": changed(own_side=0),
     "no allowance for bursts": changed(burstiness=0),
     "no rhythm": changed(fewest_days=NEVER),
     "no support from other signals": changed(notable=NEVER),
@@ -48,7 +48,9 @@ ABLATIONS = {
 }
 # These are parts of the method, which no config turns off.
 STAND_INS = {
-    "no VAE: linear relations": (expert.Expert, "rebuild", lambda self, scaled, _: 0 * scaled),
+    "no VAE: linear relations": (expert.Expert, "_rebuild", lambda self, scaled, _: 0 * scaled),
+    "no spread": without(SPREAD),
+    "no change": without(CHANGE),
     "no whole cycles": (training, "whole_cycles", lambda windows, _: windows),
 }
 

@@ -17,6 +17,7 @@ from wheeltap_edge.families.signals.data_quality import TOO_SLOW, DataTrouble, T
 from wheeltap_edge.families.signals.explanation import expected_values
 from wheeltap_edge.families.signals.features import Features, FeatureState, Mask
 from wheeltap_edge.families.signals.flat_signals import FlatSignals
+from wheeltap_edge.families.signals.known_range import UNSURE, KnownRange
 from wheeltap_edge.families.signals.naming import Namer
 from wheeltap_edge.families.signals.scorer import Scorer, ScorerState, Stretch
 from wheeltap_edge.families.signals.smoothing import Ewma
@@ -51,6 +52,7 @@ class SignalDetector:
         self._flats = FlatSignals(spec)
         self._scorer = Scorer(spec, model.graph, model.manifest.units)
         self._baseline = Baseline(self._scorer, asset.name)
+        self._known_range = KnownRange(self._scorer)
         self._ewma = Ewma()
         reporter = Reporter(asset.name, model.version)
         self._namer = Namer(model, self._scorer)
@@ -86,11 +88,13 @@ class SignalDetector:
             return "warming"
         if 0 <= seen.time - seen.off_at <= self._spec.grace:
             return "off" if seen.time == seen.off_at else "warming"
-        return "degraded" if self._trouble.is_degraded else "normal"
+        is_degraded = self._trouble.is_degraded or self._known_range.problems
+        return "degraded" if is_degraded else "normal"
 
     @property
     def problems(self) -> Sequence[str]:
-        return [*self._aligner.problems, *self._trouble.problems, *self._baseline.problems]
+        parts = self._aligner, self._trouble, self._baseline, self._known_range
+        return [problem for part in parts for problem in part.problems]
 
     def snapshot(self) -> bytes:
         return msgspec.msgpack.encode(
@@ -180,6 +184,8 @@ class SignalDetector:
     ) -> Scores:
         raw_score, top_signal = stretch.raw_score, self._names.take(stretch.top_column, mode="wrap")
         regime = _filled(len(raw_score), self._spec.experts[stretch.expert].regime)
+        if self._spec.inputs:
+            regime[self._known_range.unsure(stretch)] = UNSURE
         inputs = stretch.window[self._spec.memory :, :-1]
         if math.isnan(sum(inputs[:, 0].tolist())):  # only then can a row hold nothing
             blind = np.isnan(inputs).all(1)

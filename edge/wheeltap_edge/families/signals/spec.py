@@ -47,6 +47,7 @@ class ExpertSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # Set where bursts in training inflated its limits: what its usual rows score under.
     typical: float | None = None
     constant: tuple[int, ...] = ()  # the signals that never left their centre
+    known: tuple[tuple[float, float], ...] = ()  # the range of each input, from its origin
 
 
 class Angle(Struct, frozen=True):
@@ -72,6 +73,10 @@ class SignalSpec(Spec, frozen=True, kw_only=True):
     # Signals that come and go, and the hours of the day at which they often have no value.
     absent: dict[str, tuple[int, ...]] = field(default_factory=dict)
     timezone: str | None = None  # of the site, for the time of day; UTC if it is not known
+
+    inputs: tuple[int, ...] = ()  # the signals that explain others, and are never blamed
+    rising: tuple[int, ...] = ()  # those for which only a rise is a fault,
+    falling: tuple[int, ...] = ()  # and only a fall
 
     machines: LikeMachines | None = None  # if it was trained on several
 

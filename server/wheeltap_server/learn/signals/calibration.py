@@ -95,14 +95,20 @@ class ExpertFitter:
     def _on(self) -> tuple[Progress, torch.device]:
         return self.progress, self.device
 
+    def _blank(self) -> Expert:
+        blank, spec = Expert(len(self.spec.names), self.config), self.spec
+        blank.sides[0, [*spec.inputs, *spec.falling]] = 0
+        blank.sides[1, [*spec.inputs, *spec.rising]] = 0
+        return blank
+
     def _scaled_for(self, sample: Tensor) -> Expert:
-        blank = Expert(len(self.spec.names), self.config)
+        blank = self._blank()
         set_scale(blank, sample[:, :-1], torch.tensor(self.spec.origin, dtype=torch.float64))
         return blank
 
     def _blank_like(self, old: Expert, memories: Sequence[Memory], rows: list[float]) -> Expert:
         """Generated rows have no time of day, so it keeps the old one's rhythm."""
-        blank = Expert(old.signals, self.config)
+        blank = self._blank()
         set_pooled_scale(blank, memories, rows)
         blank.rhythm.load_state_dict(old.rhythm.state_dict())
         blank.rhythm.convert(old.scale / blank.scale, (old.centre - blank.centre) / blank.scale)

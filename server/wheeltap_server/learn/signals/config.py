@@ -61,23 +61,25 @@ class SignalConfig(Struct, frozen=True, kw_only=True):
     baseline: int = 40  # rows that a change is measured from
     # Of their limits. Signals that follow one load are seldom this far out together by chance.
     notable: float = 0.7
+    # Times an input's distance from its known range, and its slope, is how unsure a signal is.
+    extrapolation: float = 3.0  # a cubic law, as of pumps and turbines, ends this much steeper
+    explained: float = 0.5  # of a signal's variance, by inputs: it may then jump or swing with them
 
-    # Their limits. A tuple has a value for each residual: level, relation, change, spread, rhythm.
+    # Their limits. Of a pair, the second is for relations.
     blocks: int = 12  # of time, whose peaks and means show how the history varies
-    # Times the highest peak. Relations need least, being measured on rows that the VAE never saw.
-    margin: tuple[float, ...] = (1.65, 1.08, 1.45, 1.65, 1.65)
-    margin_by_signals: float = 0.08  # a power of their number, since each may raise a false alarm
-    margin_by_window: float = 0.05  # and of its rows, since long windows were seen fewer times
+    own_side: float = 0.75  # of a peak is from its own side of the mean: bursts go one way
+    # Times the highest peak. A relation's is mostly where a fold had to extrapolate.
+    margin: tuple[float, float] = (1.85, 0.62)
+    margin_by_window: float = 0.17  # a power of its rows, since long windows were seen fewer times
+    margin_by_brevity: float = 0.065  # and of a week over the history, whose peaks it will outdo
     margin_by_budget: float = 0.1  # and of the weeks to each false incident
-    # Times the highest that a week of normal noise would reach is the least that a limit can be.
-    # A change needs more, as it is mostly zero, and comes in all the signals that follow one load.
-    noise: tuple[float, ...] = (0.7, 1.0, 0.9, 0.7, 0.7)
-    burstiness: float = 0.21  # peaks that vary much between blocks will be outdone by more
-    # Times the spread of the blocks' means. A relation was fitted to the history, and so hid most.
-    drift: tuple[float, ...] = (3.0, 17.5, 1.0, 1.5, 3.0)
-    drift_power: float = 0.2  # of those means' share of the variance, so that noise earns less
+    burstiness: float = 0.19  # peaks that vary much between blocks will be outdone by more
+    noise: tuple[float, float] = (0.92, 1.3)  # times the highest that a week of noise would reach
+    # Times the variance of the blocks' means, over the spread. Fitting hid most of a relation's.
+    drift: tuple[float, float] = (5.5, 22.0)
+    chance: float = 2.9  # times what noise alone would give that variance, and is no drift
     horizon: int = 60 * DAY  # drift grows as a random walk's, over this much more than was seen,
-    most_growth: tuple[float, ...] = (7.0, 1.9, 7.0, 7.0, 7.0)  # but by no more than this
+    most_growth: float = 6.0  # but by no more than this
     bound: float = 1.4  # times its furthest level, with that growth, a signal alarms regardless
     floor: float = 0.045  # spreads, so that a very smooth signal is not too tight
     rounding: float = 0.01  # the same for relations; live values are often rounded another way

@@ -45,14 +45,23 @@ class Expert(nn.Module):
         self.low = nn.Buffer(torch.zeros(signals))  # the VAE is asked nothing outside these
         self.high = nn.Buffer(torch.zeros(signals))
         self.drift = nn.Buffer(torch.zeros(signals))  # the spread to allow beyond what was seen
+        # 1 where a rise, and where a fall, is a fault. An input has neither.
+        self.sides = nn.Buffer(torch.ones(2, signals))
+        self.to_doubt = nn.Buffer(torch.zeros(signals, signals))  # from an input beyond its range
+        self.explained = nn.Buffer(
+            torch.zeros(signals)
+        )  # the share of variance that inputs explain
         self.to_offsets = nn.Buffer(torch.eye(signals))  # from residuals to each sensor's error
         self.offset_bias = nn.Buffer(torch.zeros(signals))
+        self.inverse_noise = nn.Buffer(torch.ones(signals))  # of those offsets
+        self.linear = nn.Buffer(torch.eye(signals))  # takes over from the VAE beyond its range
         self.widening = nn.Buffer(torch.zeros(signals, signals))  # of relations, by a missing one
         self.usual_step = nn.Buffer(torch.zeros(signals))  # the mean root of one, from row to row
         self.reach = nn.Buffer(torch.full((columns,), _FAR))  # the most that one row may count for
         self.inverse_size = nn.Buffer(torch.ones(columns))  # 1 / a typical residual
-        self.inverse_limit = nn.Buffer(torch.zeros(len(config.scales), columns))  # 0: not watched
-        self.inverse_calm = nn.Buffer(torch.zeros(CHANGE * signals))  # as if it had seen no bursts
+        # Upwards and downwards, and 0 where that is not watched:
+        self.inverse_limit = nn.Buffer(torch.zeros(2, len(config.scales), columns))
+        self.inverse_calm = nn.Buffer(torch.zeros(2, CHANGE * signals))  # had it seen no bursts
 
     @property
     def constant(self) -> Tensor:
@@ -62,12 +71,13 @@ class Expert(nn.Module):
     @property
     def is_inflated(self) -> bool:
         """Whether bursts have more than doubled a limit."""
-        return bool((self.inverse_calm > 2 * self.inverse_limit[0, : CHANGE * self.signals]).any())
+        of_rows = self.inverse_limit[:, 0, : CHANGE * self.signals]
+        return bool((self.inverse_calm > 2 * of_rows).any())
 
     @property
     def limits(self) -> Tensor:
-        """(scales, residuals, signals), infinite where a residual is not watched."""
-        return torch.unflatten(self.inverse_limit.reciprocal(), 1, (-1, self.signals))
+        """(sides, scales, residuals, signals), infinite where a residual is not watched."""
+        return torch.unflatten(self.inverse_limit.reciprocal(), 2, (-1, self.signals))
 
     def widen(self, factor: float) -> None:
         """All the limits. A level that does not alarm by itself must still join its averages."""
@@ -84,15 +94,14 @@ class Expert(nn.Module):
         return scaled, 1 - present
 
     def rebuild(self, scaled: Tensor, missing: Tensor) -> Tensor:
-        known = within(scaled, self.low, self.high)
-        rebuilt: Tensor = self.vae.decoder(self.vae.encode(torch.cat([known, missing], -1)).mean)
-        return rebuilt
+        return self._rebuild(within(scaled, self.low, self.high), missing)
 
     def relate(self, scaled: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
         """How far each sensor is off, going by the others; and the VAE's reconstruction."""
-        missing = 1 - present
-        rebuilt = self.rebuild(scaled, missing)
-        offset = torch.addmm(self.offset_bias, (scaled - rebuilt) * present, self.to_offsets)
+        known, missing = within(scaled, self.low, self.high), 1 - present
+        rebuilt = self._rebuild(known, missing)
+        offset = torch.addmm(self.offset_bias, (known - rebuilt) * present, self.to_offsets)
+        offset = torch.addmm(offset, scaled - known, self.linear)
         return offset * present / (missing @ self.widening + 1), rebuilt
 
     def residuals(self, window: Tensor, daily: bool) -> Residuals:
@@ -105,6 +114,7 @@ class Expert(nn.Module):
         known, is_known = _known(values[first - 1 :])
         level, present = known[1:], is_known[1:]
         relation, rebuilt = self.relate(level, present)
+        relation = self._without_harmless(relation, level, present)
         change = self._change(level, level_total, unsound_total) * present
         # The root keeps a few spikes from passing for more noise (Cressie and Hawkins, 1980).
         spread = ((level - known[:-1]).abs().sqrt() - self.usual_step) * (present * is_known[:-1])
@@ -112,14 +122,15 @@ class Expert(nn.Module):
         if daily:
             usual, relative_spread = self.rhythm(window[first:, -1:])
             parts.append((level - usual) * present / relative_spread)
-        return Residuals(torch.cat(parts, 1), present, rebuilt, level_total, unsound_total)
+        columns = self._beyond_doubt(torch.cat(parts, 1), level)
+        return Residuals(columns, present, rebuilt, level_total, unsound_total)
 
     def forward(self, window: Tensor, daily: bool) -> Outputs[Tensor]:
         """Of the rows after the memory."""
         config, signals = self.config, self.signals
         found = self.residuals(window, daily)
         latest = found.values[config.lead_in :]
-        normalised = latest * self.inverse_limit[0, : _columns(signals, daily)]
+        normalised = latest * _by_side(latest, self.inverse_limit[:, 0, : _columns(signals, daily)])
         by_column = torch.maximum(normalised.abs(), self._lasting(found, daily))
         by_signal = by_column.reshape(-1, _columns(1, daily), signals).amax(1)
         if daily:  # an explanation needs it in the signal's own units
@@ -134,13 +145,36 @@ class Expert(nn.Module):
 
         Limits that bursts have widened would let one claim the faults of another.
         """
-        sizes = residuals[:, : CHANGE * self.signals].abs() * self.inverse_calm
+        residuals = residuals[:, : CHANGE * self.signals]
+        sizes = residuals.abs() * _by_side(residuals, self.inverse_calm)
         return self._combined(torch.maximum(sizes[:, : self.signals], sizes[:, self.signals :]))
 
     def apart(self, values: Tensor) -> Tensor:
         """The same, of rows that stand alone."""
         scaled, missing = self.standardise(values)
         return self.alone(torch.cat([scaled, self.relate(scaled, 1 - missing)[0]], 1))
+
+    def _rebuild(self, known: Tensor, missing: Tensor) -> Tensor:
+        rebuilt: Tensor = self.vae.decoder(self.vae.encode(torch.cat([known, missing], -1)).mean)
+        return rebuilt
+
+    def _beyond_doubt(self, columns: Tensor, level: Tensor) -> Tensor:
+        """Less what could be due to inputs that are outside their known range."""
+        if self.sides.any(0).all():
+            return columns
+        doubt = (level - within(level, self.low, self.high)).abs() @ self.to_doubt
+        doubt = doubt.repeat(1, int(columns.shape[1]) // self.signals)
+        return columns - within(columns, -doubt, doubt)
+
+    def _without_harmless(self, relation: Tensor, level: Tensor, present: Tensor) -> Tensor:
+        """A signal that strays in its harmless direction must not make the others look wrong."""
+        direction = self.sides[0] - self.sides[1]
+        if not direction.any() or self.sides.any(0).sum() < 2:
+            return relation
+        size = relation * self.inverse_noise
+        is_harmless = -direction * size >= size.abs().amax(1, keepdim=True)
+        rest = present * (1 - is_harmless.float())
+        return torch.where(is_harmless, relation, self.relate(level * rest, rest)[0])
 
     def _combined(self, by_signal: Tensor) -> Tensor:
         """The signal that is furthest astray, with what the others that are well astray add."""
@@ -154,16 +188,16 @@ class Expert(nn.Module):
         reach, inverse_size = self.reach[:columns], self.inverse_size[:columns]
         # No row counts past its reach, so a lone spike leaves little trace.
         total = (within(found.values, -reach, reach) * inverse_size).cumsum(0)
-        gains = self.inverse_limit[1:, :columns] / inverse_size
+        gains = self.inverse_limit[:, 1:, :columns] / inverse_size
         slack = SLACK * found.unsound_total
         lasting, shorter = [], None
         for at, rows in enumerate(config.windows):
             if at < len(config.windows) - 1:
-                size = window_sum(total, rows, config.lead_in).abs()
-                size = size.reshape(-1, _columns(1, daily), signals)
+                sums = window_sum(total, rows, config.lead_in)
+                size = sums.abs().reshape(-1, _columns(1, daily), signals)
             else:
-                level = window_sum(found.level_total, rows, config.memory)
-                size = (level.abs() * inverse_size[:signals])[:, None]
+                sums = window_sum(found.level_total, rows, config.memory)
+                size = (sums.abs() * inverse_size[:signals])[:, None]
                 shorter = None if shorter is None else shorter[:, : LEVEL + 1]
             if shorter is not None:  # the latest rows must bear it out
                 cap = config.borne_out * rows / config.windows[at - 1]
@@ -171,7 +205,7 @@ class Expert(nn.Module):
             # Part of a machine's cycle has another mean than the whole, so gaps count against it.
             sure = size - window_sum(slack, rows, config.memory)[:, None]
             width = columns if at < len(config.windows) - 1 else signals
-            lasting.append(sure.flatten(1) * (gains[at, :width] / rows))
+            lasting.append(sure.flatten(1) * _by_side(sums, gains[:, at, :width] / rows))
             shorter = size
         largest = functional.pad(lasting.pop(), (0, columns - signals))
         for each in lasting:
@@ -206,6 +240,11 @@ def window_sum(total: Tensor, rows: int, first: int) -> Tensor:
 def within(values: Tensor, low: Tensor, high: Tensor) -> Tensor:
     """As clamp, which onnxruntime runs several times slower."""
     return torch.minimum(torch.maximum(values, low), high)
+
+
+def _by_side(values: Tensor, gains: Tensor) -> Tensor:
+    """gains[0] where a value is positive, and gains[1] elsewhere. onnxruntime's Where is slow."""
+    return (values > 0).float() * (gains[0] - gains[1]) + gains[1]
 
 
 def _columns(signals: int, daily: bool) -> int:

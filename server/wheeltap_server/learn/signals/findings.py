@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from wheeltap_edge.families.signals.features import Mask
-from wheeltap_edge.families.signals.outputs import LEVEL
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.names import counted, some_names
 from wheeltap_proto.times import format_duration, to_datetime
@@ -27,6 +26,11 @@ def of_signals(spec: SignalSpec) -> Iterator[str]:
         yield f"Counters, judged by how fast they rise: {_named(spec.counters, spec)}."
     if spec.angles:
         yield f"Angles, which wrap around: {_named((a.column for a in spec.angles), spec)}."
+    if spec.inputs:
+        yield f"Inputs, which explain the others and are never blamed: {_named(spec.inputs, spec)}."
+    for columns, direction in ((spec.rising, "rise"), (spec.falling, "fall")):
+        if columns:
+            yield f"Only a {direction} is a fault: {_named(columns, spec)}."
     if spec.absent:
         yield f"Often absent at the same hours, which is no trouble: {some_names([*spec.absent])}."
     if spec.off:
@@ -86,13 +90,14 @@ def _of_expert(expert: Expert, spec: SignalSpec) -> Iterator[str]:
     def named(chosen: Tensor) -> str:
         return _named(np.flatnonzero(chosen.numpy()), spec)
 
-    if (unwatched := expert.limits[0, LEVEL].isinf()).any():
+    if (unwatched := expert.inverse_scale.isnan()).any():
         yield f"Not watched in this regime, for want of readings: {named(unwatched)}."
-    if expert.constant.any():
-        yield f"Constant, so a change is an anomaly: {named(expert.constant)}."
-    if expert.rhythm.signals.any():
+    is_watched = expert.sides.any(0)
+    if (constant := expert.constant & is_watched).any():
+        yield f"Constant, so a change is an anomaly: {named(constant)}."
+    if (daily := expert.rhythm.signals & is_watched).any():
         zone = spec.timezone or "UTC"
-        yield f"Judged by the time of day in {zone}: {named(expert.rhythm.signals)}."
+        yield f"Judged by the time of day in {zone}: {named(daily)}."
 
 
 def _sensitivity(experts: Sequence[Expert], spec: SignalSpec) -> str:

@@ -1,7 +1,7 @@
 """From a profile to the limits at which each residual of each signal alarms, at each time scale.
 
 A limit is a margin over the highest peak in the history, with an allowance for drift. Each is
-worked out by itself, so one bursty signal dulls no other.
+worked out by itself, upwards and downwards, so one bursty signal dulls no other.
 """
 
 import math
@@ -9,7 +9,14 @@ import math
 import torch
 from torch import Tensor
 
-from wheeltap_edge.families.signals.outputs import CHANGE, LEVEL, RELATION, RHYTHM, SPREAD
+from wheeltap_edge.families.signals.outputs import (
+    CHANGE,
+    LEVEL,
+    RELATION,
+    RESIDUALS,
+    RHYTHM,
+    SPREAD,
+)
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_proto.times import DAY
 from wheeltap_server.learn.signals.config import SignalConfig
@@ -39,37 +46,33 @@ def set_limits(
     centre = torch.zeros_like(whole.mean[0])
     centre[SPREAD] = whole.mean[0, SPREAD]
     size = (whole.variance + (whole.mean - centre).square()).sqrt() + _TINY
-    peaks = torch.maximum(blocks.high - centre, centre - blocks.low)
-    peaks = peaks.masked_fill(blocks.rows == 0, torch.nan)
-    peak = torch.maximum(peaks.nan_to_num().amax(0), _LEAST_PEAK * size)
-    usual_peak = torch.maximum(peaks.nanmedian(0).values.nan_to_num(), size)
-
+    highest, usual = _peaks(blocks, centre, size, config)
     rows = float(whole.rows[0, LEVEL].max())
-    growth = math.sqrt(1 + config.horizon / (rows * spec.grid.period))
-    growths = torch.tensor(config.most_growth).clamp_max(growth)[:, None]
-    drift = _drift(blocks, size[0], rows, config) * growths
-    floor = _floor(expert)
-    limit = _margin(peak / usual_peak, config) * peak
+    history = rows * spec.grid.period
+    growth = min(config.most_growth, math.sqrt(1 + config.horizon / history))
+    drift, floor = growth * _drift(blocks, size, rows, config), _floor(expert)
+
+    limit = _margin(highest / usual, history, expert) * highest
     limit = torch.maximum(limit, _noise(size, rows, config, spec)).hypot(drift).hypot(floor)
     limit *= (spec.budget / _WEEK) ** config.margin_by_budget
     if most is not None:
         limit = torch.minimum(limit, most / units(expert)[0])
 
-    reach = torch.maximum(torch.maximum(2 * peak[0], _CALM * size[0]), floor)
+    reach = torch.maximum(torch.maximum(2 * highest[:, 0].amax(0), _CALM * size[0]), floor)
     spike = reach / _SPIKE / torch.tensor(config.windows)[:, None, None]
     spike[:, SPREAD] *= 2  # it makes two steps
-    limit[1:] = torch.maximum(limit[1:], spike)
-    bound = (config.bound * peak[0, LEVEL] * growths[LEVEL]).hypot(floor[LEVEL])
-    limit[_BOUNDED, LEVEL] = torch.minimum(limit[_BOUNDED, LEVEL], bound)
-    reach[LEVEL] = limit[0, LEVEL]
+    limit[:, 1:] = torch.maximum(limit[:, 1:], spike)
+    bound = (config.bound * highest[:, 0, LEVEL] * growth).hypot(floor[LEVEL])
+    limit[:, _BOUNDED, LEVEL] = torch.minimum(limit[:, _BOUNDED, LEVEL], bound)
+    reach[LEVEL] = limit[:, 0, LEVEL].amax(0)
 
     expert.usual_step.add_(centre[SPREAD])
     expert.reach.copy_(reach.flatten())
     expert.inverse_size.copy_(1 / torch.maximum(size[0], floor / _CALM).flatten())
     is_watched = _watched(expert, rows) & (whole.rows > 0)
-    expert.inverse_limit.copy_((is_watched / limit).flatten(1))
-    calm = torch.minimum((_CALM * size[0]).hypot(drift).hypot(floor), limit[0])
-    expert.inverse_calm.copy_((is_watched[0] / calm)[:CHANGE].flatten())
+    expert.inverse_limit.copy_((is_watched / limit).flatten(2))
+    calm = torch.minimum((_CALM * size[0]).hypot(drift).hypot(floor), limit[:, 0])
+    expert.inverse_calm.copy_((is_watched[:, 0] / calm)[:, :CHANGE].flatten(1))
 
 
 def widest_limits(old: Expert, peaks: Tensor) -> Tensor:
@@ -77,12 +80,44 @@ def widest_limits(old: Expert, peaks: Tensor) -> Tensor:
     return (old.limits * units(old)[0] * _WIDENING).masked_fill(peaks >= NEEDS_ROOM, torch.inf)
 
 
-def _margin(burstiness: Tensor, config: SignalConfig) -> Tensor:
-    """`burstiness` is the highest peak over that of a usual block."""
-    signals = burstiness.shape[-1]
+def smallest_alarms(expert: Expert) -> tuple[Tensor, Tensor]:
+    """In each signal's own units: the step that alarms within a few rows, and the slow shift.
+
+    Each holds for a rise and a fall alike, where both are faults.
+    """
+    limits = expert.limits * expert.scale
+    step = limits[:, :2, [LEVEL, RELATION, CHANGE, RHYTHM]].amin((1, 2))
+    shift = limits[:, :, [LEVEL, RELATION, RHYTHM]].amin((1, 2))
+    sizes = torch.stack([step, shift]).nan_to_num(posinf=0).amax(1)
+    step, shift = sizes.masked_fill(sizes == 0, torch.inf)
+    return step, shift
+
+
+def _peaks(
+    blocks: Profile, centre: Tensor, size: Tensor, config: SignalConfig
+) -> tuple[Tensor, Tensor]:
+    """Upwards and downwards: the highest of all, and that of a usual block."""
+    peaks = torch.stack([blocks.high - centre, centre - blocks.low])
+    peaks = torch.cat([peaks, peaks.amax(0, keepdim=True)]).masked_fill(blocks.rows == 0, torch.nan)
+
+    def by_side(each: Tensor, least: Tensor) -> Tensor:
+        own, either = torch.maximum(each[:2], size), torch.maximum(each[2], least)
+        return either.lerp(own, config.own_side)
+
+    highest, usual = peaks.nan_to_num().amax(1), peaks.nanmedian(1).values.nan_to_num()
+    return by_side(highest, _LEAST_PEAK * size), by_side(usual, size)
+
+
+def _margin(burstiness: Tensor, history: float, expert: Expert) -> Tensor:
+    """`burstiness` is the highest peak over that of a usual block.
+
+    The more signals are watched, the surer it is that one of them will outdo its peak.
+    """
+    config, watched = expert.config, int(expert.sides.any(0).sum())
     by_window = torch.tensor(config.scales)[:, None, None] ** config.margin_by_window
-    plain = torch.tensor(config.margin)[:, None] * by_window * signals**config.margin_by_signals
-    margin: Tensor = plain * burstiness ** (config.burstiness * math.log(signals))
+    by_brevity = (1 + _WEEK / history) ** config.margin_by_brevity
+    by_bursts = burstiness ** (config.burstiness * math.log(watched))
+    margin: Tensor = _by_residual(config.margin) * by_window * by_brevity * by_bursts
     return margin
 
 
@@ -90,41 +125,46 @@ def _noise(size: Tensor, rows: float, config: SignalConfig, spec: SignalSpec) ->
     """About the largest of a week's draws of normal noise, which a short history has not shown."""
     spreads = math.sqrt(2 * math.log(size.numel() * (1 + _WEEK / spec.grid.period)))
     doubt = 1 + _DOUBT * torch.tensor(config.scales)[:, None, None] / rows
-    return spreads * doubt * torch.tensor(config.noise)[:, None] * size
+    return spreads * doubt * _by_residual(config.noise) * size
 
 
 def _drift(blocks: Profile, size: Tensor, rows: float, config: SignalConfig) -> Tensor:
-    """A residual whose mean differs from one block of time to the next has not shown its range."""
+    """A residual whose mean differs from one block of time to the next has not shown its range.
+
+    As in an analysis of variance, only what its noise within the blocks cannot explain counts.
+    """
     # A block seldom holds whole cycles, but the means of windows that are short beside it do.
-    scale = sum(config.fewest_windows * window * config.blocks <= rows for window in config.windows)
+    block = rows / config.blocks
+    scale = sum(config.fewest_windows * window <= block for window in config.windows)
     between = blocks._replace(variance=0 * blocks.variance).pooled().variance[scale]
-    share = between / size.square()
-    drift: Tensor = torch.tensor(config.drift)[:, None] * between.sqrt() * share**config.drift_power
+    scale = min(max(scale, 1), len(config.windows) - 1)
+    by_chance = (size[scale].square() - between).relu() * config.scales[scale] / block
+    drift = _by_residual(config.drift) * (between - config.chance * by_chance).relu() / size[0]
+    drift[CHANGE] = 0  # its baseline drifts along
     return drift
+
+
+def _by_residual(values: tuple[float, float]) -> Tensor:
+    return torch.tensor([[values[residual == RELATION]] for residual in RESIDUALS])
 
 
 def _floor(expert: Expert) -> Tensor:
     config = expert.config
-    floor = torch.full_like(expert.limits[0], config.floor)
+    floor = torch.full((len(RESIDUALS), expert.signals), config.floor)
     floor[RELATION] = config.rounding * expert.to_offsets.square().sum(0).sqrt() + _TINY
     return torch.where(expert.constant, _CONSTANT, floor)
 
 
 def _watched(expert: Expert, rows: float) -> Tensor:
     config = expert.config
-    is_watched = torch.ones_like(expert.limits, dtype=torch.bool)
+    is_watched = torch.ones_like(expert.limits[0], dtype=torch.bool)
     is_watched[-1, LEVEL + 1 :] = False
     is_watched[-2, CHANGE] = False  # its baseline has caught up by then
     is_watched[:2, SPREAD] = False  # a few steps say nothing of it
+    is_watched[:, SPREAD] &= expert.sides.all(0)  # noise has no direction
     is_watched[:, RELATION] &= expert.signals > 1
     is_watched[:, RHYTHM] &= expert.rhythm.signals
+    is_watched[:, CHANGE:] &= expert.explained < config.explained
     is_watched[1:][config.fewest_windows * torch.tensor(config.windows) > rows] = False
     is_watched[_BOUNDED, LEVEL] = True
-    return is_watched
-
-
-def smallest_alarms(expert: Expert) -> tuple[Tensor, Tensor]:
-    """In each signal's own units: the step that alarms within a few rows, and the slow shift."""
-    limits = expert.limits * expert.scale
-    step = limits[:2, [LEVEL, RELATION, CHANGE, RHYTHM]].amin((0, 1))
-    return step, limits[:, [LEVEL, RELATION, RHYTHM]].amin((0, 1))
+    return is_watched & expert.sides.bool()[:, None, None]

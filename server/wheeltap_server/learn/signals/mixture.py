@@ -83,7 +83,7 @@ class SignalMixture(Mixture[Expert, Memory, SignalSpec, SignalConfig]):
             names += ROUTING_NAMES
         network = _Graph(self, daily)
         graph = export(network, example, names, whole=["expert"], memory=memory, common=True)
-        experts = tuple(map(_spec_of, self.regimes, self.experts))
+        experts = tuple(map(self._spec_of, self.regimes, self.experts))
         spec = replace(self.spec, experts=experts, memory=memory, daily=daily)
         return replace(spec, sensitivity=self._sensitivity()), graph
 
@@ -94,15 +94,17 @@ class SignalMixture(Mixture[Expert, Memory, SignalSpec, SignalConfig]):
         pairs = zip(self.spec.names, largest, strict=True)
         return {name: (step, shift) for name, (step, shift) in pairs if step}
 
-
-def _spec_of(regime: str, expert: Expert) -> ExpertSpec:
-    return ExpertSpec(
-        regime=regime,
-        centre=tuple(expert.centre.tolist()),
-        scale=tuple(expert.scale.tolist()),
-        typical=1.0 if expert.is_inflated else None,
-        constant=tuple(np.flatnonzero(expert.constant).tolist()),
-    )
+    def _spec_of(self, regime: str, expert: Expert) -> ExpertSpec:
+        ends = torch.stack([expert.low, expert.high], 1) * expert.scale[:, None]
+        known = (ends + expert.centre[:, None])[[*self.spec.inputs]].tolist()
+        return ExpertSpec(
+            regime=regime,
+            centre=tuple(expert.centre.tolist()),
+            scale=tuple(expert.scale.tolist()),
+            typical=1.0 if expert.is_inflated else None,
+            constant=tuple(np.flatnonzero(expert.constant).tolist()),
+            known=tuple(map(tuple, known)),
+        )
 
 
 class _Graph(nn.Module):

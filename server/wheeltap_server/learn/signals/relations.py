@@ -14,6 +14,8 @@ from wheeltap_server.learn.signals.scaling import mean_square
 
 _DRIFT = 60.0  # times the variance between blocks, before the steep factor of its share
 _NUDGE = 0.1
+_RIDGE = 0.01
+_INPUT_RIDGE = 0.1  # inputs that go together would otherwise get large slopes that cancel
 _PROBE_CELLS = 1 << 20
 _MOST_PROBES = 64
 
@@ -21,8 +23,7 @@ _MOST_PROBES = 64
 def own_drift(scaled: Tensor, missing: Tensor, config: SignalConfig) -> Tensor:
     """The variance by which each signal may yet drift, and no linear mix of the others with it."""
     covariance = (scaled.T @ scaled).double() / len(scaled)
-    precision = torch.linalg.inv(covariance + 1e-3 * torch.eye(len(covariance)))
-    alone = scaled @ (precision / precision.diagonal()).float()
+    alone = scaled @ _leave_one_out(covariance + 1e-3 * torch.eye(len(covariance)))
     return torch.minimum(
         *(_drift(each.masked_fill(missing > 0, torch.nan), config) for each in (scaled, alone))
     )
@@ -52,6 +53,25 @@ def set_relations(expert: Expert, scaled: Tensor, missing: Tensor, free: Tensor)
     filters *= response / (response.square() + 1e-24)
     expert.to_offsets.copy_(filters)
     expert.offset_bias.copy_(-mean @ filters)
+    expert.inverse_noise.copy_(response.sqrt())
+    _set_extrapolation(expert, scaled, free)
+
+
+def _set_extrapolation(expert: Expert, scaled: Tensor, free: Tensor) -> None:
+    """A VAE knows nothing beyond the range that it saw. Straight lines go on from there."""
+    covariance = (scaled.T @ scaled).double() / len(scaled)
+    expert.linear.copy_(_leave_one_out(covariance + torch.diag(_RIDGE + free)))
+    is_input = ~expert.sides.any(0)
+    among = covariance[is_input][:, is_input] + _INPUT_RIDGE * torch.eye(int(is_input.sum()))
+    slopes = torch.linalg.solve(among, covariance[is_input])
+    expert.to_doubt[is_input] = expert.config.extrapolation * slopes.abs().float()
+    expert.explained.copy_((slopes * covariance[is_input]).sum(0))
+
+
+def _leave_one_out(covariance: Tensor) -> Tensor:
+    """Column i gives signal i, less its regression on the others."""
+    precision: Tensor = torch.linalg.inv(covariance)
+    return (precision / precision.diagonal()).float()
 
 
 def set_widening(expert: Expert, scaled: Tensor, missing: Tensor) -> None:

@@ -28,8 +28,10 @@ def from_format_1(saved: Checkpoint, manifest: Manifest) -> None:
         expert.load_state_dict(old, strict=False)
         expert.rhythm.usual.copy_(old["cycle"])
         expert.rhythm.spread[0], expert.rhythm.rest[_SATURDAY:] = 1, 1
+        expert.linear.copy_(expert.to_offsets)
 
-        inverse = torch.unflatten(expert.inverse_limit, 1, (-1, expert.signals))
+        of_rows = expert.inverse_limit[0, 0]
+        inverse = torch.unflatten(expert.inverse_limit[0], 1, (-1, expert.signals))
         by_scale = old["sharpness"] * torch.cat(
             [torch.ones_like(old["gains"][:1]), old["gains"] * _WINDOWS]
         )
@@ -39,7 +41,8 @@ def from_format_1(saved: Checkpoint, manifest: Manifest) -> None:
         inverse[:, RHYTHM] = inverse[:, LEVEL] * daily
         inverse[:, LEVEL] /= 1 + inverse[:, LEVEL] * swing * daily
         expert.inverse_calm.copy_(inverse[0, :CHANGE].flatten() / (float(old["typical"]) or 1))
-        is_watched = expert.inverse_limit[0] > 0
-        expert.reach[is_watched] = 1 / expert.inverse_limit[0, is_watched]
-        expert.inverse_size[is_watched] = _TYPICAL * expert.inverse_limit[0, is_watched]
+        expert.inverse_limit[1] = expert.inverse_limit[0]
+        is_watched = of_rows > 0
+        expert.reach[is_watched] = 1 / of_rows[is_watched]
+        expert.inverse_size[is_watched] = _TYPICAL * of_rows[is_watched]
         saved.weights |= expert.state_dict(prefix=prefix)

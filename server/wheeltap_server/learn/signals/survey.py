@@ -17,6 +17,7 @@ from wheeltap_proto.times import DAY, HOUR, MINUTE, parse_duration
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.signals.angles import find_angles
 from wheeltap_server.learn.signals.config import SignalConfig
+from wheeltap_server.learn.signals.roles import with_roles
 from wheeltap_server.learn.signals.series import aligned
 from wheeltap_server.learn.signals.tuning import USUAL_BUDGET, limits_of, parse_budget
 
@@ -33,7 +34,7 @@ def with_options(spec: SignalSpec, options: TrainOptions) -> SignalSpec:
     period = spec.grid.period
     grace = spec.grace if spec.experts else max(period, min(_GRACE_ROWS * period, _LONGEST_GRACE))
     return replace(
-        spec,
+        with_roles(spec, options),
         off=options.off or spec.off,
         grace=grace if options.grace is None else parse_duration(options.grace),
         budget=spec.budget or parse_budget(options.budget or USUAL_BUDGET),
