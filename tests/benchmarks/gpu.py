@@ -6,11 +6,13 @@ The VAE learns three simulated pump regimes in turn. The VLSTM needs UNSW-NB15 i
 
 import argparse
 import copy
+import itertools
 import multiprocessing
 import sys
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -26,16 +28,20 @@ from wheeltap_server.backtest import backtest
 from wheeltap_server.demo.pump import HIGH_FLOW, USUAL, Mode, Pump
 from wheeltap_server.learn import export, fit
 from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.together import together
 from wheeltap_server.learn.training import forget, learn, train
 
+BATCH = 8  # assets that a worker trains together
 MODES = {"usual": USUAL, "high flow": HIGH_FLOW, "idle": Mode(0.55, 0.4)}
 
 
 def plain_step(loss, data, batch, fused):
     """The loop of a tutorial: rows on the host, a DataLoader, and torch's default AdamW."""
-    rows = TensorDataset(*(tensor.cpu() for tensor in data))
-    sampler = RandomSampler(rows, replacement=True, num_samples=10**9)
-    batches = iter(DataLoader(rows, batch, sampler=sampler))
+    batches = itertools.repeat(())  # for a loss that draws its own
+    if data:
+        rows = TensorDataset(*(tensor.cpu() for tensor in data))
+        sampler = RandomSampler(rows, replacement=True, num_samples=10**9)
+        batches = iter(DataLoader(rows, batch, sampler=sampler))
     optimiser = torch.optim.AdamW(fused.weights, weight_decay=fused.weight_decay)
     fused.rate = fused.rate.cpu()
 
@@ -152,7 +158,8 @@ def train_for_a_while(device, start, seconds):
     start.wait()
     began, count = time.perf_counter(), 0
     while time.perf_counter() < began + seconds:
-        train([history], TrainOptions(seed=(count := count + 1)), device=device)
+        for future in together([partial(train, [history], TrainOptions(), device=device)] * BATCH):
+            count += bool(future.result())
     return 60 * count / (time.perf_counter() - began)
 
 

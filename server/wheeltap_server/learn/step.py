@@ -19,8 +19,10 @@ _WARM_UP_STEPS = 2  # libraries allocate on first use, which a recording must no
 class AdamW:
     """torch's fused AdamW as a function: its class takes a second to import a compiler."""
 
-    def __init__(self, weights: list[Tensor], rate: float, weight_decay: float) -> None:
-        self.weights = weights
+    def __init__(
+        self, weights: list[Tensor], rate: float, weight_decay: float, *, stacked: bool = False
+    ) -> None:
+        self.weights, self._stacked = weights, stacked
         self.rate = torch.tensor(rate, device=weights[0].device)  # a recorded step sees it change
         self.weight_decay = weight_decay
         self._means = [torch.zeros_like(weight) for weight in weights]
@@ -30,7 +32,12 @@ class AdamW:
     def descend(self, loss: Tensor) -> None:
         gradients = torch.autograd.grad(loss, self.weights, materialize_grads=True)
         with torch.no_grad():
-            norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
+            excess = None  # by which the kernel divides the gradients, to clip them
+            if self._stacked:  # each model by itself, so that none affects another
+                by_model = gradients[0].view(len(gradients[0]), -1)
+                by_model /= _excess(torch.linalg.vector_norm(by_model, dim=1, keepdim=True))
+            else:
+                excess = _excess(torch.nn.utils.get_total_norm(gradients, foreach=True))
             adamw(
                 self.weights,
                 [gradient.contiguous() for gradient in gradients],
@@ -40,7 +47,7 @@ class AdamW:
                 self._steps,
                 fused=True,
                 capturable=self.rate.is_cuda,
-                grad_scale=(norm / _MAX_GRADIENT_NORM).clamp(min=1),  # clips within the kernel
+                grad_scale=excess,
                 amsgrad=False,
                 beta1=0.9,
                 beta2=0.999,
@@ -51,14 +58,23 @@ class AdamW:
             )
 
 
+def _excess(norm: Tensor) -> Tensor:
+    return (norm / _MAX_GRADIENT_NORM).clamp(min=1)
+
+
 def make_step(loss: Loss, data: Sequence[Tensor], batch: int, optimiser: AdamW) -> Step:
-    def step() -> dict[str, Tensor]:
+    def batch_of(data: Sequence[Tensor]) -> list[Tensor]:
+        if not data:
+            return []
         rows = torch.randint(len(data[0]), (batch,), device=data[0].device)
-        terms = loss(*(tensor.index_select(0, rows) for tensor in data))
+        return [tensor.index_select(0, rows) for tensor in data]
+
+    def step() -> dict[str, Tensor]:
+        terms = loss(*batch_of(data))
         optimiser.descend(torch.stack(list(terms.values())).sum())
         return {name: term.detach() for name, term in terms.items()}
 
-    return _recorded(step) if data[0].is_cuda else step
+    return _recorded(step) if optimiser.rate.is_cuda else step
 
 
 def _recorded(step: Step) -> Step:

@@ -58,8 +58,9 @@ class Posterior(NamedTuple):
         limit = _LOG_VARIANCE_LIMIT
         return cls(encoded[..., :latent], encoded[..., latent:].clamp(-limit, limit))
 
-    def sample(self) -> Tensor:
-        return self.mean + (self.log_variance / 2).exp() * torch.randn_like(self.mean)
+    def sample(self, noise: Tensor | None = None) -> Tensor:
+        noise = torch.randn_like(self.mean) if noise is None else noise
+        return self.mean + (self.log_variance / 2).exp() * noise
 
     def divergence(self) -> Tensor:
         """KL(q(z|x) || N(0, I)) of each row."""

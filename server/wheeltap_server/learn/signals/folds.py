@@ -5,35 +5,45 @@ training them side by side costs little more than training one.
 """
 
 import copy
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from wheeltap_server.learn.fit import Schedule, fit
-from wheeltap_server.learn.networks.vae import Gaussian, Vae
-from wheeltap_server.learn.progress import Progress
+from wheeltap_server.learn.networks.stack import VaeStack
+from wheeltap_server.learn.progress import Advance, Progress
+from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.expert import Expert
+from wheeltap_server.learn.together import in_company
 
 NO_FOLD = -1  # of a row that every copy sees
 
 
-class _Linears(nn.Module):
-    """Copies of a layer, each for its own rows: (copies, rows, features)."""
+class _Plan(NamedTuple):
+    """Fits with the same plan can be made as one."""
 
-    def __init__(self, layer: nn.Linear, copies: int) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(layer.weight.detach().repeat(copies, 1, 1))
-        self.bias = nn.Parameter(layer.bias.detach().repeat(copies, 1, 1))
+    signals: int
+    copies: int
+    schedule: Schedule
+    config: SignalConfig
+    device: torch.device
 
-    def forward(self, rows: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias, rows, self.weight.mT)
+
+class _Request(NamedTuple):
+    plan: _Plan
+    blank: Expert
+    table: Tensor  # each row's values, which of them are missing, and which copies see it
+    stage: str
+    progress: Progress
 
 
 def fold_of(rows: int, folds: int) -> Tensor:
     return torch.arange(rows) * folds // rows
 
 
-@torch.enable_grad()
 def fit_folds(
     blank: Expert,
     values: Tensor,
@@ -49,46 +59,75 @@ def fit_folds(
     config, copies = blank.config, int(folds.max()) + 2
     scaled, missing = blank.standardise(values)
     counts = (folds[:, None] != torch.arange(copies)).float()
-    has_value = missing.amin(1) == 0
-    data = [scaled.clamp(blank.low, blank.high), missing, counts]
-    vaes = _side_by_side(blank.vae, copies).to(device)
-    hiding = min(0.3, config.masked_signals / blank.signals)
+    table = torch.cat([scaled.clamp(blank.low, blank.high), missing, counts], 1)
+    schedule = _schedule(len(values), blank.signals, config)
+    plan = _Plan(blank.signals, copies, schedule, config, device)
+    request = _Request(plan, blank, table[missing.amin(1) == 0], stage, progress)
+    return in_company(_fit_all, request, plan)
 
-    def loss(rows: Tensor, missing: Tensor, counts: Tensor) -> dict[str, Tensor]:
-        chance = hiding * (torch.rand_like(rows[:, :1]) < config.masked_rows)
-        hidden = torch.maximum(missing, torch.rand_like(rows) < chance)
-        shown = torch.cat([rows * (1 - hidden), hidden], 1).expand(copies, -1, -1)
-        posterior = vaes.encode(shown)
-        nll = vaes.likelihood.nll(vaes.decoder(posterior.sample()), rows)
-        # A hidden value is only a guess, and must not set the noise of those that are shown.
-        weight = (1 - missing) * (1 - hidden * 0.9)
-        return {
-            "reconstruction": ((nll * weight).sum(-1) * counts.T).mean(),
-            "KL": (posterior.divergence() * counts.T).mean(),
-        }
 
+def _schedule(rows: int, signals: int, config: SignalConfig) -> Schedule:
+    """Rounded, so that histories of about one length share it."""
     fewest, most = config.steps
-    affordable = min(most, len(values), config.steps_a_row * len(values) // blank.signals)
-    affordable *= blank.signals > 1  # one alone has no relation to learn
-    decay = min(config.most_decay, config.decay * blank.signals / len(values))
-    schedule = Schedule(max(fewest, affordable), config.batch, config.rate, decay)
-    batches = [part[has_value].to(device) for part in data]
-    fit(vaes, loss, batches, schedule, stage=stage, progress=progress)
-    experts = [copy.deepcopy(blank).requires_grad_(False).eval() for _ in range(copies)]
-    for name, trained in vaes.state_dict().items():
-        for expert, weights in zip(experts, trained, strict=True):
-            own = expert.vae.get_parameter(name)
-            own.copy_(weights.reshape(own.shape))
+    affordable = round(min(most, rows, config.steps_a_row * rows // signals), -2)
+    affordable *= signals > 1  # one alone has no relation to learn
+    decay = min(config.most_decay, 2.0 ** round(math.log2(config.decay * signals / rows)))
+    return Schedule(max(fewest, affordable), config.batch, config.rate, decay, stacked=True)
+
+
+@torch.enable_grad()
+def _fit_all(requests: Sequence[_Request]) -> list[list[Expert] | BaseException]:
+    """All draw the same random numbers, as each would alone."""
+    signals, copies, schedule, config, device = requests[0].plan
+    stack = VaeStack([each.blank.vae for each in requests], copies).to(device)
+    table = torch.cat([each.table for each in requests]).to(device)
+    lengths = torch.tensor([[len(each.table)] for each in requests], device=device)
+    starts, hiding = lengths.cumsum(0) - lengths, min(0.3, config.masked_signals / signals)
+    by_model = len(requests), copies, schedule.batch, -1
+    terms: dict[str, Tensor] = {}
+    errors: dict[int, BaseException] = {}
+
+    def loss() -> dict[str, Tensor]:
+        draws = torch.rand(schedule.batch, 2 + signals, device=device)
+        batch = table[starts + (draws[:, 0] * lengths).long() % lengths][:, None]
+        rows, missing, counts = batch.split([signals, signals, copies], -1)
+        is_hidden = draws[:, 2:] < hiding * (draws[:, 1:2] < config.masked_rows)
+        hidden = torch.maximum(missing, is_hidden)
+        shown = torch.cat([rows * (1 - hidden), hidden], -1)
+        vaes = stack()
+        posterior = vaes.encode(shown.expand(by_model).flatten(0, 1))
+        noise = torch.randn(*by_model[1:3], vaes.latent, device=device)
+        decoded = vaes.decoder(posterior.sample(noise.repeat(len(requests), 1, 1)))
+        nll = vaes.likelihood.nll(decoded, rows.expand(by_model).flatten(0, 1))
+        counts = counts.transpose(1, 3) / (copies * schedule.batch)
+        # A hidden value is only a guess, and must not set the noise of those that are shown.
+        weight = (1 - missing) * (1 - hidden * 0.9) * counts
+        terms["reconstruction"] = (nll.view(by_model) * weight).sum((1, 2, 3))
+        terms["KL"] = (posterior.divergence().view(by_model) * counts).sum((1, 2, 3))
+        return {"all": (terms["reconstruction"] + terms["KL"]).sum()}
+
+    def tell_each(advance: Advance) -> None:
+        """One is cancelled by an error from its own `progress`. The others go on."""
+        for at, request in enumerate(requests):
+            losses = {name: term[at].item() for name, term in terms.items()}
+            try:
+                if at not in errors:
+                    request.progress(Advance(request.stage, advance.done, losses))
+            except Exception as error:
+                errors[at] = error
+                if len(errors) == len(requests):
+                    raise
+
+    try:
+        fit(stack, loss, [], schedule, progress=tell_each)
+    except Exception:
+        if len(errors) < len(requests):
+            raise
+    return [errors.get(at) or _experts(each, stack, at) for at, each in enumerate(requests)]
+
+
+def _experts(request: _Request, stack: VaeStack, model: int) -> list[Expert]:
+    experts = [copy.deepcopy(request.blank) for _ in range(request.plan.copies)]
+    for which, expert in enumerate(experts):
+        stack.copy_into(expert.requires_grad_(False).eval().vae, model, which)
     return experts
-
-
-def _side_by_side(vae: Vae, copies: int) -> Vae:
-    vaes = copy.deepcopy(vae)
-    for network in (vaes.encoder, vaes.decoder):
-        for at, layer in enumerate(network):
-            if isinstance(layer, nn.Linear):
-                network[at] = _Linears(layer, copies)
-    noise = vaes.likelihood
-    assert isinstance(noise, Gaussian)
-    noise.log_excess = nn.Parameter(noise.log_excess.detach().repeat(copies, 1, 1))
-    return vaes
