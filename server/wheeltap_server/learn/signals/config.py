@@ -69,21 +69,22 @@ class SignalConfig(Struct, frozen=True, kw_only=True):
     blocks: int = 12  # of time, whose peaks and means show how the history varies
     own_side: float = 0.75  # of a peak is from its own side of the mean: bursts go one way
     # Times the highest peak. A relation's is mostly where a fold had to extrapolate.
-    margin: tuple[float, float] = (1.85, 0.62)
-    margin_by_window: float = 0.17  # a power of its rows, since long windows were seen fewer times
-    margin_by_brevity: float = 0.065  # and of a week over the history, whose peaks it will outdo
+    margin: tuple[float, float] = (1.8, 0.58)
+    margin_by_window: float = 0.15  # a power of its rows, since long windows were seen fewer times
+    margin_by_brevity: float = 0.05  # and of a week over the history, whose peaks it will outdo
     margin_by_budget: float = 0.1  # and of the weeks to each false incident
-    burstiness: float = 0.19  # peaks that vary much between blocks will be outdone by more
-    noise: tuple[float, float] = (0.92, 1.3)  # times the highest that a week of noise would reach
-    # Times the variance of the blocks' means, over the spread. Fitting hid most of a relation's.
-    drift: tuple[float, float] = (5.5, 22.0)
-    chance: float = 2.9  # times what noise alone would give that variance, and is no drift
+    burstiness: float = 0.21  # peaks that vary much between blocks will be outdone by more
+    noise: float = 1.1  # times the highest that a week of normal noise would reach, at least
+    # Times the spread of the blocks' means, and their share of the variance. A relation was fitted
+    # to the history, and so hid most.
+    drift: tuple[float, float] = (7.0, 45.0)
+    chance: float = 3.2  # times what noise alone would make those means vary, is no drift
     horizon: int = 60 * DAY  # drift grows as a random walk's, over this much more than was seen,
     most_growth: float = 6.0  # but by no more than this
     bound: float = 1.4  # times its furthest level, with that growth, a signal alarms regardless
     floor: float = 0.045  # spreads, so that a very smooth signal is not too tight
     rounding: float = 0.01  # the same for relations; live values are often rounded another way
-    fewest_windows: int = 6  # that the history must hold, for that window to be used
+    fewest_windows: int = 8  # that the history must hold, for that window to be used
 
     # The check on held-out time
     aim: float = 0.4  # of the budget, since few held-out incidents say little about their rate

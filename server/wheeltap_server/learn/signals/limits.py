@@ -125,7 +125,7 @@ def _noise(size: Tensor, rows: float, config: SignalConfig, spec: SignalSpec) ->
     """About the largest of a week's draws of normal noise, which a short history has not shown."""
     spreads = math.sqrt(2 * math.log(size.numel() * (1 + _WEEK / spec.grid.period)))
     doubt = 1 + _DOUBT * torch.tensor(config.scales)[:, None, None] / rows
-    return spreads * doubt * _by_residual(config.noise) * size
+    return spreads * doubt * config.noise * size
 
 
 def _drift(blocks: Profile, size: Tensor, rows: float, config: SignalConfig) -> Tensor:
@@ -139,7 +139,8 @@ def _drift(blocks: Profile, size: Tensor, rows: float, config: SignalConfig) -> 
     between = blocks._replace(variance=0 * blocks.variance).pooled().variance[scale]
     scale = min(max(scale, 1), len(config.windows) - 1)
     by_chance = (size[scale].square() - between).relu() * config.scales[scale] / block
-    drift = _by_residual(config.drift) * (between - config.chance * by_chance).relu() / size[0]
+    between = (between - config.chance * by_chance).relu()
+    drift = _by_residual(config.drift) * between.sqrt() * between / size[0].square()
     drift[CHANGE] = 0  # its baseline drifts along
     return drift
 

@@ -133,3 +133,26 @@ def test_a_small_spread_on_a_large_offset_is_no_constant():
     values[800:] += 0.1
     model = trained(plants.samples(values[:600]))
     assert len(incidents(model, plants.samples(values[600:]))) == 1
+
+
+def test_relations_hold_when_the_load_goes_a_little_beyond_all_that_was_seen():
+    def pump(load, seed):
+        noise = np.random.default_rng(seed).normal(size=(len(load), 4)) * [4, 0.12, 0.03, 0.08]
+        return plants.samples(np.c_[2950 * load, 39 * load, 7.5 * load**2, 19 * load**3] + noise)
+
+    usual = 0.8 + 0.04 * np.tanh(plants.wander(np.random.default_rng(0), 1500, 10)[:, 0])
+    model, later = trained(pump(usual, 0)), pump(0.8 + 0.055 * np.sin(np.arange(600) / 20), 1)
+    assert not run(model, later).incidents
+    later.values[300:400, 2] += 0.3
+    assert run(model, later).scores.anomaly[330:400].all()
+
+
+def test_bursts_upwards_do_not_hide_a_fall():
+    def bursty(rows, seed):
+        rng = np.random.default_rng(seed)
+        return 50 + rng.normal(size=rows) + np.repeat(40 * (rng.random(rows // 5) < 0.02), 5)
+
+    model, later = trained(plants.samples(bursty(4000, 0), HOUR)), bursty(2000, 1)
+    later[1000:1005] = 10
+    anomaly = run(model, plants.samples(later, HOUR)).scores.anomaly
+    assert np.flatnonzero(anomaly)[0] == 1001

@@ -93,14 +93,17 @@ def test_a_pump_that_is_off_half_the_time_needs_no_condition():
     assert blamed(incident) == [FLOW]
 
 
-def test_a_wandering_signal_may_roam_but_not_jump():
+def test_a_wandering_signal_may_roam_but_neither_jump_nor_leave_for_good():
     def drifting(rows, seed):
         rng = np.random.default_rng(seed)
         return np.c_[np.cumsum(rng.normal(0.02, 0.05, rows)), rng.normal(size=rows)]
 
-    model, later = trained(plants.samples(drifting(1000, 1))), drifting(4000, 2)
-    later[3000:, 0] += 10
-    assert [blamed(i) for i in incidents(model, plants.samples(later))] == [["s0"]]
+    model, later = trained(plants.samples(drifting(1000, 1))), drifting(6000, 2)
+    later[2000:, 0] += 10
+    anomaly = run(model, plants.samples(later)).scores.anomaly
+    assert np.flatnonzero(anomaly)[0] == 2001
+    assert not anomaly[2300:3000].any()
+    assert anomaly[5000:].all()
 
 
 def test_healthy_months_stay_within_the_budget():
