@@ -39,7 +39,7 @@ class VaeStack(nn.Module):
     def forward(self) -> Vae:
         """As one VAE that takes (models * copies, rows, features)."""
         shapes = self._shapes.values()
-        parts = self.weights.flatten(0, 1).split([shape.numel() for shape in shapes], 1)
+        parts = torch.split(self.weights.flatten(0, 1), [shape.numel() for shape in shapes], 1)
         for (owner, name), part, shape in zip(self._places, parts, shapes, strict=True):
             owner[name] = part.view(len(part), -1, shape[-1])
         return self._shell[0]

@@ -90,7 +90,7 @@ def _fit_all(requests: Sequence[_Request]) -> list[list[Expert] | BaseException]
     def loss() -> dict[str, Tensor]:
         draws = torch.rand(schedule.batch, 2 + signals, device=device)
         batch = table[starts + (draws[:, 0] * lengths).long() % lengths][:, None]
-        rows, missing, counts = batch.split([signals, signals, copies], -1)
+        rows, missing, counts = torch.split(batch, [signals, signals, copies], -1)
         is_hidden = draws[:, 2:] < hiding * (draws[:, 1:2] < config.masked_rows)
         hidden = torch.maximum(missing, is_hidden)
         shown = torch.cat([rows * (1 - hidden), hidden], -1)
