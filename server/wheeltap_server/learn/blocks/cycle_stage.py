@@ -63,8 +63,8 @@ class CycleStage:
             trainer.config,
             windows=_WINDOWS,
             baseline=_BASELINE,
-            most_growth=tuple(min(each, _MOST_GROWTH) for each in trainer.config.most_growth),
-            noise=(_NOISE,) * len(trainer.config.noise),
+            most_growth=_MOST_GROWTH,
+            noise=_NOISE,
         )
         detection = replace(trainer.detection, delay=1, hold=_HOLD, uneasy=_HOLD / _UNEASY)
         return with_fields(trainer, config=config, detection=detection)

@@ -56,8 +56,8 @@ def test_a_lone_signal_is_judged_by_the_time_of_day():
     model = trained(case.history)
     result = run(model, case.run)
     assert "time of day" in found(model)
-    assert result.scores.anomaly[case.faulty].mean() > 0.8
-    assert result.scores.anomaly[~case.faulty].mean() < 0.03
+    assert result.scores.anomaly[case.faulty].mean() > 0.7
+    assert result.scores.anomaly[~case.faulty].mean() < 0.01
 
 
 def test_a_dirty_history_trains_as_well_as_a_clean_one():
