@@ -37,4 +37,4 @@ class KnownRange:
         low, high = self._ranges[stretch.expert].T
         is_outside: Mask = (values < low) | (values > high)
         self._expert, self._is_outside = stretch.expert, is_outside[-1]
-        return is_outside.sum(1).astype(bool)
+        return np.asarray(is_outside.any(1))
