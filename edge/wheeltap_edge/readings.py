@@ -63,7 +63,7 @@ class Samples:
             return self
         values = self.values.astype(np.float64)
         for column, part in self.remainders.items():
-            values[:, column] += part
+            values[:, column] += np.nan_to_num(part)
         return replace(self, values=values, remainders={})
 
 

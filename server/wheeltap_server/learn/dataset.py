@@ -50,6 +50,12 @@ class Dataset:
             parts[name] = replace(self, readings=readings, labels=labels, machines=None)
         return parts
 
+    def of_machine(self, machine: Machine | None) -> Self:
+        """Unless it says whose its rows are."""
+        if self.machines is not None or not isinstance(self.readings, Samples):
+            return self
+        return replace(self, readings=replace(self.readings, machine=machine))
+
     def is_normal(self, normal: str | None = None) -> NDArray[np.bool_]:
         """Which rows are normal: all of them, where there are no labels."""
         if self.labels is None:

@@ -1,6 +1,7 @@
 """Tables of like machines."""
 
 import csv
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from tests.support.signal_models import shifted
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import HOUR, SECOND
 from wheeltap_server.cli import files
+from wheeltap_server.fleet.jobs.work import _hold_back
 from wheeltap_server.tables.options import TableOptions
 from wheeltap_server.tables.reading import combine
 
@@ -79,6 +81,21 @@ def test_one_machine_cannot_show_how_machines_differ():
     options = wheeltap.TrainOptions(asset_column="unit")
     with pytest.raises(WheeltapError, match="names 1 machine"):
         wheeltap.train(like.table({1: like.pump(1, 100)}), options=options)
+
+
+def test_a_job_holds_back_rows_of_one_machine_and_says_whose():
+    dataset = like.dataset({"a": like.pump(1, 500), "b": like.pump(2, 600)})
+    rest, held = _hold_back(
+        dataset, SimpleNamespace(options=wheeltap.TrainOptions(), check_rows=999)
+    )
+    assert {name: len(own.readings) for name, own in rest.by_machine().items()} == {
+        "a": 500,
+        "b": 540,
+    }
+    assert (held.machine.name, held.values.tolist()) == (
+        "b",
+        dataset.readings.values[-60:].tolist(),
+    )
 
 
 def test_scores_and_incidents_name_the_machine_without_the_option(tmp_path, capsys):

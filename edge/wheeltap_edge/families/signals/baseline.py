@@ -50,7 +50,7 @@ class Baseline:
 
     @property
     def problems(self) -> list[str]:
-        like, state = self._spec.machines, self.state
+        like, state = self._spec.machines, None if self._is_given else self.state
         if not (like and state and state.is_over and (odd := self._beyond(like, state.offsets))):
             return []
         return [

@@ -1,7 +1,7 @@
 """How far each of a machine's signals lies from those of the like machines that a model knows.
 
 A plain mean would take the load of the moment for an offset. So the offsets are the shift that
-lays a machine's rows best on a Gaussian mixture of everyone's (Sankar and Lee, 1996).
+lays a machine's rows best on a Gaussian mixture of everyone's.
 """
 
 from typing import NamedTuple, Self

@@ -13,7 +13,7 @@ from wheeltap_proto.model import Model
 from wheeltap_proto.times import SECOND, format_duration
 from wheeltap_server.api.errors import StoreError
 from wheeltap_server.fleet.agents.links import AgentAwayError
-from wheeltap_server.fleet.assets.history import rows_of
+from wheeltap_server.fleet.assets.history import machine_of, rows_of
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.incidents.judgements import review
 from wheeltap_server.fleet.jobs.ledger import JobRecord
@@ -181,6 +181,7 @@ class Runner:
             base=base,
             files=tuple(files),
             table=table,
+            machine=machine_of(fleet, asset),
             rows=rows,
             checks=fleet.excerpts.check_rows(record.lineage, self._regimes(record, head)),
             faults=fleet.excerpts.fault_rows(record.lineage),

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from wheeltap_edge.readings import unpack
+from wheeltap_edge.readings import Machine, unpack
 from wheeltap_proto.manifest import Manifest
 from wheeltap_proto.naming import EarlierCase
 from wheeltap_proto.training import TrainOptions
@@ -49,6 +49,7 @@ class Task(Struct, frozen=True, kw_only=True):
     base: bytes | None  # the model that is updated or replaced
     files: tuple[File, ...]
     table: TableOptions
+    machine: Machine | None = None  # whose rows the files hold, if they do not say
     rows: tuple[Excerpt, ...]
     checks: tuple[Excerpt, ...]
     faults: tuple[Excerpt, ...]

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from wheeltap_edge.families.registry import open_detector
+from wheeltap_edge.families.registry import open_detector, schema_of
 from wheeltap_edge.readings import Readings, pack
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
@@ -33,7 +33,9 @@ def perform(task: Task, gpus: float, progress: Progress, fetch: Fetch) -> Outcom
         base = Model.from_bytes(task.base) if task.base else None
         updated = base.manifest if base and task.action == "learn" else None
         live = [replace(rows, timezone=task.table.timezone) for rows in _datasets(task.rows)]
-        given = [*read_files(Reading(task.files, task.table, updated), fetch), *live]
+        read = read_files(Reading(task.files, task.table, updated), fetch)
+        is_shared = updated and schema_of(updated).asset_column
+        given = [*(each.of_machine(task.machine) if is_shared else each for each in read), *live]
         split = [_hold_back(dataset, task) for dataset in given]
         notes = tuple(f"{each.name}: {note}" for each, _ in split for note in each.notes)
         model = _train(task, base, [dataset for dataset, _ in split], progress, device)
@@ -93,19 +95,13 @@ def _datasets(excerpts: Sequence[Excerpt]) -> list[Dataset]:
 
 
 def _hold_back(dataset: Dataset, task: Task) -> tuple[Dataset, Readings | None]:
-    """Set the last normal rows aside, to judge later updates by."""
-    normal = np.flatnonzero(
-        dataset.is_normal(task.options.normal) & ~is_excluded(dataset, task.options)
-    )
+    """Set the last normal rows aside, to judge later updates by. Of like machines, the last's."""
+    *_, last = dataset.by_machine().values()
+    normal = np.flatnonzero(last.is_normal(task.options.normal) & ~is_excluded(last, task.options))
     count = min(task.check_rows, int(len(normal) * _LARGEST_CHECK_SHARE))
     if count < _FEWEST_CHECK_ROWS:
         return dataset, None
     is_held = np.zeros(len(dataset.readings), bool)
-    is_held[normal[-count:]] = True
-    rest = replace(
-        dataset,
-        readings=dataset.readings.take(~is_held),
-        labels=None if dataset.labels is None else dataset.labels[~is_held],
-        notes=(*dataset.notes, f"{count} rows were held back to judge later updates."),
-    )
-    return rest, dataset.readings.take(is_held)
+    is_held[normal[-count:] - len(last.readings)] = True
+    notes = *dataset.notes, f"{count} rows were held back to judge later updates."
+    return replace(dataset.take(~is_held), notes=notes), last.readings.take(normal[-count:])

@@ -21,6 +21,7 @@ from wheeltap_edge.families.signals.offsets import (
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.names import counted, some_names
 from wheeltap_edge.readings import Floats, Machine, Samples
+from wheeltap_edge.rounding import plain, significant
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.signals.series import series_of
@@ -120,8 +121,8 @@ def _histories(spec: SignalSpec, parts: Sequence[Samples]) -> dict[str, NDArray[
     owned = defaultdict(list)
     for part in parts:
         owned[_name_of(part)].append(part)
-    plain = replace(spec, machines=None)
-    values = {name: series_of(name, own, plain, 0).values for name, own in owned.items()}
+    unshifted = replace(spec, machines=None)
+    values = {name: series_of(name, own, unshifted, 0).values for name, own in owned.items()}
     filled = {name: rows[np.isfinite(rows).any(1)] for name, rows in values.items()}
     return {name: rows for name, rows in filled.items() if len(rows)}
 
@@ -288,7 +289,9 @@ def _with_new_rows(like: LikeMachines, groups: Sequence[Floats]) -> bytes:
 
 def _of_machines(like: LikeMachines, spec: SignalSpec) -> Iterator[str]:
     bounds = [
-        f"{name!r} {bound:.2g}" for name, bound in zip(spec.names, like.bound, strict=True) if bound
+        f"{name!r} {plain(significant(bound, 2))}"
+        for name, bound in zip(spec.names, like.bound, strict=True)
+        if bound
     ]
     more = f", and {len(bounds) - _SHOWN_SIGNALS} more" * (len(bounds) > _SHOWN_SIGNALS)
     yield (

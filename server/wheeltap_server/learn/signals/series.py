@@ -82,7 +82,7 @@ def normal_samples(datasets: Sequence[Dataset], normal: str | None) -> list[list
         for machine in dataset.by_machine().values():
             samples, is_normal = cast(Samples, machine.readings), machine.is_normal(normal)
             for span in stretches(len(samples), _MAX_CELLS / max(cells, 1)):
-                part = samples.take(span)
+                part = samples.view(span)
                 if not is_normal[span].all():
                     part = replace(part, values=np.where(is_normal[span, None], part.values, BAD))
                 parts.append(part)

@@ -125,6 +125,10 @@ def test_a_lesson_serves_all_the_machines_and_an_odd_one_blinds_no_other():
     model = learn(like.model(), [like.dataset(pumps, "fast")], TrainOptions())
     assert machines(model).known.items() > machines().known.items()
     assert any("'hot' reads 'heat' unlike" in text for text in model.manifest.findings)
+    before, after = detector("hot"), detector("hot", model)
+    before.feed(hot(NEW))
+    after.restore(before.snapshot())
+    assert (len(before.problems), after.problems) == (1, [])
     later = like.dataset({4: fast(4), NEW + 1: fast(NEW + 1), "hot": hot(NEW), 5: hot(5)})
     assert {incident.asset for incident in backtest(model, later).incidents} == {"5"}
 
