@@ -11,7 +11,7 @@ UNSURE = "unsure"  # the regime of such a row
 
 class KnownRange:
     def __init__(self, scorer: Scorer) -> None:
-        self._spec, self._units = scorer.spec, scorer.units
+        self._scorer, self._spec, self._units = scorer, scorer.spec, scorer.units
         self._columns = list(scorer.spec.inputs)
         self._ranges = [np.reshape(expert.known, (-1, 2)) for expert in scorer.spec.experts]
         self._expert, self._is_outside = 0, np.zeros(len(self._columns), bool)
@@ -21,7 +21,8 @@ class KnownRange:
         """Of the latest row."""
         found = []
         for at in np.flatnonzero(self._is_outside).tolist():
-            name, origin = self._spec.names[self._columns[at]], self._spec.origin[self._columns[at]]
+            column = self._columns[at]
+            name, origin = self._spec.names[column], self._scorer.spec.origin[column]
             low, high = (
                 plain(significant(end + origin, 4), self._units.get(name))
                 for end in self._ranges[self._expert][at].tolist()

@@ -51,7 +51,13 @@ class _Witness(SignalDetector):
 
 
 def sighting_of(model: Model, dataset: Dataset, normal: str | None) -> Sighting | None:
-    """The rows in incidents, if there are any. With labels, only the faulty ones count."""
+    """The rows in incidents, if there are any. With labels, only the faulty ones count.
+
+    Of several like machines, the one that shows the most of them is the example.
+    """
+    if dataset.machines is not None:
+        each = (sighting_of(model, own, normal) for own in dataset.by_machine().values())
+        return max(filter(None, each), key=lambda seen: len(seen.times), default=None)
     asset, stage = AssetConfig(name=dataset.name), stage_of(model.manifest)
     witness = _Witness(model.with_manifest(naming=None), asset)
     detector = open_stage(stage, witness, model, asset, explain=False) if stage else witness

@@ -1,5 +1,6 @@
 """What kind of thing each signal is: empty, a counter, an angle, restless, or often flat."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -106,7 +107,7 @@ def spelled_as(names: Sequence[str], source: str, samples: Samples) -> Samples:
         )
     spelling = {theirs: ours for ours, theirs in found.items()}
     renamed = tuple(spelling.get(name, name) for name in samples.names)
-    return Samples(renamed, samples.times, samples.values, samples.dated, samples.held)
+    return dataclasses.replace(samples, names=renamed)
 
 
 def _has_values(samples: Samples, name: str) -> bool:

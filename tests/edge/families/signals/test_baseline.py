@@ -16,6 +16,7 @@ from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.backtest import backtest
 from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.naming.residuals import sighting_of
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.screening import screen
 from wheeltap_server.learn.signals.series import normal_samples, series_of
@@ -131,6 +132,13 @@ def test_a_lesson_serves_all_the_machines_and_an_odd_one_blinds_no_other():
     assert (len(before.problems), after.problems) == (1, [])
     later = like.dataset({4: fast(4), NEW + 1: fast(NEW + 1), "hot": hot(NEW), 5: hot(5)})
     assert {incident.asset for incident in backtest(model, later).incidents} == {"5"}
+
+
+def test_a_fault_to_be_named_is_seen_with_its_own_machines_offsets():
+    pumps = {1: like.pump(1, 100), 2: shifted(like.pump(2, 100), "heat", slice(60, None), 3)}
+    seen = sighting_of(like.model(), like.dataset(pumps), None)
+    assert seen.times[0] >= pumps[2].times[60]
+    assert np.abs(seen.normalised).mean(0).max(0).argmax() == HEAT
 
 
 def test_a_stop_that_reads_zero_on_every_machine_is_left_out_whatever_their_offsets():
