@@ -44,6 +44,7 @@ class SignalConfig(Struct, frozen=True, kw_only=True):
     noise_start: float = 0.35
     most_spreads: float = 6.0  # inputs are clipped to this, and to the training range
     range_margin: float = 0.1  # plus this, since it extrapolates badly
+    edge: float = 0.3  # spreads further out, it is as unsure as it gets
     folds: int = 4  # blocks of time that are held out in turn
     steps: tuple[int, int] = (500, 2500)  # the fewest and the most
     steps_a_row: int = 25  # over the number of signals, and at most one: more would overfit

@@ -56,6 +56,7 @@ class Expert(nn.Module):
         self.inverse_noise = nn.Buffer(torch.ones(signals))  # of those offsets
         self.linear = nn.Buffer(torch.eye(signals))  # takes over from the VAE beyond its range
         self.widening = nn.Buffer(torch.zeros(signals, signals))  # of relations, by a missing one
+        self.edge_widening = nn.Buffer(torch.zeros(signals, signals))  # by one beyond its range
         self.usual_step = nn.Buffer(torch.zeros(signals))  # the mean root of one, from row to row
         self.reach = nn.Buffer(torch.full((columns,), _FAR))  # the most that one row may count for
         self.inverse_size = nn.Buffer(torch.ones(columns))  # 1 / a typical residual
@@ -99,10 +100,12 @@ class Expert(nn.Module):
     def relate(self, scaled: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
         """How far each sensor is off, going by the others; and the VAE's reconstruction."""
         known, missing = within(scaled, self.low, self.high), 1 - present
-        rebuilt = self._rebuild(known, missing)
+        rebuilt, excess = self._rebuild(known, missing), scaled - known
         offset = torch.addmm(self.offset_bias, (known - rebuilt) * present, self.to_offsets)
-        offset = torch.addmm(offset, scaled - known, self.linear)
-        return offset * present / (missing @ self.widening + 1), rebuilt
+        offset = torch.addmm(offset, excess, self.linear)
+        edge = torch.minimum(excess.abs(), torch.tensor(self.config.edge))
+        widening = torch.addmm(missing @ self.widening + 1, edge, self.edge_widening)
+        return offset * present / widening, rebuilt
 
     def residuals(self, window: Tensor, daily: bool) -> Residuals:
         """Unless `daily`, there are no columns for the rhythm."""

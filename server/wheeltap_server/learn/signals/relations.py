@@ -58,9 +58,15 @@ def set_relations(expert: Expert, scaled: Tensor, missing: Tensor, free: Tensor)
 
 
 def _set_extrapolation(expert: Expert, scaled: Tensor, free: Tensor) -> None:
-    """A VAE knows nothing beyond the range that it saw. Straight lines go on from there."""
+    """A VAE knows nothing beyond the range that it saw. Straight lines go on from there.
+
+    It flattens as it nears that edge, so a relation that leans on signals beyond it is given up to
+    three times the room. A signal that goes there alone gets none.
+    """
     covariance = (scaled.T @ scaled).double() / len(scaled)
     expert.linear.copy_(_leave_one_out(covariance + torch.diag(_RIDGE + free)))
+    leaning = expert.linear.abs().fill_diagonal_(0)
+    expert.edge_widening.copy_(leaning / leaning.sum(0).clamp_min(1) * 2 / expert.config.edge)
     is_input = ~expert.sides.any(0)
     among = covariance[is_input][:, is_input] + _INPUT_RIDGE * torch.eye(int(is_input.sum()))
     slopes = torch.linalg.solve(among, covariance[is_input])
