@@ -1,12 +1,16 @@
 """Jobs outlive trouble in Ray and in the server, and never wait for ever."""
 
+import os
+
 import psutil
 import pytest
 
 from tests.support.processes import Server, latest_state
 from tests.support.pump import new_pump, send, with_faults
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, program
+from wheeltap_proto.assets import AssetConfig
 from wheeltap_server.api import operations as ops
+from wheeltap_server.demo.pump import write_csv
 
 
 def start_training(server, history):
@@ -33,7 +37,10 @@ def children(server, name):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("ray") / "server", "--check-rows", "0") as running:
+    running = Server(tmp_path_factory.mktemp("ray") / "server", "--check-rows", "0")
+    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))  # Ray has a worker for each
+    running.command[:0] = program("taskset"), "--cpu-list", cores
+    with running:
         running.add_asset("pump", "gw")
         yield running
 
@@ -69,6 +76,22 @@ def test_a_job_can_be_cancelled(server, pump_history):
     eventually(lambda: not children(server, "ray::Trainer.train"))
     assert server.ask("model", "list", "pump") == versions
     assert list(server.data.uploads.iterdir()) == []
+
+
+def test_each_job_of_a_batch_has_its_own_end(server, tmp_path):
+    """Of the first worker's batch, one job cannot be read, and another is cancelled."""
+    entries = []
+    for number in range(8):
+        history = write_csv(tmp_path / "a.csv", new_pump(number).samples(3 if number == 1 else 300))
+        config = AssetConfig(name=f"p{number}", topics=(f"plant/p{number}",))
+        files = server.client.upload_all([history], ops.TableOptions())
+        entries.append(ops.AssetEntry(config, "away", files, None))
+    jobs = [job.id for job in server.perform(ops.ApplyAssets(tuple(entries), True))]
+    wait_until_running(server, jobs[3])
+    assert not server.perform(ops.GetJob(jobs[0])).is_over
+    server.perform(ops.CancelJob(jobs[2]))
+    states = [outcome(server, job).state for job in jobs]
+    assert states == ["done", "failed", "cancelled", *["done"] * 5]
 
 
 def test_a_killed_server_takes_ray_with_it_and_resumes_its_job(server, pump_history):

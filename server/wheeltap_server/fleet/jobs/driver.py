@@ -34,7 +34,7 @@ def _serve(pool: Pool, orders: SimpleQueue[Order | None], output: BinaryIO) -> N
             while order:
                 pool.cancel(order.job)
                 if order.path:
-                    pool.add(order.job, Path(order.path))
+                    pool.backlog.add(order.job, Path(order.path), alone=order.alone)
                 order = orders.get_nowait()
             return
 

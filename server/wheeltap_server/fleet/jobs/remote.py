@@ -33,7 +33,7 @@ class Noticeboard:
 
 
 class Trainer:
-    """An actor that takes one job after another, with torch and CUDA loaded once."""
+    """An actor that takes one batch of jobs after another, with torch and CUDA loaded once."""
 
     def __init__(self, noticeboard: Any, gpus: float) -> None:
         self._noticeboard = noticeboard
@@ -42,9 +42,24 @@ class Trainer:
     def answer(self) -> None:
         """Shows that it is alive."""
 
-    def train(self, job: int, content: bytes) -> bytes:
-        """It has no effect but its result, so it may be run again when a worker is lost."""
-        from wheeltap_server.fleet.jobs.work import perform  # torch, which the driver does without
+    def train(self, tasks: dict[int, bytes]) -> dict[int, bytes]:
+        """Outcomes by job. A job of a batch that meets an error has none; one alone raises it.
+
+        It has no effect but its result, so it may be run again when a worker is lost.
+        """
+        from wheeltap_server.learn.together import together  # torch, which the driver does without
+
+        if len(tasks) <= 1:
+            return {job: self._perform(job, content) for job, content in tasks.items()}
+        ended = together([partial(self._perform, *task) for task in tasks.items()])
+        return {
+            job: each.result()
+            for job, each in zip(tasks, ended, strict=True)
+            if not each.exception()
+        }
+
+    def _perform(self, job: int, content: bytes) -> bytes:
+        from wheeltap_server.fleet.jobs.work import perform
 
         task = msgspec.msgpack.decode(content, type=Task)
         outcome = perform(task, self._gpus, partial(self._post, job), self._fetch)

@@ -140,7 +140,7 @@ class Supervisor:
                 self._driver, self.problem = driver, None
                 self._backoff.reset()
                 for job, each in self._pending.items():
-                    self._order(Order(job, str(each.path)))
+                    self._order(Order(job, str(each.path), alone=each.crashes > 0))
             if (pending := self._pending.get(news.job or 0)) and not pending.ended.done():
                 if news.stage:
                     pending.has_begun = True

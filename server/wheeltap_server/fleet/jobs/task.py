@@ -84,6 +84,7 @@ class Order(Struct, frozen=True):
 
     job: int
     path: str | None = None
+    alone: bool = False  # not in a batch
 
 
 class News(Struct, frozen=True):
