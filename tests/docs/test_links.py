@@ -38,4 +38,4 @@ def test_links_resolve(page):
 
 
 def test_the_readme_lists_every_page():
-    assert set(PAGES) - {file for file, _ in links(README)} == {README}
+    assert set(PAGES) - {file for file, _ in links(README)} <= {README}

@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 import psutil
 import pytest
 
-from tests.support.machines import PYTHON, Host, connect
+from tests.support.machines import PYTHON, connect, host
 from tests.support.pump import START
 from tests.support.waiting import eventually
 from wheeltap_server.demo.pump import Pump, write_csv
@@ -46,8 +46,8 @@ END
 class Cluster(ExitStack):
     def __init__(self, history):
         super().__init__()
-        self.hosts = {each: self.enter_context(Host()) for each in (HEAD, WITH_GPU, WITHOUT)}
-        connect(self.enter_context(Host()), self.hosts)
+        self.hosts = {each: self.enter_context(host()) for each in (HEAD, WITH_GPU, WITHOUT)}
+        connect(self.enter_context(host()), self.hosts)
         self.nodes = {}
         self.hosts[HEAD].run(f"cat >/tmp/usual.csv <<END\n{history}END")
 

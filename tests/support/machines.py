@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -57,20 +57,17 @@ class Machine(ExitStack):
         return *enter, "bash", "-euo", "pipefail", "-c", script
 
 
-class Host(Machine):
+@contextmanager
+def host():
     """It has this machine's programs, and temporary folders that no other can see."""
-
-    def __init__(self):
-        super().__init__()
-        namespaces = "--net", "--mount", "--pid", "--ipc", "--fork", "--mount-proc", "--kill-child"
-        command = program("unshare"), *namespaces, "sh", "-ec", _BOOT
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        holder = self.enter_context(
-            subprocess.Popen(command, env=ENVIRONMENT, cwd=CHECKOUT, **pipes)
-        )
+    namespaces = "--net", "--pid", "--ipc", "--mount-proc", "--kill-child"
+    command = program("unshare"), *namespaces, "sh", "-ec", _BOOT
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with psutil.Popen(command, env=ENVIRONMENT, cwd=CHECKOUT, **pipes) as holder, Machine() as made:
         if holder.stdout.readline() != b"up\n":
             unavailable("this user may not make namespaces")
-        [self.first] = psutil.Process(holder.pid).children()
+        [made.first] = holder.children()
+        yield made
 
 
 def connect(switch, machines):
