@@ -50,6 +50,8 @@ def main():
         help=f"a whole plant: {ROWS:,} messages an asset, and {ASSETS_AN_AGENT} assets an agent",
     )
     arguments = parser.parse_args()
+    if arguments.plant is not None and arguments.plant < 2:
+        parser.error("a plant has at least 2 assets")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         model = trained(write_csv(folder / "usual.csv", Pump(START).samples(2000)), "pump")

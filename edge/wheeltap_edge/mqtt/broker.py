@@ -17,7 +17,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from wheeltap_edge.mqtt.client import BoundedClient
+from wheeltap_edge.formats.limits import MAX_PAYLOAD_BYTES
 from wheeltap_proto.address import Address
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.options import Option, read_secret
@@ -28,6 +28,7 @@ KEEPALIVE_SECONDS = 15  # a frozen link is noticed within twice this
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 _ANSWER_SECONDS = 10
+_LONGEST_READ = 1 << 20
 _SESSION_SECONDS = 30 * 24 * 3600
 _UNACKNOWLEDGED_MESSAGES = 250  # MQTT 5 lets the client choose; under 3.1.1 the broker does
 
@@ -97,6 +98,13 @@ class BrokerOptions:
     def __str__(self) -> str:
         """The address without credentials, fit for a log."""
         return f"{self.parts.scheme}://{Address(str(self.parts.hostname), self.port)}"
+
+
+class BoundedClient(mqtt.Client):
+    def _sock_recv(self, bufsize: int) -> bytes:
+        """paho would gather a message of any size. This keeps only enough to refuse it."""
+        del self._in_packet["packet"][2 * MAX_PAYLOAD_BYTES :]
+        return super()._sock_recv(min(bufsize, _LONGEST_READ))
 
 
 def dial(

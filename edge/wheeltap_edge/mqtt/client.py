@@ -1,8 +1,8 @@
 """paho's client, made to read and acknowledge many messages at a time.
 
 paho asks the system for each byte of a header, builds a lock and more for each message, and writes
-each acknowledgement by itself. It has no public hook for any of that, so these classes override
-its private methods, and pyproject.toml holds paho to the releases that they were tested with.
+each acknowledgement by itself. It has no public hook for any of that, so this class overrides
+its private methods, and pyproject.toml holds paho to the releases that it was tested with.
 """
 
 import io
@@ -15,12 +15,11 @@ from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.properties import VariableByteIntegers
 
 from wheeltap_edge.formats.decoder import Message
-from wheeltap_edge.formats.limits import MAX_PAYLOAD_BYTES
+from wheeltap_edge.mqtt.broker import BoundedClient
 
 # What is not read stays with the broker, so these bound the agent's memory under any load.
 _BATCH_MESSAGES = 1000
 _BATCH_BYTES = 4 << 20
-_LONGEST_READ = 1 << 20
 _READ_AHEAD = 1 << 16  # memory for more would be asked of the system anew each time
 _SUCCESS = MQTTErrorCode.MQTT_ERR_SUCCESS
 
@@ -29,13 +28,6 @@ class Arrival(Message, gc=False, array_like=True):
     id: int = 0
     qos: int = 0
     is_repeat: bool = False
-
-
-class BoundedClient(mqtt.Client):
-    def _sock_recv(self, bufsize: int) -> bytes:
-        """paho would gather a message of any size. This keeps only enough to refuse it."""
-        del self._in_packet["packet"][2 * MAX_PAYLOAD_BYTES :]
-        return super()._sock_recv(min(bufsize, _LONGEST_READ))
 
 
 class BatchClient(BoundedClient):
