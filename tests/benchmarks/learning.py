@@ -2,21 +2,19 @@
 
 import argparse
 import time
+from collections import Counter, defaultdict
 from pathlib import Path
 
+import numpy as np
 import torch
 
-from tests.benchmarks.signals import sets
-from tests.benchmarks.signals.measuring import heading, outcome_of, pooled, row, trained
+from tests.benchmarks.signals import baselines, sets
+from tests.benchmarks.signals.measuring import heading, in_turn, outcome_of, pooled, row, trained
 from tests.support import plants
 from wheeltap_edge.families.registry import open_detector
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.dataset import Dataset
-from wheeltap_server.learn.fit import seeded
-from wheeltap_server.learn.progress import unreported
-from wheeltap_server.learn.signals import router
-from wheeltap_server.learn.signals.mixture import SignalMixture
 from wheeltap_server.learn.training import learn
 
 SKAB_RUNS = {
@@ -32,7 +30,7 @@ def simulated(count, **options):
 
 
 def sequences(data):
-    found = {"Simulated": simulated(10)}
+    found = {"Simulated": simulated(10), "Faint": simulated(10, history=4000, size=0.16)}
     if data:
         skab = {task.name: task for task in sets.skab(data)}
         found |= {name: [skab[run] for run in runs.split()] for name, runs in SKAB_RUNS.items()}
@@ -45,34 +43,45 @@ def updated(model, task, seed):
     return learn(model, [Dataset("more", task.history[0])], TrainOptions(seed=seed), force=True)
 
 
-def without_replay(model, seed):
-    """The same experts, with a router that is taught the newest one's rows alone."""
-    mixture = SignalMixture.of(model)
-    with seeded(seed):
-        mixture.router = router.SignalRouter(mixture.experts)
-        newest = router.replayed(mixture.experts[-1])
-        rows = [*[newest[:0]] * (len(mixture.experts) - 1), newest]
-        mixture.router.learn(rows, router.schedule_for(mixture.experts), unreported, "cpu")
-        return mixture.to_model()
-
-
 def result_of(model, tasks):
     return pooled([outcome_of(model, run) for task in tasks for run in task.runs])
 
 
 def compare(name, tasks, seeds):
-    results, refused = {"train on all": [], "learn in turn": [], "learn, replay off": []}, 0
+    together, taught, refused = [], [], 0
     for seed in range(seeds):
-        together = trained([task.history[0] for task in tasks], seed)
+        together.append(result_of(trained([task.history[0] for task in tasks], seed), tasks))
         model = trained(tasks[0].history, seed)
         for task in tasks[1:]:
             model = updated(model, task, seed)
             refused += bool(model.manifest.lineage[-1].verdict.objections)
-        forgetful = without_replay(model, seed)  # each update makes its router anew
-        for found, each in zip(results.values(), (together, model, forgetful), strict=True):
-            found.append(result_of(each, tasks))
-    print(heading(name), *(row(*entry) for entry in results.items()), sep="\n")
+        taught.append(result_of(model, tasks))
+    print(heading(name), row("at once", together), row("in turn", taught), sep="\n")
     print(f"\n{refused} of {seeds * (len(tasks) - 1)} updates were objected to.", flush=True)
+
+
+def loads(seeds):
+    """A curved machine is taught its loads a quarter at a time, and then runs at all of them."""
+    results, objections, sizes = defaultdict(list), Counter(), {}
+    for seed in range(seeds):
+        case, rng = plants.curved(seed + 1, size=0.3), np.random.default_rng(seed)
+        task = sets.Task("", [], [sets.run_of(case.run, case.culprit)])
+        parts = [
+            plants.samples(
+                plants.curved_values(rng, 1500, seed + 1, 6, memory=10, span=(low, low + 0.6))
+            )
+            for low in np.linspace(-1, 0.4, 4)
+        ]
+        models = {"at once": trained([case.history], seed)}
+        for method, switched in baselines.METHODS.items():
+            with switched():
+                models[method], objected = in_turn(parts, seed)
+            objections[method] += len(objected)
+        for method, model in models.items():
+            results[method].append(result_of(model, [task]))
+            sizes[method] = len(model.graph) // 1000
+    print(heading("Loads"), *(row(*entry) for entry in results.items()), sep="\n")
+    print(f"\nObjections: {dict(objections)}. Graphs, in kB: {sizes}.", flush=True)
 
 
 def scoring_cost(model, samples, batch):
@@ -144,12 +153,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="a folder with skab/ and smd/")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--only", nargs="+", help="sequences by name, 'growth' or 'extensions'")
+    parser.add_argument("--only", nargs="+", help="sequences by name, loads, growth or extensions")
     options = parser.parse_args()
     torch.set_num_threads(1)
     for name, tasks in sequences(options.data).items():
         if name in (options.only or [name]):
             compare(name, tasks, options.seeds)
+    if "loads" in (options.only or ["loads"]):
+        loads(options.seeds)
     for part in (growth, extensions):
         if part.__name__ in (options.only or [part.__name__]):
             part()

@@ -10,14 +10,15 @@ import torch
 from sklearn.metrics import average_precision_score
 
 from tests.benchmarks.sensors import ABLATIONS, STAND_INS, training_each_vae_once
-from tests.benchmarks.signals import equipment
+from tests.benchmarks.signals import baselines, equipment
 from tests.benchmarks.signals.equipment import FAULTY, HEALTHY, UNKNOWN
-from tests.benchmarks.signals.measuring import trained
+from tests.benchmarks.signals.measuring import in_turn, trained
+from wheeltap_edge.families.signals.known_range import UNSURE
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.backtest import backtest
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.signals.screening import runs
-from wheeltap_server.learn.training import learn
+from wheeltap_server.learn.training import train
 
 AFTERMATH = 10  # rows after a fault in which an alarm is neither late nor false
 COLUMNS = "Event F1", "AP", "In alarm", "Faults", "Caught", "In incidents", "False incidents"
@@ -28,20 +29,13 @@ def at_once(history, seed, trainer=None):
     return trained([history], seed, trainer)
 
 
-def in_turn(parts, seed):
-    """Forced, so that a refusal is shown and the sequence goes on."""
-    model = trained(parts[:1], seed)
-    for part in parts[1:]:
-        options = TrainOptions(seed=seed)
-        model = learn(model, [Dataset("more", part)], options, regime="history-0", force=True)
-        for objection in model.manifest.lineage[-1].verdict.objections:
-            print(f"Objected to: {objection}")
-    return model
-
-
 def in_four_parts(history, seed):
     count = 4 if len(history) > LONG_HISTORY else 1
-    return in_turn([*map(history.take, np.array_split(np.arange(len(history)), count))], seed)
+    parts = np.array_split(np.arange(len(history)), count)
+    model, objections = in_turn([*map(history.take, parts)], seed)
+    for objection in objections:
+        print(f"Objected to: {objection}")
+    return model
 
 
 def judged(model, case):
@@ -116,19 +110,47 @@ def seasons(_, options):
         case = equipment.overheating(options.data, name, 60)
         months = case.history.times.astype("M8[us]").astype("M8[M]").clip(np.datetime64("2016-09"))
         parts = [case.history.take(months == month) for month in np.unique(months)]
-        for how, model in (("at once", at_once(case.history, 0)), ("in turn", in_turn(parts, 0))):
+        models = {"at once": (at_once(case.history, 0), [])}
+        for how, switched in baselines.METHODS.items():
+            with switched():
+                models[how] = in_turn(parts, 0)
+        for how, (model, objections) in models.items():
             _, in_alarm, _, caught, _, false = judged(model, case)
             print(
                 f"{name}, {how}: {false} false incidents, {in_alarm:.1%} in alarm, overheating "
-                f"{'caught' if caught else 'missed'}, a graph of {len(model.graph) // 1000} kB",
+                f"{'caught' if caught else 'missed'}, a graph of {len(model.graph) // 1000} kB, "
+                f"{len(objections)} objections",
                 flush=True,
             )
+
+
+def inputs(_, options):
+    """The turbine and a transformer's summer, with what an engineer knows of their signals."""
+
+    def show(name, case, **roles):
+        model = train([Dataset(name, case.history)], TrainOptions(**roles))
+        _, in_alarm, faults, caught, _, false = judged(model, case)
+        result = backtest(model, Dataset(name, case.later))
+        blamed = {each.name for i in result.incidents if i.kind == "process" for each in i.signals}
+        print(
+            f"{name}: {caught} of {faults} caught, {false} false incidents, {in_alarm:.1%} in "
+            f"alarm, {(result.scores.regime == UNSURE).mean():.0%} unsure, blaming {blamed}"
+        )
+
+    [turbine] = equipment.turbine(options.data)
+    show("Turbine", turbine, input=turbine.history.names[1:])
+    for degrees in (40, 60):
+        for start in ("2017-01", "2017-06"):
+            case = equipment.after_a_summer(options.data, start, degrees)
+            roles = {"input": case.history.names[:-1], "rising": "OT"}
+            show(f"ETTh1, {degrees} °C in {start}", case, **roles)
 
 
 PARTS = {
     "table": table,
     "ablate": ablate,
     "seasons": seasons,
+    "inputs": inputs,
     "parts": partial(table, fit=in_four_parts),
 }
 

@@ -51,11 +51,11 @@ def _case(values, culprit, history, period):
     return Case(whole.take(slice(history)), whole.take(slice(history, None)), culprit[history:])
 
 
-def curved_values(rng, rows, machine=0, signals=8, memory=60, noise=0.02):
-    """Signals that are curved functions of one load. `machine` chooses the curves."""
+def curved_values(rng, rows, machine=0, signals=8, memory=60, noise=0.02, span=(-1, 1)):
+    """Signals that are curved functions of a load within `span`. `machine` chooses the curves."""
     shape = np.random.default_rng(machine)
     pace, phase = shape.uniform(1.5, 5, signals), shape.uniform(0, 2 * np.pi, signals)
-    load = np.tanh(0.8 * wander(rng, rows, memory))
+    load = np.interp(np.tanh(0.8 * wander(rng, rows, memory)), (-1, 1), span)
     return np.sin(pace * load + phase) + noise * rng.normal(size=(rows, signals))
 
 

@@ -119,6 +119,17 @@ def overheating(data, name, degrees):
     return split(whole, whole.times < moment("2017-07"), truth)
 
 
+def after_a_summer(data, start, degrees):
+    """ETTh1 from December to June, after a summer's history. For 14 days, the oil warms steadily."""
+    whole = read(data / "ett" / "ETTh1.csv")
+    days = (whole.times - moment(start)) / DAY
+    is_warming = (days >= 0) & (days <= 14)
+    whole.values[:, whole.names.index("OT")] += degrees * days / 14 * is_warming
+    later = (whole.times >= moment("2016-12")) & (whole.times < moment("2017-07"))
+    truth = np.where(is_warming, FAULTY, HEALTHY)
+    return Case(whole.take(whole.times < moment("2016-10")), whole.take(later), truth[later])
+
+
 def transformer(data):
     yield overheating(data, "ETTh2", 50)
 

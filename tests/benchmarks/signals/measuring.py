@@ -10,7 +10,7 @@ from wheeltap_proto.training import TrainOptions
 from wheeltap_server.backtest import backtest
 from wheeltap_server.figures import measure
 from wheeltap_server.learn.dataset import Dataset
-from wheeltap_server.learn.training import train
+from wheeltap_server.learn.training import learn, train
 
 
 class Outcome(NamedTuple):
@@ -35,6 +35,14 @@ class Result(NamedTuple):
 def trained(histories, seed, trainer=None):
     datasets = [Dataset(f"history-{number}", samples) for number, samples in enumerate(histories)]
     return train(datasets, TrainOptions(seed=seed), trainer=trainer)
+
+
+def in_turn(parts, seed):
+    """The model, and what its verdicts objected to. Each update is forced."""
+    model, options = trained(parts[:1], seed), TrainOptions(seed=seed)
+    for part in parts[1:]:
+        model = learn(model, [Dataset("more", part)], options, regime="history-0", force=True)
+    return model, [text for step in model.manifest.lineage[1:] for text in step.verdict.objections]
 
 
 def outcome_of(model, run):

@@ -96,7 +96,8 @@ class ExpertFitter:
         return self.progress, self.device
 
     def _blank(self) -> Expert:
-        blank, spec = Expert(len(self.spec.names), self.config), self.spec
+        spec = self.spec
+        blank = Expert(len(spec.names), self.config, spec.inputs)
         blank.sides[0, [*spec.inputs, *spec.falling]] = 0
         blank.sides[1, [*spec.inputs, *spec.rising]] = 0
         return blank

@@ -3,6 +3,7 @@
 Agents run this code as an ONNX graph, mostly on a few rows at a time, so each operation counts.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -30,9 +31,9 @@ class Residuals(NamedTuple):
 
 
 class Expert(nn.Module):
-    def __init__(self, signals: int, config: SignalConfig) -> None:
+    def __init__(self, signals: int, config: SignalConfig, inputs: Sequence[int] = ()) -> None:
         super().__init__()
-        self.signals, self.config = signals, config
+        self.signals, self.config, self.inputs = signals, config, list(inputs)
         columns, latent = len(RESIDUALS) * signals, min(config.max_latent, 1 + signals // 3)
         noise = Gaussian(signals, config.noise_floor, config.noise_start)
         # It reads each value, and whether it is missing.
@@ -47,7 +48,9 @@ class Expert(nn.Module):
         self.drift = nn.Buffer(torch.zeros(signals))  # the spread to allow beyond what was seen
         # 1 where a rise, and where a fall, is a fault. An input has neither.
         self.sides = nn.Buffer(torch.ones(2, signals))
-        self.to_doubt = nn.Buffer(torch.zeros(signals, signals))  # from an input beyond its range
+        self.to_doubt = nn.Buffer(
+            torch.zeros(len(inputs), signals)
+        )  # from an input beyond its range
         self.explained = nn.Buffer(
             torch.zeros(signals)
         )  # the share of variance that inputs explain
@@ -56,7 +59,7 @@ class Expert(nn.Module):
         self.inverse_noise = nn.Buffer(torch.ones(signals))  # of those offsets
         self.linear = nn.Buffer(torch.eye(signals))  # takes over from the VAE beyond its range
         self.widening = nn.Buffer(torch.zeros(signals, signals))  # of relations, by a missing one
-        self.edge_widening = nn.Buffer(torch.zeros(signals, signals))  # by one beyond its range
+        self.edge_widening = nn.Buffer(torch.zeros(signals))  # and by those beyond their range
         self.usual_step = nn.Buffer(torch.zeros(signals))  # the mean root of one, from row to row
         self.reach = nn.Buffer(torch.full((columns,), _FAR))  # the most that one row may count for
         self.inverse_size = nn.Buffer(torch.ones(columns))  # 1 / a typical residual
@@ -104,8 +107,8 @@ class Expert(nn.Module):
         offset = torch.addmm(self.offset_bias, (known - rebuilt) * present, self.to_offsets)
         offset = torch.addmm(offset, excess, self.linear)
         edge = torch.minimum(excess.abs(), torch.tensor(self.config.edge))
-        widening = torch.addmm(missing @ self.widening + 1, edge, self.edge_widening)
-        return offset * present / widening, rebuilt
+        of_others = (edge @ self.linear.abs() - edge) * self.edge_widening
+        return offset * present / (missing @ self.widening + of_others + 1), rebuilt
 
     def residuals(self, window: Tensor, daily: bool) -> Residuals:
         """Unless `daily`, there are no columns for the rhythm."""
@@ -163,16 +166,16 @@ class Expert(nn.Module):
 
     def _beyond_doubt(self, columns: Tensor, level: Tensor) -> Tensor:
         """Less what could be due to inputs that are outside their known range."""
-        if self.sides.any(0).all():
+        if not self.inputs:
             return columns
-        doubt = (level - within(level, self.low, self.high)).abs() @ self.to_doubt
+        doubt = (level - within(level, self.low, self.high))[:, self.inputs].abs() @ self.to_doubt
         doubt = doubt.repeat(1, int(columns.shape[1]) // self.signals)
         return columns - within(columns, -doubt, doubt)
 
     def _without_harmless(self, relation: Tensor, level: Tensor, present: Tensor) -> Tensor:
         """A signal that strays in its harmless direction must not make the others look wrong."""
         direction = self.sides[0] - self.sides[1]
-        if not direction.any() or self.sides.any(0).sum() < 2:
+        if not direction.any() or self.signals - len(self.inputs) < 2:
             return relation
         size = relation * self.inverse_noise
         is_harmless = -direction * size >= size.abs().amax(1, keepdim=True)

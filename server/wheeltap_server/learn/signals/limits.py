@@ -113,7 +113,7 @@ def _margin(burstiness: Tensor, history: float, expert: Expert) -> Tensor:
 
     The more signals are watched, the surer it is that one of them will outdo its peak.
     """
-    config, watched = expert.config, int(expert.sides.any(0).sum())
+    config, watched = expert.config, expert.signals - len(expert.inputs)
     by_window = torch.tensor(config.scales)[:, None, None] ** config.margin_by_window
     by_brevity = (1 + _WEEK / history) ** config.margin_by_brevity
     by_bursts = burstiness ** (config.burstiness * math.log(watched))

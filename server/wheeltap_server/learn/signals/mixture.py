@@ -42,7 +42,8 @@ class SignalMixture(Mixture[Expert, Memory, SignalSpec, SignalConfig]):
         return mixture
 
     def shape_like(self, saved: Checkpoint) -> None:
-        self.experts.extend(Expert(len(self.spec.names), self.config) for _ in saved.regimes)
+        signals, inputs = len(self.spec.names), self.spec.inputs
+        self.experts.extend(Expert(signals, self.config, inputs) for _ in saved.regimes)
         self.router = SignalRouter(self.experts) if len(self.experts) > 1 else None
 
     def blank_memory(self, regime: str, expert: Expert, weights: dict[str, Tensor]) -> Memory:

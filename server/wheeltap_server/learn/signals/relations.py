@@ -65,13 +65,13 @@ def _set_extrapolation(expert: Expert, scaled: Tensor, free: Tensor) -> None:
     """
     covariance = (scaled.T @ scaled).double() / len(scaled)
     expert.linear.copy_(_leave_one_out(covariance + torch.diag(_RIDGE + free)))
-    leaning = expert.linear.abs().fill_diagonal_(0)
-    expert.edge_widening.copy_(leaning / leaning.sum(0).clamp_min(1) * 2 / expert.config.edge)
-    is_input = ~expert.sides.any(0)
-    among = covariance[is_input][:, is_input] + _INPUT_RIDGE * torch.eye(int(is_input.sum()))
-    slopes = torch.linalg.solve(among, covariance[is_input])
-    expert.to_doubt[is_input] = expert.config.extrapolation * slopes.abs().float()
-    expert.explained.copy_((slopes * covariance[is_input]).sum(0))
+    leaning = expert.linear.abs().sum(0) - 1
+    expert.edge_widening.copy_(2 / expert.config.edge / leaning.clamp_min(1))
+    of_inputs = covariance[expert.inputs]
+    among = of_inputs[:, expert.inputs] + _INPUT_RIDGE * torch.eye(len(of_inputs))
+    slopes = torch.linalg.solve(among, of_inputs)
+    expert.to_doubt.copy_(expert.config.extrapolation * slopes.abs())
+    expert.explained.copy_((slopes * of_inputs).sum(0))
 
 
 def _leave_one_out(covariance: Tensor) -> Tensor:
