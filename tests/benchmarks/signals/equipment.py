@@ -120,7 +120,7 @@ def overheating(data, name, degrees):
 
 
 def after_a_summer(data, start, degrees):
-    """ETTh1 from December to June, after a summer's history. For 14 days, the oil warms steadily."""
+    """ETTh1 from December to June, after a summer. For 14 days, the oil warms steadily."""
     whole = read(data / "ett" / "ETTh1.csv")
     days = (whole.times - moment(start)) / DAY
     is_warming = (days >= 0) & (days <= 14)
