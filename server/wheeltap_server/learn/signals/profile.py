@@ -12,6 +12,7 @@ from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.expert import SLACK, Expert, window_sum, within
 
 _SPIKE = 6.0  # typical residuals, or twice the highest that lasted; a row counts for no more
+_CHUNK_CELLS = 1 << 20  # at a time, since each step takes memory for them again
 
 
 class Profile(NamedTuple):
@@ -26,6 +27,12 @@ class Profile(NamedTuple):
     @classmethod
     def of(cls, residuals: Tensor, config: SignalConfig) -> Self:
         """`residuals` are (rows, residuals, signals), and NaN where missing."""
+        parts = residuals.chunk(1 + residuals.numel() // _CHUNK_CELLS, -1)
+        profiles = [cls._of_some(part.contiguous(), config) for part in parts]
+        return cls(*(torch.cat(each, -1) for each in zip(*profiles, strict=True)))
+
+    @classmethod
+    def _of_some(cls, residuals: Tensor, config: SignalConfig) -> Self:
         middle, is_missing = residuals.nanmean(0).nan_to_num(), residuals.isnan()
         centred = residuals - middle
         size, longest = centred.square().nanmean(0).sqrt().nan_to_num(), config.windows[-1]
@@ -39,7 +46,12 @@ class Profile(NamedTuple):
             sums, slack = window_sum(total, rows, longest), window_sum(gaps, rows, longest)
             slack *= SLACK * size
             means = (sums - within(sums, -slack, slack)) / rows
-            by_scale.append(_blocks(means.masked_fill_(is_missing, torch.nan), config.blocks))
+            own = cls(*_blocks(means.masked_fill_(is_missing, torch.nan), config.blocks))
+            # A history of short runs has not shown the noise that a whole window will have.
+            hidden = torch.minimum(slack / rows, size / rows**0.5).masked_fill_(is_missing, 0)
+            hidden[:rows] = 0  # every history begins somewhere
+            unseen = hidden.square_().sum(0) / own.rows.sum(0).clamp_min(1)
+            by_scale.append(own._replace(variance=own.variance + unseen))
         stacked = cls(*(torch.stack(part, 1) for part in zip(*by_scale, strict=True)))
         return stacked.converted(torch.ones(()), middle)
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 
 from tests.support import plants
 from tests.support.signal_models import (
@@ -20,6 +21,8 @@ from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.readings import ABSENT, Samples
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import DAY, MINUTE
+from wheeltap_server.learn.signals.config import SignalConfig
+from wheeltap_server.learn.signals.profile import Profile
 
 
 def found(model):
@@ -29,6 +32,14 @@ def found(model):
 def assert_catches_a_small_fault_and_nothing_else(model, speed=SLOW):
     samples = shifted(pump(1500, seed=7, speed=speed), HEAD, slice(700, 800), 0.6)
     assert [blamed(incident) for incident in incidents(model, samples)] == [[HEAD]]
+
+
+def test_a_history_of_short_runs_allows_for_the_noise_of_windows_that_it_never_filled():
+    noise = torch.randn(4200, 1, 1, generator=torch.Generator().manual_seed(0))
+    noise[torch.arange(len(noise)) % 84 >= 60] = torch.nan
+    config = SignalConfig()
+    sizes = Profile.of(noise, config).pooled().variance.sqrt().flatten()
+    assert (sizes * torch.tensor(config.scales).sqrt()).tolist() == pytest.approx([1] * 5, abs=0.25)
 
 
 def test_training_says_what_it_found():
