@@ -38,7 +38,7 @@ class FlatSignals:
         """The values to score, without those that are only repeats; and those that are stuck.
 
         A frozen value would be blamed as the process moves on. One that no regime knows stays in,
-        since it may be a real fault, pressed against a stop.
+        since it may be a real fault, pressed against a stop. So does zero: the machine has stopped.
         """
         same = (readings == np.concatenate([self.last[None], readings[:-1]])) & self._is_watched
         self.last = readings[-1].copy()
@@ -54,7 +54,7 @@ class FlatSignals:
         self.runs = runs[-1].copy()
         if not (hidden := runs >= self._hidden_after).any():
             return values, None
-        hidden &= (self._low <= own) & (own <= self._high)
+        hidden &= (self._low <= own) & (own <= self._high) & (readings[at] != 0)
         hidden[(hidden | np.isnan(own)).all(1)] = False
         values, stuck = values.copy(), np.zeros(same.shape, bool)
         values[at], stuck[at] = np.where(hidden, np.nan, own), runs >= self._stuck_after

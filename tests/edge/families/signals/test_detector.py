@@ -145,6 +145,13 @@ def test_a_lost_signal_is_a_data_incident_and_the_rest_are_still_watched(value, 
     assert AMPS in watching.problems[0]
 
 
+def test_a_stop_is_not_taken_for_a_frozen_sensor():
+    samples = daily(200, first_row=3000)
+    samples.values[55:80, 0] = 0  # within its range, but at a time when it should be near its top
+    [incident] = incidents(daily_model(), samples)
+    assert (blamed(incident), incident.signals[0].observed) == (["a"], 0)
+
+
 def test_rows_that_hold_nothing_have_no_score_and_close_no_incident():
     samples = shifted(pump(400), FLOW, slice(100, 300), 5)
     samples.values[150:250] = BAD
