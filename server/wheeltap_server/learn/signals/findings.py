@@ -9,6 +9,7 @@ from torch import Tensor
 from wheeltap_edge.families.signals.features import Mask
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.names import counted, some_names
+from wheeltap_edge.rounding import plain, significant
 from wheeltap_proto.times import format_duration, to_datetime
 from wheeltap_server.learn.signals.expert import Expert
 from wheeltap_server.learn.signals.limits import smallest_alarms
@@ -103,7 +104,7 @@ def _of_expert(expert: Expert, spec: SignalSpec) -> Iterator[str]:
 def _sensitivity(experts: Sequence[Expert], spec: SignalSpec) -> str:
     sizes = torch.stack([torch.stack(smallest_alarms(expert)) for expert in experts]).amax(0)
     entries = [
-        f"{name!r} {float(f'{step:.2g}'):g} / {float(f'{shift:.2g}'):g}"
+        f"{name!r} {plain(significant(step, 2))} / {plain(significant(shift, 2))}"
         for name, (step, shift) in zip(spec.names, sizes.T.tolist(), strict=True)
         if step < np.inf
     ]

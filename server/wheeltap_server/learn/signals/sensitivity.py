@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from wheeltap_edge.rounding import plain, significant
 from wheeltap_proto.manifest import Check
 from wheeltap_server.learn.signals.expert import Expert
 from wheeltap_server.learn.signals.limits import DULLER, NEEDS_ROOM, smallest_alarms
@@ -49,7 +50,8 @@ def judge(old: Sequence[Expert], mixture: SignalMixture, lessons: Sequence[Serie
                 is_blind |= is_wider & (reached < NEEDS_ROOM)
             dulled |= after > DULLER * before
             for at in (after > DULLER * before).nonzero()[:, 0].tolist():
-                change = f"{names[at]!r} from {before[at]:.3g} to {after[at]:.3g}"
+                sizes = [plain(significant(float(each[at]), 2)) for each in (before, after)]
+                change = f"{names[at]!r} from {sizes[0]} to {sizes[1]}"
                 (blinded if is_blind[at] else covered).append(change)
         step = f"the smallest step that alarms in {regime!r}"
         if covered:
@@ -82,7 +84,10 @@ def _masked(
         stepped[..., at] += steps[at] * torch.stack([-_LADDER, _LADDER])[..., None]
         scores = torch.stack([rival.apart(stepped.flatten(0, 2)) for rival in rivals]).amin(0)
         is_taken = (scores < takeover).reshape(stepped.shape[:3]).float().mean(2) > 0.5
-        smallest[:, at] *= _LADDER[is_taken[:, :-1].cumprod(1).sum(1)]
+        rungs = is_taken[:, :-1].cumprod(1).sum(1)
+        if rungs.min() < len(_LADDER) - 1:  # a side that is no fault was never watched
+            rungs *= home.sides[:, at].flip(0).long()
+        smallest[:, at] *= _LADDER[rungs]
     return smallest
 
 
