@@ -1,4 +1,4 @@
-"""Writes the tutorial's three exports of a simulated pump into the current folder."""
+"""Writes the README's two exports of a simulated pump into the current folder."""
 
 from pathlib import Path
 
@@ -22,4 +22,3 @@ def export(name: str, start: str, rows: int, speed: int, leak: slice = slice(0))
 
 export("healthy.csv", "2026-01-01", 10 * DAY, speed=1450)
 export("today.csv", "2026-01-11", DAY, speed=1450, leak=slice(580, 620))
-export("grade-b.csv", "2026-01-12", 10 * DAY, speed=1750)
