@@ -190,12 +190,11 @@ def score(
         from wheeltap_server.report.page import write_report
 
         write_report(Path(report), Path(report).stem, model, result, found, table.timezone)
-    skipped = (f"{count} rows were not scored: {why}." for why, count in result.skipped.items())
     return Scored(
         scores_like(data, result.scores, row_for_row=not schema_of(model.manifest).grid),
         result.incidents,
         result.figures,
-        (*dataset.notes, *skipped, *result.problems),
+        (*dataset.notes, *result.caveats, *result.problems),
         found,
     )
 

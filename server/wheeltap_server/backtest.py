@@ -12,9 +12,10 @@ from wheeltap_edge.clock.grid import Grid
 from wheeltap_edge.families.detector import Detection, Scores
 from wheeltap_edge.families.family import Schema
 from wheeltap_edge.families.registry import open_detector, schema_of
+from wheeltap_edge.families.signals.known_range import UNSURE
 from wheeltap_edge.incidents.reports import Reporter
 from wheeltap_edge.incidents.silence import Silence
-from wheeltap_edge.names import match_names, with_nearest
+from wheeltap_edge.names import counted, match_names, with_nearest
 from wheeltap_edge.readings import Readings, Samples, Times
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import WheeltapError
@@ -37,6 +38,17 @@ class Backtest:
     problems: list[str]
     faulty: NDArray[np.bool_] | None  # by the labels
     figures: Figures | None
+
+    @property
+    def caveats(self) -> list[str]:
+        """Which rows were not watched, or only loosely, a sentence each."""
+        found = [f"{counted(rows, 'row')} not scored: {why}." for why, rows in self.skipped.items()]
+        if unsure := int((self.scores.regime == UNSURE).sum()):
+            found.append(
+                f"{counted(unsure, 'row')} with an input outside its known range, where only a "
+                "large fault would alarm."
+            )
+        return found
 
 
 def backtest(

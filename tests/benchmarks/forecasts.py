@@ -25,6 +25,7 @@ STEP = 3  # rows that are fed at a time, after which the stated range is noted
 BANDS = (1, 0.5, 0.25, 0.1, 0)  # of the way from the first range to the limit, still to go
 # The four sensors that show wear best, each at about its mean 5 cycles before the first 50 fail.
 ENGINE_LIMITS = "s4 < 1427", "s7 > 551.6", "s11 < 48.1", "s12 > 520"
+QUIET, ROUGH = 1.5, 6  # degrees by which the load swings a bearing's heat
 WEAR = {
     "straight": lambda age, rng: age,
     "accelerating": lambda age, rng: np.expm1(3 * age) / np.expm1(3),
@@ -67,23 +68,27 @@ def engines(folder):
             yield "C-MAPSS FD001", stated(model, everything.take(unit == number), limit)
 
 
-def bearing(rows, rng):
+def bearing(rows, rng, swing):
     """A bearing's heat and vibration, which follow a load."""
     load = np.tanh(plants.wander(rng, rows, 8)[:, 0])
-    values = np.array([12, 30, 55, 2]) + np.outer(load, [1, 2, 1.5, 0.1])
+    values = np.array([12, 30, 55, 2]) + np.outer(load, [1, 2, swing, 0.1])
     noisy = values + rng.normal(size=values.shape) * [0.05, 0.1, 0.3, 0.02]
     return plants.samples(noisy, names=("amps", "flow", "heat", "vibration"))
 
 
-def simulated(runs, seed):
+def simulated(runs, seed, swing):
+    """The load swings the heat by up to `swing` degrees."""
     rng = np.random.default_rng(seed)
-    model = train([Dataset("healthy", bearing(3000, rng))], TrainOptions())
+    model = train([Dataset("healthy", bearing(3000, rng, swing))], TrainOptions())
     for law, wear in WEAR.items():
         for _ in range(runs):
             life, rise = int(np.exp(rng.uniform(np.log(150), np.log(1500)))), rng.uniform(10, 40)
-            samples = bearing(200 + 2 * life, rng)
+            samples = bearing(200 + 2 * life, rng, swing)
             samples.values[200:, 2] += rise * wear(np.arange(2 * life) / life, rng)
-            yield f"wear, {law}", stated(model, samples, f"heat < {55 + rise:.1f}")
+            yield (
+                f"wear, {law}" if swing == QUIET else "wear under a rough load",
+                stated(model, samples, f"heat < {55 + swing + rise:.1f}"),
+            )
 
 
 def show(name, runs):
@@ -117,7 +122,8 @@ def main():
     asked, found = parser.parse_args(), defaultdict(list)
     for name, run in (
         *(engines(asked.data) if asked.data else ()),
-        *simulated(asked.runs, asked.seed),
+        *simulated(asked.runs, asked.seed, QUIET),
+        *simulated(asked.runs // 4, asked.seed, ROUGH),
     ):
         found[name] += [] if run is None else [run]
     found["wear, all"] = [run for name in found if name.startswith("wear") for run in found[name]]

@@ -250,3 +250,18 @@ def test_accepting_a_new_master_approves_just_its_conversation(site, tmp_path):
     assert network.NEW in [
         host.address for host in site.server.perform(ops.GetInventory("net")).hosts
     ]
+
+
+def test_a_limit_is_set_on_a_running_asset_and_its_history_is_backtested(site, pump_model):
+    pump = new_pump()
+    watched(site, "limited", pump_model)
+    send(site.plant, pump.samples(100), "plant/limited")
+    latest_state(site.plant, "limited", scored=100)
+    site.ask("model", "tune", "limited", "--limit", "amps < 1", "--unit", "amps=A", "--wait")
+    send(site.plant, pump.samples(20), "plant/limited")
+    assert "A, over its limit of 1 A" in incidents(site, "limited", 1)["summary"]
+    found = site.ask("model", "backtest", "limited", "--budget", "1/day")
+    assert [(each["budget"], each["in_alarm"]) for each in found["results"]] == [
+        ("1/week", 1),
+        ("1/day", 1),
+    ]

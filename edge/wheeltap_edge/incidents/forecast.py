@@ -48,7 +48,8 @@ def bins_until(values: Floats, limit: float) -> tuple[float, float] | None:
     bends, lengths = (each.ravel() for each in np.meshgrid([*_BENDS], onsets))
     fits = _fit(values, _shapes(bends, lengths, np.arange(1.0 - len(values), 1)))
     likelihood = np.exp(fits.log_likelihood - fits.log_likelihood.max())
-    weights = np.cumsum(likelihood * np.tile([*_BENDS.values()], len(onsets)))
+    # Any onset is as likely as another, and one that is tried stands for those around it.
+    weights = np.cumsum(likelihood * np.outer(np.gradient(onsets), [*_BENDS.values()]).ravel())
     drawn = np.searchsorted(weights, (np.arange(_FUTURES) + 0.5) / _FUTURES * weights[-1])
     kind, shape = np.unravel_index(drawn, likelihood.shape)
     laws = _Fits(*(np.broadcast_to(each, likelihood.shape)[kind, shape, None] for each in fits))

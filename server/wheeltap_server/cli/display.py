@@ -106,7 +106,7 @@ def show_backtest(result: "Backtest", path: Path) -> None:
         f"Wrote {path}: {counted(len(scores), 'row')}, {int(scores.anomaly.sum()):,} anomalous, "
         f"{counted(len(incidents), 'incident')}."
     )
-    show_sentences(f"{counted(n, 'row')} not scored: {why}." for why, n in result.skipped.items())
+    show_sentences(result.caveats)
     show_sentences(result.problems)
     if incidents:
         strongest = sorted(incidents, key=gravity, reverse=True)

@@ -23,7 +23,7 @@ from wheeltap_server.charts.overlays import draw_overlay
 from wheeltap_server.charts.thinning import Buckets
 from wheeltap_server.learn.signals.tuning import format_budget, limits_in, signals_of
 from wheeltap_server.machines import by_time, only
-from wheeltap_server.report.signals import signal_rows
+from wheeltap_server.report.signals import INPUT, signal_rows, watch_of
 from wheeltap_server.report.tasks import tasks_of
 
 _TASKS = 5  # that the page opens with
@@ -55,7 +55,7 @@ _templates.filters |= {
     "drawn": draw_overlay,
     "lasting": lambda span: format_duration(span / timedelta(microseconds=1), digits=2),
     "local": _local,
-    "score": lambda score: plain(significant(score, 3 if score >= 100 else 2)),
+    "score": lambda score: plain(significant(score, 3)),
 }
 
 
@@ -148,11 +148,16 @@ class _Drawing(NamedTuple):
         score = score_plot(places, buckets.series("", scores.score))
         plots = [(score, sorted({(incident.kind, band) for incident, band in bands}))]
         operating_limits = limits_in(self.model.manifest)
+        inputs = {each.name for each in watch_of(self.model.manifest) if each.step == INPUT}
         for name in (each for each in signals if each in names):
             observed, expected = (
                 cast(Floats, v)[:, names.index(name)] for v in (scores.observed, scores.expected)
             )
-            series = buckets.series(with_unit(name, self.model.manifest.units), observed, expected)
+            series = buckets.series(
+                with_unit(name, self.model.manifest.units),
+                observed,
+                None if name in inputs else expected,
+            )
             limits = [e.value for e in operating_limits if e.signal == name]
             own = {(i.kind, band) for i, band in bands if any(e.name == name for e in i.signals)}
             plots.append((series_plot(places, series, limits), sorted(own)))

@@ -12,6 +12,8 @@ from wheeltap_proto.manifest import Manifest
 from wheeltap_server.backtest import Backtest
 from wheeltap_server.learn.signals.tuning import signals_of
 
+INPUT = "an input"
+
 
 class Watch(NamedTuple):
     name: str
@@ -31,9 +33,14 @@ def watch_of(manifest: Manifest) -> list[Watch]:
         return []
     # A model of the first release does not say, and that must not read as blindness.
     unknown, watches = "never" if spec.sensitivity else "not known", []
-    for name in spec.names:
+    for column, name in enumerate(spec.names):
         unit, sizes = manifest.units.get(name), spec.sensitivity.get(name, (0, 0))
-        step, shift = (plain(significant(size, 2), unit) if size else unknown for size in sizes)
+        sign = "+" if column in spec.rising else "-" if column in spec.falling else ""
+        step, shift = (
+            sign + plain(significant(size, 2), unit) if size else unknown for size in sizes
+        )
+        if column in spec.inputs:
+            step = shift = INPUT
         own = (each for each in spec.operating_limits if each.signal == name)
         limits = ", ".join(f"{each.test} {plain(each.value, unit)}" for each in own)
         watches.append(Watch(name, step, shift, limits))

@@ -79,4 +79,7 @@ def test_the_backtest_takes_confirmed_faults_as_events_and_a_budget_can_be_chose
     assert (
         live(console)[0] == console.fleet.assets.records["pump"].config.training.budget == "2/day"
     )
+    assert (
+        "Events caught" not in visitor.request("GET", "/assets/pump/backtest", X_Refresh="1").text
+    )
     assert "is not a budget" in visitor.get("/assets/pump/backtest", budgets="often").text

@@ -103,19 +103,13 @@ class ProcessAlarm:
         state, stretch, anomaly = self.state, rows.stretch, np.zeros(len(rows.score), bool)
         if state.latch.is_at_rest and not state.changeover and rows.score.max() <= 1:
             return anomaly
-        off, broken = ([False] * len(anomaly) if m is None else m.tolist() for m in rows[-2:])
-        memory, expert = self._scorer.spec.memory, stretch.expert
-        for at, (time, score) in enumerate(
-            zip(rows.times.tolist(), rows.score.tolist(), strict=True)
-        ):
-            waits = (
-                state.changeover
-                and not off[at]
-                and self._waits(state.changeover, expert, time, score)
-            )
+        none = [False] * len(anomaly)
+        off, broken = (none if mask is None else mask.tolist() for mask in (rows.off, rows.broken))
+        memory, expert, times = self._scorer.spec.memory, stretch.expert, rows.times.tolist()
+        for at, (time, score) in enumerate(zip(times, rows.score.tolist(), strict=True)):
             if off[at]:
                 self._close(time, out)
-            elif waits and not (broken[at] or state.incident):
+            elif self._waits(expert, time, score) and not (broken[at] or state.incident):
                 pass
             elif score > 1 or (score <= 1 and not state.latch.is_at_rest):
                 raw_score, window = stretch.raw_score.item(at), stretch.window[at : at + memory + 1]
@@ -192,7 +186,8 @@ class ProcessAlarm:
         is_reviewed = row.is_odd and self._review(row)
         if urgency.is_due:
             is_news |= urgency.check(row.window, row.expert, row.time)
-        if is_news := is_news or (was.severity == "low" and not self._is_slight):
+        is_news |= was.severity == "low" and not self._is_slight
+        if is_news:
             self._diagnosis.take_up_height()
         elif not is_reviewed:
             return
@@ -244,8 +239,10 @@ class ProcessAlarm:
             state.off_delay.ended = time
         state.incident, state.latch.on, state.latch.run = None, False, 0
 
-    def _waits(self, changeover: Changeover, expert: int, time: int, score: float) -> bool:
+    def _waits(self, expert: int, time: int, score: float) -> bool:
         """A changeover ends by settling. Once its grace is spent, it gets no more until then."""
+        if (changeover := self.state.changeover) is None:
+            return False
         changeover.calm_rows = changeover.calm_rows + 1 if score <= 1 else 0
         in_grace = 0 <= time - changeover.start <= self._scorer.spec.grace
         has_arrived = expert != changeover.expert

@@ -17,8 +17,9 @@ async def backtest_page(visit: Visit) -> Response:
     others = [(name, asked.get(name)) for name in ("span.start", "span.end", "lead")]
     found = trouble = None
     try:
-        fields = [("asset", asset.name), *budgets, *others]
-        found = await visit.ask(read_fields(fields, BacktestModel, visit.zone))
+        query = read_fields([("asset", asset.name), *budgets, *others], BacktestModel, visit.zone)
+        if "x-refresh" not in visit.request.headers:  # every few seconds, and only for the frame
+            found = await visit.ask(query)
     except WheeltapError as error:
         trouble = str(error)
     return visit.show("backtest", asset=asset, asked=asked, found=found, trouble=trouble)

@@ -41,7 +41,7 @@ async def backtest_model(fleet: Fleet, query: BacktestModel, actor: str) -> Even
         fleet.excerpts.faults(asset.lineage), fleet.excerpts.fault_rows(asset.lineage), strict=True
     )
     excerpts = {
-        Event(fault.start, fault.end, f"fault {fault.id}"): rows
+        Event(fault.start, fault.end, fault.name or f"fault {fault.id}"): rows
         for fault, excerpt in faults
         if fault.asset == asset.name
         and takes(model.manifest.kind, (rows := excerpt.dataset()).readings)

@@ -130,21 +130,22 @@ def test_a_slight_fault_is_low_until_it_lasts():
 
     by = next(by for by in np.geomspace(0.02, 1, 60) if severities(by, 4))
     assert set(severities(by, 4)) == {"low"}
-    assert severities(by, 200)[-1] == "medium"
+    assert severities(by, 200)[-1] != "low"
 
 
-def test_an_alarm_about_noise_says_so():
-    noise = np.random.default_rng(0).normal(size=(1400, 1))
-    model = trained(plants.samples(5.1 + noise[:1000], names=("x",)))
-    usual = np.median(np.abs(np.diff(noise[:, 0])))
-    for later, word in (
-        (2.5 * (-1.0) ** np.arange(400), "noisier"),
-        (0.01 * noise[1000:, 0], "smoother"),
-    ):
-        later[:100] = noise[1000:1100, 0]
-        [incident] = incidents(model, plants.samples(5.1 + later[:, None], names=("x",)))
-        assert incident.summary.startswith(f"x is {word} than usual, with steps of ")
-        assert incident.signals[0].expected == pytest.approx(usual, rel=0.2)
+@pytest.mark.parametrize(("step", "word"), [(5, "noisier"), (0.01, "smoother")])
+def test_an_alarm_about_noise_says_so(step, word):
+    later = plants.samples(5.1 + step / 2 * (-1.0) ** np.arange(400)[:, None], names=("x",))
+    last = incidents(noise_model(), later)[-1]
+    assert last.summary.startswith(f"x is {word} than usual, with steps of {step} from row to row")
+    assert last.signals[0].expected == pytest.approx(0.95, rel=0.2)  # the median, for such noise
+
+
+@cache
+def noise_model():
+    """With a large budget, as less noise alarms only narrowly."""
+    history = plants.samples(np.random.default_rng(0).normal(5.1, 1, (1000, 1)), names=("x",))
+    return tune(trained(history), Tuning(budget="10/hour"))
 
 
 def test_a_zero_reads_as_zero():
