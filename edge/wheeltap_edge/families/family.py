@@ -29,6 +29,7 @@ class Schema:
     silence: int = HOUR  # microseconds without a scored row, before that is an incident
     source: str | None = None  # the field that says whose row it is
     asset_column: str | None = None  # the column of a table that says whose it is
+    machines: tuple[str, ...] = ()  # those in it whose offsets the model knows
     classes: tuple[str, ...] = ()  # the faults that it can name
     waveforms: Analysis | None = None  # how blocks of samples become some of the names
     marker: str | None = None  # the name that holds a cycle's id or step, perhaps as text

@@ -7,7 +7,6 @@ import numpy as np
 
 from wheeltap_edge.cli.printing import say, show_table
 from wheeltap_edge.families.registry import schema_of
-from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.names import counted, names_a_level, with_unit
 from wheeltap_edge.readings import BAD, Floats, Records, Samples, Times
 from wheeltap_proto.manifest import Manifest
@@ -43,8 +42,8 @@ def show_model(model: Model) -> None:
     else:
         say(f"Fields: {', '.join(schema.names)}")
         say(f"Classes: {', '.join(schema.classes) or 'none; it was trained without labels'}")
-    if schema.asset_column and (like := SignalSpec.of(manifest).machines):
-        say(f"Machines, by {like.column!r}: {', '.join(like.known)}")
+    if schema.machines:
+        say(f"Machines, by {schema.asset_column!r}: {', '.join(schema.machines)}")
     say("Regimes:")
     show_table((regime.name, counted(regime.rows, "row")) for regime in manifest.regimes)
     if manifest.naming:

@@ -14,7 +14,7 @@ from wheeltap_edge.families.registry import FAMILIES, schema_of
 from wheeltap_edge.formats.flow_fields import interleaved
 from wheeltap_edge.formats.flows import is_flow_log, reads_flows
 from wheeltap_edge.names import respell
-from wheeltap_edge.readings import Readings, Records, Samples, join
+from wheeltap_edge.readings import Machine, Readings, Records, Samples, join
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
 from wheeltap_server.learn.blocks.cycle_survey import BY_ROW
@@ -81,7 +81,9 @@ def _named(dataset: Dataset, name: str, scan: Scan, options: TableOptions) -> Da
 
 
 def _for_model(dataset: Dataset, manifest: Manifest | None) -> Dataset:
-    """A model of waveforms reads a row for each block."""
+    """A file may be named after a known machine. A model of waveforms reads a row a block."""
+    if dataset.name in _schema(manifest).machines:
+        return dataset.of_machine(Machine(dataset.name))
     analysis = _schema(manifest).waveforms
     return as_rows(dataset, analysis) if analysis else dataset
 

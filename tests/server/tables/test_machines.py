@@ -9,12 +9,13 @@ import pytest
 import wheeltap
 from tests.support import like_machines as like
 from tests.support.signal_models import shifted
+from wheeltap_edge.readings import Machine
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import HOUR, SECOND
 from wheeltap_server.cli import files
 from wheeltap_server.fleet.jobs.work import _hold_back
 from wheeltap_server.tables.options import TableOptions
-from wheeltap_server.tables.reading import combine
+from wheeltap_server.tables.reading import combine, read_frame
 
 RUNS = [f"{unit} {cycle} {600 + unit + cycle / 8}  " for unit in (7, 2) for cycle in range(1, 21)]
 
@@ -77,10 +78,21 @@ def test_what_is_unclear_is_refused(read, options, message):
         read("time,unit,t", "08:00,a,1", "08:01,,2", **options)
 
 
-def test_one_machine_cannot_show_how_machines_differ():
-    options = wheeltap.TrainOptions(asset_column="unit")
-    with pytest.raises(WheeltapError, match="names 1 machine"):
+@pytest.mark.parametrize(
+    ("column", "message"), [("unit", "names 1 machine"), ("heat", "100 machines of about 1 row")]
+)
+def test_a_column_that_cannot_show_how_machines_differ_is_refused(column, message):
+    options = wheeltap.TrainOptions(asset_column=column)
+    with pytest.raises(WheeltapError, match=message):
         wheeltap.train(like.table({1: like.pump(1, 100)}), options=options)
+
+
+@pytest.mark.parametrize(("name", "machine"), [("3", Machine("3")), ("today", None)])
+def test_a_file_without_the_column_may_be_named_after_a_known_machine(name, machine):
+    frame = like.table({3: like.pump(3, 5)}).drop("unit")
+    assert (
+        read_frame(frame, name, TableOptions(), like.model().manifest).readings.machine == machine
+    )
 
 
 def test_a_job_holds_back_rows_of_one_machine_and_says_whose():

@@ -104,4 +104,5 @@ class SignalSpec(Spec, frozen=True, kw_only=True):
             grid=self.grid,
             silence=silence,
             asset_column=column,
+            machines=tuple(self.machines.known) if self.machines else (),
         )

@@ -35,7 +35,7 @@ _ROWS_A_SIGNAL = 10  # in each component
 _RIDGE = 1e-4  # of a signal's variance, so that a component can be inverted
 _LEAST_SPREAD = 0.25  # of a signal's noise; machines that seem the same may differ by so little
 _SETTLED = 0.1  # of the signals' variance is left in their means over a baseline
-_SHORTEST_BASELINE = 20
+_SHORTEST_BASELINE, _FEWEST_ROWS = 20, 10  # the second is of a usual machine
 _ODD_SHARE = 0.25  # of the signals. With more out of bounds, it is another way of running
 _FAR = 9.0  # times the usual squared distance from a component
 _SHOWN_SIGNALS = 8
@@ -58,6 +58,11 @@ def first_machines(
         raise WheeltapError(
             f"{column!r} names {counted(len(histories), 'machine')} with normal rows, and it takes "
             "two to see how they differ: give more, or leave out --asset-column"
+        )
+    if (usual := int(np.median([len(rows) for rows in histories.values()]))) < _FEWEST_ROWS:
+        raise WheeltapError(
+            f"{column!r} names {len(histories):,} machines of about {counted(usual, 'row')} each, "
+            f"and offsets need {_FEWEST_ROWS}: check --asset-column, or give a longer history"
         )
     samples = {name: _sample(rows) for name, rows in histories.items()}
     like = _fitted(column, [*samples.values()], _kinds(spec, [*histories.values()]))
