@@ -26,9 +26,7 @@ class Kind(enum.Enum):
     PART = enum.auto()  # its start or its end was not seen
     BROKEN = enum.auto()  # a hole in the readings ended it
     REST = enum.auto()  # between cycles, or off
-    OVERDUE = (
-        enum.auto()
-    )  # rows of a cycle that should have ended; none, if nothing has changed since
+    OVERDUE = enum.auto()  # rows of a cycle that should have ended, if it has any left
 
 
 class Piece(NamedTuple):

@@ -22,7 +22,7 @@ class CycleExplainer:
     """A block is a cycle's features, and then its curves."""
 
     def __init__(self, spec: CycleSpec, units: dict[str, str]) -> None:
-        self._spec, self._shapes = spec, Shapes(spec.templates)
+        self._spec, self._shapes = spec, Shapes(spec.templates, spec.sides)
         self._units = units | {DURATION: "samples" if spec.cut == "row" else "s"}
         self.columns = {name: column for column, name in enumerate(spec.features)}
 

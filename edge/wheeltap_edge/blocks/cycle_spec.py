@@ -58,6 +58,7 @@ class CycleSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="cycl
     weights: tuple[float, ...] = ()  # and how much each signal counts in that
     warps: bool = False  # whether parts of a cycle stretch by themselves
     moving: tuple[str, ...] = ()  # signals that lie flat for a whole cycle only if they are stuck
+    sides: tuple[int, ...] = ()  # of each signal: 1 if only a rise is a fault, -1 if only a fall
     templates: tuple[Template, ...] = ()
 
     @property

@@ -27,7 +27,7 @@ class Cycles:
         self._spec, self._phases = spec, Phases(spec)
         self.aligner = Aligner(spec.names, spec.grid)
         self.cutter = None if spec.cut == "row" else Cutter(spec)
-        self.shapes = Shapes(spec.templates)
+        self.shapes = Shapes(spec.templates, spec.sides)
         self._moves = np.isin(spec.signals, spec.moving)
 
     def feed(self, samples: Samples) -> tuple[Rows | None, list[Piece]]:

@@ -32,8 +32,9 @@ class Match(NamedTuple):
 
 
 class Shapes:
-    def __init__(self, templates: Sequence[Template]) -> None:
+    def __init__(self, templates: Sequence[Template], sides: Sequence[int] = ()) -> None:
         self._templates = templates
+        self._sides = np.array(sides or [0])[:, None]
         self._means = np.array([template.mean for template in templates])
         self._flat = flat_points(self._means) if templates else np.zeros((0, 0), np.intp)
         self._follows = np.array([template.follows for template in templates])
@@ -49,7 +50,8 @@ class Shapes:
         misfits = np.abs(deviations) * spreads / self._spreads + np.abs(shifts) / self._reaches
         best = int(np.nansum(misfits, (1, 2)).argmin())
         levels = median_at(self._means[best], self._flat[best]) + shifts[best]
-        return Match(self._templates[best], levels[:, 0], deviations[best])
+        faults = np.where(deviations[best] * self._sides < 0, 0, deviations[best])
+        return Match(self._templates[best], levels[:, 0], faults)
 
 
 def flat_points(means: Floats) -> NDArray[np.intp]:

@@ -82,10 +82,6 @@ def train(
     kind = _checked_kind(datasets, kind)
     if options.cycle and kind != "signals":
         raise WheeltapError(f"only signals have cycles, and not {kind}: leave out --cycle")
-    if (options.cycle or options.rpm) and any(each.asset_column for each in datasets):
-        raise WheeltapError(
-            "--asset-column is not for cycles or waveforms: pick one machine with --where"
-        )
     trainer = trainer or TRAINERS[kind]
     tuning = _tuning(options, kind)
     kept, excluded = without_excluded(datasets, options)

@@ -1,6 +1,7 @@
 """Models of cycles, from training to the incidents that a user gets."""
 
 import json
+import re
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
@@ -12,17 +13,19 @@ from hypothesis import strategies as st
 
 from tests.support.gateway import Gateway
 from tests.support.press import PERIOD, START, only, press, press_model, sensed
-from wheeltap_edge.blocks.stages import stage_of
+from wheeltap_edge.blocks.stages import stage_of, without_stage
 from wheeltap_edge.families.registry import open_detector
+from wheeltap_edge.incidents.latch import OffDelay
 from wheeltap_edge.readings import ABSENT, Samples, join_samples
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.compatibility import Capabilities, Requirements
 from wheeltap_proto.errors import UpdateRefusedError, WheeltapError
-from wheeltap_proto.times import SECOND, to_iso, to_micros
+from wheeltap_proto.times import MINUTE, SECOND, to_iso, to_micros
 from wheeltap_proto.training import TrainOptions, Tuning
 from wheeltap_server.backtest import backtest
 from wheeltap_server.cli import files
 from wheeltap_server.learn.blocks.cycle_survey import first_spec, hint
+from wheeltap_server.learn.blocks.cycles import Cut
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.signals.tuning import tune
 from wheeltap_server.learn.training import forget, learn, train
@@ -194,6 +197,40 @@ def test_a_limit_on_a_signal_holds_for_each_reading_and_one_on_a_feature_for_eac
     assert incidents(tune(model, Tuning(drop_limit=("oil",))), sensed(12, 12)) == []
     slow = incidents(tune(model, Tuning(limit=("cycle duration < 11",))), sensed(12, 12))
     assert "s, over its limit of 11 s" in slow[0].summary
+
+
+def test_an_input_is_never_blamed_and_a_direction_holds_for_the_band_too():
+    options = TrainOptions(
+        cycle="cycle", input=("oil",), falling=("force",), exclude_when="cycle = 7"
+    )
+    model = train([Dataset("normal", sensed(60, dents=[6]))], options)
+    assert "a dent alarms from about: 'position'" in "".join(model.manifest.findings)
+    assert not re.search(r"out of band' \d", "".join(model.manifest.findings))
+    warmer = changed(
+        sensed(12, 13, dents=[5], depth=-40), "oil", slice(None), sensed(12, 13).values[:, 3] + 2
+    )
+    assert incidents(model, warmer) == []
+    [incident] = incidents(model, sensed(12, 13, dents=[5]))
+    assert incident.signals[0].name == "force"
+
+
+def test_an_off_delay_grows_for_chatter_but_not_for_faults_that_last():
+    def factors(lasting):
+        delay = OffDelay()
+        for start in range(0, 3 * (lasting + 50), lasting + 50):
+            yield delay.begin(start * MINUTE, 3 * MINUTE, MINUTE)
+            delay.ended = (start + lasting) * MINUTE
+
+    assert [*factors(5)] == [1, 2, 4]
+    assert [*factors(80)] == [1, 1, 1]
+
+
+def test_every_cycle_is_judged_though_they_come_faster_than_in_training():
+    detector = open_detector(without_stage(press_model()), AssetConfig(name="press"))
+    spec = stage_of(press_model().manifest)
+    features = Cut.of(Dataset("press", sensed(5, 14)), spec, None).features(spec).readings
+    fast = replace(features.take(np.arange(2100) % 3), times=np.arange(2100) * SECOND)
+    assert len(detector.feed(fast).scores) == 2100
 
 
 def test_a_hold_that_varies_by_itself_is_aligned_and_steps_cut_the_cycles():

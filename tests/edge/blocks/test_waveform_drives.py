@@ -11,7 +11,9 @@ from scipy.io import wavfile
 from tests.support.gateway import Gateway
 from tests.support.motor import OPTIONS, RATE, motor, motor_model, recording
 from tests.support.payloads import MILLIS, decoder, message
+from wheeltap_edge.blocks.analysis import Analysis
 from wheeltap_edge.blocks.stages import stage_of
+from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.readings import Samples
 from wheeltap_edge.state.history import files_of
 from wheeltap_proto.errors import WheeltapError
@@ -19,7 +21,8 @@ from wheeltap_proto.sparkplug.payload_pb2 import Metric, Payload, Template
 from wheeltap_proto.times import SECOND, to_micros
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.backtest import backtest
-from wheeltap_server.learn.blocks.waveforms import as_rows
+from wheeltap_server.learn.blocks.training import in_blocks
+from wheeltap_server.learn.blocks.waveforms import as_rows, fit_analysis
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.training import forget, learn, train
 
@@ -49,7 +52,8 @@ def table(seconds):
 
 @cache
 def drive_model():
-    return train([table(drive(300, 0))], structs.replace(OPTIONS, rpm="speed"))
+    options = structs.replace(OPTIONS, rpm="speed", input=("load",), rising=("drive end",))
+    return train([table(drive(300, 0))], options)
 
 
 def incidents(model, dataset):
@@ -59,7 +63,19 @@ def incidents(model, dataset):
 def test_speed_and_load_explain_vibration_that_is_a_fault_without_them():
     assert incidents(drive_model(), table(drive(60, 1))) == []
     [incident] = incidents(drive_model(), table(drive(20, 2, louder=1.3)))
-    assert incident.kind == "process"
+    assert incident.signals[0].name.startswith("fan end")
+
+
+def test_a_channel_stands_for_all_its_features_and_the_speed_is_an_input():
+    spec = SignalSpec.of(drive_model().manifest)
+    assert [spec.names[at] for at in spec.inputs] == ["speed", "load"]
+    assert [spec.names[at] for at in spec.rising] == [n for n in spec.names if "drive end" in n]
+
+
+def test_a_job_sets_aside_whole_blocks_of_a_recording():
+    [rows] = in_blocks([recording(motor(70))], OPTIONS)
+    assert len(rows.readings) == 70
+    assert fit_analysis([rows], Analysis.of(OPTIONS)) == stage_of(motor_model().manifest).analysis
 
 
 def test_an_agent_joins_late_channels_to_faster_signals_from_another_topic(tmp_path):
@@ -114,6 +130,11 @@ def test_a_louder_state_is_learned_and_forgotten_and_a_bearing_fault_stays_caugh
 def test_an_update_that_would_mean_other_features_is_refused(rate, options, refusal):
     with pytest.raises(WheeltapError, match=refusal):
         learn(motor_model(), [recording(motor(2, rate=rate), rate)], TrainOptions(**options))
+
+
+def test_waveforms_of_several_machines_are_refused():
+    with pytest.raises(WheeltapError, match="--asset-column is not for"):
+        train([replace(recording(motor(1)), asset_column="motor")], TrainOptions())
 
 
 def test_an_array_inside_a_sparkplug_template_is_read_by_its_alias_too():

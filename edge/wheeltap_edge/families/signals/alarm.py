@@ -145,7 +145,8 @@ class ProcessAlarm:
         state, is_troubled = self.state, row.score > 1
         if is_troubled:
             state.peak = max(0 if state.latch.is_at_rest else state.peak, round(row.score, 3))
-        if row.is_broken and not state.incident:  # a limit must hold, so it has no on-delay
+        is_clear = is_troubled and row.raw_score >= (self._config.at_once or np.inf)
+        if (row.is_broken or is_clear) and not state.incident:  # a limit has no on-delay either
             state.latch.run = state.latch.delay
         calm = 1 if row.raw_score < self._config.release else self._config.uneasy
         flipped = state.latch.flips(troubled=is_troubled, calm=calm)

@@ -13,6 +13,7 @@ class SignalDetection(Struct, frozen=True, kw_only=True):
     """How scores become incidents. A model stores every value, and keeps it for life."""
 
     delay: int = 2  # rows over the threshold open an incident, so a lone spike does not
+    at_once: float | None = None  # unless one row's raw score reaches this
     hold: int = 4  # calm rows close it, so a fault that flickers stays one incident
     slow_period: int = 30 * MINUTE  # from this period on, four rows would be hours,
     slow_hold: int = 2  # so this many close it

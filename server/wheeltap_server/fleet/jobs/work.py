@@ -17,6 +17,7 @@ from wheeltap_server.fleet.jobs.naming import renamed, with_names_again
 from wheeltap_server.fleet.jobs.reading import Fetch, read_files
 from wheeltap_server.fleet.jobs.task import Excerpt, Failed, Outcome, Reading, Task, Trained
 from wheeltap_server.learn import training
+from wheeltap_server.learn.blocks.training import in_blocks
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.exclusions import is_excluded
 from wheeltap_server.learn.progress import Advance, Progress
@@ -36,6 +37,7 @@ def perform(task: Task, gpus: float, progress: Progress, fetch: Fetch) -> Outcom
         read = read_files(Reading(task.files, task.table, updated), fetch)
         is_shared = updated and schema_of(updated).asset_column
         given = [*(each.of_machine(task.machine) if is_shared else each for each in read), *live]
+        given = [*in_blocks(given, task.options)] if task.action == "train" else given
         split = [_hold_back(dataset, task) for dataset in given]
         notes = tuple(f"{each.name}: {note}" for each, _ in split for note in each.notes)
         model = _train(task, base, [dataset for dataset, _ in split], progress, device)

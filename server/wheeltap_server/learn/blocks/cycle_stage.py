@@ -1,5 +1,6 @@
 """Training the stage of a model of cycles."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from dataclasses import replace as with_fields
@@ -14,7 +15,7 @@ from wheeltap_edge.blocks.markers import is_code
 from wheeltap_edge.blocks.shapes import ALARMING
 from wheeltap_edge.blocks.stages import with_stage
 from wheeltap_edge.families.signals.spec import SignalSpec
-from wheeltap_edge.names import counted, fold, quoted, some_names
+from wheeltap_edge.names import counted, fold, match_names, quoted, some_names
 from wheeltap_edge.readings import Samples
 from wheeltap_edge.rounding import plain, significant
 from wheeltap_proto.errors import WheeltapError
@@ -29,7 +30,7 @@ from wheeltap_server.learn.blocks.cycles import (
     longest_of,
     require_enough,
 )
-from wheeltap_server.learn.blocks.stage import Taught, end_to_end, refuse_others
+from wheeltap_server.learn.blocks.stage import Taught, end_to_end, refuse_others, with_roles_on
 from wheeltap_server.learn.blocks.templates import fit_templates
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.signals.survey import spelled_as
@@ -37,12 +38,15 @@ from wheeltap_server.learn.signals.training import SignalTrainer
 
 # A cycle sums up many readings, so fewer of them say as much as rows do.
 _WINDOWS = 2, 8, 32, 128  # cycles that are averaged; a mended fault stays in the shortest
-_BASELINE = 10  # cycles that a change is measured from, so that a repair is soon no change
+_BASELINE = 4  # cycles that a change is measured from, so that a repair is soon no change
+_CLEAR = 1.5  # a cycle that scores less needs a second to confirm it
 _HOLD = 3  # calm cycles close an incident,
 _UNEASY = 20  # or this many just under the threshold
-_NOISE = 1.3  # times a week's highest noise, since one cycle alarms with no second to confirm it
+_NOISE = 1.3  # times a week's highest noise, since a single cycle can open an incident
 _MOST_GROWTH = 3.5  # of the drift that was seen; a level has little noise, so all its spread grows
 
+# In the family's findings. They are in no unit that a user knows, and the dents say as much.
+_BAND_SIZES = re.compile(r", '[^']* out of band' \S+ / [\d.e-]*\d")
 _MOVING = 0.1  # of a curve's steps; a signal that only flickers may well lie flat
 
 
@@ -56,7 +60,12 @@ class CycleStage:
             raise WheeltapError(
                 "--rpm and --bearing are for waveforms, not --cycle: leave them out"
             )
-        return cls(fit_cycles(datasets, options))
+        spec = fit_cycles(datasets, options)
+        rising, falling = (
+            match_names(names, spec.signals).values() for names in (options.rising, options.falling)
+        )
+        sides = tuple((name in rising) - (name in falling) for name in spec.signals)
+        return cls(replace(spec, sides=sides if any(sides) else ()))
 
     def tuned(self, trainer: SignalTrainer) -> SignalTrainer:
         config = replace(
@@ -66,20 +75,18 @@ class CycleStage:
             most_growth=_MOST_GROWTH,
             noise=_NOISE,
         )
-        detection = replace(trainer.detection, delay=1, hold=_HOLD, uneasy=_HOLD / _UNEASY)
-        return with_fields(trainer, config=config, detection=detection)
-
-    def for_features(self, options: TrainOptions) -> TrainOptions:
-        is_same = fold(options.cycle or "") == fold(self.spec.option)
-        refuse_others(
-            options, "rpm", "bearing", cycle=options.cycle if is_same else self.spec.option
+        detection = replace(
+            trainer.detection, at_once=_CLEAR, hold=_HOLD, uneasy=_HOLD / _UNEASY, ewma_share=0.0
         )
-        # Cycles that are off never reach it. Limits are set on the whole model, once it is made.
-        return replace(options, off=None, limit=())
+        return with_fields(trainer, config=config, detection=detection)
 
     def taught(
         self, datasets: Sequence[Dataset], options: TrainOptions, regime: str | None
     ) -> Taught:
+        is_same = fold(options.cycle or "") == fold(self.spec.option)
+        refuse_others(
+            options, "rpm", "bearing", cycle=options.cycle if is_same else self.spec.option
+        )
         grace = self.spec.grace if options.grace is None else parse_duration(options.grace)
         spec = replace(self.spec, off=options.off or self.spec.off, grace=grace)
         if regime and spec.marker:
@@ -94,7 +101,14 @@ class CycleStage:
         features = [
             end_to_end([cut.features(spec) for cut in group], options.normal) for group in groups
         ]
-        return Taught(CycleStage(spec), features, [*_findings(spec, cuts)])
+        # Cycles that are off never reach the family, and limits are set on the whole model.
+        of_signals = {
+            name: spec.features[2 * at : 2 * at + 2] for at, name in enumerate(spec.signals)
+        }
+        theirs = with_roles_on(replace(options, off=None, limit=()), of_signals)
+        bands = [band for _, band in of_signals.values()]  # which only grow, to whichever side
+        theirs = replace(theirs, falling=tuple(n for n in theirs.falling if n not in bands))
+        return Taught(CycleStage(spec), features, theirs, [*_findings(spec, cuts)])
 
     def renamed(self, regimes: Mapping[str, str | None]) -> Self:
         templates = tuple(
@@ -115,7 +129,8 @@ class CycleStage:
         bands = zip(self.spec.features[1::2], _dents(self.spec), strict=False)
         sensitivity = inner.sensitivity | {name: (dent, dent) for name, dent in bands}
         inner = replace(inner, grid=replace(inner.grid, thins=False), sensitivity=sensitivity)
-        return with_stage(model.with_manifest(spec=inner.stored()), self.spec)
+        found = tuple(_BAND_SIZES.sub("", text) for text in model.manifest.findings)
+        return with_stage(model.with_manifest(spec=inner.stored(), findings=found), self.spec)
 
 
 def _require_signals(dataset: Dataset, spec: CycleSpec) -> None:

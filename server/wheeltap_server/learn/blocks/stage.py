@@ -5,7 +5,9 @@ from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from msgspec import structs
 
+from wheeltap_edge.names import match_names
 from wheeltap_edge.readings import join
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.model import Model
@@ -17,6 +19,7 @@ from wheeltap_server.learn.signals.training import SignalTrainer
 class Taught(NamedTuple):
     stage: "Stage"  # that knows these blocks too
     features: list[Dataset]  # for the family to learn
+    options: TrainOptions  # in the family's terms
     findings: list[str]
 
 
@@ -26,13 +29,13 @@ class Stage(Protocol):
     def tuned(self, trainer: SignalTrainer) -> SignalTrainer:
         """With the values that suit its rows."""
 
-    def for_features(self, options: TrainOptions) -> TrainOptions:
-        """The family's share of the options. Those that the stage cannot follow are refused."""
-
     def taught(
         self, datasets: Sequence[Dataset], options: TrainOptions, regime: str | None
     ) -> Taught:
-        """Without a `regime`, each dataset is one, unless some are too short for that."""
+        """Without a `regime`, each dataset is one, unless some are too short for that.
+
+        Options that the stage cannot follow are refused.
+        """
 
     def renamed(self, regimes: Mapping[str, str | None]) -> "Stage":
         """What it has learned of these regimes goes to others, or is forgotten."""
@@ -68,3 +71,14 @@ def refuse_others(options: TrainOptions, *names: str, **kept: object) -> None:
                 f"the model was trained {was}, which only a new model can change: "
                 "leave it out, or use `wheeltap train`"
             )
+
+
+def with_roles_on(options: TrainOptions, features: Mapping[str, Sequence[str]]) -> TrainOptions:
+    """What is said of a signal or a channel is said of all its features."""
+
+    def spread(names: tuple[str, ...]) -> tuple[str, ...]:
+        found = match_names(names, features)
+        return tuple(each for name in names for each in features.get(found.get(name, ""), [name]))
+
+    roles = {role: spread(getattr(options, role)) for role in ("input", "rising", "falling")}
+    return structs.replace(options, **roles)

@@ -22,7 +22,7 @@ from wheeltap_server.learn.blocks.cycle_stage import CycleStage
 from wheeltap_server.learn.blocks.cycle_survey import hint
 from wheeltap_server.learn.blocks.stage import Stage, refuse_others
 from wheeltap_server.learn.blocks.waveform_stage import WaveformStage
-from wheeltap_server.learn.blocks.waveforms import fit_analysis
+from wheeltap_server.learn.blocks.waveforms import as_rows, fit_analysis
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.signals.training import SignalTrainer
@@ -46,8 +46,7 @@ class BlockTrainer:
         if (stage := _new_stage(datasets, options)) is None:
             model = self.inner.train(datasets, options, progress=progress, device=device)
             return _with_findings(model, after=hint(cast(Samples, datasets[0].readings)))
-        theirs = stage.for_features(options)
-        stage, features, found = stage.taught(datasets, options, None)
+        stage, features, theirs, found = stage.taught(datasets, options, None)
         model = stage.tuned(self.inner).train(features, theirs, progress=progress, device=device)
         stage = stage.renamed({each.name: _regime_of(each, model) for each in features})
         return _with_findings(stage.around(model), found)
@@ -65,11 +64,11 @@ class BlockTrainer:
         device: torch.device,
     ) -> tuple[Model, Verdict]:
         learn = partial(self.inner.learn, regime=regime, progress=progress, device=device)
-        if (stage := stored_stage(model.manifest)) is None:
+        if (stage := _stored_stage(model.manifest)) is None:
             refuse_others(options, "cycle", "rpm", "bearing")
             return learn(model, datasets, options, checks=checks, faults=faults)
-        theirs = stage.for_features(options)
-        stage, features, found = stage.taught(datasets, options, regime)
+        _require_one_machine([*datasets, *checks, *faults])
+        stage, features, theirs, found = stage.taught(datasets, options, regime)
         inner, verdict = learn(without_stage(model), features, theirs, checks=(), faults=())
         updated = _with_findings(stage.around(inner), found)
         # A new shape can hide a fault from the family, so real rows go through both whole models.
@@ -84,12 +83,20 @@ class BlockTrainer:
     def forget(
         self, model: Model, regime: str, *, progress: Progress, device: torch.device
     ) -> Model:
-        stage = stored_stage(model.manifest)
+        stage = _stored_stage(model.manifest)
         updated = self.inner.forget(without_stage(model), regime, progress=progress, device=device)
         return stage.renamed({regime: None}).around(updated) if stage else updated
 
 
-def stored_stage(manifest: Manifest) -> Stage | None:
+def in_blocks(datasets: Sequence[Dataset], options: TrainOptions) -> Sequence[Dataset]:
+    """Waveforms as a row for each block, for a caller that sets rows aside before training."""
+    if options.cycle or not datasets or any(each.asset_column for each in datasets):
+        return datasets
+    analysis = fit_analysis(datasets, Analysis.of(options))
+    return [as_rows(each, analysis, options.normal) for each in datasets]
+
+
+def _stored_stage(manifest: Manifest) -> Stage | None:
     if (spec := stage_of(manifest)) is None:
         return None
     return CycleStage(spec) if isinstance(spec, CycleSpec) else WaveformStage(spec)
@@ -97,12 +104,21 @@ def stored_stage(manifest: Manifest) -> Stage | None:
 
 def _new_stage(datasets: Sequence[Dataset], options: TrainOptions) -> Stage | None:
     if options.cycle:
+        _require_one_machine(datasets)
         return CycleStage.fitted(datasets, options)
     if (analysis := fit_analysis(datasets, Analysis.of(options))).channels:
+        _require_one_machine(datasets)
         return WaveformStage.of(analysis)
     if options.rpm is not None:
         raise WheeltapError("--rpm is for waveforms, and there is none: leave it out")
     return None
+
+
+def _require_one_machine(datasets: Sequence[Dataset]) -> None:
+    if any(each.asset_column for each in datasets):
+        raise WheeltapError(
+            "--asset-column is not for cycles or waveforms: pick one machine with --where"
+        )
 
 
 def _regime_of(features: Dataset, model: Model) -> str:

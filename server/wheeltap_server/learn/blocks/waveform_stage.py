@@ -17,12 +17,12 @@ from wheeltap_edge.blocks.waveform_explanation import units_of
 from wheeltap_edge.blocks.waveform_spec import Range, WaveformSpec
 from wheeltap_edge.clock.grid import Grid
 from wheeltap_edge.families.signals.spec import SignalSpec
-from wheeltap_edge.names import fold, some_names
+from wheeltap_edge.names import fold, match_names, some_names
 from wheeltap_edge.readings import ABSENT, Samples, join_samples
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.model import Model
 from wheeltap_proto.training import TrainOptions
-from wheeltap_server.learn.blocks.stage import Taught, end_to_end, refuse_others
+from wheeltap_server.learn.blocks.stage import Taught, end_to_end, refuse_others, with_roles_on
 from wheeltap_server.learn.blocks.waveforms import as_rows, known_values, only_blocks
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.signals.config import SignalConfig
@@ -47,21 +47,10 @@ class WaveformStage:
         hold = max(trainer.detection.hold, frame_of(block, rate) // block)
         return with_fields(trainer, detection=replace(trainer.detection, hold=hold))
 
-    def for_features(self, options: TrainOptions) -> TrainOptions:
-        ours = self.spec.analysis
-        given = Analysis.of(replace(options, rpm=options.rpm or ours.rpm))
-        is_same_speed = fold(str(given.rpm)) == fold(str(ours.rpm))
-        refuse_others(
-            options,
-            "cycle",
-            rpm=options.rpm if is_same_speed else ours.rpm,
-            bearing=options.bearing if given.bearing == ours.bearing else ours.bearing or None,
-        )
-        return options
-
     def taught(
         self, datasets: Sequence[Dataset], options: TrainOptions, regime: str | None
     ) -> Taught:
+        self._require_same_analysis(options)
         analysis, normal = self.spec.analysis, options.normal
         rows = [only_blocks(self.readable(each, normal), analysis) for each in datasets]
         if not (rows := [each for each in rows if each.readings]):
@@ -78,7 +67,10 @@ class WaveformStage:
             f"{some_names(analysis.channels)}. Velocities take their samples as g."
         )
         stage = WaveformStage(replace(self.spec, ranges=(*self.spec.ranges, *ranges)))
-        return Taught(stage, [*map(self._features, rows)], [found])
+        features = [*map(self._features, rows)]
+        return Taught(
+            stage, features, self._with_roles(options, features[0].readings.names), [found]
+        )
 
     def renamed(self, regimes: Mapping[str, str | None]) -> Self:
         ranges = (
@@ -102,6 +94,28 @@ class WaveformStage:
         )
         units = {n: unit for each in spec.analysis.channels for n, unit in units_of(each).items()}
         return with_stage(model.with_manifest(units=units), spec)
+
+    def _require_same_analysis(self, options: TrainOptions) -> None:
+        ours = self.spec.analysis
+        given = Analysis.of(replace(options, rpm=options.rpm or ours.rpm))
+        is_same_speed = fold(str(given.rpm)) == fold(str(ours.rpm))
+        refuse_others(
+            options,
+            "cycle",
+            rpm=options.rpm if is_same_speed else ours.rpm,
+            bearing=options.bearing if given.bearing == ours.bearing else ours.bearing or None,
+        )
+
+    def _with_roles(self, options: TrainOptions, names: Sequence[str]) -> TrainOptions:
+        """The shaft's speed explains its vibration, unless the user says something else of it."""
+        speed, said = self.spec.analysis.rpm, (*options.input, *options.rising, *options.falling)
+        if isinstance(speed, str) and not self.spec.names and not match_names([speed], said):
+            options = replace(options, input=(*options.input, speed))
+        of_channels = {
+            channel: [name for name in columns_of(channel) if name in names]
+            for channel in self.spec.analysis.channels
+        }
+        return with_roles_on(options, of_channels)
 
     def _require_rate(self, rows: Sequence[Dataset]) -> None:
         ours = cast(float, self.spec.analysis.rate)
