@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 import psutil
 import pytest
 
-from tests.support.machines import PYTHON, connect, host
+from tests.support.machines import CHECKOUT, PYTHON, connect, host
 from tests.support.pump import START
 from tests.support.waiting import eventually
 from wheeltap_server.demo.pump import Pump, write_csv
@@ -83,6 +83,7 @@ class Cluster(ExitStack):
     def frozen_in_mid_job(self, address):
         [worker] = eventually(lambda: self.processes(address, "ray::Trainer.train"), PATIENCE)
         worker.suspend()
+        return worker
 
 
 @pytest.fixture(scope="module")
@@ -133,3 +134,19 @@ def test_jobs_wait_for_a_lost_head_and_say_so(cluster):
         cluster.start_node(address)
     assert [cluster.outcome(job)["version"] for job in (running, queued)] == [4, 1]
     assert cluster.ask("status")["problems"] == []
+
+
+def test_the_jobs_of_a_batch_outlive_their_worker(cluster):
+    [worker] = cluster.processes(WITHOUT, "ray::Trainer")
+    worker.suspend()  # so that both jobs queue
+    jobs = cluster.train(), cluster.train("fan")
+    worker.resume()
+    cluster.frozen_in_mid_job(WITHOUT).kill()
+    assert [cluster.outcome(job)["version"] for job in jobs] == [5, 2]
+
+
+def test_a_node_without_wheeltap_fails_a_job_at_once(cluster):
+    cluster.hosts[WITHOUT].run(f"mount -t tmpfs empty {CHECKOUT}/server")
+    [worker] = cluster.processes(WITHOUT, "ray::Trainer")
+    worker.kill()
+    assert "install this wheeltap on each" in cluster.outcome(cluster.train())["error"]
