@@ -38,6 +38,7 @@ def test_a_large_or_suspect_job_goes_alone_and_a_cancelled_one_not_at_all(tmp_pa
     backlog, small = Backlog(), task_file(tmp_path, 100)
     for job, path in enumerate([small, task_file(tmp_path, 9 << 20), small, small, small]):
         backlog.add(job, path, alone=job == 2)
-    backlog.add(5, tmp_path / "deleted")
+    (tmp_path / "damaged").write_bytes(b"?")
+    backlog.add(5, tmp_path / "damaged")
     backlog.remove(4)
-    assert list(batches(backlog, 1)) == [[0, 3], [1], [2]]
+    assert list(batches(backlog, 1)) == [[0, 3], [1], [2], [5]]

@@ -1,7 +1,6 @@
 """The jobs that wait for a worker. Small ones go in batches, whose networks are fitted as one."""
 
 import math
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,8 +28,7 @@ class Backlog:
         return len(self._jobs)
 
     def add(self, job: int, path: Path, *, alone: bool = False) -> None:
-        with suppress(FileNotFoundError):  # it was cancelled meanwhile
-            self._jobs.append(Job(job, path, alone or not _is_small(path)))
+        self._jobs.append(Job(job, path, alone or not _is_small(path)))
 
     def put_back(self, jobs: list[Job]) -> None:
         self._jobs[:0] = jobs
@@ -51,7 +49,10 @@ class Backlog:
 
 
 def _is_small(path: Path) -> bool:
-    if (size := path.stat().st_size) > _SMALL_BYTES:
+    try:
+        if (size := path.stat().st_size) > _SMALL_BYTES:
+            return False
+        files = msgspec.msgpack.decode(path.read_bytes(), type=Task).files
+        return size + sum(Path(file.path).stat().st_size for file in files) <= _SMALL_BYTES
+    except (OSError, msgspec.DecodeError):  # its worker will say what is wrong
         return False
-    files = msgspec.msgpack.decode(path.read_bytes(), type=Task).files
-    return size + sum(Path(file.path).stat().st_size for file in files) <= _SMALL_BYTES

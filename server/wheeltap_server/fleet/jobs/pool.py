@@ -101,7 +101,8 @@ class Pool:
         for job in jobs:
             with suppress(FileNotFoundError):  # it was cancelled meanwhile
                 tasks[job.id] = job.path.read_bytes()
-        worker.call, worker.jobs = worker.actor.train.remote(tasks), jobs
+        worker.jobs = [job for job in jobs if job.id in tasks]
+        worker.call = worker.actor.train.remote(tasks)
 
     def _hear(self, worker: _Worker) -> bool:
         """Whether it can go on. After an error, even a live one may have a broken GPU context."""
