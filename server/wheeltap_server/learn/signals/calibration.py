@@ -17,6 +17,7 @@ from wheeltap_server.learn.signals.folds import NO_FOLD, fit_folds, fold_of
 from wheeltap_server.learn.signals.limits import (
     DULLER,
     NEEDS_ROOM,
+    keep_sharp,
     set_limits,
     smallest_alarms,
     widest_limits,
@@ -77,6 +78,7 @@ class ExpertFitter:
         if reached.max() <= 1 and (is_duller & (reached < NEEDS_ROOM)).any():
             memory.threshold.fill_(1)
             return old, memory
+        keep_sharp(expert, most)
         return expert, memory
 
     @torch.no_grad()

@@ -80,6 +80,13 @@ def widest_limits(old: Expert, peaks: Tensor) -> Tensor:
     return (old.limits * units(old)[0] * _WIDENING).masked_fill(peaks >= NEEDS_ROOM, torch.inf)
 
 
+def keep_sharp(expert: Expert, widest: Tensor) -> None:
+    """The check on held-out time raises every limit. Those with a cap stop short of DULLER."""
+    most = widest / units(expert)[0] * (0.99 * DULLER / _WIDENING)
+    is_watched = expert.inverse_limit > 0
+    expert.inverse_limit.clamp_(min=is_watched / most.flatten(2))
+
+
 def smallest_alarms(expert: Expert) -> tuple[Tensor, Tensor]:
     """In each signal's own units: the step that alarms within a few rows, and the slow shift.
 
