@@ -142,7 +142,7 @@ class ProcessAlarm:
         self._urgency.state = saved.urgency or UrgencyState(start)
 
     def _step(self, row: _Row, out: list[Incident]) -> None:
-        state, is_troubled = self.state, row.score > 1
+        state, is_troubled = self.state, row.score > 1 and not self._is_echo(row)
         if is_troubled:
             state.peak = max(0 if state.latch.is_at_rest else state.peak, round(row.score, 3))
         is_clear = is_troubled and row.raw_score >= (self._config.at_once or np.inf)
@@ -158,6 +158,12 @@ class ProcessAlarm:
             self._follow(state.incident, row, out)
             if is_troubled and self._namer.follow(row.window, row.expert, row.time):
                 self._report(revised(state.incident), out)
+
+    def _is_echo(self, row: _Row) -> bool:
+        """A large fault stays in the long averages, and a little noise then tips one over."""
+        state, since = self.state, row.time - self.state.off_delay.ended
+        is_soon = not state.incident and 0 <= since < self._config.echo * self._period
+        return is_soon and state.peak > _SLIGHT**2 and row.raw_score < _SLIGHT and not row.is_broken
 
     def _open(self, row: _Row, out: list[Incident]) -> None:
         state, may_wait = self.state, not (self.state.changeover or row.is_broken)

@@ -19,6 +19,7 @@ class SignalDetection(Struct, frozen=True, kw_only=True):
     slow_hold: int = 2  # so this many close it
     release: float = 0.7  # a raw score under this is calm: hysteresis, against chatter
     uneasy: float = 0.2  # of a calm row, for one nearer the threshold, so those close it slowly
+    echo: int = 0  # rows after a large fault in which a slight alarm is only its trace
     first_review: int = 12  # rows from one check of the blame to the next, as averages fill
 
     ewma_weight: float = 0.2  # of the newest row, so a blip fades in about five

@@ -76,7 +76,12 @@ class CycleStage:
             noise=_NOISE,
         )
         detection = replace(
-            trainer.detection, at_once=_CLEAR, hold=_HOLD, uneasy=_HOLD / _UNEASY, ewma_share=0.0
+            trainer.detection,
+            echo=0,
+            at_once=_CLEAR,
+            hold=_HOLD,
+            uneasy=_HOLD / _UNEASY,
+            ewma_share=0.0,
         )
         return with_fields(trainer, config=config, detection=detection)
 

@@ -17,6 +17,7 @@ from wheeltap_server.learn.signals.folds import NO_FOLD, fit_folds, fold_of
 from wheeltap_server.learn.signals.limits import (
     DULLER,
     NEEDS_ROOM,
+    block_peaks,
     keep_sharp,
     set_limits,
     smallest_alarms,
@@ -73,10 +74,8 @@ class ExpertFitter:
         earlier = [_as_judged(*pair, experts[-1]) for pair in zip(memories, replayed, strict=True)]
         most = widest_limits(old, reached := peaks(old, series.inputs))
         expert = self._calibrated(experts, series, sample, memory, earlier, most)
-        expert.widen(_threshold([*memories, memory]) / float(memory.threshold))
         is_duller = smallest_alarms(expert)[0] > DULLER * smallest_alarms(old)[0]
         if reached.max() <= 1 and (is_duller & (reached < NEEDS_ROOM)).any():
-            memory.threshold.fill_(1)
             return old, memory
         keep_sharp(expert, most)
         return expert, memory
@@ -90,7 +89,7 @@ class ExpertFitter:
         [expert] = self._trained(blank, values, torch.full((len(values),), NO_FOLD), "replaying")
         profiles = [_as_judged(*pair, expert) for pair in zip(memories, replayed, strict=True)]
         set_limits(expert, Profile.joined(profiles, self.config.blocks), self.spec)
-        expert.widen(_threshold(memories))
+        self._keep_to_budget(expert, torch.zeros(0), profiles, sum(rows))
         return expert
 
     @property
@@ -165,15 +164,17 @@ class ExpertFitter:
             profile = Profile.joined([*earlier, profile], self.config.blocks)
         for expert in experts:
             set_limits(expert, profile, self.spec, most)
-        score = raw_scores(unseen, torch.from_numpy(series.inputs)).numpy()
-        memory.threshold.fill_(threshold_of(score, series.rows, self.spec, self.config))
-        final.widen(float(memory.threshold))
+        score = raw_scores(unseen, torch.from_numpy(series.inputs))
+        self._keep_to_budget(final, score, earlier, float(profile.rows[:, 0, LEVEL].sum(0).max()))
         self.progress(Advance("calibrating", 1, {}))
         return final
 
-
-def _threshold(memories: Sequence[Memory]) -> float:
-    return max(float(memory.threshold) for memory in memories)
+    def _keep_to_budget(
+        self, expert: Expert, score: Tensor, earlier: Sequence[Profile], rows: float
+    ) -> None:
+        """`score` is of held-out rows. Of the `earlier` lessons, only their profiles are left."""
+        highest = torch.cat([score[:0], *(block_peaks(expert, each) for each in earlier)])
+        expert.widen(threshold_of(score.numpy(), highest.numpy(), rows, self.spec, self.config))
 
 
 def _as_judged(memory: Memory, replayed: Tensor, expert: Expert) -> Profile:

@@ -87,6 +87,13 @@ def keep_sharp(expert: Expert, widest: Tensor) -> None:
     expert.inverse_limit.clamp_(min=is_watched / most.flatten(2))
 
 
+def block_peaks(expert: Expert, profile: Profile) -> Tensor:
+    """The highest normalised residual in each block."""
+    blocks = profile.in_units_of(expert)
+    sizes = torch.stack([blocks.high, -blocks.low], 1) / expert.limits
+    return sizes.masked_fill(blocks.rows[:, None] == 0, 0).flatten(1).amax(1)
+
+
 def smallest_alarms(expert: Expert) -> tuple[Tensor, Tensor]:
     """In each signal's own units: the step that alarms within a few rows, and the slow shift.
 
@@ -124,7 +131,7 @@ def _margin(burstiness: Tensor, history: float, expert: Expert) -> Tensor:
     by_window = torch.tensor(config.scales)[:, None, None] ** config.margin_by_window
     by_brevity = (1 + _WEEK / history) ** config.margin_by_brevity
     by_bursts = burstiness ** (config.burstiness * math.log(watched))
-    margin: Tensor = _by_residual(config.margin) * by_window * by_brevity * by_bursts
+    margin: Tensor = torch.tensor(config.margin)[:, None] * by_window * by_brevity * by_bursts
     return margin
 
 
@@ -147,13 +154,7 @@ def _drift(blocks: Profile, size: Tensor, rows: float, config: SignalConfig) -> 
     scale = min(max(scale, 1), len(config.windows) - 1)
     by_chance = (size[scale].square() - between).relu() * config.scales[scale] / block
     between = (between - config.chance * by_chance).relu()
-    drift = _by_residual(config.drift) * between.sqrt() * between / size[0].square()
-    drift[CHANGE] = 0  # its baseline drifts along
-    return drift
-
-
-def _by_residual(values: tuple[float, float]) -> Tensor:
-    return torch.tensor([[values[residual == RELATION]] for residual in RESIDUALS])
+    return torch.tensor(config.drift)[:, None] * between.sqrt() * between / size[0].square()
 
 
 def _floor(expert: Expert) -> Tensor:

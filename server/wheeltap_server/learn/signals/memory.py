@@ -28,7 +28,6 @@ class Memory(LessonMemory):
         self.low, self.high = nn.Buffer(expert.low.clone()), nn.Buffer(expert.high.clone())
         shape = len(Profile._fields), config.blocks, len(config.scales), len(RESIDUALS)
         self.blocks = nn.Buffer(torch.zeros(*shape, expert.signals))
-        self.threshold = nn.Buffer(torch.ones(()))  # by which its held-out time raised the limits
 
     @property
     def profile(self) -> Profile:

@@ -11,21 +11,30 @@ _MOST_IN_ALARM = 0.05  # of the time, whatever the budget
 
 
 def threshold_of(
-    score: NDArray[np.float32], rows: int, spec: SignalSpec, config: SignalConfig
+    score: NDArray[np.float32],
+    earlier: NDArray[np.float32],
+    rows: float,
+    spec: SignalSpec,
+    config: SignalConfig,
 ) -> float:
     """The factor, 1 or more, by which the limits must rise for both to be within the budget.
 
-    `rows` of the scores are real; the rest stand for breaks.
+    `earlier` has the peak score in each block of the lessons whose rows are gone. With those, the
+    history has `rows`.
     """
-    lasting = np.lib.stride_tricks.sliding_window_view(score, spec.detection.delay).min(1)
+    delay = spec.detection.delay
+    lasting = np.lib.stride_tricks.sliding_window_view(np.pad(score, (delay, 0)), delay).min(1)
     allowed = int(config.aim * rows * spec.grid.period / spec.budget)
     share = min(_MOST_IN_ALARM, config.most_in_alarm * 7 * DAY / spec.budget)
-    peaks = _episode_peaks(lasting, config.episode)
-    busy = np.sort(lasting)[-1 - int(share * rows)]
-    return max(1.0, float(busy), *peaks[allowed : allowed + 1].tolist())
+    peaks = np.concatenate([_episode_peaks(lasting, config.episode), earlier])
+    return max(1.0, _highest_after(lasting, int(share * rows)), _highest_after(peaks, allowed))
+
+
+def _highest_after(scores: NDArray[np.float32], skipped: int) -> float:
+    return float(np.sort(scores)[: max(0, len(scores) - skipped)].max(initial=0))
 
 
 def _episode_peaks(score: NDArray[np.float32], rows: int) -> NDArray[np.float32]:
-    """The peaks that lie apart, the highest first."""
+    """The peaks that lie apart."""
     tops = np.pad(np.pad(score, (0, -len(score) % rows)).reshape(-1, rows).max(1), 1)
-    return -np.sort(-tops[1:-1][(tops[1:-1] > tops[:-2]) & (tops[1:-1] >= tops[2:])])
+    return tops[1:-1][(tops[1:-1] > tops[:-2]) & (tops[1:-1] >= tops[2:])]

@@ -39,7 +39,7 @@ from wheeltap_server.learn.signals.series import (
 from wheeltap_server.learn.validation import Probe
 
 # Those of SignalDetection are what a model means if it stores none.
-_DETECTION = SignalDetection(uneasy=0.025)
+_DETECTION = SignalDetection(uneasy=0.025, echo=SignalConfig().lead_in)
 
 
 @dataclass
