@@ -62,6 +62,8 @@ class Expert(nn.Module):
         self.edge_widening = nn.Buffer(torch.zeros(signals))  # and by those beyond their range
         self.usual_step = nn.Buffer(torch.zeros(signals))  # the mean root of one, from row to row
         self.reach = nn.Buffer(torch.full((columns,), _FAR))  # the most that one row may count for
+        # The middle and the radius of the levels that do not alarm by themselves.
+        self.sound = nn.Buffer(torch.tensor([[0], [_FAR]]).repeat(1, signals))
         self.inverse_size = nn.Buffer(torch.ones(columns))  # 1 / a typical residual
         # Upwards and downwards, and 0 where that is not watched:
         self.inverse_limit = nn.Buffer(torch.zeros(2, len(config.scales), columns))
@@ -87,6 +89,7 @@ class Expert(nn.Module):
         """All the limits. A level that does not alarm by itself must still join its averages."""
         self.inverse_limit.div_(factor)
         self.reach[: self.signals].mul_(factor)
+        self.sound.mul_(factor)
 
     def generate(self, count: int) -> Tensor:
         """Rows like those that it learned, from each signal's origin."""
@@ -114,7 +117,7 @@ class Expert(nn.Module):
         """Unless `daily`, there are no columns for the rhythm."""
         first = self.config.memory - self.config.lead_in
         values = (window[:, :-1] - self.centre) * self.inverse_scale
-        is_sound = values.abs() < self.reach[: self.signals]
+        is_sound = (values - self.sound[0]).abs() < self.sound[1]
         level_total = torch.where(is_sound, values, 0.0).cumsum(0)
         unsound_total = (1 - is_sound.float()).cumsum(0)
         known, is_known = _known(values[first - 1 :])

@@ -64,9 +64,11 @@ def set_limits(
     limit[:, 1:] = torch.maximum(limit[:, 1:], spike)
     bound = (config.bound * highest[:, 0, LEVEL] * growth).hypot(floor[LEVEL])
     limit[:, _BOUNDED, LEVEL] = torch.minimum(limit[:, _BOUNDED, LEVEL], bound)
-    reach[LEVEL] = limit[:, 0, LEVEL].amax(0)
+    up, down = limit[:, 0, LEVEL]
+    reach[LEVEL] = torch.maximum(up, down)
 
     expert.usual_step.add_(centre[SPREAD])
+    expert.sound.copy_(torch.stack([up - down, up + down]) / 2)
     expert.reach.copy_(reach.flatten())
     expert.inverse_size.copy_(1 / torch.maximum(size[0], floor / _CALM).flatten())
     is_watched = _watched(expert, rows) & (whole.rows > 0)

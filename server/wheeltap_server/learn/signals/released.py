@@ -45,4 +45,5 @@ def from_format_1(saved: Checkpoint, manifest: Manifest) -> None:
         is_watched = of_rows > 0
         expert.reach[is_watched] = 1 / of_rows[is_watched]
         expert.inverse_size[is_watched] = _TYPICAL * of_rows[is_watched]
+        expert.sound[1] = expert.reach[: expert.signals]
         saved.weights |= expert.state_dict(prefix=prefix)

@@ -143,9 +143,8 @@ def test_an_alarm_about_noise_says_so(step, word):
 
 @cache
 def noise_model():
-    """With a large budget, as less noise alarms only narrowly."""
     history = plants.samples(np.random.default_rng(0).normal(5.1, 1, (1000, 1)), names=("x",))
-    return tune(trained(history), Tuning(budget="10/hour"))
+    return trained(history)
 
 
 def test_a_zero_reads_as_zero():

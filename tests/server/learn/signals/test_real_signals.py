@@ -153,6 +153,7 @@ def test_bursts_upwards_do_not_hide_a_fall():
         return 50 + rng.normal(size=rows) + np.repeat(40 * (rng.random(rows // 5) < 0.02), 5)
 
     model, later = trained(plants.samples(bursty(4000, 0), HOUR)), bursty(2000, 1)
-    later[1000:1005] = 10
+    later[1000:1200] = 10
     anomaly = run(model, plants.samples(later, HOUR)).scores.anomaly
     assert np.flatnonzero(anomaly)[0] == 1001
+    assert not anomaly[1220:].any()
