@@ -127,13 +127,15 @@ def measure(contender, task, folds, claims):
     for untaught in [(), *folds]:
         namer = contender.namer([each for each in task.examples if each not in untaught])
         for fault, run in task.later:
+            if untaught and fault not in untaught:
+                continue
             answers, claimed = namer(run)
             claims += [(chance, said == fault) for said, chance in claimed]
             if not untaught:
                 for key, answer in answers.items():
                     counts[key] += answer == fault
                 counts["Misnamed"] += answers["End"] not in (fault, UNKNOWN, None)
-            elif fault in untaught:
+            else:
                 counts[untaught] += answers["End"] == UNKNOWN
     return counts
 

@@ -1,7 +1,7 @@
 """Naming an open incident after a fault that the model was taught, or else `unknown`.
 
 The namer's graph gives each example's probability for one window of normalised residuals. An
-incident's evidence is the mean of those, over windows that are taken ever less often.
+incident's evidence is a weighted mean of those, over windows that are taken ever less often.
 """
 
 import numpy as np
@@ -21,7 +21,8 @@ _TO_GIVE, _TO_KEEP = 0.5, 0.4  # a name's probability; the gap keeps it from fli
 _SUREST = 0.99  # a few examples cannot rule out another fault that looks the same
 _SHORTEST_STRIDE, _LONGEST_STRIDE = 2, 16  # alarming rows from one window to the next
 _STRIDE_GROWTH = 16  # rows for each row that is added to it
-_REMEMBERED_ROWS = 512  # so that a long incident can turn into another fault
+_YOUTH = 256  # rows in which a window's weight grows, as the first show only part of the fault
+_FADING = 1024  # rows, so that a long incident can turn into another fault
 
 
 class NamerState(Struct):
@@ -88,7 +89,8 @@ class Namer:
         state.wait = min(_SHORTEST_STRIDE + state.rows // _STRIDE_GROWTH, _LONGEST_STRIDE)
         state.rows += state.wait
         evidence = np.array(state.evidence or seen)
-        evidence += (seen - evidence) * state.wait / min(state.rows, _REMEMBERED_ROWS)
+        weighed_rows = max((state.rows + state.wait) / 2, state.rows - _YOUTH / 2)
+        evidence += (seen - evidence) * state.wait / min(weighed_rows, _FADING)
         state.evidence = tuple(evidence.tolist())
         chances, fault = self._chances(naming), state.fault
         if chances[best := max(chances, key=chances.__getitem__)] > _TO_GIVE:

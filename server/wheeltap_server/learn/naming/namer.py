@@ -21,7 +21,8 @@ from wheeltap_server.learn.naming.network import NamerNetwork, features_of
 from wheeltap_server.learn.naming.residuals import limits_of
 from wheeltap_server.learn.progress import Progress
 
-_SHARPNESSES = np.geomspace(1, 3, 12).round(2).tolist()  # that calibration tries
+# Those that calibration tries. Replay varies more than real faults do, and so would choose less.
+_SHARPNESSES = np.geomspace(1.75, 3.5, 8).round(2).tolist()
 _CONFUSED = 0.25  # of one fault's probability going to another
 
 

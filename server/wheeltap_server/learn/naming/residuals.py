@@ -8,7 +8,8 @@ import numpy as np
 from wheeltap_edge.blocks.stages import open_stage, stage_of
 from wheeltap_edge.families.detector import Scores
 from wheeltap_edge.families.signals.detector import SignalDetector
-from wheeltap_edge.families.signals.features import absent
+from wheeltap_edge.families.signals.explanation import blame
+from wheeltap_edge.families.signals.features import Inputs, absent
 from wheeltap_edge.families.signals.outputs import SPREAD
 from wheeltap_edge.families.signals.scorer import Numbers, Scorer, Stretch
 from wheeltap_edge.families.signals.spec import SignalSpec
@@ -43,11 +44,27 @@ class _Witness(SignalDetector):
         is_near_incident = scores.anomaly | np.append(scores.anomaly[1:], False)
         spans = runs(is_near_incident & (scores.score > 1), gap=_LULL)
         if len(spans) and len(self.seen) < _MOST_ROWS:
-            normalised = self._scorer.judge(stretch.window, stretch.expert).normalised
+            normalised = self._scorer.judge(self._with_past(stretch), stretch.expert).normalised
             normalised = normalised.reshape(len(scores), -1, len(self._spec.names))
             for row in np.concatenate([np.arange(*span) for span in spans]):
                 self.seen[cast(Times, scores.times).item(row)] = normalised[row], stretch.expert
         return scores
+
+    def _with_past(self, stretch: Stretch) -> Inputs:
+        """A file may begin with its fault, but live there is healthy time for it to change from.
+
+        The first row stands in for that, with the signals to blame as they were expected.
+        """
+        window, scorer, spec = stretch.window, self._scorer, self._spec
+        if not (missing := int(np.isfinite(window[:, :-1]).any(1).argmax())):
+            return window
+        alone = np.concatenate([absent(spec.memory, len(spec.names)), window[missing, None]])
+        healthy = window[missing].copy()
+        if scorer.judge(alone, stretch.expert).raw_score.max() > 1:
+            for each in blame(scorer, alone, stretch.expert):
+                error = float(each.observed or 0) - float(each.expected or 0)
+                healthy[spec.names.index(each.name)] -= error
+        return np.concatenate([np.tile(healthy, (missing, 1)), window[missing:]])
 
 
 def sighting_of(model: Model, dataset: Dataset, normal: str | None) -> Sighting | None:

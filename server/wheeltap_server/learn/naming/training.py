@@ -42,9 +42,6 @@ def remember(
             "teach it classes with `wheeltap learn --label`"
         )
     dataset.require_kind(model.manifest.kind)
-    dataset, *others = dataset.by_machine().values()
-    if others:
-        raise WheeltapError("an example is of one machine's fault: pick the machine with --where")
     schema = schema_of(model.manifest)
     needed = [name for name in schema.names if name not in schema.optional]
     spelled_as(needed, dataset.name, cast(Samples, dataset.readings))
