@@ -14,6 +14,7 @@ from tests.support import history, press
 from tests.support.history import named_model, pump_model, with_fault
 from tests.support.signal_models import detector, incidents, run
 from wheeltap_edge.families.graph import Graph
+from wheeltap_edge.families.signals.outputs import CHANGE
 from wheeltap_edge.readings import Samples
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.model import Model
@@ -86,6 +87,24 @@ def test_names_do_not_depend_on_batches_or_restarts(cuts, restart):
     assert {"rubbing", "dry running"} <= {class_ for _, class_, _ in told}
     assert [revision for revision, *_ in told] == list(range(1, len(told) + 1))
     assert reports(named_model(), samples, cuts, restart=restart) == (told, classes)
+
+
+def test_an_established_name_outlasts_what_the_fault_leads_to():
+    samples = history.pump(rows=1000, seed=1)
+    samples.values[100:, 1] += 2
+    samples.values[280:, 2] -= 5
+    assert class_of(named_model(), samples) == "rubbing"
+    assert class_of(named_model(), samples.take(slice(260, None))) == "unknown"
+
+
+def test_a_file_that_begins_with_its_fault_shows_the_same_change():
+    whole = with_fault("amps", 2)
+    (_, usual), (_, cut) = (
+        remember(pump_model(), Dataset("file", samples), "rubbing")
+        for samples in (whole, whole.take(slice(300, None)))
+    )
+    assert usual.mean[0, CHANGE, 1] > 0.1
+    assert cut.mean[0, CHANGE, 1] == pytest.approx(usual.mean[0, CHANGE, 1], rel=0.6)
 
 
 def test_an_open_incident_gets_a_name_that_is_taught_meanwhile():

@@ -18,6 +18,7 @@ from wheeltap_proto.naming import Naming
 from wheeltap_proto.traffic import UNKNOWN
 
 _TO_GIVE, _TO_KEEP = 0.5, 0.4  # a name's probability; the gap keeps it from flickering
+_ESTABLISHED = 128, 0.9  # rows of evidence, and the probability that they give
 _SUREST = 0.99  # a few examples cannot rule out another fault that looks the same
 _SHORTEST_STRIDE, _LONGEST_STRIDE = 2, 16  # alarming rows from one window to the next
 _STRIDE_GROWTH = 16  # rows for each row that is added to it
@@ -87,6 +88,8 @@ class Namer:
         residuals = self._scorer.judge(np.concatenate([before, window]), expert).normalised
         [[seen]] = self._graph.run(residuals[None])
         state.wait = min(_SHORTEST_STRIDE + state.rows // _STRIDE_GROWTH, _LONGEST_STRIDE)
+        if self._is_established(naming) and seen.sum() < _TO_GIVE:
+            return False  # what a fault leads to, such as a trip, varies more than how it begins
         state.rows += state.wait
         evidence = np.array(state.evidence or seen)
         weighed_rows = max((state.rows + state.wait) / 2, state.rows - _YOUTH / 2)
@@ -123,6 +126,14 @@ class Namer:
             for time, fault in self._renamings:
                 classes[anomaly & (times >= time)] = fault
             self._carried, self._renamings = self.state.fault, []
+
+    def _is_established(self, naming: Naming) -> bool:
+        """Then only another name can take its place."""
+        rows, probability = _ESTABLISHED
+        return (
+            self.state.rows >= rows
+            and self._chances(naming).get(self.state.fault, 0) >= probability
+        )
 
     def _chances(self, naming: Naming) -> dict[str, float]:
         chances = calibrated(naming, np.array(self.state.evidence), self.state.rows)
