@@ -103,8 +103,9 @@ def test_a_file_that_begins_with_its_fault_shows_the_same_change():
         remember(pump_model(), Dataset("file", samples), "rubbing")
         for samples in (whole, whole.take(slice(300, None)))
     )
-    assert usual.mean[0, CHANGE, 1] > 0.1
-    assert cut.mean[0, CHANGE, 1] == pytest.approx(usual.mean[0, CHANGE, 1], rel=0.6)
+    change, change_when_cut = (memory.mean[0, CHANGE, 1].item() for memory in (usual, cut))
+    assert change > 0.1
+    assert change_when_cut == pytest.approx(change, rel=0.6)
 
 
 def test_an_open_incident_gets_a_name_that_is_taught_meanwhile():
