@@ -21,7 +21,6 @@ class Schedule(Struct, frozen=True):
     rate: float = 3e-3
     weight_decay: float = 0.0
     patience: int = 6  # rounds without a better held-out loss before stopping
-    stacked: bool = False  # the weights are one tensor, with a model at each first index
 
     def rate_at(self, done: float) -> float:
         """Cosine annealing, as `done` goes from 0 to 1."""
@@ -56,16 +55,17 @@ def fit(
     schedule: Schedule,
     *,
     held_out: Callable[[], float] | None = None,
+    stacked: bool = False,
     stage: str = "training",
     progress: Progress = unreported,
 ) -> None:
     """Train on random batches of `data`, which is on the network's device.
 
-    Without any, `loss` draws its own.
+    Without any, `loss` draws its own. `stacked` weights are one tensor, of several models.
     With `held_out`, stop once it no longer falls, and keep the weights at which it was lowest.
     """
     weights: list[Tensor] = [weight for weight in network.parameters() if weight.requires_grad]
-    optimiser = AdamW(weights, schedule.rate, schedule.weight_decay, stacked=schedule.stacked)
+    optimiser = AdamW(weights, schedule.rate, schedule.weight_decay, stacked=stacked)
     network.train()
     step = make_step(loss, data, schedule.batch, optimiser)
     best_loss, best_round, best_state = math.inf, 0, None

@@ -24,4 +24,6 @@ def noise_of(
     usual = roots[-1] - outputs.residuals[-1, SPREAD * signals + signal]
     recent = [each[np.isfinite(each)] for each in (roots[-rows:] for rows in _ROWS)]
     clearest = max(recent, key=lambda each: abs(each.mean() - usual) * np.sqrt(len(each)))
+    if clearest.mean() < usual and np.delete(sizes, SPREAD).max() > 1:
+        return None  # a stop is smooth too, but its value says more
     return float(clearest.mean() ** 2 * scale), float(usual**2 * scale)

@@ -72,7 +72,7 @@ def _schedule(rows: int, signals: int, config: SignalConfig) -> Schedule:
     affordable = round(min(most, rows, config.steps_a_row * rows // signals), -2)
     affordable *= signals > 1  # one alone has no relation to learn
     decay = min(config.most_decay, 2.0 ** round(math.log2(config.decay * signals / rows)))
-    return Schedule(max(fewest, affordable), config.batch, config.rate, decay, stacked=True)
+    return Schedule(max(fewest, affordable), config.batch, config.rate, decay)
 
 
 @torch.enable_grad()
@@ -119,7 +119,7 @@ def _fit_all(requests: Sequence[_Request]) -> list[list[Expert] | BaseException]
                     raise
 
     try:
-        fit(stack, loss, [], schedule, progress=tell_each)
+        fit(stack, loss, [], schedule, stacked=True, progress=tell_each)
     except Exception:
         if len(errors) < len(requests):
             raise

@@ -60,8 +60,11 @@ def _lowest(experts: list[Expert], values: torch.Tensor) -> torch.Tensor:
 
 
 def _adjoins(expert: Expert, values: torch.Tensor) -> bool:
-    """Whether no signal has moved so far that a history with both would be split there."""
+    """Whether a history with both would stay whole: it is split only where many signals step."""
     centre = values.nanmean(0)
     spread = (mean_square(values - centre).sqrt() + expert.scale) / 2
     is_apart = (centre - expert.centre).abs() > expert.config.step_spreads * spread
-    return not (is_apart & expert.inverse_scale.isfinite()).any()
+    varies = expert.inverse_scale.isfinite() & (is_apart | ~expert.constant)
+    return bool(
+        (is_apart & varies).sum() <= expert.config.stepping_share * (varies.sum() - 1).clamp_min(0)
+    )
