@@ -9,7 +9,7 @@ _LEFT = 0.2  # of a signal's part in a fault, when that is taken out
 
 def outliers_from(known: Tensor, count: int) -> Tensor:
     """Both are features of incidents: (incidents, windows, steps, 2, residuals, signals)."""
-    changes = _elsewhere, _reversed, _with_another, _with_less, _of_another_shape
+    changes = _elsewhere, _reversed, _with_another, _with_less, _of_another_shape, _chattering
 
     def draw() -> Tensor:
         return known[torch.randint(len(known), (count // len(changes),))]
@@ -46,3 +46,10 @@ def _with_less(faults: Tensor, _: Tensor) -> Tensor:
 def _of_another_shape(faults: Tensor, _: Tensor) -> Tensor:
     """Noise for an offset, and an offset for noise."""
     return _reversed(faults.flip(3).abs(), faults)
+
+
+def _chattering(faults: Tensor, _: Tensor) -> Tensor:
+    """As large, but up and down in turn, so that its means cancel."""
+    means, spreads = faults.unbind(3)
+    sways = torch.randn_like(means[..., :1, :1]) * _LEFT
+    return torch.stack([means * sways, torch.maximum(means.abs(), spreads)], 3)
