@@ -85,7 +85,11 @@ class Comparison(NamedTuple):
             most = _WITH_A_CHANGEOVER if in_time else STILL_ALARMING
             margin = most - before if regime else MARGIN
             one_row = 1 / normal.sum()  # never decides
-            yield _check(regime or dataset.name, FALSE_ALARMS, before, after, margin + one_row)
+            check = _check(regime or dataset.name, FALSE_ALARMS, before, after, margin + one_row)
+            if regime and not check.passed:
+                objection = f"{after:.0%} of the rows just taught as {regime!r} would still alarm"
+                check = replace(check, objection=objection)
+            yield check
         if dataset.labels is not None:
             labels = dataset.labels[: len(normal)]
             for label in np.unique(labels[dataset.is_faulty(self.normal)[: len(normal)]]):
