@@ -24,10 +24,9 @@ from wheeltap_proto.model import Model
 from wheeltap_server.figures import Figures, measure
 from wheeltap_server.learn.dataset import UNLABELLED, Dataset
 from wheeltap_server.learn.progress import Advance, Progress, unreported
-from wheeltap_server.machines import of_each
+from wheeltap_server.machines import EMPTY, of_each
 
 _BLOCK_ROWS = 1 << 14
-_EMPTY: dict[str, Any] = {"f": np.nan, "b": False, "O": ""}  # by the kind of a column's type
 
 
 @dataclass(frozen=True)
@@ -133,7 +132,7 @@ class _Outcome:
             if field.name != "times" and (part := getattr(scores, field.name)) is not None:
                 if field.name not in self._columns:
                     shape = (len(self._readings), *part.shape[1:])
-                    self._columns[field.name] = np.full(shape, _EMPTY[part.dtype.kind], part.dtype)
+                    self._columns[field.name] = np.full(shape, EMPTY[part.dtype.kind], part.dtype)
                 self._columns[field.name][rows] = part
 
     def scores(self) -> Scores:

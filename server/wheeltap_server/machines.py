@@ -18,7 +18,7 @@ from wheeltap_server.learn.progress import Advance, Progress
 if TYPE_CHECKING:
     from wheeltap_server.backtest import Backtest
 
-_EMPTY = {"f": np.nan, "b": False, "O": ""}  # by the kind of a column's type
+EMPTY: dict[str, Any] = {"f": np.nan, "b": False, "O": ""}  # by the kind of a column's type
 
 
 def of_each(
@@ -82,7 +82,7 @@ def _taken(result: "Backtest", rows: NDArray[np.intp]) -> "Backtest":
 
 def _blank(like: Scores, dataset: Dataset) -> Scores:
     columns = {
-        name: np.full((len(dataset.readings), *c.shape[1:]), _EMPTY[c.dtype.kind], c.dtype)
+        name: np.full((len(dataset.readings), *c.shape[1:]), EMPTY[c.dtype.kind], c.dtype)
         for name, c in _columns(like).items()
         if name != "times"
     }

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from wheeltap_edge.blocks.cycle_spec import DURATION, CycleSpec
 from wheeltap_edge.blocks.judge import brief
-from wheeltap_edge.blocks.reading_limits import past_its_limit
 from wheeltap_edge.blocks.shapes import Match, Shapes, smoothed
+from wheeltap_edge.families.signals.operating_limits import past_its_limit
 from wheeltap_edge.families.signals.urgency import outlook
 from wheeltap_edge.readings import Floats
 from wheeltap_edge.rounding import plain, told_apart

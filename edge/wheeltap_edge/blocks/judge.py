@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from wheeltap_edge.families.detector import Detection, Detector, Scores, join_scores
 from wheeltap_edge.families.signals.naming import with_name_in_summary
 from wheeltap_edge.readings import Floats, Samples
+from wheeltap_edge.rounding import significant
 from wheeltap_proto.incident import Incident
 
 _CALM_ROWS = 64  # are judged at once; if an incident opens among them, again one by one
@@ -159,4 +160,4 @@ def joined(parts: list[Detection]) -> Detection:
 
 def brief(values: Floats) -> tuple[float | None, ...]:
     """For a chart, which travels with its incident."""
-    return tuple(float(f"{v:.5g}") if np.isfinite(v) else None for v in values.tolist())
+    return tuple(significant(v, 5) if np.isfinite(v) else None for v in values.tolist())

@@ -9,12 +9,12 @@ from wheeltap_edge.blocks.cycle_spec import CycleSpec
 from wheeltap_edge.clock.align import Rows
 from wheeltap_edge.families.detector import Scores
 from wheeltap_edge.families.signals.off_condition import OffCondition
+from wheeltap_edge.families.signals.operating_limits import BROKEN_SCORE, past_its_limit
 from wheeltap_edge.incidents.reports import Reporter, closed, revised
-from wheeltap_edge.rounding import plain, significant, told_apart
+from wheeltap_edge.rounding import significant, told_apart
 from wheeltap_proto.incident import Evidence, Incident
 
 _CALM_CYCLES = 3  # close the incident, so that a peak in every cycle is one
-_SCORE = 2.0  # at least, as for any signal beyond its limit
 
 
 class LimitState(Struct):
@@ -48,7 +48,7 @@ class ReadingLimits:
         for first, last in state.spans:
             scores.anomaly[(first <= times) & (times < last + self._hold)] = True
             beyond = (first <= times) & (times <= last)
-            scores.score[beyond] = np.fmax(scores.score[beyond], _SCORE)
+            scores.score[beyond] = np.fmax(scores.score[beyond], BROKEN_SCORE)
         *earlier, latest = state.spans
         state.spans = [span for span in earlier if span[1] + self._hold > times.item(-1)] + [latest]
 
@@ -79,12 +79,9 @@ class ReadingLimits:
     def _details(self) -> dict[str, Any]:
         signals = tuple(self.state.furthest.values())
         summary = "; ".join(past_its_limit(each, self._units) for each in signals)
-        return {"signals": signals, "summary": summary, "severity": "high", "peak_score": _SCORE}
-
-
-def past_its_limit(evidence: Evidence, units: dict[str, str]) -> str:
-    value, limit = float(evidence.observed or 0), float(evidence.limit or 0)
-    side = "over" if value > limit else "under" if value < limit else "at"
-    unit = units.get(evidence.name)
-    reached, limited = plain(value, unit), plain(limit, unit)
-    return f"{evidence.name} has reached {reached}, {side} its limit of {limited}"
+        return {
+            "signals": signals,
+            "summary": summary,
+            "severity": "high",
+            "peak_score": BROKEN_SCORE,
+        }

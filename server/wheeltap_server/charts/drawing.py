@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import NamedTuple
 
+from wheeltap_edge.rounding import significant
 from wheeltap_proto.times import parse_duration
 from wheeltap_server.api.views import Series
 
@@ -153,4 +154,4 @@ def _path(places: Sequence[float], lows: Values, highs: Values) -> str:
 
 
 def _brief(values: Values) -> Values:
-    return [None if value is None else float(f"{value:.5g}") for value in values]
+    return [None if value is None else significant(value, 5) for value in values]

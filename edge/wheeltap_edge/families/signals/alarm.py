@@ -10,6 +10,7 @@ from wheeltap_edge.families.signals.diagnosis import Diagnosis, DiagnosisState
 from wheeltap_edge.families.signals.explanation import is_changeover
 from wheeltap_edge.families.signals.features import Inputs, Mask
 from wheeltap_edge.families.signals.naming import Namer, NamerState
+from wheeltap_edge.families.signals.operating_limits import BROKEN_SCORE
 from wheeltap_edge.families.signals.scorer import Scorer, Stretch
 from wheeltap_edge.families.signals.urgency import Urgency, UrgencyState
 from wheeltap_edge.incidents.latch import Latch, OffDelay
@@ -22,7 +23,6 @@ _GROWTH = 2  # of the peak, before it is reported again; it also grows as the av
 _JUMP = 2  # times the highest raw score so far: that is news, and brings the review forward
 _RAREST_REVIEW = 5  # doublings of the wait, where the blame keeps changing
 _SLIGHT = 1.5  # a raw score that healthy time hardly ever reaches
-_BROKEN_SCORE = 2.0  # at least, for a row beyond one of the user's limits
 
 
 class Changeover(Struct):
@@ -94,7 +94,7 @@ class ProcessAlarm:
                 rows &= ~off
             if rows.any():
                 top_signal[rows & ~(score > 1)] = limit.signal
-                score[rows] = np.fmax(score[rows], _BROKEN_SCORE)
+                score[rows] = np.fmax(score[rows], BROKEN_SCORE)
                 broken = rows if broken is None else broken | rows
         return broken
 

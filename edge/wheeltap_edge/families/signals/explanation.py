@@ -11,7 +11,7 @@ from wheeltap_edge.families.signals.outputs import CHANGE, RELATION, SPREAD, Out
 from wheeltap_edge.families.signals.scorer import Numbers, Scorer
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.readings import Floats
-from wheeltap_edge.rounding import told_apart
+from wheeltap_edge.rounding import significant, told_apart
 from wheeltap_proto.incident import Evidence
 
 _MAX_SIGNALS = 5
@@ -132,4 +132,4 @@ def _without(window: Inputs, *signals: int) -> Inputs:
 
 def _rounded(value: float) -> float:
     """To the digits that 32 bits hold."""
-    return float(f"{value:.7g}")
+    return significant(value, 7)

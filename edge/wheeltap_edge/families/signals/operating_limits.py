@@ -11,6 +11,9 @@ from wheeltap_edge.families.signals.off_condition import TESTS, parse_condition
 from wheeltap_edge.readings import Floats
 from wheeltap_edge.rounding import plain
 from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.incident import Evidence
+
+BROKEN_SCORE = 2.0  # at least, for a reading beyond a limit
 
 _BETWEEN = re.compile(r"\s*([-+.,\de]+)\s*<(=?)([^<>]+)(<[^<>]+)")  # as in 2 < bar < 6
 
@@ -38,6 +41,14 @@ class OperatingLimit(Struct, frozen=True):
         """A missing or bad reading breaks nothing: that is a data incident."""
         broken: NDArray[np.bool_] = np.isfinite(readings) & ~TESTS[self.test](readings, self.value)
         return broken
+
+
+def past_its_limit(evidence: Evidence, units: Mapping[str, str]) -> str:
+    value, limit = float(evidence.observed or 0), float(evidence.limit or 0)
+    side = "over" if value > limit else "under" if value < limit else "at"
+    unit = units.get(evidence.name)
+    reached, limited = plain(value, unit), plain(limit, unit)
+    return f"{evidence.name} has reached {reached}, {side} its limit of {limited}"
 
 
 def parse_limits(texts: Sequence[str], names: Sequence[str] | None) -> Iterator[OperatingLimit]:

@@ -9,7 +9,7 @@ from msgspec import UNSET, Struct, field
 from msgspec.structs import replace
 
 from wheeltap_edge.families.signals.features import Inputs
-from wheeltap_edge.families.signals.operating_limits import OperatingLimit
+from wheeltap_edge.families.signals.operating_limits import OperatingLimit, past_its_limit
 from wheeltap_edge.families.signals.scorer import Scorer
 from wheeltap_edge.incidents.forecast import bins_until
 from wheeltap_edge.incidents.track import Track, is_growing
@@ -114,14 +114,10 @@ class Urgency:
         sentences = []
         for each in state.passed.values():
             value, limit = float(each.observed or 0), float(each.expected or 0)
-            value, unit = told_apart(significant(value, 7), limit)[0], units.get(each.name)
+            value = told_apart(significant(value, 7), limit)[0]
             own = replace(each, observed=value, share=0.0 if blame["signals"] else 1.0)
             signals[each.name] = replace(signals.get(each.name, own), limit=limit)
-            side = "over" if value > limit else "under" if value < limit else "at"
-            sentences.append(
-                f"{each.name} has reached {plain(value, unit)}, "
-                f"{side} its limit of {plain(limit, unit)}"
-            )
+            sentences.append(past_its_limit(own, units))
         trend, forecast = (None, None) if is_over else (state.trend, state.forecast)
         return {
             "signals": tuple(signals.values()),

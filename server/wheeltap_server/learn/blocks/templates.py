@@ -7,6 +7,7 @@ import numpy as np
 from wheeltap_edge.blocks.cycle_spec import Curves, Template
 from wheeltap_edge.blocks.shapes import BAND, Shapes, flat_points, median_at, smoothed
 from wheeltap_edge.readings import Floats
+from wheeltap_edge.rounding import significant
 
 _FEWEST_CYCLES = 15  # of a recipe; fewer may be an old fault, and tell little of their spread
 _MOST_SPLITS = 3  # in depth, so up to eight recipes
@@ -64,7 +65,7 @@ def quantile(curves: Floats, share: float) -> Floats:
 
 
 def stored(curves: Floats) -> Curves:
-    return tuple(tuple(float(f"{value:.9g}") for value in curve) for curve in curves.tolist())
+    return tuple(tuple(significant(value, 9) for value in curve) for curve in curves.tolist())
 
 
 def _with_floors(spread: Floats, mean: Floats, reach: Floats) -> Floats:

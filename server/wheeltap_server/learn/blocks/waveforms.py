@@ -27,6 +27,7 @@ from wheeltap_edge.blocks.vibration import analyse, frame_of
 from wheeltap_edge.blocks.waveform_detector import RATE_TOLERANCE
 from wheeltap_edge.names import fold, match_names, names_a_level, some_names, with_nearest
 from wheeltap_edge.readings import ABSENT, Floats, Samples, Times
+from wheeltap_edge.rounding import significant
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import SECOND
 from wheeltap_server.learn.dataset import Dataset
@@ -144,7 +145,7 @@ def _wave(name: str, times: Times, samples: Floats) -> Wave | None:
     is_break = (steps > _BREAK * max(step, 1)) | (steps < 0)
     stretches = [slice(*span) for span in pairwise([0, *np.flatnonzero(is_break) + 1, len(times)])]
     rate = SECOND / max(float(steps[~is_break].mean()), 1)
-    return Wave(name, times, samples, stretches, float(f"{rate:.5g}"))
+    return Wave(name, times, samples, stretches, significant(rate, 5))
 
 
 def _block(rate: float, lengths: Sequence[int]) -> int:

@@ -15,6 +15,7 @@ from wheeltap_edge.families.records.encoding import numbers_of, texts_of
 from wheeltap_edge.families.records.spec import Endpoints, RecordField
 from wheeltap_edge.names import some_names
 from wheeltap_edge.readings import Records
+from wheeltap_edge.rounding import significant
 from wheeltap_proto.errors import WheeltapError
 
 MAX_FIELDS = 500
@@ -93,7 +94,7 @@ def describe_fields(
             known = numbers[usable & normal]
             field = RecordField(
                 name=name,
-                typical=float(f"{np.median(known):.4g}") if len(known) else None,
+                typical=significant(float(np.median(known)), 4) if len(known) else None,
                 optional=bool(np.mean(~usable) > _OPTIONAL_SHARE),
                 counted=name in COUNTS,
             )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from wheeltap_edge.families.signals.outputs import LEVEL, RELATION
+from wheeltap_edge.families.signals.outputs import RELATION
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_proto.times import DAY
 from wheeltap_server.learn.progress import Advance, Progress
@@ -157,7 +157,7 @@ class ExpertFitter:
         # The final VAE may have a weak spot that no fold has.
         held_out, own = (Profile.of(residuals(e, sample), self.config) for e in (unseen, [final]))
         profile = held_out.widened(own).from_units_of(final)
-        sampled = profile.rows[:, 0, LEVEL].sum(0).max().clamp_min(1)
+        sampled = max(profile.length, 1)
         profile = profile._replace(rows=profile.rows * series.rows / sampled)
         memory.blocks.copy_(torch.stack(profile))
         if earlier:
@@ -165,7 +165,7 @@ class ExpertFitter:
         for expert in experts:
             set_limits(expert, profile, self.spec, most)
         score = raw_scores(unseen, torch.from_numpy(series.inputs))
-        self._keep_to_budget(final, score, earlier, float(profile.rows[:, 0, LEVEL].sum(0).max()))
+        self._keep_to_budget(final, score, earlier, profile.length)
         self.progress(Advance("calibrating", 1, {}))
         return final
 

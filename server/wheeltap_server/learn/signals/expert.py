@@ -48,12 +48,8 @@ class Expert(nn.Module):
         self.drift = nn.Buffer(torch.zeros(signals))  # the spread to allow beyond what was seen
         # 1 where a rise, and where a fall, is a fault. An input has neither.
         self.sides = nn.Buffer(torch.ones(2, signals))
-        self.to_doubt = nn.Buffer(
-            torch.zeros(len(inputs), signals)
-        )  # from an input beyond its range
-        self.explained = nn.Buffer(
-            torch.zeros(signals)
-        )  # the share of variance that inputs explain
+        self.to_doubt = nn.Buffer(torch.zeros(len(inputs), signals))  # from each input's excess
+        self.explained = nn.Buffer(torch.zeros(signals))  # the share of variance, by the inputs
         self.to_offsets = nn.Buffer(torch.eye(signals))  # from residuals to each sensor's error
         self.offset_bias = nn.Buffer(torch.zeros(signals))
         self.inverse_noise = nn.Buffer(torch.ones(signals))  # of those offsets

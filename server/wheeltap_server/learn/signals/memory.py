@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from wheeltap_edge.families.signals.outputs import LEVEL, RESIDUALS
+from wheeltap_edge.families.signals.outputs import RESIDUALS
 from wheeltap_server.learn.replay import LessonMemory
 from wheeltap_server.learn.signals.expert import Expert, within
 from wheeltap_server.learn.signals.profile import Profile
@@ -35,7 +35,7 @@ class Memory(LessonMemory):
 
     @property
     def rows(self) -> float:
-        return float(self.profile.rows[:, 0, LEVEL].sum(0).max())
+        return self.profile.length
 
     def generate(self, count: int) -> Tensor:
         scaled = self.noise.sample(self.decoder(torch.randn(count, self.latent)))

@@ -67,6 +67,11 @@ class Profile(NamedTuple):
         ]
         return cls(*map(torch.stack, zip(*groups, strict=True)))
 
+    @property
+    def length(self) -> float:
+        """The rows of the signal that has most."""
+        return float(self.rows[:, 0, LEVEL].sum(0).max())
+
     def pooled(self) -> Self:
         """The blocks as one, without their axis."""
         rows, is_empty = self.rows.sum(0), self.rows == 0

@@ -19,12 +19,12 @@ from wheeltap_proto.manifest import Manifest, Step
 from wheeltap_proto.model import Model
 from wheeltap_proto.times import DAY, HOUR, MINUTE, format_duration, parse_duration
 from wheeltap_proto.training import Tuning
+from wheeltap_server.learn.signals.config import SignalConfig
 
 USUAL_BUDGET = "1/week"
 
 _BUDGET = re.compile(r"(\d{1,6}(?:\.\d+)?|one)\s*(?:/|\s(?:per|an?|in)\s)\s*(.+)")
 _SPANS = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "month": 30 * DAY, "year": 365 * DAY}
-_GROWTH = 0.1  # of the highest normal score, as a power of the time watched; as in training
 _SHORTEST_BUDGET = MINUTE  # to each false incident; beyond it, plain noise would alarm
 
 
@@ -134,7 +134,7 @@ def _with_budget(spec: SignalSpec, budget: int) -> SignalSpec:
         return spec
     if budget < _SHORTEST_BUDGET:
         raise WheeltapError("a budget of over one false incident a minute would alarm all the time")
-    factor = (budget / spec.budget) ** _GROWTH
+    factor = (budget / spec.budget) ** SignalConfig().margin_by_budget
     sensitivity = {
         name: (step * factor, shift * factor) for name, (step, shift) in spec.sensitivity.items()
     }
