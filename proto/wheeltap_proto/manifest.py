@@ -64,6 +64,9 @@ class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True):
     naming: Naming | None = None
     lineage: tuple[Step, ...] = ()
     findings: tuple[str, ...] = ()  # what the last training found and did, a sentence each
+    left_out: tuple[
+        str, ...
+    ] = ()  # those about data that it did not learn, until its Step has them
 
 
 def _name_the_family(manifest: dict[str, Any]) -> None:

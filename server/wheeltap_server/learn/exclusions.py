@@ -15,6 +15,7 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import find_zone, to_micros
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.dataset import UNLABELLED, Dataset
+from wheeltap_server.learn.findings import LeftOut
 
 Mask = NDArray[np.bool_]
 
@@ -43,7 +44,7 @@ def without_excluded(
             "check --exclude and --exclude-when"
         )
     return kept, [
-        f"Left out {counted(rows, 'row')} {rule}, as asked."
+        LeftOut(f"Left out {counted(rows, 'row')} {rule}, as asked.")
         if rows
         else f"There was no row to leave out {rule}."
         for rule, rows in counts.items()

@@ -21,6 +21,7 @@ from wheeltap_proto.model import Model
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.checkpoint import Checkpoint, Migration
 from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.findings import with_findings
 from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.replay import LessonMemory
 from wheeltap_server.learn.validation import Comparison, Probe, verdict_of
@@ -99,14 +100,10 @@ class Mixture(nn.Module, ABC, Generic[E, L, S, C]):
         spec, graph = self.export()
         known = tuple(Regime(*entry) for entry in self.sizes.items())
         manifest = Manifest(
-            kind=self.kind,
-            pipeline=self.pipeline,
-            spec=spec.stored(),
-            regimes=known,
-            findings=(*findings,),
+            kind=self.kind, pipeline=self.pipeline, spec=spec.stored(), regimes=known
         )
         saved = Checkpoint(1 + len(self.migrations), self.config, self.regimes, self.state_dict())
-        return Model.build(manifest, graph, saved.to_bytes())
+        return with_findings(Model.build(manifest, graph, saved.to_bytes()), findings)
 
     @classmethod
     def of(cls, model: Model) -> Self:

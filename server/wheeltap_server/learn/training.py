@@ -18,6 +18,7 @@ from wheeltap_proto.training import TrainOptions, Tuning
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.digests import by_digest, unlearned
 from wheeltap_server.learn.exclusions import without_excluded
+from wheeltap_server.learn.findings import LeftOut, with_findings
 from wheeltap_server.learn.fit import default_device, seeded
 from wheeltap_server.learn.naming.training import keep_names
 from wheeltap_server.learn.progress import Progress, unreported
@@ -123,7 +124,7 @@ def learn(
     repeats = [each.name for each in datasets if not any(each is kept for kept in new.values())]
     datasets, excluded = without_excluded([*new.values()], options)
     if repeats:
-        excluded = [f"Left out, as learned already: {some_names(repeats)}.", *excluded]
+        excluded = [LeftOut(f"Left out, as learned already: {some_names(repeats)}."), *excluded]
     base = tuned(model, tuning)
     regime = (regime or "").strip() or _unused(datasets[0].name, _regimes(model))
     with seeded(options.seed):
@@ -179,10 +180,9 @@ def _tuning(options: TrainOptions, kind: str) -> Tuning:
 
 def _concluded(model: Model, earlier: Sequence[Step], step: Step, excluded: Sequence[str]) -> Model:
     """Findings are only of the last step, so the lineage keeps those on what was left out."""
-    findings = *excluded, *model.manifest.findings, *of_limits(model.manifest)
-    left_out = tuple(text for text in findings if text.startswith("Left out"))
-    lineage = *earlier, msgspec.structs.replace(step, left_out=left_out)
-    return model.with_manifest(lineage=lineage, findings=findings)
+    model = with_findings(model, excluded, of_limits(model.manifest))
+    step = msgspec.structs.replace(step, left_out=model.manifest.left_out)
+    return model.with_manifest(lineage=(*earlier, step), left_out=())
 
 
 def _checked_kind(datasets: Sequence[Dataset], kind: str | None) -> str:

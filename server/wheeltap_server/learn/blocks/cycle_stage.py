@@ -33,6 +33,7 @@ from wheeltap_server.learn.blocks.cycles import (
 from wheeltap_server.learn.blocks.stage import Taught, end_to_end, refuse_others, with_roles_on
 from wheeltap_server.learn.blocks.templates import fit_templates
 from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.findings import LeftOut
 from wheeltap_server.learn.signals.survey import spelled_as
 from wheeltap_server.learn.signals.training import SignalTrainer
 
@@ -199,7 +200,7 @@ def _findings(spec: CycleSpec, cuts: Sequence[Cut]) -> Iterator[str]:
     dents = [f"{quoted(name)} {plain(dent)}" for name, dent in pairs]
     yield f"In most phases, a dent alarms from about: {', '.join(dents)}."
     if spec.counters:
-        yield f"Left out what only counts up: {some_names(spec.counters)}."
+        yield LeftOut(f"Left out what only counts up: {some_names(spec.counters)}.")
     if len(spec.templates) > 1:
         yield f"The cycles come in {len(spec.templates)} shapes; each is held to the nearest."
     if spec.rest is not None:

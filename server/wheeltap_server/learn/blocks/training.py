@@ -24,6 +24,7 @@ from wheeltap_server.learn.blocks.stage import Stage, refuse_others
 from wheeltap_server.learn.blocks.waveform_stage import WaveformStage
 from wheeltap_server.learn.blocks.waveforms import as_rows, fit_analysis
 from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.findings import with_findings
 from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.signals.training import SignalTrainer
 from wheeltap_server.learn.validation import Comparison, verdict_of
@@ -45,11 +46,13 @@ class BlockTrainer:
     ) -> Model:
         if (stage := _new_stage(datasets, options)) is None:
             model = self.inner.train(datasets, options, progress=progress, device=device)
-            return _with_findings(model, after=hint(cast(Samples, datasets[0].readings)))
+            return with_findings(
+                model, after=filter(None, [hint(cast(Samples, datasets[0].readings))])
+            )
         stage, features, theirs, found = stage.taught(datasets, options, None)
         model = stage.tuned(self.inner).train(features, theirs, progress=progress, device=device)
         stage = stage.renamed({each.name: _regime_of(each, model) for each in features})
-        return _with_findings(stage.around(model), found)
+        return with_findings(stage.around(model), found)
 
     def learn(
         self,
@@ -70,7 +73,7 @@ class BlockTrainer:
         _require_one_machine([*datasets, *checks, *faults])
         stage, features, theirs, found = stage.taught(datasets, options, regime)
         inner, verdict = learn(without_stage(model), features, theirs, checks=(), faults=())
-        updated = _with_findings(stage.around(inner), found)
+        updated = with_findings(stage.around(inner), found)
         # A new shape can hide a fault from the family, so real rows go through both whole models.
         given = (
             [rows for each in group if (rows := stage.readable(each, options.normal)).readings]
@@ -128,11 +131,6 @@ def _regime_of(features: Dataset, model: Model) -> str:
     scores = open_detector(model, AssetConfig(name="check")).feed(features.readings).scores
     votes = Counter(filter(None, scores.regime.tolist() if scores else ()))
     return max(votes, key=votes.__getitem__, default=model.manifest.regimes[0].name)
-
-
-def _with_findings(model: Model, before: Sequence[str] = (), after: str | None = None) -> Model:
-    findings = (*before, *model.manifest.findings, *filter(None, [after]))
-    return model.with_manifest(findings=findings) if before or after else model
 
 
 TRAINER = BlockTrainer(SignalTrainer())

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from wheeltap_edge.families.signals.features import Mask
@@ -11,8 +10,9 @@ from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.names import counted, some_names
 from wheeltap_edge.rounding import plain, significant
 from wheeltap_proto.times import format_duration, to_datetime
+from wheeltap_server.learn.findings import LeftOut
 from wheeltap_server.learn.signals.expert import Expert
-from wheeltap_server.learn.signals.limits import smallest_alarms
+from wheeltap_server.learn.signals.limits import sensitivity_of
 from wheeltap_server.learn.signals.screening import Suspect, runs
 from wheeltap_server.learn.signals.series import Series
 
@@ -22,7 +22,7 @@ _SHOWN_SIGNALS, _SHOWN_SUSPECTS, _SHOWN_STRETCHES = 64, 12, 3
 
 def of_signals(spec: SignalSpec) -> Iterator[str]:
     if spec.unused:
-        yield f"Left out, for want of readings: {some_names(spec.unused)}."
+        yield LeftOut(f"Left out, for want of readings: {some_names(spec.unused)}.")
     if spec.counters:
         yield f"Counters, judged by how fast they rise: {_named(spec.counters, spec)}."
     if spec.angles:
@@ -41,20 +41,20 @@ def of_signals(spec: SignalSpec) -> Iterator[str]:
 def of_suspects(series: Series, suspects: Sequence[Suspect], spec: SignalSpec) -> Iterator[str]:
     largest = sorted(suspects, key=lambda suspect: -suspect.rows.sum())
     for column, reason, rows in largest[:_SHOWN_SUSPECTS]:
-        yield (
+        yield LeftOut(
             f"Left out {counted(int(rows.sum()), 'reading')} of {spec.names[column]!r}, as "
             f"{reason}: {_when(series, rows)}."
         )
     if others := largest[_SHOWN_SUSPECTS:]:
         names = _named(dict.fromkeys(suspect.column for suspect in others), spec)
-        yield f"Fewer were left out of {names}."
+        yield LeftOut(f"Fewer were left out of {names}.")
     if suspects:
-        yield "Their like will alarm. If they were normal, give --keep-suspect."
+        yield LeftOut("Their like will alarm. If they were normal, give --keep-suspect.")
 
 
 def of_foreign(series: Series, rows: Mask) -> Iterator[str]:
     if rows.any():
-        yield (
+        yield LeftOut(
             f"Left out {counted(int(rows.sum()), 'row')} of a known regime, or of a changeover: "
             f"{_when(series, rows)}."
         )
@@ -102,11 +102,9 @@ def _of_expert(expert: Expert, spec: SignalSpec) -> Iterator[str]:
 
 
 def _sensitivity(experts: Sequence[Expert], spec: SignalSpec) -> str:
-    sizes = torch.stack([torch.stack(smallest_alarms(expert)) for expert in experts]).amax(0)
     entries = [
         f"{name!r} {plain(significant(step, 2))} / {plain(significant(shift, 2))}"
-        for name, (step, shift) in zip(spec.names, sizes.T.tolist(), strict=True)
-        if step < np.inf
+        for name, (step, shift) in sensitivity_of(experts, spec.names).items()
     ]
     more = f", and {len(entries) - _SHOWN_SIGNALS:,} more" * (len(entries) > _SHOWN_SIGNALS)
     return (

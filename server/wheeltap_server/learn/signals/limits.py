@@ -5,6 +5,7 @@ worked out by itself, upwards and downwards, so one bursty signal dulls no other
 """
 
 import math
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -107,6 +108,15 @@ def smallest_alarms(expert: Expert) -> tuple[Tensor, Tensor]:
     sizes = torch.stack([step, shift]).nan_to_num(posinf=0).amax(1)
     step, shift = sizes.masked_fill(sizes == 0, torch.inf)
     return step, shift
+
+
+def sensitivity_of(
+    experts: Iterable[Expert], names: Sequence[str]
+) -> dict[str, tuple[float, float]]:
+    """Each signal's smallest alarms, by the least sensitive of the experts that watch it."""
+    sizes = torch.stack([torch.stack(smallest_alarms(expert)) for expert in experts])
+    largest = sizes.nan_to_num(0, 0).amax(0).T.tolist()
+    return {name: (step, shift) for name, (step, shift) in zip(names, largest, strict=True) if step}
 
 
 def _peaks(

@@ -18,7 +18,7 @@ from wheeltap_server.learn.mixture import Mixture
 from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.expert import Expert
-from wheeltap_server.learn.signals.limits import smallest_alarms
+from wheeltap_server.learn.signals.limits import sensitivity_of
 from wheeltap_server.learn.signals.memory import Memory
 from wheeltap_server.learn.signals.released import from_format_1
 from wheeltap_server.learn.signals.router import LEAD_ROWS, SignalRouter, replayed, schedule_for
@@ -86,14 +86,7 @@ class SignalMixture(Mixture[Expert, Memory, SignalSpec, SignalConfig]):
         graph = export(network, example, names, whole=["expert"], memory=memory, common=True)
         experts = tuple(map(self._spec_of, self.regimes, self.experts))
         spec = replace(self.spec, experts=experts, memory=memory, daily=daily)
-        return replace(spec, sensitivity=self._sensitivity()), graph
-
-    def _sensitivity(self) -> dict[str, tuple[float, float]]:
-        """In the regime where each signal is watched least closely, of those that watch it."""
-        sizes = torch.stack([torch.stack(smallest_alarms(expert)) for expert in self.experts])
-        largest = sizes.nan_to_num(0, 0).amax(0).T.tolist()
-        pairs = zip(self.spec.names, largest, strict=True)
-        return {name: (step, shift) for name, (step, shift) in pairs if step}
+        return replace(spec, sensitivity=sensitivity_of(self.experts, spec.names)), graph
 
     def _spec_of(self, regime: str, expert: Expert) -> ExpertSpec:
         ends = torch.stack([expert.low, expert.high], 1) * expert.scale[:, None]

@@ -22,6 +22,7 @@ from wheeltap_proto.times import HOUR, to_iso
 from wheeltap_proto.training import TrainOptions, Tuning
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.exclusions import is_excluded, parse_period, without_excluded
+from wheeltap_server.learn.findings import LeftOut, with_findings
 from wheeltap_server.learn.signals.mixture import SignalMixture
 from wheeltap_server.learn.signals.tuning import format_budget, parse_budget, tune
 from wheeltap_server.learn.training import forget, learn, train
@@ -42,6 +43,11 @@ def test_what_is_excluded_is_not_learned_and_the_lineage_says_so():
         "Left out 100 rows",
     ]
     assert incidents(model, shifted(pump(200, seed=3), HEAD, slice(100, None), 3))
+
+
+def test_a_finding_is_about_what_was_left_out_by_its_kind_and_not_by_its_words():
+    model = with_findings(one_regime(), [LeftOut("So were 3 more."), "Left outlet is constant."])
+    assert with_findings(model, after=["Done."]).manifest.left_out == ("So were 3 more.",)
 
 
 @pytest.mark.parametrize(
