@@ -15,12 +15,14 @@ def _text(header, rows, separator=",", end="\n"):
     return "".join(separator.join(map(str, row)) + end for row in [*header, *rows])
 
 
-def _workbook(sheets):
+def workbook(sheets):
     """The least that makes an xlsx file. Times are serial numbers with a date's style."""
     main = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
     links = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 
     def cell(place, value):
+        if value in ("#N/A", "#DIV/0!"):
+            return f'<c r="{place}" t="e"><v>{value}</v></c>'
         if isinstance(value, str):
             return f'<c r="{place}" t="inlineStr"><is><t>{escape(value)}</t></is></c>'
         if isinstance(value, float):
@@ -120,7 +122,7 @@ def file_forms(samples):
         ),
         "array.json": json.dumps([dict(zip(header, row, strict=True)) for row in iso], indent=1),
         "table.parquet": parquet.getvalue(),
-        "book.xlsx": _workbook(
+        "book.xlsx": workbook(
             {
                 "notes": [["Exported by the historian"]],
                 "data": [

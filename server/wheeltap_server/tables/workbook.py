@@ -2,7 +2,9 @@
 
 import io
 import logging
+import re
 import zipfile
+import zlib
 from contextlib import suppress
 from functools import partial
 
@@ -15,21 +17,25 @@ from wheeltap_server.tables.header import HEAD_ROWS, find_header
 from wheeltap_server.tables.scan import Scan, check_whole
 
 _NOTES_SHARE = 0.2  # a sheet with this share of the largest one's cells is data too
+_ERROR_CELL = re.compile(rb' t="e"(?=[^<>]*>)')
+# fastexcel then says what is wrong. RuntimeError is for a password or an unknown compression.
+_DAMAGED = zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError
 
 logging.getLogger("fastexcel").setLevel(logging.ERROR)  # it warns of each empty column
 
 
 def read_workbook(content: bytes, sheet: str | None, scan: Scan) -> pl.DataFrame:
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(content)) as archive:
-        check_whole(max((part.file_size for part in archive.infolist()), default=0), "a sheet")
     try:
-        book = fastexcel.read_excel(content)
+        book = fastexcel.read_excel(_with_errors_as_text(content))
         name = _choose_sheet(book, sheet, scan.notes)
         load = partial(book.load_sheet, name, header_row=None)
         head = load(skip_rows=0, n_rows=HEAD_ROWS, dtypes="string")
         header = find_header([list(row) for row in head.to_polars().fill_null("").rows()])
         load = partial(load, skip_rows=header.data_starts)
         columns = load(schema_sample_rows=None).to_polars().get_columns()
+        if any(cells.has_nulls() for cells in columns):
+            texts = load(dtypes="string").to_polars().get_columns()
+            columns = list(map(_with_all_words, columns, texts))
         if any(map(_mixes_numbers_with_text, columns)):
             exact = load(dtypes="float").to_polars().get_columns()
             columns = list(map(_with_all_digits, columns, exact))
@@ -41,6 +47,26 @@ def read_workbook(content: bytes, sheet: str | None, scan: Scan) -> pl.DataFrame
     scan.notes += header.notes
     scan.units |= header.units
     return pl.DataFrame(dict(zip(header.names, columns, strict=False)))
+
+
+def _with_errors_as_text(content: bytes) -> bytes:
+    """fastexcel reads an error cell, such as #DIV/0!, as an empty one. It is a bad value."""
+    with suppress(*_DAMAGED), zipfile.ZipFile(io.BytesIO(content)) as archive:
+        check_whole(sum(part.file_size for part in archive.infolist()), "a workbook")
+        names = dict.fromkeys(archive.namelist())
+        if any(_ERROR_CELL.search(archive.read(name)) for name in names if "sheet" in name):
+            with zipfile.ZipFile(changed := io.BytesIO(), "w") as copy:
+                for name in names:
+                    copy.writestr(name, _ERROR_CELL.sub(b' t="str"', archive.read(name)))
+            return changed.getvalue()
+    return content
+
+
+def _with_all_words(cells: pl.Series, texts: pl.Series) -> pl.Series:
+    """Among numbers, fastexcel also empties words such as #N/A and NULL."""
+    if cells.dtype.is_temporal() or not (cells.is_null() & (texts != "")).any():
+        return cells
+    return cells.cast(pl.String).fill_null(texts)
 
 
 def _mixes_numbers_with_text(cells: pl.Series) -> bool:

@@ -7,9 +7,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from tests.support.forms import file_forms
+from tests.support.forms import file_forms, workbook
 from tests.support.history import pump, pump_model, write_csv
-from wheeltap_edge.readings import Samples
+from wheeltap_edge.readings import ABSENT, BAD, Samples
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.backtest import backtest
 from wheeltap_server.learn.dataset import Dataset
@@ -38,6 +38,13 @@ def test_each_form_gives_the_same_scores_also_when_read_in_blocks(read, form, mo
     clean = backtest(model, Dataset("run", RUN)).scores
     assert clean.anomaly.any()
     assert_array_equal(backtest(model, dataset).scores.score, clean.score)
+
+
+@pytest.mark.parametrize("word", ["#N/A", "#DIV/0!", "NULL"])
+def test_an_error_in_a_workbook_is_a_bad_value_as_in_a_csv(read, word):
+    cells = zip(RUN.times.tolist(), [1.23456789012, word, "", 4.0], strict=False)
+    book = workbook({"data": [["time", "flow", "head"], *([*row, 2.0] for row in cells)]})
+    assert_array_equal(read(book).readings.values[:, 0], [1.23456789012, BAD, ABSENT, 4])
 
 
 def test_files_that_each_hold_one_signal_are_one_dataset(tmp_path):
