@@ -71,6 +71,8 @@ class Cutter:
         self.state = CutterState()
 
     def feed(self, times: Times, values: Floats) -> Iterator[Piece]:
+        if not len(times):
+            return
         spec, state = self._spec, self.state
         off = self._off.holds(values) if self._off else np.zeros(len(times), bool)
         marker = values[:, spec.names.index(spec.marker)] if spec.marker else np.zeros(len(times))

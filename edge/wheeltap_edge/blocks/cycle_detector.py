@@ -1,6 +1,6 @@
 """The detector of a model of cycles. Each reading gets its cycle's score, once that has ended."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import cast
@@ -8,7 +8,7 @@ from typing import cast
 import msgspec
 import numpy as np
 
-from wheeltap_edge.blocks.cutting import CutterState, Kind, Piece
+from wheeltap_edge.blocks.cutting import Cutter, CutterState, Kind, Piece
 from wheeltap_edge.blocks.cycle_explanation import CycleExplainer
 from wheeltap_edge.blocks.cycle_spec import DURATION, CycleSpec
 from wheeltap_edge.blocks.cycles import Cycles
@@ -21,6 +21,7 @@ from wheeltap_edge.clock.align import Rows
 from wheeltap_edge.families.detector import Detection, Detector, Scores
 from wheeltap_edge.families.signals.data_quality import DataTrouble, TroubleState
 from wheeltap_edge.families.signals.spec import SignalSpec
+from wheeltap_edge.incidents.merging import Merger
 from wheeltap_edge.incidents.reports import Reporter, closed
 from wheeltap_edge.readings import Floats, Readings, Samples
 from wheeltap_proto.assets import AssetConfig
@@ -30,6 +31,7 @@ from wheeltap_proto.times import SECOND, format_duration
 
 _JUST_OVER = 1.001  # the score of a cycle that has become overdue
 _HOLES = "cycles go unjudged, since their readings have holes"
+_LIMITS, _OVERDUE, _JUDGED = range(3)  # the checks, which share one process incident
 
 
 class _Snapshot(msgspec.Struct):
@@ -42,6 +44,7 @@ class _Snapshot(msgspec.Struct):
     overdue: Incident | None
     broken: int
     limits: LimitState
+    merger: Merger
 
 
 class CycleDetector:
@@ -57,24 +60,33 @@ class CycleDetector:
         self._cycle_trouble = block_trouble(spec.signals, spec.usual, reporter)
         self._limits = ReadingLimits(spec, model.manifest.units, reporter)
         self._overdue: Incident | None = None
+        self._merger = Merger()
         self._broken = 0  # cycles on end
 
     def feed(self, readings: Readings) -> Detection:
-        return self._detect(*self._cycles.feed(cast(Samples, readings)))
+        samples, cycles = cast(Samples, readings), self._cycles
+        if not cycles.cutter:
+            return self._of_pieces(cycles.feed(samples))
+        return self._of_rows(cycles.cutter, cycles.align(samples))
 
     def finish(self) -> Detection:
-        detection = self._detect(*self._cycles.finish())
-        spec = self._spec
+        spec, detection = self._spec, Detection()
+        if cutter := self._cycles.cutter:
+            detection = self._of_rows(cutter, self._cycles.aligner.finish(), cutter.finish)
         nothing = np.full(len(spec.features) + len(spec.signals) * spec.points, np.nan)
-        detection.incidents += _process_only(self._judge.finish(nothing)) + self._limits.finish()
+        detection.incidents += self._merged(_JUDGED, self._judge.finish(nothing).incidents)
+        detection.incidents += self._merged(_LIMITS, self._limits.finish())
         return detection
 
     def idle(self, quiet_for: int) -> Detection:
-        return self._detect(*self._cycles.idle(quiet_for))
+        if not (cutter := self._cycles.cutter):
+            return Detection()
+        rows = self._cycles.aligner.idle(quiet_for, in_alarm=False, is_turning=False)
+        return self._of_rows(cutter, rows, lambda: cutter.idle(quiet_for))
 
     @property
     def status(self) -> str:
-        if self._overdue or self._judge.is_in_alarm or self._limits.state.incident:
+        if self._merger.told:
             return "anomaly"
         if self.problems:
             return "degraded"
@@ -100,6 +112,7 @@ class CycleDetector:
                 self._overdue,
                 self._broken,
                 self._limits.state,
+                self._merger,
             )
         )
 
@@ -111,22 +124,41 @@ class CycleDetector:
             self._cycles.cutter.restore(saved.cutter)
         self._row_trouble.state, self._cycle_trouble.state = saved.row_trouble, saved.cycle_trouble
         self._overdue, self._broken, self._limits.state = saved.overdue, saved.broken, saved.limits
+        self._merger = saved.merger
 
-    def _detect(self, rows: Rows | None, pieces: list[Piece]) -> Detection:
-        parts = [Detection() if rows is None else Detection(skipped=rows.skipped)]
+    def _of_rows(
+        self, cutter: Cutter, rows: Rows, then: Callable[[], Iterable[Piece]] = tuple
+    ) -> Detection:
+        """`then` gives what is settled after them."""
+        parts, start = [Detection(skipped=rows.skipped)], 0
         if rows:
             missing = None if rows.bad is None else np.isnan(rows.values) & ~rows.bad
             causes = {"missing": missing, "bad quality": rows.bad}
             self._row_trouble.watch(rows.times, causes, parts[0].incidents)
-            self._limits.watch(rows, parts[0].incidents)
-        for is_whole, run in groupby(pieces, lambda piece: piece.kind is Kind.WHOLE):
-            alike = list(run)
-            parts += [self._judged_cycles(alike)] if is_whole else map(self._unjudged, alike)
+            # Reports must merge in the same order, however the rows were batched.
+            for row, report in self._limits.watch(rows):
+                earlier = cutter.feed(rows.times[start:row], rows.values[start:row])
+                parts += self._of_pieces(earlier), Detection(None, self._merged(_LIMITS, [report]))
+                start = row
+        parts.append(
+            self._of_pieces([*cutter.feed(rows.times[start:], rows.values[start:]), *then()])
+        )
         detection = joined(parts)
         if detection.scores and self._limits.state.spans:
             self._limits.flag(detection.scores)
         detection.clock = rows.times if rows else None
         return detection
+
+    def _of_pieces(self, pieces: Iterable[Piece]) -> Detection:
+        parts: list[Detection] = []
+        for is_whole, run in groupby([*pieces], lambda piece: piece.kind is Kind.WHOLE):
+            alike = list(run)
+            parts += [self._judged_cycles(alike)] if is_whole else map(self._unjudged, alike)
+        return joined(parts)
+
+    def _merged(self, check: int, reports: Iterable[Incident]) -> list[Incident]:
+        """The family's data incidents would tell of a lost signal late, and by its features."""
+        return [self._merger.merged(check, each) for each in reports if each.kind != "data"]
 
     def _judged_cycles(self, pieces: list[Piece]) -> Detection:
         reports = self._end_overdue(pieces[0])
@@ -135,7 +167,7 @@ class CycleDetector:
         features = self._cycles.features(pieces)
         curves = np.array([piece.curves.ravel() for piece in pieces])
         judged = self._judge.feed(features, np.column_stack([features.values, curves]))
-        parts = [Detection(None, reports + _process_only(judged), judged.skipped)]
+        parts = [Detection(None, reports + self._merged(_JUDGED, judged.incidents), judged.skipped)]
         scores, row = judged.scores, 0
         for piece in pieces if scores else ():  # the family passes over a cycle that holds nothing
             assert scores
@@ -169,11 +201,11 @@ class CycleDetector:
             f"{format_duration(spec.usual)} is usual: {state}",
             signals=(Evidence(DURATION, spec.overdue / SECOND, spec.usual / SECOND, 1.0),),
         )
-        return Detection(scores, [self._overdue])
+        return Detection(scores, self._merged(_OVERDUE, [self._overdue]))
 
     def _end_overdue(self, piece: Piece) -> list[Incident]:
         incident, self._overdue = self._overdue, None
-        return [closed(incident, piece.times.item(0))] if incident else []
+        return self._merged(_OVERDUE, [closed(incident, piece.times.item(0))] if incident else [])
 
     def _watch(self, piece: Piece, reports: list[Incident]) -> None:
         """One hole costs two pieces, which is no news. More on end leave the asset unwatched."""
@@ -224,8 +256,3 @@ class CycleDetector:
             return np.append(self._cycles.shapes.match(piece.curves).levels, singles)[None]
         signals = piece.values[:, [spec.names.index(name) for name in spec.signals]]
         return np.column_stack([signals, np.tile(singles, (len(signals), 1))])
-
-
-def _process_only(detection: Detection) -> list[Incident]:
-    """The family would tell of a lost signal late, and by its features' names."""
-    return [report for report in detection.incidents if report.kind != "data"]

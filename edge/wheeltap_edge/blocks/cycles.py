@@ -30,26 +30,22 @@ class Cycles:
         self.shapes = Shapes(spec.templates, spec.sides)
         self._moves = np.isin(spec.signals, spec.moving)
 
-    def feed(self, samples: Samples) -> tuple[Rows | None, list[Piece]]:
-        """The readings as they were aligned, unless each holds a cycle; and what they settle."""
+    def feed(self, samples: Samples) -> Iterator[Piece]:
         if not self.cutter:
-            return None, list(self._one_to_a_row(samples))
-        held = samples.held or self._spec.held
-        rows = self.aligner.feed(replace(samples, held=held))
-        self.cutter.state.is_held = held
-        return rows, self._cut(self.cutter, rows)
+            return self._one_to_a_row(samples)
+        rows = self.align(samples)
+        return self.cutter.feed(rows.times, rows.values)
 
-    def idle(self, quiet_for: int) -> tuple[Rows | None, list[Piece]]:
-        if not self.cutter:
-            return None, []
-        rows = self.aligner.idle(quiet_for, in_alarm=False, is_turning=False)
-        return rows, [*self._cut(self.cutter, rows), *self.cutter.idle(quiet_for)]
+    def finish(self) -> Iterator[Piece]:
+        if self.cutter:
+            rows = self.aligner.finish()
+            yield from self.cutter.feed(rows.times, rows.values)
+            yield from self.cutter.finish()
 
-    def finish(self) -> tuple[Rows | None, list[Piece]]:
-        if not self.cutter:
-            return None, []
-        rows = self.aligner.finish()
-        return rows, [*self._cut(self.cutter, rows), *self.cutter.finish()]
+    def align(self, samples: Samples) -> Rows:
+        assert self.cutter
+        self.cutter.state.is_held = held = samples.held or self._spec.held
+        return self.aligner.feed(replace(samples, held=held))
 
     def singles(self, piece: Piece) -> Floats:
         """A cycle's duration is in seconds, or in samples where a row holds it."""
@@ -74,9 +70,6 @@ class Cycles:
         values[np.isnan(values)] = BAD  # or the last cycle's would hold
         # Cycles come at their own pace: none is too early, and none too late.
         return Samples(spec.features, times, values, dated=False, held=True)
-
-    def _cut(self, cutter: Cutter, rows: Rows) -> list[Piece]:
-        return list(cutter.feed(rows.times, rows.values)) if len(rows) else []
 
     def _one_to_a_row(self, samples: Samples) -> Iterator[Piece]:
         spec, series = self._spec, numbered_series(samples.names)

@@ -1,17 +1,23 @@
 """The user's limits on the signals of a cycle. Each reading is held to them as it comes."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from wheeltap_edge.blocks.cycle_spec import CycleSpec
 from wheeltap_edge.clock.align import Rows
 from wheeltap_edge.families.detector import Scores
-from wheeltap_edge.families.signals.off_condition import OffCondition
-from wheeltap_edge.families.signals.operating_limits import BROKEN_SCORE, past_its_limit
+from wheeltap_edge.families.signals.features import Features, FeatureState
+from wheeltap_edge.families.signals.operating_limits import (
+    BROKEN_SCORE,
+    OperatingLimit,
+    past_its_limit,
+)
+from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.incidents.reports import Reporter, closed, revised
-from wheeltap_edge.rounding import significant, told_apart
+from wheeltap_edge.readings import Times
 from wheeltap_proto.incident import Evidence, Incident
 
 _CALM_CYCLES = 3  # close the incident, so that a peak in every cycle is one
@@ -19,28 +25,41 @@ _CALM_CYCLES = 3  # close the incident, so that a peak in every cycle is one
 
 class LimitState(Struct):
     incident: Incident | None = None
-    furthest: dict[str, Evidence] = {}  # beyond each limit
+    passed: dict[str, Evidence] = {}  # the furthest reading beyond each limit
     # The first and the last reading beyond one, of the latest incident and any whose rows wait.
     spans: list[tuple[int, int]] = []
+    stops: FeatureState = field(default_factory=FeatureState)
 
 
 class ReadingLimits:
+    """The family would hear of a reading only once its cycle has ended, which may take hours."""
+
     def __init__(self, spec: CycleSpec, units: dict[str, str], reporter: Reporter) -> None:
         self._limits = [(each, spec.names.index(each.signal)) for each in spec.limits]
-        self._off = OffCondition(spec.off, spec.names) if spec.off else None
+        self._stops = Features(
+            SignalSpec(names=spec.names, grid=spec.grid, off=spec.off, grace=spec.grace)
+        )
         self._units, self._reporter, self._hold = units, reporter, _CALM_CYCLES * spec.usual
         self.state = LimitState()
 
-    def watch(self, rows: Rows, out: list[Incident]) -> None:
+    def watch(self, rows: Rows) -> Iterator[tuple[int, Incident]]:
+        """Each report, after the row that brought it."""
+        state, times = self.state, rows.times
+        if not (self._limits or state.incident):
+            return
+        self._stops.state = state.stops
+        _, off = self._stops.advance(times, rows.values)
         is_broken = np.zeros((len(rows), len(self._limits)), bool)
         for at, (limit, column) in enumerate(self._limits):
-            is_broken[:, at] = limit.is_broken_by(rows.values[:, column])
-        if self._off and is_broken.any():
-            is_broken[self._off.holds(rows.values)] = False
+            is_broken[:, at] = limit.is_broken_by(rows.values[:, column], off)
+        calm_from = 0
         for row, at in np.argwhere(is_broken).tolist():
-            self._close_if_due(rows.times.item(row), out)
-            self._note(at, rows.times.item(row), rows.values.item(row, self._limits[at][1]), out)
-        self._close_if_due(rows.times.item(-1), out)
+            yield from self._close_if_due(times, calm_from, row + 1)
+            limit, column = self._limits[at]
+            if report := self._note(limit, times.item(row), rows.values.item(row, column)):
+                yield row, report
+            calm_from = row + 1
+        yield from self._close_if_due(times, calm_from, len(times))
 
     def flag(self, scores: Scores) -> None:
         state, times = self.state, scores.times
@@ -56,28 +75,27 @@ class ReadingLimits:
         was = self.state.incident
         return [now] if was and (now := revised(was, **self._details())) != revised(was) else []
 
-    def _note(self, at: int, time: int, value: float, out: list[Incident]) -> None:
-        state, limit = self.state, self._limits[at][0]
-        known = state.furthest.get(key := limit.told({}))
-        if known is None or limit.sign * (value - float(known.observed or 0)) > 0:
-            value = told_apart(significant(value, 7), limit.value)[0]
-            state.furthest[key] = Evidence(limit.signal, value, limit.value, limit=limit.value)
-        first = state.spans.pop()[0] if state.incident else time
-        state.spans.append((first, time))
-        if known is None:
-            was, details = state.incident, self._details()
-            opened = self._reporter.opened("process", time, "limit", **details)
-            state.incident = revised(was, **details) if was else opened
-            out.append(state.incident)
+    def _note(self, limit: OperatingLimit, time: int, value: float) -> Incident | None:
+        state, was = self.state, self.state.incident
+        state.spans.append((state.spans.pop()[0] if was else time, time))
+        if not limit.note_furthest(value, state.passed):
+            return None
+        opened = self._reporter.opened("process", time, "limit", **self._details())
+        state.incident = revised(was, **self._details()) if was else opened
+        return state.incident
 
-    def _close_if_due(self, time: int, out: list[Incident]) -> None:
+    def _close_if_due(self, times: Times, first: int, stop: int) -> Iterator[tuple[int, Incident]]:
         state = self.state
-        if state.incident and not 0 <= time - state.spans[-1][1] < self._hold:
-            out.append(closed(state.incident, state.spans[-1][1] + self._hold, **self._details()))
-            state.incident, state.furthest = None, {}
+        if state.incident:
+            last = state.spans[-1][1]
+            is_due = (times[first:stop] < last) | (times[first:stop] >= last + self._hold)
+            if is_due.any():
+                report = closed(state.incident, last + self._hold, **self._details())
+                state.incident, state.passed = None, {}
+                yield first + int(is_due.argmax()), report
 
     def _details(self) -> dict[str, Any]:
-        signals = tuple(self.state.furthest.values())
+        signals = tuple(self.state.passed.values())
         summary = "; ".join(past_its_limit(each, self._units) for each in signals)
         return {
             "signals": signals,

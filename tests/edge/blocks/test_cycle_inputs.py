@@ -149,12 +149,12 @@ def test_where_values_hold_a_cycle_that_never_ends_is_told_though_messages_stop(
 def test_where_values_hold_a_fixed_length_that_stands_still_is_overdue_until_it_moves():
     samples = replace(only(press(50, stretch="nothing"), "position", "force"), held=True)
     cycles = Cycles(fit_cycles([Dataset("press", samples)], TrainOptions(cycle="10s")))
-    cycles.feed(samples.take(slice(500)))
-    assert cycles.idle(20 * SECOND)[1] == []
-    assert [piece.kind.name for piece in cycles.idle(31 * SECOND)[1]] == ["OVERDUE"]
-    assert cycles.idle(32 * SECOND)[1] == []
+    [*cycles.feed(samples.take(slice(500)))]
+    assert [*cycles.cutter.idle(20 * SECOND)] == []
+    assert [piece.kind.name for piece in cycles.cutter.idle(31 * SECOND)] == ["OVERDUE"]
+    assert [*cycles.cutter.idle(32 * SECOND)] == []
     later = replace(samples, times=samples.times + 33 * SECOND).take(slice(500, 800))
-    assert [piece.kind.name for piece in cycles.feed(later)[1]] == ["WHOLE"] * 3
+    assert [piece.kind.name for piece in cycles.feed(later)] == ["WHOLE"] * 3
 
 
 def test_where_readings_pause_between_cycles_the_last_is_judged_without_a_next(tmp_path):

@@ -199,6 +199,22 @@ def test_a_limit_on_a_signal_holds_for_each_reading_and_one_on_a_feature_for_eac
     assert "s, over its limit of 11 s" in slow[0].summary
 
 
+@pytest.mark.parametrize("batch", [70, 1200])
+def test_a_fault_that_breaks_a_limit_is_one_incident_from_that_reading_on(batch):
+    samples = sensed(12, 12, dents=[4], depth=-60)
+    detector = open_detector(
+        tune(press_model(), Tuning(limit=("force < 440",))), AssetConfig(name="press")
+    )
+    parts = (samples.take(slice(row, row + batch)) for row in range(0, len(samples), batch))
+    first, *_, last = reports = [each for part in parts for each in detector.feed(part).incidents]
+    assert [(each.id, each.revision) for each in reports] == [
+        (first.id, 1 + n) for n in range(len(reports))
+    ]
+    assert to_micros(last.start) == samples.times[(samples.values[:, 2] >= 440).argmax()]
+    assert re.search(r"over its limit of 440; force is [\d.]+ at 6", last.summary)
+    assert ([each.limit for each in last.signals], last.state) == ([440], "closed")
+
+
 def test_an_input_is_never_blamed_and_a_direction_holds_for_the_band_too():
     options = TrainOptions(
         cycle="cycle", input=("oil",), falling=("force",), exclude_when="cycle = 7"

@@ -25,13 +25,13 @@ def console(console):
     return console
 
 
-def live(console):
+def live(console, name="pump"):
     """Once its jobs are done, which need no Ray."""
 
     async def settled(fleet):
         for job in fleet.jobs.unfinished():
             await Runner(fleet)._run(job)
-        asset = fleet.assets.named("pump")
+        asset = fleet.assets.named(name)
         return fleet.lineages.scoring_model(asset.lineage, asset.live).manifest
 
     manifest = console.wait_for(settled)
@@ -63,6 +63,25 @@ def test_a_version_that_lacks_a_limit_is_a_problem_until_that_is_put_right(conso
     assert "does not watch 'amps < 30'" in problem
     apply(console, limit="amps < 30")
     assert live(console)[1] == ["amps < 30"]
+
+
+def test_tuning_a_pattern_reaches_its_members_but_for_those_with_settings_of_their_own(console):
+    def add(fleet):
+        lineage = staged.add_asset(fleet, "{asset}", "gateway", pump_model(), topic="p/{asset}")
+        staged.add_asset(fleet, "shares", "gateway", topic="p/shares", lineage=lineage)
+        staged.add_asset(fleet, "learned", "gateway", pump_model(), topic="p/learned")
+        staged.add_asset(fleet, "moved", "gateway", topic="q/moved", lineage=lineage)
+
+    def limits():
+        return [live(console, name)[1] for name in ("{asset}", "shares", "learned", "moved")]
+
+    console.run(add)
+    console.perform(TuneModel("{asset}", Tuning(limit=("amps < 30 while running",))))
+    assert limits() == [["amps < 30 while running"]] * 3 + [[]]
+    config = console.fleet.assets.records["{asset}"].config
+    entry = ops.AssetEntry(replace(config, training=TrainOptions(limit="flow > 2")), "gateway")
+    console.perform(ops.ApplyAssets((entry,)))
+    assert limits() == [["flow > 2"]] * 3 + [[]]
 
 
 def test_the_backtest_takes_confirmed_faults_as_events_and_a_budget_can_be_chosen(console):

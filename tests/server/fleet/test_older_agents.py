@@ -42,7 +42,7 @@ def ask(fleet, operation):
 
 def deploy(fleet, asset, model, shadow=False):
     number = add_version(fleet, asset, model)
-    fleet.assets.deploy(fleet.assets.records[asset], number, shadow=shadow)
+    fleet.assets.deploy([fleet.assets.records[asset]], number, shadow=shadow)
 
 
 def sent(fleet):

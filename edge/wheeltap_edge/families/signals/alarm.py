@@ -63,6 +63,7 @@ class _Row(NamedTuple):
     raw_score: float
     readings: Floats
     is_broken: bool
+    is_off: bool
     window: Inputs
     expert: int
 
@@ -89,9 +90,7 @@ class ProcessAlarm:
         """Raises the scores of the rows that break one of the user's limits, and gives those."""
         spec, broken = self._scorer.spec, None
         for limit in spec.operating_limits:
-            rows = limit.is_broken_by(readings[:, spec.names.index(limit.signal)])
-            if off is not None:
-                rows &= ~off
+            rows = limit.is_broken_by(readings[:, spec.names.index(limit.signal)], off)
             if rows.any():
                 top_signal[rows & ~(score > 1)] = limit.signal
                 score[rows] = np.fmax(score[rows], BROKEN_SCORE)
@@ -107,13 +106,18 @@ class ProcessAlarm:
         off, broken = (none if mask is None else mask.tolist() for mask in (rows.off, rows.broken))
         memory, expert, times = self._scorer.spec.memory, stretch.expert, rows.times.tolist()
         for at, (time, score) in enumerate(zip(times, rows.score.tolist(), strict=True)):
-            if off[at]:
+            if off[at] and not (broken[at] or (state.incident and self._urgency.state.passed)):
                 self._close(time, out)
+            elif off[at]:  # only limits count, and with their off-delay
+                score, window = score if broken[at] else 0, stretch.window[at : at + memory + 1]
+                row = _Row(time, score, 0, rows.readings[at], broken[at], True, window, expert)
+                self._step(row, out)
             elif self._waits(expert, time, score) and not (broken[at] or state.incident):
                 pass
             elif score > 1 or (score <= 1 and not state.latch.is_at_rest):
                 raw_score, window = stretch.raw_score.item(at), stretch.window[at : at + memory + 1]
-                row = _Row(time, score, raw_score, rows.readings[at], broken[at], window, expert)
+                readings = rows.readings[at]
+                row = _Row(time, score, raw_score, readings, broken[at], False, window, expert)
                 self._step(row, out)
             elif state.incident:
                 self._urgency.note(rows.readings[at], is_broken=False)
@@ -176,7 +180,7 @@ class ProcessAlarm:
             self._diagnosis.note_height(row.window, row.expert, row.raw_score)
             self._diagnosis.take_up_height()
         self._urgency.begin(row.window, row.readings, row.time)
-        self._urgency.note(row.readings, is_broken=row.is_broken)
+        self._urgency.note(row.readings, is_broken=row.is_broken, is_off=row.is_off)
         self._namer.begin(row.window, row.expert, row.time)
         regime = self._scorer.spec.experts[row.expert].regime
         opened = self._reporter.opened("process", row.time, regime=regime, **self._details())
@@ -187,7 +191,7 @@ class ProcessAlarm:
     def _follow(self, was: Incident, row: _Row, out: list[Incident]) -> None:
         """Report again only if it has grown much, matters more, or other signals are to blame."""
         urgency = self._urgency
-        is_news = urgency.note(row.readings, is_broken=row.is_broken)
+        is_news = urgency.note(row.readings, is_broken=row.is_broken, is_off=row.is_off)
         if row.score <= 1:
             return
         is_reviewed = row.is_odd and self._review(row)

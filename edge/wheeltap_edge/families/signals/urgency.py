@@ -9,12 +9,12 @@ from msgspec import UNSET, Struct, field
 from msgspec.structs import replace
 
 from wheeltap_edge.families.signals.features import Inputs
-from wheeltap_edge.families.signals.operating_limits import OperatingLimit, past_its_limit
+from wheeltap_edge.families.signals.operating_limits import past_its_limit
 from wheeltap_edge.families.signals.scorer import Scorer
 from wheeltap_edge.incidents.forecast import bins_until
 from wheeltap_edge.incidents.track import Track, is_growing
 from wheeltap_edge.readings import Floats
-from wheeltap_edge.rounding import plain, significant, told_apart
+from wheeltap_edge.rounding import plain
 from wheeltap_proto.incident import GROSS_SCORE, Evidence, Forecast, Incident, Severity, Trend
 from wheeltap_proto.times import DAY, format_duration, to_datetime
 
@@ -33,7 +33,7 @@ class UrgencyState(Struct):
     checked: int = 0  # at this row,
     check_at: int = 0  # and next at this
     size: Track = field(default_factory=Track)  # of the residuals
-    approaches: dict[str, Track] = {}  # to each limit, by its `_key`, signed so as to rise
+    approaches: dict[str, Track] = {}  # to each limit, by its key, signed so as to rise
     passed: dict[str, Evidence] = {}  # the furthest reading beyond each
     trend: Trend | None = None
     forecast: Forecast | None = None  # as last told
@@ -52,26 +52,21 @@ class Urgency:
         self.state = UrgencyState(start=time, check_at=1 + wait)
         converted = {*spec.counters, *(angle.column for angle in spec.angles)}
         for limit, column in self._limits:
-            track = self.state.approaches[_key(limit)] = Track()
+            track = self.state.approaches[limit.key] = Track()
             past = window[-_LEAD_IN - 1 :, column].astype(float)
             if column not in converted and np.isfinite(past[-1]):
                 for value in (past[:-1] - past[-1] + readings[column]).tolist():
                     track.add(limit.sign * value)
 
-    def note(self, readings: Floats, *, is_broken: bool) -> bool:
+    def note(self, readings: Floats, *, is_broken: bool, is_off: bool = False) -> bool:
         """Each row of the incident. Says whether it is the first beyond one of the limits."""
         state, is_first = self.state, False
         state.rows += 1
         for limit, column in self._limits:
-            key, value = _key(limit), readings.item(column)
-            state.approaches.setdefault(key, Track()).add(limit.sign * value)
-            if is_broken and limit.is_broken_by(readings[column]):
-                known = state.passed.get(key)
-                is_first |= known is None or known.limit != limit.value
-                if known is None or limit.sign * (value - float(known.observed or 0)) >= 0:
-                    state.passed[key] = Evidence(
-                        limit.signal, value, limit.value, limit=limit.value
-                    )
+            value = np.nan if is_off and not limit.when_off else readings.item(column)
+            state.approaches.setdefault(limit.key, Track()).add(limit.sign * value)
+            if is_broken and limit.is_broken_by(np.array(value)):
+                is_first |= limit.note_furthest(value, state.passed)
         if is_first:
             state.forecast = None
         return is_first
@@ -113,10 +108,8 @@ class Urgency:
         signals = {each.name: each for each in blame["signals"]}
         sentences = []
         for each in state.passed.values():
-            value, limit = float(each.observed or 0), float(each.expected or 0)
-            value = told_apart(significant(value, 7), limit)[0]
-            own = replace(each, observed=value, share=0.0 if blame["signals"] else 1.0)
-            signals[each.name] = replace(signals.get(each.name, own), limit=limit)
+            own = replace(each, share=0.0 if blame["signals"] else 1.0)
+            signals[each.name] = replace(signals.get(each.name, own), limit=each.limit)
             sentences.append(past_its_limit(own, units))
         trend, forecast = (None, None) if is_over else (state.trend, state.forecast)
         return {
@@ -142,7 +135,7 @@ class Urgency:
     def _nearest_forecast(self, time: int, pace: float) -> Forecast | None:
         forecasts = []
         for limit, _ in self._limits:
-            track, known = self.state.approaches[_key(limit)], self.state.passed.get(_key(limit))
+            track, known = self.state.approaches[limit.key], self.state.passed.get(limit.key)
             if (known and known.limit == limit.value) or (highs := track.filled()) is None:
                 continue
             if self.state.rows > 2 * _LEAD_IN:  # by now, it is too coarse to show an onset
@@ -206,7 +199,3 @@ def _has_moved(told: Forecast | None, now: Forecast | None, slack: timedelta) ->
             if not 1 / _MOVED < ratio < _MOVED:
                 return True
     return False
-
-
-def _key(limit: OperatingLimit) -> str:
-    return limit.signal + limit.test[0]

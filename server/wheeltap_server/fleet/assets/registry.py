@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextvars import ContextVar
 from datetime import datetime, tzinfo
 from functools import partial
@@ -192,13 +192,14 @@ class Assets:
         sharing = self.sharing(record.lineage)
         return number in {each.shadow for each in sharing} - {each.live for each in sharing}
 
-    def deploy(self, record: AssetRecord, number: int, *, shadow: bool) -> None:
-        """Put a new version to work. An asset's first is never a mere candidate."""
-        if record.live is not None and shadow:
-            self.save(replace(record, shadow=number))
-        else:
-            self.make_live(record, number)
-        for other in self.sharing(record.lineage):
+    def deploy(self, records: Sequence[AssetRecord], number: int, *, shadow: bool) -> None:
+        """Put a new version of their lineage to work. An asset's first is never a candidate."""
+        for record in records:
+            if record.live is not None and shadow:
+                self.save(replace(record, shadow=number))
+            else:
+                self.make_live(record, number)
+        for other in self.sharing(records[0].lineage):
             if other.live is None:
                 self.make_live(other, number)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import msgspec
+from msgspec.structs import replace
 
 from wheeltap_edge.families.signals.operating_limits import parse_limits
 from wheeltap_edge.names import fold, some_names
@@ -30,9 +31,9 @@ def missing_limits(fleet: Fleet, record: AssetRecord) -> list[str]:
     if not (record.live and (wanted := record.config.training.limit)):
         return []
     held = parse_limits(fleet.lineages.version(record.lineage, record.live).limits, None)
-    known = {(fold(each.signal), each.test, each.value) for each in held}
+    known = {replace(each, signal=fold(each.signal)) for each in held}
     limits = parse_limits(wanted, None)
-    return [e.condition for e in limits if (fold(e.signal), e.test, e.value) not in known]
+    return [e.condition for e in limits if replace(e, signal=fold(e.signal)) not in known]
 
 
 def views_of(fleet: Fleet, records: Iterable[AssetRecord]) -> list[AssetView]:

@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from wheeltap_edge.formats.opening import open_decoder
-from wheeltap_proto.assets import MAX_ASSETS, PLACEHOLDER, AssetConfig
+from wheeltap_proto.assets import MAX_ASSETS, AssetConfig
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.views import AssetView, JobView
+from wheeltap_server.fleet.assets.patterns import level_of, members_of
 from wheeltap_server.fleet.assets.registry import AssetRecord, new_identity
 from wheeltap_server.fleet.assets.status import views_of
 from wheeltap_server.fleet.fleet import Fleet
@@ -37,8 +38,7 @@ def apply_assets(fleet: Fleet, command: ops.ApplyAssets, actor: str) -> list[Job
     jobs = []
     for entry in sorted(entries, key=lambda entry: entry.model_of is not None):
         before, record = fleet.assets.records.get(entry.config.name), save_entry(fleet, entry)
-        if job := follow_settings(fleet, before, record, actor):
-            jobs.append(job)
+        jobs += follow_settings(fleet, before, record, actor)
         if entry.history and record.live is None and not fleet.jobs.is_busy_with(record.lineage):
             jobs.append(start_job(fleet, record, Plan(action="train", files=entry.history), actor))
     unused = [upload for e in command.assets if e.history for upload in e.history.uploads]
@@ -55,7 +55,7 @@ def change_asset(fleet: Fleet, command: ops.ChangeAsset, actor: str) -> None:
 def remove_asset(fleet: Fleet, command: ops.RemoveAsset, actor: str) -> None:
     record = fleet.assets.named(command.asset, command.revision)
     for pattern in fleet.assets.of_agent(record.agent):  # or it would find the asset again
-        if pattern.config.is_pattern and (level := _level_of(record, pattern)) is not None:
+        if pattern.config.is_pattern and (level := level_of(record, pattern)) is not None:
             fleet.assets.save(replace(pattern, removed=tuple(sorted({*pattern.removed, level}))))
     for job in fleet.jobs.unfinished():
         if job.view.asset == record.name:
@@ -93,8 +93,8 @@ def save_entry(fleet: Fleet, entry: ops.AssetEntry) -> AssetRecord:
     open_decoder(config, config.kind)  # better refused here than on the agent
     if known := fleet.assets.records.get(config.name):
         record = replace(known, config=config, agent=agent)
-        if known.config.is_pattern and config.is_pattern:
-            for level in _matched_levels(fleet, known):
+        if config.is_pattern:
+            for level in members_of(fleet.assets, known):
                 save_entry(fleet, ops.AssetEntry(config.member(level), agent))
         if known.agent != agent:
             fleet.links.states.pop(config.name, None)
@@ -114,19 +114,3 @@ def save_entry(fleet: Fleet, entry: ops.AssetEntry) -> AssetRecord:
     if fleet.assets.count_on(agent) > MAX_ASSETS:
         raise WheeltapError(f"an agent watches up to {MAX_ASSETS} assets: put some on another")
     return record
-
-
-def _matched_levels(fleet: Fleet, pattern: AssetRecord) -> list[str]:
-    """Those of the assets that a pattern found, and that nobody has changed since."""
-    levels = ((each, _level_of(each, pattern)) for each in fleet.assets.of_agent(pattern.agent))
-    return [
-        at for each, at in levels if at is not None and each.config == pattern.config.member(at)
-    ]
-
-
-def _level_of(asset: AssetRecord, pattern: AssetRecord) -> str | None:
-    """The topic level at which a pattern would find an asset of this name."""
-    position = pattern.config.topics[0].split("/").index(PLACEHOLDER)
-    levels = (level for topic in asset.config.topics for level in topic.split("/")[position:][:1])
-    found = (level for level in levels if pattern.config.member(level).name == asset.name)
-    return None if asset.config.is_pattern else next(found, None)

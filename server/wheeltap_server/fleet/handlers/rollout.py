@@ -76,7 +76,7 @@ async def import_model(fleet: Fleet, command: ops.ImportModel, actor: str) -> in
     with fleet.store.transaction():
         asset = fleet.assets.named(asset.name, asset.revision)
         number = fleet.lineages.add(asset.lineage, packaged, parent=None, job=None)
-        fleet.assets.deploy(asset, number, shadow=command.shadow)
+        fleet.assets.deploy([asset], number, shadow=command.shadow)
         return number
 
 

@@ -1,11 +1,13 @@
 """An asset's budget, limits and units: trying budgets on its history, and changing them."""
 
 import asyncio
+from collections.abc import Sequence
+from itertools import chain
 
 from msgspec.structs import replace
 
 from wheeltap_edge.families.registry import takes
-from wheeltap_edge.families.signals.operating_limits import parse_limits
+from wheeltap_edge.families.signals.operating_limits import merged, parse_limits
 from wheeltap_edge.names import fold
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.model import Model
@@ -17,6 +19,7 @@ from wheeltap_server.backtest import Backtest, backtest
 from wheeltap_server.events import Trial
 from wheeltap_server.fleet.agents.links import EARLIEST, LATEST, AgentAwayError
 from wheeltap_server.fleet.assets.history import rows_of
+from wheeltap_server.fleet.assets.patterns import with_members
 from wheeltap_server.fleet.assets.registry import AssetRecord
 from wheeltap_server.fleet.assets.status import missing_limits
 from wheeltap_server.fleet.fleet import Fleet
@@ -58,30 +61,47 @@ async def backtest_model(fleet: Fleet, query: BacktestModel, actor: str) -> Even
 
 
 def tune_model(fleet: Fleet, command: TuneModel, actor: str) -> JobView:
+    """Of a pattern whose members have models of their own, this gives the first of the jobs."""
     asset, tuning = fleet.assets.named(command.asset, command.revision), command.tuning
-    asset.require_live()
+    groups = with_members(fleet.assets, asset).values()
+    if not (firsts := [group[0] for group in groups if group[0].live]):
+        asset.require_live()
     if tuning == Tuning():
         raise WheeltapError("say what to change: give --budget, --limit, --drop-limit or --unit")
-    tuned(_base(fleet, asset), tuning)  # better refused now than when the job's turn comes
-    # Its settings follow, or the next training would undo this.
+    for each in firsts:
+        tuned(_base(fleet, each), tuning)  # better refused now than when the job's turn comes
+    # The settings follow, or the next training would undo this.
     training = _with_tuning(asset.config.training, tuning)
-    fleet.assets.save(asset := replace(asset, config=replace(asset.config, training=training)))
+    for each in chain(*groups):
+        fleet.assets.save(replace(each, config=replace(each.config, training=training)))
     plan = Plan(action="tune", tuning=tuning, shadow=command.shadow, force=command.force)
-    return fleet.jobs.add(asset, plan, actor)
+    jobs = [fleet.jobs.add(fleet.assets.named(each.name), plan, actor) for each in firsts]
+    return jobs[0]
 
 
 def follow_settings(
     fleet: Fleet, before: AssetRecord | None, asset: AssetRecord, actor: str
-) -> JobView | None:
+) -> list[JobView]:
     """A changed budget, limit or unit takes effect at once, and not with the next training."""
     was, now = before.config.training if before else TrainOptions(), asset.config.training
-    limits = [*parse_limits(now.limit, None)]
+    merged((), parse_limits(now.limit, None), ())  # better refused now than at the next training
     for period in now.exclude:
         parse_period(period, None)
-    if asset.live is None or (was.tuning == now.tuning and not missing_limits(fleet, asset)):
+    return [
+        fleet.jobs.add(group[0], Plan(action="tune", tuning=tuning), actor)
+        for group in with_members(fleet.assets, asset).values()
+        if (tuning := _still_to_do(fleet, was, group))
+    ]
+
+
+def _still_to_do(fleet: Fleet, was: TrainOptions, assets: Sequence[AssetRecord]) -> Tuning | None:
+    """For assets with one lineage and the same settings."""
+    first, now = assets[0], assets[0].config.training
+    is_lacking = any(missing_limits(fleet, each) for each in assets)
+    if first.live is None or (was.tuning == now.tuning and not is_lacking):
         return None
-    base = _base(fleet, asset)
-    if signals_of(base.manifest) is None and not limits:
+    base = _base(fleet, first)
+    if signals_of(base.manifest) is None and not now.limit:
         return None
     listed = {fold(limit.signal) for limit in parse_limits(was.limit, None)}
     held = limits_in(base.manifest)
@@ -90,10 +110,9 @@ def follow_settings(
         budget=None if now.budget == was.budget else now.budget or USUAL_BUDGET,
         drop_limit=tuple(limit.signal for limit in held if fold(limit.signal) in listed),
     )
-    is_same = tuned(base, tuning) is base and not fleet.jobs.is_busy_with(asset.lineage)
-    if is_same and fleet.lineages.records[asset.lineage].head == asset.live:
-        return None
-    return fleet.jobs.add(asset, Plan(action="tune", tuning=tuning), actor)
+    is_same = tuned(base, tuning) is base and not fleet.jobs.is_busy_with(first.lineage)
+    head = fleet.lineages.records[first.lineage].head
+    return None if is_same and all(each.live == head for each in assets) else tuning
 
 
 def _base(fleet: Fleet, asset: AssetRecord) -> Model:
@@ -104,12 +123,10 @@ def _base(fleet: Fleet, asset: AssetRecord) -> Model:
 
 
 def _with_tuning(training: TrainOptions, tuning: Tuning) -> TrainOptions:
-    dropped = {fold(name) for name in tuning.drop_limit}
-    kept = (each for each in parse_limits(training.limit, None) if fold(each.signal) not in dropped)
-    limits = {(fold(e.signal), e.sign): e for e in (*kept, *parse_limits(tuning.limit, None))}
+    old, new = (parse_limits(texts, None) for texts in (training.limit, tuning.limit))
     return replace(
         training,
         budget=tuning.budget or training.budget,
-        limit=tuple(limit.condition for limit in limits.values()),
+        limit=tuple(limit.condition for limit in merged(old, new, tuning.drop_limit)),
         unit=training.unit | tuning.unit,
     )

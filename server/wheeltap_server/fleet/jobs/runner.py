@@ -14,6 +14,7 @@ from wheeltap_proto.times import SECOND, format_duration
 from wheeltap_server.api.errors import StoreError
 from wheeltap_server.fleet.agents.links import AgentAwayError
 from wheeltap_server.fleet.assets.history import machine_of, rows_of
+from wheeltap_server.fleet.assets.patterns import with_members
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.incidents.judgements import review
 from wheeltap_server.fleet.jobs.ledger import JobRecord
@@ -149,11 +150,13 @@ class Runner:
                     fleet.excerpts.drop_checks(asset.lineage, regime)
             for sample in outcome.checks:
                 fleet.excerpts.add_check(asset.lineage, sample)
-        fleet.assets.deploy(asset, number, shadow=self._is_candidate(record, parent))
+        # A budget and limits are settings, and a pattern's settings are its members' too.
+        takers = with_members(fleet.assets, asset)[asset.lineage] if plan.tuning else [asset]
+        fleet.assets.deploy(takers, number, shadow=self._is_candidate(record, parent))
         fleet.jobs.finish(
             job.id, state="done", done=1.0, version=number, device=outcome.device, gpus=outcome.gpus
         )
-        review(fleet, [asset.name])
+        review(fleet, {each.name for each in takers})
         fleet.audit.note(
             job.actor, "deploy", {"asset": asset.name, "version": number, "job": job.id}
         )

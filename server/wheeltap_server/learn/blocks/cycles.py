@@ -63,8 +63,8 @@ def require_enough(cycles: int) -> None:
 def pieces_of(samples: Samples, spec: CycleSpec) -> Iterator[Piece]:
     cycles = Cycles(spec)
     for start in range(0, len(samples), _BLOCK_ROWS):
-        yield from cycles.feed(samples.take(slice(start, start + _BLOCK_ROWS)))[1]
-    yield from cycles.finish()[1]
+        yield from cycles.feed(samples.take(slice(start, start + _BLOCK_ROWS)))
+    yield from cycles.finish()
 
 
 class Cut(NamedTuple):

@@ -1,7 +1,7 @@
 """Changing a model's budget, limits and units. Only its manifest changes, so nothing is trained."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,9 +10,8 @@ from wheeltap_edge.blocks.cycle_spec import CycleSpec
 from wheeltap_edge.blocks.stages import stage_of, with_stage
 from wheeltap_edge.families.registry import schema_of
 from wheeltap_edge.families.signals.off_condition import signal_named
-from wheeltap_edge.families.signals.operating_limits import OperatingLimit, parse_limits
+from wheeltap_edge.families.signals.operating_limits import OperatingLimit, merged, parse_limits
 from wheeltap_edge.families.signals.spec import SignalSpec
-from wheeltap_edge.names import some_names
 from wheeltap_edge.rounding import plain, significant
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest, Step
@@ -66,7 +65,8 @@ def _with_readings(spec: SignalSpec, manifest: Manifest) -> SignalSpec:
     if not isinstance(stage := stage_of(manifest), CycleSpec):
         return spec
     limits = *spec.operating_limits, *stage.limits
-    return replace(spec, names=(*spec.names, *stage.limitable), operating_limits=limits)
+    names = *spec.names, *stage.limitable
+    return replace(spec, names=names, operating_limits=limits, off=stage.off)
 
 
 def _limited(model: Model, limits: tuple[OperatingLimit, ...]) -> Model:
@@ -115,7 +115,18 @@ def of_limits(manifest: Manifest) -> Iterator[str]:
     if spec and (limits := limits_in(manifest)):
         told = ", ".join(limit.told(manifest.units) for limit in limits)
         yield f"Limits that must hold, whatever is learned: {told}."
+        if _with_readings(spec, manifest).off:
+            yield from _of_stops(limits, manifest.units)
         yield from _broken_as_usual(spec, manifest.units)
+
+
+def _of_stops(limits: Sequence[OperatingLimit], units: Mapping[str, str]) -> Iterator[str]:
+    for when_off, checked, words in (True, "Also", "while running"), (False, "Not", "always"):
+        if told := ", ".join(each.told(units) for each in limits if each.when_off == when_off):
+            yield (
+                f"{checked} checked while off or starting up: {told}. "
+                f"To change that, end a limit with '{words}'."
+            )
 
 
 def _of_budget(before: Manifest, after: Manifest) -> Iterator[str]:
@@ -143,24 +154,8 @@ def _with_budget(spec: SignalSpec, budget: int) -> SignalSpec:
 
 
 def limits_of(spec: SignalSpec, tuning: Tuning) -> tuple[OperatingLimit, ...]:
-    """A new limit replaces the one on the same side of its signal."""
-    dropped = {signal_named(name, spec.names, "--drop-limit") for name in tuning.drop_limit}
-    kept = [limit for limit in spec.operating_limits if limit.signal not in dropped]
-    limits = {
-        (limit.signal, limit.sign): limit
-        for limit in (*kept, *parse_limits(tuning.limit, spec.names))
-    }
-    crossed = [
-        name
-        for (name, sign), upper in limits.items()
-        if sign > 0 and (lower := limits.get((name, -1))) and lower.value > upper.value
-    ]
-    if crossed:
-        raise WheeltapError(
-            f"the lower limit of {some_names(crossed)} is over the upper one: "
-            "say what must hold, like '2 < bar < 6'"
-        )
-    return tuple(limit for _, limit in sorted(limits.items()))
+    dropped = [signal_named(name, spec.names, "--drop-limit") for name in tuning.drop_limit]
+    return merged(spec.operating_limits, parse_limits(tuning.limit, spec.names), dropped)
 
 
 def _broken_as_usual(spec: SignalSpec, units: Mapping[str, str]) -> Iterator[str]:

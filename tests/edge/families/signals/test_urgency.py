@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from tests.support import plants
 from tests.support.signal_models import (
+    AMPS,
     FAST,
     HEAD,
     HEAT,
@@ -83,6 +84,25 @@ def test_neither_a_stop_nor_a_bad_reading_breaks_a_limit():
     samples = pump(300)
     samples.values[100:150, :3], samples.values[250:253, 3] = 0, BAD
     assert incidents(limited("head > 1", "heat < 60"), samples) == []
+
+
+@pytest.mark.parametrize(
+    ("limit", "start"),
+    [
+        ("heat < 60", 110),
+        ("heat < 60 while running", None),
+        ("head > 1 always", 100),
+        ("amps < 20", 151),  # starting up
+        ("1 < amps < 20 WHILE RUNNING", None),
+    ],
+)
+def test_an_upper_limit_holds_in_a_stop_and_a_start_unless_it_says_otherwise(limit, start):
+    samples = shifted(pump(300), AMPS, 151, 40)
+    samples.values[100:150, :3] = 0
+    samples.values[110:140:2, NAMES.index(HEAT)] = 65  # it hovers there, and stays one incident
+    found = incidents(limited(limit, "flow > 5"), samples)
+    assert [each.start for each in found] == ([to_datetime(samples.times[start])] if start else [])
+    assert all((blamed(i), i.state) == (limit.split()[:1], "closed") for i in found)
 
 
 @pytest.mark.parametrize(

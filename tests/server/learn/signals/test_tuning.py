@@ -130,6 +130,13 @@ def test_a_limit_that_usual_running_breaks_is_pointed_out():
     assert "says what must hold" in findings[-1]
 
 
+def test_the_findings_say_which_limits_a_stop_suspends():
+    model = tune(one_regime(), Tuning(limit=("2 < head < 6", "heat > 5 always")))
+    also, suspended = (text.split(". ")[0] for text in model.manifest.findings[1:])
+    assert also == "Also checked while off or starting up: head < 6, heat > 5 always"
+    assert suspended == "Not checked while off or starting up: head > 2"
+
+
 def test_a_larger_budget_is_always_more_sensitive():
     budgets = "1/year", "1/month", "1/week", "1/day", "3/day", "1/hour"
     assert [format_budget(parse_budget(budget)) for budget in budgets] == [*budgets]
