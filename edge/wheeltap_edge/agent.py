@@ -69,7 +69,10 @@ class Agent:
         gc.freeze()  # what was imported stays, and searching it for garbage would stall a batch
         while not self._is_stopping:
             self._wait(self._next_tick)
-            self._turn(wall_time())
+            self._poll(self._now())
+            for source in self._sources.values():
+                source.gather(self._pace.next_batch)
+            self._turn(self._now())
         self._drain()
 
     def stop(self) -> None:
@@ -89,6 +92,7 @@ class Agent:
     def _wait(self, until: float) -> None:
         waits = [link.wait for link in self._links]
         if not (longest := min(wait.seconds for wait in waits)):
+            self._pace.next_batch = 0.0  # a link has a backlog
             return
         is_awaited = any(source.is_awaited for source in self._sources.values())
         if not is_awaited and (pause := self._pace.next_batch - time.monotonic()) > 0:
@@ -99,8 +103,6 @@ class Agent:
 
     def _turn(self, now: int) -> None:
         started = time.monotonic()
-        self._note_clock_step(now)
-        self._poll(now)
         if batches := [batch for source in self._sources.values() for batch in source.read(now)]:
             self._score(batches, now, started)
         if started >= self._next_tick:
@@ -116,12 +118,15 @@ class Agent:
             source.acknowledge()
         self._deliver()
 
-    def _note_clock_step(self, now: int) -> None:
+    def _now(self) -> int:
+        """The wall clock's time. If that clock has been set, the assets are told first."""
+        now = wall_time()
         boot = _boot_time(now)
         if abs(step := boot - self._boot) > _CLOCK_STEP:
             for pipeline in self._assets.pipelines.values():
                 pipeline.note_clock_step(step)
         self._boot = boot
+        return now
 
     def _poll(self, now: int) -> None:
         for link in self._links:

@@ -10,7 +10,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import paho.mqtt.client as mqtt
-from paho.mqtt._packet import decode_publish
 from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.properties import VariableByteIntegers
 
@@ -21,7 +20,8 @@ from wheeltap_edge.mqtt.broker import BoundedClient
 _BATCH_MESSAGES = 1000
 _BATCH_BYTES = 4 << 20
 _READ_AHEAD = 1 << 16  # memory for more would be asked of the system anew each time
-_SUCCESS = MQTTErrorCode.MQTT_ERR_SUCCESS
+_RETAIN, _DUP = 1, 8  # flags of a PUBLISH packet
+_PUBACK = bytes([mqtt.PUBACK, 2])  # and then the message's id, in that many bytes
 
 
 class Arrival(Message, gc=False, array_like=True):
@@ -37,38 +37,24 @@ class BatchClient(BoundedClient):
         super().__init__(*args, **options)
         self._unread = io.BytesIO()
         self._inbox: list[Arrival] = []
-        self._now = 0
         self._room = 0  # bytes that this batch may still take from the socket
         self._is_dry = True
-        self._gathered: list[bytes] | None = None
 
     @property
     def has_more(self) -> bool:
         """Whether input may be waiting that the socket does not show. TLS reads ahead too."""
         return not self._is_dry or bool(getattr(self.socket(), "pending", int)())
 
-    def read(self, inbox: list[Arrival], now: int) -> None:
+    def read(self, inbox: list[Arrival]) -> None:
         """Add up to one batch of messages to the inbox. Other packets go to their callbacks."""
-        self._inbox, self._now, self._room, self._is_dry = inbox, now, _BATCH_BYTES, False
+        self._inbox, self._room, self._is_dry = inbox, _BATCH_BYTES, False
         while len(inbox) < _BATCH_MESSAGES and self._room > 0 and not self._is_dry:
             if self.loop_read():  # the connection has ended
                 break
 
     def acknowledge(self, messages: Iterable[Arrival]) -> None:
-        packets = self._gathered = []
-        for message in messages:
-            self.ack(message.id, message.qos)
-        self._gathered = None
-        if packets:
-            self._packet_queue(mqtt.PUBACK, b"".join(packets), mid=0, qos=1)
-
-    def _packet_queue(  # type: ignore[override]
-        self, command: int, packet: bytes, mid: int, qos: int, info: Any = None
-    ) -> MQTTErrorCode:
-        if self._gathered is None:
-            return super()._packet_queue(command, packet, mid, qos, info)
-        self._gathered.append(packet)
-        return _SUCCESS
+        packets = b"".join([_PUBACK + message.id.to_bytes(2) for message in messages])
+        self._packet_queue(mqtt.PUBACK, packets, mid=0, qos=1)
 
     def _sock_recv(self, bufsize: int) -> bytes:
         return self._unread.read(bufsize) or self._read_ahead(bufsize)
@@ -82,18 +68,14 @@ class BatchClient(BoundedClient):
 
     def _handle_publish(self) -> MQTTErrorCode:
         """The agent subscribes at QoS 1, so no message needs the handshake of QoS 2."""
-        packet = self._in_packet
-        is_repeat, qos, is_retained, name, mid, _, payload = decode_publish(
-            packet["command"], packet["packet"], mqtt.MQTTv311
-        )
+        flags, packet = self._in_packet["command"], self._in_packet["packet"]
+        qos, end = flags >> 1 & 3, 2 + (packet[0] << 8 | packet[1])
+        topic, mid = packet[2:end].decode(errors="replace"), 0
+        if qos:
+            mid, end = packet[end] << 8 | packet[end + 1], end + 2
         if self._protocol == mqtt.MQTTv5:  # its properties come first; none is used, or parsed
-            length, start = VariableByteIntegers.decode(payload)  # type: ignore[no-untyped-call]
-            payload = payload[start + length :]
-        try:
-            topic = name.decode()
-        except UnicodeDecodeError:  # the broker should not have passed it on
-            topic = ""
-        self._inbox.append(
-            Arrival(topic, bytes(payload), self._now, is_retained, mid, qos, is_repeat)
-        )
-        return _SUCCESS
+            end += sum(VariableByteIntegers.decode(packet[end : end + 4]))  # type: ignore[no-untyped-call]
+        del packet[:end]
+        is_retained, is_repeat = bool(flags & _RETAIN), bool(flags & _DUP)
+        self._inbox.append(Arrival(topic, bytes(packet), 0, is_retained, mid, qos, is_repeat))
+        return MQTTErrorCode.MQTT_ERR_SUCCESS

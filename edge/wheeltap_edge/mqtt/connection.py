@@ -95,12 +95,15 @@ class MqttConnection(Link):
         return self.publish(topic, payload, 1)
 
     def poll(self, now: int) -> None:
-        """Fill the inbox anew, with up to one batch."""
         self._maintain()
+        self.receive()
+
+    def receive(self) -> None:
+        """Fill the inbox anew, with up to one batch."""
         self.inbox = []
         try:
             if self._client:
-                self._client.read(self.inbox, now)
+                self._client.read(self.inbox)
         except Exception as error:  # paho raises many kinds of error on what is not MQTT
             self._lose(f"{self._broker} does not speak MQTT ({error!r}): check the URL")
         self.unacknowledged = [message for message in self.inbox if message.qos]

@@ -17,8 +17,7 @@ from wheeltap_proto.assets import PLACEHOLDER
 
 _FULL_WINDOW = 10  # after this many QoS 1 messages, the broker may be waiting for us
 _WINDOW_SECONDS = 0.0005  # in which a broker nearby sends the next
-_LONGEST_WAIT = 0.003  # seconds; a stream that fills windows has no longer gaps
-_MOST_SPOOLED, _MOST_SPOOLED_BYTES = 500, 1 << 19  # a larger batch would save no more
+_SHORTEST_WAIT = 0.003  # seconds; a backlog has no longer gaps
 _REQUEST_PAUSE_SECONDS = 60
 _SESSION_LOST = "the broker kept no session for this agent: turn on its persistence"
 
@@ -34,10 +33,25 @@ class MqttSource(Source):
     def assign(self, inputs: Sequence[Input]) -> None:
         self._broker.subscribe_to({each.address.replace(PLACEHOLDER, "+") for each in inputs})
 
+    def gather(self, until: float) -> None:
+        """A broker sends only a window of QoS 1 messages, often 20, until they are acknowledged.
+
+        Scoring so few at a time is dear, so full windows are spooled to make way for the next.
+        """
+        broker = self._broker
+        self.is_awaited = len(broker.unacknowledged) >= _FULL_WINDOW
+        while self.is_awaited and self._spool.has_room_for(broker.inbox):
+            self._spool.add(broker.inbox)
+            broker.acknowledge()
+            if not (self._poll_window() or (self._wait_for_more(until) and self._poll_window())):
+                return  # the broker may be far away, so it may still be waiting
+            self.is_awaited = len(broker.unacknowledged) >= _FULL_WINDOW
+
     def read(self, now: int) -> list[Batch]:
-        self._gather(now)
-        spooled = self._spool.take(now)
+        spooled = self._spool.take()
         messages = spooled + self._broker.inbox
+        for message in messages:  # the asset's clock knows an undated sample by this time
+            message.received = now
         is_kept = bool(spooled or self._broker.unacknowledged)
         routed: defaultdict[str, list[Message]] = defaultdict(list)
         fresh = self._receipts.sift(messages) if is_kept else messages
@@ -70,27 +84,15 @@ class MqttSource(Source):
     def lag_seconds(self) -> float:
         return self._broker.echo.lag(time.monotonic())
 
-    def _gather(self, now: int) -> None:
-        """A broker sends only a window of QoS 1 messages, often 20, until they are acknowledged.
+    def _poll_window(self) -> bool:
+        time.sleep(_WINDOW_SECONDS)  # or each of its messages would wake the agent
+        self._broker.receive()
+        return bool(self._broker.inbox)
 
-        Scoring so few at a time is dear, so full windows are spooled to make way for the next.
-        """
-        broker, spool = self._broker, self._spool
-        self.is_awaited = len(broker.unacknowledged) >= _FULL_WINDOW
-        while self.is_awaited and self._has_room_for(broker.inbox):
-            spool.add(broker.inbox)
-            broker.acknowledge()
-            time.sleep(_WINDOW_SECONDS)  # or its first message would wake us for itself
-            wait = broker.wait
-            select.select(wait.readers, wait.writers, [], min(wait.seconds, _LONGEST_WAIT))
-            broker.poll(now)
-            if not broker.inbox:  # the broker may be far away, so it may still be waiting
-                return
-            self.is_awaited = len(broker.unacknowledged) >= _FULL_WINDOW
-
-    def _has_room_for(self, messages: Sequence[Message]) -> bool:
-        size = self._spool.size + sum(len(message.payload) for message in messages)
-        return len(self._spool) + len(messages) < _MOST_SPOOLED and size < _MOST_SPOOLED_BYTES
+    def _wait_for_more(self, until: float) -> bool:
+        wait, seconds = self._broker.wait, max(until - time.monotonic(), _SHORTEST_WAIT)
+        ready = select.select(wait.readers, wait.writers, [], min(wait.seconds, seconds))
+        return any(ready)
 
     def _request(self, topic: str, payload: bytes) -> None:
         """Write to a topic of the plant's, which only an asset's configuration can allow.

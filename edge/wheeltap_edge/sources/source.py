@@ -33,6 +33,9 @@ class Source(Link, ABC):
     def assign(self, inputs: Sequence[Input]) -> None:
         """Read these from now on, and no others."""
 
+    def gather(self, until: float) -> None:
+        """Make way for what a sender holds back. It may block until this `time.monotonic`."""
+
     @abstractmethod
     def read(self, now: int) -> Iterable[Batch]:
         """What has arrived, in a bounded amount. The rest stays at the source."""

@@ -30,7 +30,7 @@ def read(client):
     inbox = []
     if not client.has_more:
         assert select.select([client.socket()], [], [], 10)[0]
-    client.read(inbox, now=7)
+    client.read(inbox)
     return inbox
 
 
@@ -46,7 +46,19 @@ def test_messages_are_whole_wherever_the_stream_is_cut(cut):
         while len(inbox) < len(sent):
             inbox += read(client)
     assert [(m.topic, m.payload) for m in inbox] == sent
-    assert [(m.received, m.id, m.qos) for m in inbox] == [(7, 1, 1), (7, 2, 1)]
+    assert [(m.id, m.qos) for m in inbox] == [(1, 1), (2, 1)]
+
+
+def test_a_message_keeps_its_flags_and_an_id_of_two_bytes():
+    with client_and_broker() as (client, broker):
+        broker.sendall(b"\x3a\x06\0\1t\xfe\x01a" + b"\x31\x04\0\1tb")
+        inbox = []
+        while len(inbox) < 2:
+            inbox += read(client)
+    assert [(m.payload, m.id, m.qos, m.is_repeat, m.retained) for m in inbox] == [
+        (b"a", 0xFE01, 1, True, False),
+        (b"b", 0, 0, False, True),
+    ]
 
 
 def test_what_was_read_ahead_of_a_full_batch_is_not_forgotten():

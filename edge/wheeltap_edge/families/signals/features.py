@@ -61,7 +61,7 @@ class Features:
     @np.errstate(over="ignore", invalid="ignore")
     def inputs(self, times: Times, values: Floats, off: Mask | None) -> Inputs:
         inputs = np.zeros((len(times), len(self._origin) + 1), np.float32)
-        inputs[:, :-1] = values - self._origin
+        np.subtract(values, self._origin, out=inputs[:, :-1])
         for angle in self._spec.angles:
             near = 0 if angle.follows is None else np.nan_to_num(inputs[:, angle.follows])
             turns = np.round((inputs[:, angle.column] - near) / angle.turn)
