@@ -31,6 +31,7 @@ WEAR = {
     "accelerating": lambda age, rng: np.expm1(3 * age) / np.expm1(3),
     "square": lambda age, rng: age**2,
     "slowing": lambda age, rng: np.sqrt(age),
+    "levelling off": lambda age, rng: np.expm1(-1.5 * age) / np.expm1(-1.5),
     "in jumps": lambda age, rng: np.cumsum(rng.gamma(40 * np.diff(age, prepend=0), 1 / 40)),
 }
 

@@ -1,8 +1,9 @@
 """When a rising quantity will first pass a limit, as a range.
 
 Nobody knows the law that a fault follows, so many are fitted: it sets in at some time, and then
-steps, levels off, goes on straight or speeds up, under noise that is more or less persistent. Each
-is weighted by its likelihood (Bayesian model averaging), and futures are drawn from them all.
+steps, levels off, slows, goes on straight or speeds up, under noise that is more or less
+persistent. Each is weighted by its likelihood (Bayesian model averaging), and futures are drawn
+from them all.
 """
 
 from functools import cache
@@ -12,10 +13,20 @@ import numpy as np
 
 from wheeltap_edge.readings import Floats
 
-# How the rise bends, as the exponent over its length so far, and how likely that is beforehand.
-_BENDS = {-40.0: 2, -6.0: 0.3, -3.0: 0.2, -1.5: 0.3, 1e-6: 4, 1.0: 2, 2.0: 2, 3.5: 1, 5.5: 1}
+# A law's rise is expm1(bend * age ** power), by its age over its length so far. Each row has the
+# bend, the power, and how likely the law is beforehand.
+_STRAIGHT = 1e-6
+_LAWS = np.array(
+    [
+        (-40, 1, 2),  # a step
+        *[(-6, 1, 0.4), (-3, 1, 0.5), (-1.5, 1, 0.8)],  # levelling off
+        *[(_STRAIGHT, 0.3, 0.3), (_STRAIGHT, 0.5, 1), (_STRAIGHT, 0.75, 1)],  # slowing, without end
+        (_STRAIGHT, 1, 4),
+        *[(1, 1, 2), (2, 1, 2), (3.5, 1, 1), (5.5, 1, 1)],  # speeding up
+    ]
+)
 _PERSISTENCE = np.array([0.0, 0.5, 0.8, 0.95])  # of the noise, from one bin to the next
-_ONSETS, _LATEST_ONSET = 24, 3  # that are tried, and the fewest bins since one
+_ONSETS, _LATEST_ONSET = 48, 3  # that are tried, and the fewest bins since one
 _SURE = 4.0  # standard errors of the rise; among so many laws, chance reaches about 3
 _PACE_DOUBT = 0.25  # no law is exact, so a future runs faster or slower by about this share
 _FUTURES = 200
@@ -45,11 +56,11 @@ def bins_until(values: Floats, limit: float) -> tuple[float, float] | None:
         return None
     values = (values - limit) / spread
     onsets = np.unique(np.geomspace(_LATEST_ONSET, len(values), _ONSETS).round())
-    bends, lengths = (each.ravel() for each in np.meshgrid([*_BENDS], onsets))
-    fits = _fit(values, _shapes(bends, lengths, np.arange(1.0 - len(values), 1)))
+    forms, lengths = np.tile(_LAWS, (len(onsets), 1)), onsets.repeat(len(_LAWS))
+    fits = _fit(values, _shapes(forms, lengths, np.arange(1.0 - len(values), 1)))
     likelihood = np.exp(fits.log_likelihood - fits.log_likelihood.max())
     # Any onset is as likely as another, and one that is tried stands for those around it.
-    weights = np.cumsum(likelihood * np.outer(np.gradient(onsets), [*_BENDS.values()]).ravel())
+    weights = np.cumsum(likelihood * np.outer(np.gradient(onsets), _LAWS[:, 2]).ravel())
     drawn = np.searchsorted(weights, (np.arange(_FUTURES) + 0.5) / _FUTURES * weights[-1])
     kind, shape = np.unravel_index(drawn, likelihood.shape)
     laws = _Fits(*(np.broadcast_to(each, likelihood.shape)[kind, shape, None] for each in fits))
@@ -60,7 +71,7 @@ def bins_until(values: Floats, limit: float) -> tuple[float, float] | None:
     ahead = np.r_[1:_NEAR, np.geomspace(_NEAR, _HORIZON * len(values), _FAR)]
     rise = laws.rise + laws.rise_error * of_rise
     base = laws.mean + laws.mean_error * of_mean - rise * laws.shape_mean
-    course = _shapes(bends[shape], lengths[shape], ahead * np.exp(_PACE_DOUBT * of_pace))
+    course = _shapes(forms[shape], lengths[shape], ahead * np.exp(_PACE_DOUBT * of_pace))
     lingering = (values[-1] - base - rise) * _PERSISTENCE[kind, None] ** ahead
     is_past = base + rise * course + lingering + laws.noise * noises[kind, range(_FUTURES)] > 0
     first = np.sort(np.where(is_past.any(1), is_past.argmax(1), len(ahead)))
@@ -71,10 +82,11 @@ def bins_until(values: Floats, limit: float) -> tuple[float, float] | None:
     return float(edges[early]), float(edges[late + 1])
 
 
-def _shapes(bends: Floats, lengths: Floats, bins: Floats) -> Floats:
+def _shapes(laws: Floats, lengths: Floats, bins: Floats) -> Floats:
     """(shapes, bins from now): 0 until the onset, `lengths` ago, and 1 now."""
-    exponents = bends[:, None] * np.maximum(1 + bins / lengths[:, None], 0)
-    shapes: Floats = np.expm1(np.minimum(exponents, 40)) / np.expm1(bends[:, None])
+    bends, powers = laws[:, :1], laws[:, 1:2]
+    exponents = bends * np.maximum(1 + bins / lengths[:, None], 0) ** powers
+    shapes: Floats = np.expm1(np.minimum(exponents, 40)) / np.expm1(bends)
     return shapes
 
 

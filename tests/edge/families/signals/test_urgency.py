@@ -27,6 +27,7 @@ from tests.support.signal_models import (
     trained,
     two_regimes,
 )
+from wheeltap_edge.incidents.forecast import bins_until
 from wheeltap_edge.readings import BAD
 from wheeltap_proto.times import to_datetime
 from wheeltap_proto.training import Tuning
@@ -136,6 +137,15 @@ def test_the_time_to_a_limit_is_a_range_that_holds_it_and_narrows():
     assert any("heat may reach its limit of 62 °C in " in report.summary for report in reports)
     assert (reports[-1].signals[0].limit, bool(reports[-1].forecast)) == (62, False)
     assert len(reports) < 40
+
+
+def test_the_range_holds_for_wear_that_slows_down():
+    rng, held = np.random.default_rng(0), []
+    for seen in range(100, 300, 5):
+        wear = np.sqrt(np.arange(-30, seen, 3).clip(0) / 330)
+        if ends := bins_until(wear + rng.normal(0, 0.02, len(wear)), 1):
+            held.append(ends[0] <= (330 - seen) / 3 <= ends[1])
+    assert sum(held) >= 32  # of 40
 
 
 def test_a_step_that_stays_short_of_a_limit_gets_no_forecast():
