@@ -122,7 +122,7 @@ def test_a_detector_scores_held_tags_and_is_not_healthy_after_a_death():
     detector = open_detector(pump_model(), AssetConfig(name="pump7"))
     stream = [message(payload, topic) for topic, payload in payload_shapes(run)["sparkplug"][1]]
     assert np.isfinite(detector.feed(reader.decode(stream).readings).scores.score).sum() == 100
-    assert not detector.problems
+    assert detector.status == "normal"
     detector.feed(reader.decode([session("NDEATH", 3)]).readings)
     assert detector.status != "normal"
     assert "'pressure'" in " ".join(detector.problems)

@@ -61,7 +61,7 @@ class SignalDetector:
 
     def feed(self, readings: Readings) -> Detection:
         samples = cast(Samples, readings)
-        self._trouble.state.held = samples.held
+        self._trouble.state.held = self._scorer.held_values.is_on = samples.held
         if samples.machine:
             self._baseline.meet(samples.machine)
         return self._detect(self._aligner.feed(samples))
@@ -93,7 +93,8 @@ class SignalDetector:
 
     @property
     def problems(self) -> Sequence[str]:
-        parts = self._aligner, self._trouble, self._baseline, self._known_range
+        held = self._scorer.held_values
+        parts = self._aligner, self._trouble, self._baseline, self._known_range, held
         return [problem for part in parts for problem in part.problems]
 
     def snapshot(self) -> bytes:
@@ -119,7 +120,7 @@ class SignalDetector:
         self._features.state = saved.features
         self._ewma = saved.ewma
         self._alarm.restore(saved.alarm)
-        self._trouble.state = saved.trouble
+        self._trouble.state, self._scorer.held_values.is_on = saved.trouble, saved.trouble.held
         if saved.scorer.names == self._spec.names:
             self._flats.last = np.frombuffer(saved.flat_values)
             self._flats.runs = np.frombuffer(saved.flat_runs, np.int64).copy()

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from wheeltap_edge.families.graph import Graph
 from wheeltap_edge.families.signals import outputs as graph
 from wheeltap_edge.families.signals.features import Inputs, absent
+from wheeltap_edge.families.signals.held_values import HeldValues
 from wheeltap_edge.families.signals.outputs import CHANGE, Outputs
 from wheeltap_edge.families.signals.spec import ExpertSpec, SignalSpec
 
@@ -45,12 +46,14 @@ class Scorer:
         self._nothing = self._past = absent(spec.memory, len(spec.names))
         self._has_rivals = len(spec.experts) > 1
         self._brief = [graph.RAW_SCORE, graph.TOP_COLUMN, *graph.ROUTING_NAMES * self._has_rivals]
+        self.held_values = HeldValues(spec)
         self.expert = 0
 
     def judge(self, window: Inputs, expert: int) -> Outputs[Numbers]:
         rows = len(window) - self.spec.memory
         outputs = self._run(window, expert, [*graph.OUTPUT_NAMES])
-        return Outputs(*(part[len(part) - rows :] for part in outputs))
+        judged = Outputs(*(part[len(part) - rows :] for part in outputs))
+        return self.held_values.allow_for(window, judged)
 
     def judge_apart(self, rows: Inputs, expert: int) -> Numbers:
         """The normalised residuals that need no past, of rows that have none."""
@@ -75,6 +78,8 @@ class Scorer:
                 block = _MIN_BLOCK_ROWS if turn else min(2 * block, self._block)
                 self._past = self._nothing if turn else window[rows:].copy()
                 if rows:
+                    if self.held_values.follow(window):
+                        raw_score, top_column, *_ = self.judge(window, expert)
                     yield Stretch(slice(start, start + rows), expert, window, raw_score, top_column)
                 start += rows
             if stop < len(inputs):
