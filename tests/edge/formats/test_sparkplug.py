@@ -122,7 +122,8 @@ def test_a_detector_scores_held_tags_and_is_not_healthy_after_a_death():
     detector = open_detector(pump_model(), AssetConfig(name="pump7"))
     stream = [message(payload, topic) for topic, payload in payload_shapes(run)["sparkplug"][1]]
     assert np.isfinite(detector.feed(reader.decode(stream).readings).scores.score).sum() == 100
-    assert detector.status == "normal"
+    [problem] = detector.problems
+    assert "'pressure' hold for longer than they did in training" in problem
     detector.feed(reader.decode([session("NDEATH", 3)]).readings)
     assert detector.status != "normal"
     assert "'pressure'" in " ".join(detector.problems)
