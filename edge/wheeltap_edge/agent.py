@@ -1,4 +1,4 @@
-"""The agent's loop: read, score, commit, acknowledge, deliver.
+"""The agent's loop: gather, read, score, commit, acknowledge, deliver.
 
 One thread does all of it, in that order. Nothing is acknowledged or published before the commit
 that would bring it back after a kill.
@@ -70,8 +70,7 @@ class Agent:
         while not self._is_stopping:
             self._wait(self._next_tick)
             self._poll(self._now())
-            for source in self._sources.values():
-                source.gather(self._pace.next_batch)
+            self._gather()
             self._turn(self._now())
         self._drain()
 
@@ -91,9 +90,9 @@ class Agent:
 
     def _wait(self, until: float) -> None:
         waits = [link.wait for link in self._links]
-        if not (longest := min(wait.seconds for wait in waits)):
-            self._pace.next_batch = 0.0  # a link has a backlog
-            return
+        longest = min(wait.seconds for wait in waits)
+        if not longest or any(sink.is_behind for sink in self._sinks):
+            self._pace.next_batch = 0.0  # a pause would only lengthen the backlog
         is_awaited = any(source.is_awaited for source in self._sources.values())
         if not is_awaited and (pause := self._pace.next_batch - time.monotonic()) > 0:
             time.sleep(pause)
@@ -131,6 +130,10 @@ class Agent:
     def _poll(self, now: int) -> None:
         for link in self._links:
             link.poll(now)
+
+    def _gather(self) -> None:
+        for source in self._sources.values():
+            source.gather(until=self._pace.next_batch)
 
     def _score(self, batches: list[Batch], now: int, started: float) -> None:
         samples = 0

@@ -60,19 +60,16 @@ class Backfill:
         return Detection(detection.scores, reports, detection.skipped)
 
     def tick(self, elapsed: int) -> list[Incident]:
-        self._state.quiet += elapsed
-        return self.end() if self._state.detector and self._state.quiet >= _OVER_AFTER else []
-
-    def end(self) -> list[Incident]:
-        state, self._detector = self._state, None
-        reports, state.open, state.detector = state.open.values(), {}, b""
-        until, state.open_until, state.is_in_order, state.last_closed = (
-            state.open_until,
-            0,
-            True,
-            None,
-        )
-        return [cut_short(report, until, "found in rows sent late") for report in reports]
+        """Once it is over, so are the incidents that it left open."""
+        state = self._state
+        state.quiet += elapsed
+        if not state.detector or state.quiet < _OVER_AFTER:
+            return []
+        why = "found in rows sent late"
+        reports = [cut_short(report, state.open_until, why) for report in state.open.values()]
+        self._detector, state.detector, state.open, state.open_until = None, b"", {}, 0
+        state.is_in_order, state.last_closed = True, None
+        return reports
 
     def _part_of(self, report: Incident, reach: int) -> Incident | None:
         """Out of order, one fault is met piece by piece."""

@@ -14,11 +14,8 @@ from wheeltap_edge.clock.spare_names import SpareNames
 from wheeltap_edge.clock.timeline import QUICK_GAP, Plan, Timeline
 from wheeltap_edge.names import match_names, with_nearest
 from wheeltap_edge.readings import ABSENT, Floats, Samples, Times
-from wheeltap_proto.times import SECOND, format_duration
+from wheeltap_proto.times import format_duration
 
-_HELD_GAPS = 5  # a value holds for this many of its signal's longer gaps
-_LONGER_GAP = 0.95  # the quantile that those are
-_SLOW_GAPS = 3  # rows this many of the longer gaps apart are not at the model's rate
 _SLOW_PROBLEM = 6  # long gaps on end before that is called a problem
 _BLOCK_CELLS = 1 << 20  # bounds the working memory of a large batch
 
@@ -36,29 +33,6 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.times)
-
-
-def fit_grid(parts: Sequence[Samples], names: Sequence[str]) -> Grid:
-    """The period is the usual gap of the signal that is reported most often."""
-    usual, longer, counts = [], [], []
-    span = max((int(np.ptp(part.times)) for part in parts if len(part)), default=0)
-    for name in names:
-        gaps = np.concatenate([_gaps(part, name) for part in parts])
-        counts.append(len(gaps))
-        if not len(gaps):  # reported once, so it held for as long as the data lasted
-            gaps = np.array([span or SECOND])
-        middle, high = np.quantile(gaps, [0.5, _LONGER_GAP], method="lower")
-        usual.append(int(middle))
-        longer.append(int(high))
-    period = usual[int(np.argmax(counts))]
-    return Grid(period=period, stale_after=tuple(_HELD_GAPS * max(gap, period) for gap in longer))
-
-
-def _gaps(samples: Samples, name: str) -> Times:
-    if name not in samples.names:
-        return np.empty(0, np.int64)
-    gaps = np.diff(samples.times[~np.isnan(samples.values[:, samples.names.index(name)])])
-    return gaps[gaps > 0]
 
 
 class _Snapshot(msgspec.Struct, array_like=True):
@@ -81,8 +55,7 @@ class Aligner:
     def __init__(self, names: Sequence[str], grid: Grid) -> None:
         self._names = tuple(names)
         self._stale_after = np.array(grid.stale_after)
-        long_gap = min(grid.stale_after) * _SLOW_GAPS // _HELD_GAPS
-        self._timeline = Timeline(grid.period, long_gap, (1 << len(names)) - 1, grid.thins)
+        self._timeline = Timeline(grid.period, grid.long_gap, (1 << len(names)) - 1, grid.thins)
         self._held = np.full(len(names), ABSENT)
         self._held_at = np.full(len(names), NEVER)
         self._layout = self._names

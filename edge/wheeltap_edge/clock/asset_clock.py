@@ -7,7 +7,7 @@ import numpy as np
 
 from wheeltap_edge.clock.grid import Grid
 from wheeltap_edge.clock.placing import ClockState, Timed
-from wheeltap_edge.clock.senders import Sender
+from wheeltap_edge.clock.senders import Sender, digests
 from wheeltap_edge.clock.sorting import Recall, Sorting
 from wheeltap_edge.names import some_names
 from wheeltap_edge.readings import Records, Samples, join_samples, unpack
@@ -68,5 +68,5 @@ class AssetClock(ClockState):
             return False
         arrivals.time, arrivals.arrived = before, now - self.gateway_steps
         arrivals.end_batch(grid.period)
-        sender.follow(before, before, int(samples.values[-1].view(np.int64).sum()))
+        sender.follow(before, before, digests(samples.values[-1:]).item())
         return True

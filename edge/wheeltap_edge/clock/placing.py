@@ -43,7 +43,7 @@ class Placing:
         self._period, self._leap = grid.period, grid.leap
         self._slack = _SLACK_PERIODS * grid.period
         self._stamps: list[int] = samples.times.tolist()
-        self._digests: list[int] = digests(samples).tolist()
+        self._digests: list[int] = digests(samples.values).tolist()
         self._names = senders_of(samples)
         self._live: dict[int, int] = {}  # each row's time
         self._placed: set[int] = set()

@@ -5,7 +5,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from wheeltap_edge.clock.grid import NEVER
-from wheeltap_edge.readings import Samples
+from wheeltap_edge.readings import Floats, Samples
 from wheeltap_proto.times import DAY, MINUTE, SECOND
 
 _STALLS = 3  # arrivals on end with hardly a step, since each batch of a fast device begins so
@@ -93,7 +93,7 @@ def senders_of(samples: Samples) -> list[str]:
     return [samples.names[order[column]] for column in first.tolist()]
 
 
-def digests(samples: Samples) -> NDArray[np.int64]:
+def digests(values: Floats) -> NDArray[np.int64]:
     """They owe nothing to the order of the columns, or to those that are absent."""
-    sums: NDArray[np.int64] = np.nan_to_num(samples.values, posinf=np.inf).view(np.int64).sum(1)
+    sums: NDArray[np.int64] = np.where(np.isnan(values), 0.0, values).view(np.int64).sum(1)
     return sums

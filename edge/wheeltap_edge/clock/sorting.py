@@ -10,6 +10,7 @@ it arrives, shows what it was:
 """
 
 from collections.abc import Callable
+from operator import itemgetter
 
 import numpy as np
 
@@ -57,7 +58,7 @@ class Sorting(Placing):
             self._arrivals.end_batch(self._period)
         self._keep_doubted()
         self._timed.live = self._taken(self._live)
-        self._timed.backfill = self._taken(dict(sorted(self._backfill.items(), key=_by_time)))
+        self._timed.backfill = self._taken(dict(sorted(self._backfill.items(), key=itemgetter(1))))
         return self._timed
 
     def _place(self, row: int, name: str) -> None:
@@ -149,7 +150,7 @@ class Sorting(Placing):
         row = doubt.rows[-1]
         time = self._stamps[row] + sender.offset
         seen = self._recall(time, time + self._slack)  # one that trailed was given a later time
-        return seen is not None and self._digests[row] in digests(seen)
+        return seen is not None and self._digests[row] in digests(seen.values)
 
     def _is_repeating(self, name: str, doubt: Doubt, sender: Sender) -> bool:
         """Whether it keeps pace only as a long repeat may. Values that never change cannot show it.
@@ -235,7 +236,3 @@ class Sorting(Placing):
         for doubt in self._clock.doubts.values():
             doubt.rows = [places[row] for row in doubt.rows]
         self._clock.doubted = pack(self._samples.take(np.array(kept))) if kept else b""
-
-
-def _by_time(entry: tuple[int, int]) -> int:
-    return entry[1]

@@ -12,6 +12,7 @@ from wheeltap_proto.model import Model
 from wheeltap_proto.times import SECOND
 
 _ROWS = 512  # enough to fill a window, so that the graph runs
+_FIRST_ROWS = 4  # which do for most models; such odd rows are dear to explain
 
 _passed: set[str] = set()  # versions; hundreds of assets may share one
 
@@ -22,8 +23,10 @@ def try_model(model: Model, asset: AssetConfig) -> None:
         return
     try:
         for each in {model, without_stage(model)}:  # made-up readings may fill no block
-            detector = open_detector(each, asset)
-            detector.feed(_made_up(each.manifest))
+            detector, readings = open_detector(each, asset), _made_up(each.manifest)
+            first = detector.feed(readings.take(slice(_FIRST_ROWS))).scores
+            if not first or np.isnan(first.score).all():
+                detector.feed(readings.take(slice(_FIRST_ROWS, None)))
             detector.finish()
     except WheeltapError:
         raise

@@ -103,11 +103,11 @@ class Sparkplug:
     def read(self, message: Message) -> list[Row] | None:
         """None for a keep-alive: data in which no signal has changed."""
         levels = message.topic.removeprefix(_CERTIFICATES).split("/")
-        if levels[2:3] in (["NCMD"], ["DCMD"]):  # such as our own request for a rebirth
-            return []
-        if len(levels) not in (4, 5) or levels[2][1:] not in ("BIRTH", "DATA", "DEATH"):
+        if len(levels) not in (4, 5) or levels[2][1:] not in ("BIRTH", "DATA", "DEATH", "CMD"):
             raise UnreadableError(NO_READINGS)
         _, group, kind, node_name, device = [*levels, ""][:5]
+        if kind.endswith("CMD"):  # such as our own request for a rebirth
+            return []
         payload = parse_payload(message.payload)
         node = self._node(f"{group}/{node_name}", device)
         command = f"{_NAMESPACE}{group}/NCMD/{node_name}"

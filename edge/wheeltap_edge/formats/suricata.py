@@ -167,10 +167,11 @@ class Event(Struct, gc=False):
         message = self.modbus or self.dnp3 or self.enip
         if message is None or self.timestamp is None:
             raise ValueError("a request has no content or no timestamp")
-        ends = self.src_ip, self.dest_ip, self.proto.lower(), self.src_port, self.dest_port
+        protocol = self.proto.lower()
+        ends = self.src_ip, self.dest_ip, protocol, self.src_port, self.dest_port
         if self.src_port in INDUSTRIAL_PORTS and self.dest_port not in INDUSTRIAL_PORTS:
             # It was logged with the reply, whose way it then has.
-            ends = self.dest_ip, self.src_ip, self.proto.lower(), self.dest_port, self.src_port
+            ends = self.dest_ip, self.src_ip, protocol, self.dest_port, self.src_port
         start, uid = to_micros(self.timestamp) / SECOND, str(self.flow_id)
         return [each.request(start, uid, ends) for each in message.asked()]
 

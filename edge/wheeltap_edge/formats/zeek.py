@@ -19,7 +19,7 @@ from wheeltap_edge.formats.flow_fields import (
     State,
     column,
 )
-from wheeltap_edge.formats.operations import Operation
+from wheeltap_edge.formats.operations import Asked, Operation
 from wheeltap_proto.times import SECOND, to_micros
 
 _STATES: dict[str, State] = {
@@ -146,9 +146,8 @@ class Industrial(Struct, gc=False):
         else:
             raise ValueError("it is a line of another log")
         ends = self.source, self.destination, "", self.source_port, self.port
-        return (
-            Request(seconds(self.ts), self.uid, *ends, *operation, unit, address, self.quantity),
-        )
+        asked = Asked(operation, unit, address, self.quantity)
+        return (asked.request(seconds(self.ts), self.uid, ends),)
 
     def _modbus(self) -> Operation:
         if self.func == "DIAGNOSTICS":

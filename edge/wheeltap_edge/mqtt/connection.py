@@ -123,9 +123,8 @@ class MqttConnection(Link):
             return None
         if (size := len(topic) + len(payload)) <= self._limit.taken:
             return self._client.publish(topic, payload, qos, retain).mid
-        mid = self._client.publish(
-            topic, payload, 1, retain
-        ).mid  # only an answer shows that it fit
+        # Only an answer shows that a message of a new size fit.
+        mid = self._client.publish(topic, payload, 1, retain).mid
         self._limit.sent(mid, size)
         return mid
 

@@ -16,6 +16,7 @@ from wheeltap_proto.incident import Incident
 from wheeltap_proto.times import to_datetime
 
 _ON_THEIR_WAY = 100  # messages handed to paho, whose own queue has no bound and no disk
+_BEHIND_SECONDS = 0.1  # in which a broker that works answers
 _BRIEF = 120  # characters of a text that are kept, where the broker refuses a whole message
 
 _encode = msgspec.json.Encoder().encode
@@ -36,6 +37,11 @@ class MqttSink(Sink):
         self._unconfirmed: dict[int, int] = {}  # from MQTT's message id to the outbox's
         self._withdrawn: set[str] = set()
         self._goodbye: int | None = None
+        self._behind_until = 0.0
+
+    @property
+    def is_behind(self) -> bool:
+        return time.monotonic() < self._behind_until
 
     @property
     def is_busy(self) -> bool:
@@ -108,6 +114,8 @@ class MqttSink(Sink):
                 mid = self._link.publish_incident(topic, payload)
             if mid:
                 self._unconfirmed[mid] = self._sent_up_to[queue] = id_
+        if waiting and len(self._unconfirmed) >= room:
+            self._behind_until = time.monotonic() + _BEHIND_SECONDS
 
 
 def _brief_state(state: AssetState) -> bytes:

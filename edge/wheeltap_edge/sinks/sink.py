@@ -41,5 +41,10 @@ class Sink(Link, ABC):
         """The agent is stopping, and waits a little while the sink `is_busy`."""
 
     @property
+    def is_behind(self) -> bool:
+        """Whether it needs more turns than it gets. Messages then do not wait for others."""
+        return False
+
+    @property
     def is_busy(self) -> bool:
         return False

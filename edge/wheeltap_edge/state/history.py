@@ -61,17 +61,14 @@ class History:
         for piece, content in _packed(batches):
             if piece.times is not None:
                 span = int(piece.times.min()), int(piece.times.max())
-                row = (self._database.new_id(), asset, *span, len(content), content)
-                self._database.write("INSERT INTO history VALUES (?, ?, ?, ?, ?, ?)", *row)
+                self._insert(asset, *span, content)
 
     def attach(self, asset: str, time: int, content: bytes) -> None:
         """Keep a file with the incident that began then. `page` finds it under `files_of`."""
         key = files_of(asset)
         self._database.write("DELETE FROM history WHERE asset = ? AND first = ?", key, time)
         for start in range(0, len(content), CHUNK_BYTES):
-            piece = content[start : start + CHUNK_BYTES]
-            row = (self._database.new_id(), key, time, time, len(piece), piece)
-            self._database.write("INSERT INTO history VALUES (?, ?, ?, ?, ?, ?)", *row)
+            self._insert(key, time, time, content[start : start + CHUNK_BYTES])
 
     def page(self, asset: str, start: int, end: int, after: int) -> tuple[list[bytes], int]:
         """About one chunk of the packed readings that touch a span, and the last one's id."""
@@ -105,6 +102,10 @@ class History:
                 statement = f"DELETE FROM history WHERE id IN ({oldest})"
                 self._database.write(statement, asset, rows // 10 + 1)
         return bool(usage)
+
+    def _insert(self, asset: str, first: int, last: int, content: bytes) -> None:
+        row = (self._database.new_id(), asset, first, last, len(content), content)
+        self._database.write("INSERT INTO history VALUES (?, ?, ?, ?, ?, ?)", *row)
 
     def _append(self, asset: str, content: bytes) -> None:
         row = (self._database.new_id(), asset, content)

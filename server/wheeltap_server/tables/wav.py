@@ -12,7 +12,7 @@ from typing import IO
 import numpy as np
 
 from wheeltap_edge.blocks.analysis import RATES
-from wheeltap_edge.formats.waveforms import as_shares
+from wheeltap_edge.formats.tickets import as_shares
 from wheeltap_edge.names import Renamer, matches
 from wheeltap_edge.readings import BAD, Floats, Samples
 from wheeltap_proto.errors import WheeltapError

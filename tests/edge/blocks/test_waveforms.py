@@ -11,7 +11,7 @@ from tests.support.payloads import MILLIS, decoder, message
 from wheeltap_edge.blocks.analysis import PARTS, Analysis
 from wheeltap_edge.blocks.stages import stage_of
 from wheeltap_edge.blocks.vibration import analyse
-from wheeltap_edge.formats.waveforms import TOO_LONG
+from wheeltap_edge.formats.tickets import TOO_LONG
 from wheeltap_edge.readings import join
 from wheeltap_proto.sparkplug.payload_pb2 import Metric, Payload
 from wheeltap_server.backtest import backtest

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from wheeltap_edge.clock.align import Aligner, fit_grid
-from wheeltap_edge.clock.grid import Grid
+from wheeltap_edge.clock.align import Aligner
+from wheeltap_edge.clock.grid import Grid, fit_grid
 from wheeltap_edge.clock.timeline import TOO_FAST
 from wheeltap_edge.readings import ABSENT, BAD, Samples
 from wheeltap_proto.times import SECOND

@@ -1,5 +1,6 @@
 import gc
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import onnx
@@ -112,6 +113,13 @@ def test_the_trial_passes_a_trained_model_and_stops_one_that_only_loads(fixture,
     open_detector(broken, ASSET)
     with pytest.raises(WheeltapError, match="failed its trial run"):
         try_model(broken, ASSET)
+
+
+def test_the_trial_runs_the_graph_seldom_as_an_agent_may_start_with_hundreds(pump_model):
+    untried = Model.load(pump_model).with_manifest(units={"flow": "l/s"})
+    with patch.object(Graph, "run", autospec=True, side_effect=Graph.run) as run:
+        try_model(untried, ASSET)
+    assert 0 < run.call_count < 100
 
 
 def test_an_asset_keeps_its_last_good_model_and_says_why(pump_model):

@@ -129,6 +129,11 @@ def test_a_detector_scores_held_tags_and_is_not_healthy_after_a_death():
     assert "'pressure'" in " ".join(detector.problems)
 
 
+def test_a_command_topic_that_names_no_node_costs_only_its_own_message():
+    decoded = decoder(ALL).decode([message(b"\x08\x01", "spBv1.0/Mill/NCMD"), birth(b"Suction")])
+    assert (values(decoded), decoded.rejected.total()) == ([{"Suction": 1}], 1)
+
+
 def compressed(inner, compress):
     outer = Payload(uuid=b"SPBV1.0_COMPRESSED", body=compress(inner.payload))
     return message(outer.SerializeToString(), inner.topic)

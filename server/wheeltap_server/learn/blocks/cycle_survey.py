@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from wheeltap_edge.blocks.cycle_spec import CycleSpec
 from wheeltap_edge.blocks.cycles import FEWEST_SAMPLES, numbered_series
 from wheeltap_edge.blocks.markers import is_code
-from wheeltap_edge.clock.align import fit_grid
+from wheeltap_edge.clock.grid import fit_grid
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.names import match_names, names_a_level, quoted, with_nearest, words
 from wheeltap_edge.readings import Floats, Samples, Times

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from wheeltap_edge.clock.align import fit_grid
+from wheeltap_edge.clock.grid import fit_grid
 from wheeltap_edge.families.signals.features import Features
 from wheeltap_edge.families.signals.flat_signals import flat_runs
 from wheeltap_edge.families.signals.off_condition import OffCondition
