@@ -146,10 +146,9 @@ def forget(
 def tune(model: ModelPath, out: ModelOut, tuning: Tuning) -> None:
     """Change a model's budget, limits or units, without its history."""
     from wheeltap_server.cli import display
-    from wheeltap_server.learn.signals.tuning import tune
+    from wheeltap_server.learn.signals.tuning import require_change, tune
 
-    if tuning == Tuning():
-        raise WheeltapError("say what to change: give --budget, --limit, --drop-limit or --unit")
+    require_change(tuning)
     with taking_turns(out):
         old = Model.load(model)
         _check_output(out, [])

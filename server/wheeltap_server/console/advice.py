@@ -5,7 +5,7 @@ import re
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_server.api.operations import AcceptRows
 from wheeltap_server.api.recipients import AddRecipient
-from wheeltap_server.console.forms import fields_of
+from wheeltap_server.console.forms import FLAG, fields_of
 from wheeltap_server.tables.options import TableOptions
 
 ON_A_PAGE = {
@@ -40,8 +40,4 @@ _FIELDS = (
 
 def advice(text: object) -> str:
     on_page = re.sub(r"`wheeltap ([a-z ]+)`", lambda m: ON_A_PAGE.get(m[1], m[0]), str(text))
-    return re.sub(
-        r"(?<![\w-])--([a-z][a-z-]*)",
-        lambda m: f"“{_FIELDS[m[1]].label}”" if m[1] in _FIELDS else m[0],
-        on_page,
-    )
+    return FLAG.sub(lambda m: f"“{_FIELDS[m[1]].label}”" if m[1] in _FIELDS else m[0], on_page)

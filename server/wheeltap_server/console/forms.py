@@ -18,6 +18,8 @@ from wheeltap_proto.options import Member, Option, members, pairs
 
 T = TypeVar("T", bound=Struct)
 
+FLAG = re.compile(r"(?<![\w-])--([a-z][a-z-]*)")  # an option, as an error names it
+
 
 class Field(NamedTuple):
     flag: str
@@ -86,7 +88,7 @@ def texts_of(struct: Struct) -> dict[str, str]:
 def blamed(error: str, texts: Mapping[str, str]) -> set[str]:
     """The flags that an error names, or else those whose value it quotes."""
     quoting = (flag for flag, text in texts.items() if any(repr(v) in error for v in _split(text)))
-    return set(re.findall(r"(?<![\w-])--([a-z][a-z-]*)", error)) or set(quoting)
+    return set(FLAG.findall(error)) or set(quoting)
 
 
 def _value(member: Member, option: Option, text: str) -> Any:

@@ -5,12 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wheeltap_edge.blocks.cycle_spec import CycleSpec
+from wheeltap_edge.blocks.stages import stage_of
 from wheeltap_edge.families.registry import schema_of
+from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.readings import Floats
 from wheeltap_edge.rounding import plain, significant, told_apart
 from wheeltap_proto.manifest import Manifest
 from wheeltap_server.backtest import Backtest
-from wheeltap_server.learn.signals.tuning import signals_of
+from wheeltap_server.learn.signals.tuning import limits_in, signals_of
 
 INPUT = "an input"
 
@@ -33,18 +36,29 @@ def watch_of(manifest: Manifest) -> list[Watch]:
         return []
     # A model of the first release does not say, and that must not read as blindness.
     unknown, watches = "never" if spec.sensitivity else "not known", []
-    for column, name in enumerate(spec.names):
-        unit, sizes = manifest.units.get(name), spec.sensitivity.get(name, (0, 0))
+    limits = limits_in(manifest)
+    for name, (of_steps, of_shifts) in _features(manifest, spec).items():
+        unit, column = manifest.units.get(name), spec.names.index(of_shifts)
+        sizes = (spec.sensitivity.get(f, (0, 0))[at] for at, f in enumerate((of_steps, of_shifts)))
         sign = "+" if column in spec.rising else "-" if column in spec.falling else ""
         step, shift = (
             sign + plain(significant(size, 2), unit) if size else unknown for size in sizes
         )
         if column in spec.inputs:
             step = shift = INPUT
-        own = (each for each in spec.operating_limits if each.signal == name)
-        limits = ", ".join(f"{each.test} {plain(each.value, unit)}" for each in own)
-        watches.append(Watch(name, step, shift, limits))
+        own = (e.told(manifest.units) for e in limits if e.signal in (name, of_steps, of_shifts))
+        watches.append(Watch(name, step, shift, ", ".join(t[len(name) + 1 :] for t in own)))
     return watches
+
+
+def _features(manifest: Manifest, spec: SignalSpec) -> dict[str, tuple[str, str]]:
+    """For each signal, what judges its steps and its slow shifts. In a cycle, a step is a dent."""
+    features = {name: (name, name) for name in spec.names}
+    if not isinstance(stage := stage_of(manifest), CycleSpec):
+        return features
+    pairs = zip(stage.features[1::2], stage.features[::2], strict=False)
+    features = dict(zip(stage.signals, pairs, strict=False)) | {n: (n, n) for n in stage.singles}
+    return {name: pair for name, pair in features.items() if pair[1] in spec.names}
 
 
 def signal_rows(manifest: Manifest, result: Backtest) -> list[SignalRow]:

@@ -12,7 +12,7 @@ from wheeltap_edge.names import some_names, words
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import find_zone, to_datetime
 from wheeltap_server.api.backtests import Event
-from wheeltap_server.tables.files import opened, read_frames, tidied
+from wheeltap_server.tables.files import read_frames, start_of, tidied
 from wheeltap_server.tables.options import TableOptions
 from wheeltap_server.tables.scan import Scan
 from wheeltap_server.tables.times import TimeColumn
@@ -24,17 +24,13 @@ _END = {"end", "ended", "stop", "finish", "finished", "to", "until"}
 _NAME = "name", "description", "fault", "failure", "event", "cause"
 _ASSET = "asset", "machine"
 _AFTER_A_HINT = "name", "description", "mode", "type", "id"
-_START_BYTES = 1 << 16
 
 
 def read_events(path: Path, options: TableOptions) -> list[Event]:
     """`options` are the data's. Its zone, order of dates and encoding hold for the log too."""
     try:
-        with opened(path) as file:
-            start = file.read(_START_BYTES)
-        return _events(
-            read_frames(path, start, replace(options, sheet=None), None, Scan()), options
-        )
+        frames = read_frames(path, start_of(path), replace(options, sheet=None), None, Scan())
+        return _events(frames, options)
     except WheeltapError as error:
         raise WheeltapError(f"cannot read {path}: {error}") from error
 

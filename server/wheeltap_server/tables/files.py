@@ -27,6 +27,7 @@ BLOCK_CHARACTERS = 8 << 20
 MAX_LINE_CHARACTERS = 64 << 20
 
 _GZIP = b"\x1f\x8b"
+_START_BYTES = 1 << 16
 _QUOTED_LINES = 1000  # that one cell may span
 _PARQUET = b"PAR1"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx and ods; xls
@@ -51,6 +52,12 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
         raise WheeltapError(f"it is damaged ({error}): copy or compress it again") from error
     except OSError as error:
         raise WheeltapError(f"{error.strerror or error}; check the path") from error
+
+
+def start_of(path: Path) -> bytes:
+    """Enough to tell its format by."""
+    with opened(path) as file:
+        return file.read(_START_BYTES)
 
 
 def blocks(path: Path, encoding: str, scan: Scan) -> Iterator[str]:

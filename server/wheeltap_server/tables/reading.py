@@ -22,7 +22,7 @@ from wheeltap_server.learn.blocks.waveforms import as_rows
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.tables.captures import is_capture
 from wheeltap_server.tables.cycles import side_by_side
-from wheeltap_server.tables.files import opened, read_frames
+from wheeltap_server.tables.files import read_frames, start_of
 from wheeltap_server.tables.flow_logs import read_captured, read_flow_log
 from wheeltap_server.tables.gathering import gather
 from wheeltap_server.tables.machines import merge_machines
@@ -32,22 +32,19 @@ from wheeltap_server.tables.options import TableOptions
 from wheeltap_server.tables.scan import Scan
 from wheeltap_server.tables.wav import in_turn, is_wav, read_wav
 
-_START_BYTES = 1 << 16
-
 
 def read_table(path: Path, options: TableOptions, manifest: Manifest | None = None) -> Dataset:
     """With a model's manifest, the file is read as that model's kind, and by its names."""
     scan, schema, form = Scan(), _schema(manifest), _form(options, manifest)
     notes = scan.notes
     try:
-        with opened(path) as file:
-            start = file.read(_START_BYTES)
+        start = start_of(path)
         takes_flows = not options.kind or FAMILIES[options.kind].readings is Records
         if is_wav(start):
             dataset = Dataset("", read_wav(path, options, notes))
         elif is_capture(start):
             dataset = Dataset("", *read_captured(path, options, notes))
-        elif takes_flows and is_flow_log(start) and reads_flows(_schema(manifest).names):
+        elif takes_flows and is_flow_log(start) and reads_flows(schema.names):
             dataset = Dataset("", *read_flow_log(path, options, scan))
         else:
             is_signals = form is Samples or not (form or options.label)

@@ -230,6 +230,18 @@ def test_an_input_is_never_blamed_and_a_direction_holds_for_the_band_too():
     assert incident.signals[0].name == "force"
 
 
+def test_oil_that_wandered_in_a_short_history_may_drift_far_but_not_jump():
+    def with_oil(samples, course):
+        cycle = samples.values[:, 0]
+        return changed(samples, "oil", slice(None), course(cycle) + samples.values[:, 3] / 10)
+
+    history = with_oil(sensed(100), lambda cycle: 0.1 * np.sin(cycle / 9))
+    model = train([Dataset("normal", history)], TrainOptions(cycle="cycle"))
+    assert incidents(model, with_oil(sensed(200, 1), lambda cycle: cycle / 150)) == []
+    [jump] = incidents(model, with_oil(sensed(30, 1), lambda cycle: 1.0 * (cycle > 20)))
+    assert jump.signals[0].name == "oil"
+
+
 def test_an_off_delay_grows_for_chatter_but_not_for_faults_that_last():
     def factors(lasting):
         delay = OffDelay()

@@ -2,6 +2,7 @@ import re
 
 import numpy as np
 
+from tests.support.press import press_model, sensed
 from tests.support.signal_models import HEAD, HEAT, NAMES, one_regime, pump, shifted
 from wheeltap_proto.training import Tuning
 from wheeltap_server.backtest import backtest
@@ -57,3 +58,13 @@ def test_with_no_incident_it_still_shows_every_signal_and_how_closely_it_is_watc
     low, _, high = cells[1].split()
     assert 2.5 < float(low) < float(high) < 3.3
     assert 0.01 < float(cells[3]) <= float(cells[2]) < 0.3
+
+
+def test_a_model_of_cycles_is_listed_by_its_signals_with_their_limits_and_incidents(tmp_path):
+    model = tune(press_model(), Tuning(limit=("force < 500", "force level > 100")))
+    page = page_of(sensed(12, 1, dents=[5]), tmp_path, model=model)
+    cells = re.search(r"<td>force(<td.*?)<tr", page)[1].split('<td class="number">')
+    _, read, dent, _, limits, incidents = cells
+    assert (limits, incidents[0]) == ("level &gt; 100, &lt; 500", "1")
+    assert 390 < float(read.split()[-1]) < 430
+    assert 5 < float(dent) < 40

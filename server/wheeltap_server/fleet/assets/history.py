@@ -12,10 +12,20 @@ from wheeltap_edge.families.registry import schema_of
 from wheeltap_edge.readings import Machine, Readings, Records, Samples
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.traffic import Involved
+from wheeltap_server.api.operations import Span
+from wheeltap_server.fleet.agents.links import EARLIEST, LATEST
 from wheeltap_server.fleet.assets.registry import AssetRecord
 from wheeltap_server.fleet.fleet import Fleet
 
 _LEAD_IN_ROWS = 200  # enough for a detector to warm up, and to see what went before
+
+
+def span_of(asset: AssetRecord, span: Span) -> tuple[int, int]:
+    start = asset.micros(span.start) if span.start else EARLIEST
+    end = asset.micros(span.end) if span.end else LATEST
+    if end <= start:
+        raise WheeltapError("the range ends before it begins: swap --from and --to")
+    return start, end
 
 
 async def rows_of(

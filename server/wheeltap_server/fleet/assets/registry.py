@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from wheeltap_proto.assets import AssetConfig, Assigned
 from wheeltap_proto.compatibility import Capabilities
 from wheeltap_proto.errors import WheeltapError
+from wheeltap_proto.model import Model
 from wheeltap_proto.times import to_datetime, to_micros
 from wheeltap_server.api.errors import ChangedError
 from wheeltap_server.fleet.models.lineages import KEPT_VERSIONS, Lineages
@@ -154,6 +155,19 @@ class Assets:
 
     def sharing(self, lineage: str) -> list[AssetRecord]:
         return [record for record in self.records.values() if record.lineage == lineage]
+
+    def live_model(self, record: AssetRecord) -> Model:
+        return self._model(record, record.require_live())
+
+    def base_model(self, record: AssetRecord) -> Model:
+        """The one that its next update builds on."""
+        live = record.require_live()
+        return self._model(record, self._lineages.records[record.lineage].head or live)
+
+    def _model(self, record: AssetRecord, number: int) -> Model:
+        model = self._lineages.scoring_model(record.lineage, number)
+        assert model
+        return model
 
     def assigned(self, record: AssetRecord) -> Assigned:
         return Assigned(

@@ -8,14 +8,13 @@ from wheeltap_edge.families.registry import FAMILIES, schema_of
 from wheeltap_edge.names import some_names
 from wheeltap_edge.readings import pack
 from wheeltap_proto.errors import NotFoundError, UpdateRefusedError, WheeltapError
-from wheeltap_proto.model import Model
 from wheeltap_proto.naming import checked_name
 from wheeltap_proto.times import to_datetime, to_micros, wall_time
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.errors import ChangedError
 from wheeltap_server.api.views import FaultView, IncidentView, JobView
-from wheeltap_server.fleet.agents.links import EARLIEST, LATEST
-from wheeltap_server.fleet.assets.history import rows_of
+from wheeltap_server.fleet.agents.links import LATEST
+from wheeltap_server.fleet.assets.history import rows_of, span_of
 from wheeltap_server.fleet.assets.registry import AssetRecord
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.incidents import judgements
@@ -28,7 +27,7 @@ _KEPT_FAULT_ROWS = 20_000  # the beginning of a fault is what must be caught
 
 def train(fleet: Fleet, command: ops.Train, actor: str) -> JobView:
     asset = fleet.assets.named(command.asset, command.revision)
-    span = None if command.files else _span(asset, command.span)
+    span = None if command.files else span_of(asset, command.span)
     plan = Plan(
         action="train", files=command.files, span=span, shadow=command.shadow, force=command.force
     )
@@ -41,7 +40,7 @@ def accept_rows(fleet: Fleet, command: ops.AcceptRows, actor: str) -> JobView:
         return start_job(fleet, asset, replace(_lesson(command), files=command.files), actor)
     if command.span.start is None:
         raise WheeltapError("say which rows are normal: give files, or a time with --from")
-    span = _span(asset, command.span)
+    span = span_of(asset, command.span)
     covers = judgements.covered(fleet, asset, span)
     plan = replace(_lesson(command), span=span, name=_regime_name(asset, span), covers=covers)
     return start_job(fleet, asset, plan, actor)
@@ -57,7 +56,7 @@ def accept_incident(fleet: Fleet, command: ops.AcceptIncident, actor: str) -> Jo
     job = judgements.acceptance_of(fleet, incident)
     if job and judgements.stands(fleet, asset, job):
         return fleet.jobs.view(job.view.id)
-    span = _span_of(incident)
+    span = _incident_span(incident)
     plan = replace(
         _lesson(command),
         span=span,
@@ -80,7 +79,7 @@ async def confirm_span(fleet: Fleet, command: ops.ConfirmSpan, actor: str) -> Fa
         raise WheeltapError("say when the fault began, with --from")
     asset = fleet.assets.named(command.asset, command.revision)
     name = _name_for(fleet, asset, command.fault_name)
-    fault, rows = await _fault(fleet, asset, _span(asset, command.span), None)
+    fault, rows = await _fault(fleet, asset, span_of(asset, command.span), None)
     with fleet.store.transaction():
         kept = fleet.excerpts.add_fault(asset.lineage, fault, rows)
         return _named(fleet, asset, kept, name, actor)
@@ -93,7 +92,7 @@ async def confirm_incident(fleet: Fleet, command: ops.ConfirmIncident, actor: st
         with fleet.store.transaction():
             return _named(fleet, asset, replace(known, incident=incident.id), name, actor)
     source = incident.traffic.source if incident.traffic else None
-    fault, rows = await _fault(fleet, asset, _span_of(incident), source)
+    fault, rows = await _fault(fleet, asset, _incident_span(incident), source)
     if (incident := fleet.incidents.get(incident.id)).judgement == "normal":
         raise UpdateRefusedError(
             "that incident was accepted as normal, so the model would miss it: undo that first "
@@ -109,7 +108,7 @@ async def confirm_incident(fleet: Fleet, command: ops.ConfirmIncident, actor: st
 def forget_name(fleet: Fleet, command: ops.ForgetName, actor: str) -> JobView:
     asset = fleet.assets.named(command.asset, command.revision)
     name, faults = checked_name(command.fault_name), fleet.excerpts.faults(asset.lineage)
-    head = _head_model(fleet, asset)
+    head = fleet.assets.base_model(asset)
     known = [*dict.fromkeys([*head.faults, *filter(None, (fault.name for fault in faults))])]
     if name.casefold() not in map(str.casefold, known):
         advice = f"give one of {some_names(known)}" if known else "it knows no names"
@@ -157,7 +156,7 @@ def _name_for(fleet: Fleet, asset: AssetRecord, given: str | None) -> str | None
     """Checked before the fault is kept, so that a refusal changes nothing."""
     if given is None:
         return None
-    if not schema_of(_head_model(fleet, asset).manifest).grid:
+    if not schema_of(fleet.assets.base_model(asset).manifest).grid:
         raise WheeltapError("only faults in signals can be named: confirm it without a name")
     return checked_name(given)
 
@@ -169,20 +168,12 @@ def _named(
     if name is None:
         return fault
     fleet.excerpts.revise_fault(fault := replace(fault, name=name))
-    naming = _head_model(fleet, asset).manifest.naming
+    naming = fleet.assets.base_model(asset).manifest.naming
     is_known = naming and any((e.fault, e.case) == (name, fault.case) for e in naming.examples)
     if is_known and not fleet.jobs.is_busy_with(asset.lineage):
         return fault
     job = start_job(fleet, asset, Plan(action="name", fault=name, case=fault.case), actor)
     return replace(fault, job=job.id)
-
-
-def _head_model(fleet: Fleet, asset: AssetRecord) -> Model:
-    """The one that the next update builds on."""
-    asset.require_live()
-    model = fleet.lineages.scoring_model(asset.lineage, fleet.lineages.records[asset.lineage].head)
-    assert model
-    return model
 
 
 def _up_to_now(fleet: Fleet, asset: AssetRecord, span: tuple[int, int]) -> tuple[int, int]:
@@ -229,15 +220,7 @@ def _judgeable(
     return incident, asset
 
 
-def _span(asset: AssetRecord, span: ops.Span) -> tuple[int, int]:
-    start = asset.micros(span.start) if span.start else EARLIEST
-    end = asset.micros(span.end) if span.end else LATEST
-    if end <= start:
-        raise WheeltapError("the range ends before it begins: swap --from and --to")
-    return start, end
-
-
-def _span_of(incident: IncidentView) -> tuple[int, int]:
+def _incident_span(incident: IncidentView) -> tuple[int, int]:
     return to_micros(incident.start), to_micros(incident.end) if incident.end else LATEST
 
 

@@ -49,9 +49,7 @@ def export_model(fleet: Fleet, query: ops.ExportModel, actor: str) -> bytes:
 
 
 async def get_inventory(fleet: Fleet, query: ops.GetInventory, actor: str) -> Inventory:
-    asset = fleet.assets.named(query.asset)
-    model = fleet.lineages.scoring_model(asset.lineage, asset.require_live())
-    assert model
+    model = fleet.assets.live_model(fleet.assets.named(query.asset))
     return await asyncio.to_thread(lambda: inventory_of(spec_of(model.manifest).baselines.values()))
 
 

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from wheeltap_edge.families.registry import takes
 from wheeltap_edge.families.signals.operating_limits import merged, parse_limits
 from wheeltap_edge.names import fold
-from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.model import Model
 from wheeltap_proto.training import TrainOptions, Tuning
 from wheeltap_server.api.backtests import Event, EventBacktest
@@ -17,8 +16,8 @@ from wheeltap_server.api.tuning import BacktestModel, TuneModel
 from wheeltap_server.api.views import JobView
 from wheeltap_server.backtest import Backtest, backtest
 from wheeltap_server.events import Trial
-from wheeltap_server.fleet.agents.links import EARLIEST, LATEST, AgentAwayError
-from wheeltap_server.fleet.assets.history import rows_of
+from wheeltap_server.fleet.agents.links import AgentAwayError
+from wheeltap_server.fleet.assets.history import rows_of, span_of
 from wheeltap_server.fleet.assets.patterns import with_members
 from wheeltap_server.fleet.assets.registry import AssetRecord
 from wheeltap_server.fleet.assets.status import missing_limits
@@ -26,18 +25,22 @@ from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.jobs.ledger import Plan
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.exclusions import parse_period
-from wheeltap_server.learn.signals.tuning import USUAL_BUDGET, limits_in, signals_of, tuned
+from wheeltap_server.learn.signals.tuning import (
+    USUAL_BUDGET,
+    limits_in,
+    require_change,
+    signals_of,
+    tuned,
+)
 
 _MOST_BYTES = 256 << 20  # of rows, so that a backtest never crowds out the server's other work
 
 
 async def backtest_model(fleet: Fleet, query: BacktestModel, actor: str) -> EventBacktest:
     asset = fleet.assets.named(query.asset)
-    model = fleet.lineages.scoring_model(asset.lineage, asset.require_live())
-    assert model
+    model = fleet.assets.live_model(asset)
     trial = Trial(model, query.budgets, query.lead)
-    start = asset.micros(query.span.start) if query.span.start else EARLIEST
-    end = asset.micros(query.span.end) if query.span.end else LATEST
+    start, end = span_of(asset, query.span)
     if not fleet.links.is_answering(asset.agent):
         raise AgentAwayError(asset.agent)
     faults = zip(
@@ -66,10 +69,11 @@ def tune_model(fleet: Fleet, command: TuneModel, actor: str) -> JobView:
     groups = with_members(fleet.assets, asset).values()
     if not (firsts := [group[0] for group in groups if group[0].live]):
         asset.require_live()
-    if tuning == Tuning():
-        raise WheeltapError("say what to change: give --budget, --limit, --drop-limit or --unit")
+    require_change(tuning)
     for each in firsts:
-        tuned(_base(fleet, each), tuning)  # better refused now than when the job's turn comes
+        tuned(
+            fleet.assets.base_model(each), tuning
+        )  # better refused now than when the job's turn comes
     # The settings follow, or the next training would undo this.
     training = _with_tuning(asset.config.training, tuning)
     for each in chain(*groups):
@@ -100,7 +104,7 @@ def _still_to_do(fleet: Fleet, was: TrainOptions, assets: Sequence[AssetRecord])
     is_lacking = any(missing_limits(fleet, each) for each in assets)
     if first.live is None or (was.tuning == now.tuning and not is_lacking):
         return None
-    base = _base(fleet, first)
+    base = fleet.assets.base_model(first)
     if signals_of(base.manifest) is None and not now.limit:
         return None
     listed = {fold(limit.signal) for limit in parse_limits(was.limit, None)}
@@ -113,13 +117,6 @@ def _still_to_do(fleet: Fleet, was: TrainOptions, assets: Sequence[AssetRecord])
     is_same = tuned(base, tuning) is base and not fleet.jobs.is_busy_with(first.lineage)
     head = fleet.lineages.records[first.lineage].head
     return None if is_same and all(each.live == head for each in assets) else tuning
-
-
-def _base(fleet: Fleet, asset: AssetRecord) -> Model:
-    head = fleet.lineages.records[asset.lineage].head or asset.live
-    base = fleet.lineages.scoring_model(asset.lineage, head)
-    assert base
-    return base
 
 
 def _with_tuning(training: TrainOptions, tuning: Tuning) -> TrainOptions:

@@ -44,7 +44,9 @@ _CLEAR = 1.5  # a cycle that scores less needs a second to confirm it
 _HOLD = 3  # calm cycles close an incident,
 _UNEASY = 20  # or this many just under the threshold
 _NOISE = 1.3  # times a week's highest noise, since a single cycle can open an incident
-_MOST_GROWTH = 3.5  # of the drift that was seen; a level has little noise, so all its spread grows
+# A few hundred cycles are a few hours, in which a temperature shows little of its day.
+_BOUND = 3.0  # times its furthest level, with the growth of drift, a signal alarms regardless
+_CHANCE = 0.0  # a level has so little noise that none of its wandering is put down to that
 
 # In the family's findings. They are in no unit that a user knows, and the dents say as much.
 _BAND_SIZES = re.compile(r", '[^']* out of band' \S+ / [\d.e-]*\d")
@@ -73,7 +75,8 @@ class CycleStage:
             trainer.config,
             windows=_WINDOWS,
             baseline=_BASELINE,
-            most_growth=_MOST_GROWTH,
+            bound=_BOUND,
+            chance=_CHANCE,
             noise=_NOISE,
         )
         detection = replace(

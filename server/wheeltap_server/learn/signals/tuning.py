@@ -80,6 +80,11 @@ def _limited(model: Model, limits: tuple[OperatingLimit, ...]) -> Model:
     return model.with_manifest(spec=replace(spec, operating_limits=own).stored())
 
 
+def require_change(tuning: Tuning) -> None:
+    if tuning == Tuning():
+        raise WheeltapError("say what to change: give --budget, --limit, --drop-limit or --unit")
+
+
 def require_tunable(kind: str, tuning: Tuning) -> None:
     if kind != "signals" and tuning != Tuning():
         raise WheeltapError(
