@@ -23,6 +23,7 @@ TESTS: dict[str, np.ufunc] = {
 
 _MAX_LENGTH = 1000
 _OFF = "an off condition"
+_ADVICE = "write it like 'amps < 1', with no unit, and join several with 'and' or 'or'"
 _STATES = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
 # A name runs up to its operator, so it may hold spaces and the words "and" and "or".
 _COMPARISON = re.compile(
@@ -41,7 +42,7 @@ class Comparison(NamedTuple):
 
 
 def parse_condition(
-    text: str, names: Sequence[str] | None, what: str, example: str
+    text: str, names: Sequence[str] | None, what: str, advice: str
 ) -> list[list[Comparison]]:
     """Its alternatives, as `and` binds before `or`. Without `names`, any signal may be named."""
     alternatives: list[list[Comparison]] = [[]]
@@ -53,17 +54,14 @@ def parse_condition(
         if match["joint"].lower() == "or":
             alternatives.append([])
         at = match.end()
-    raise WheeltapError(
-        f"{text[:80]!r} is not {what}: write it like {example!r}, with no unit, "
-        "and join several with 'and' or 'or'"
-    )
+    raise WheeltapError(f"{text[:80]!r} is not {what}: {advice}")
 
 
 class OffCondition:
     """Comparisons of a signal with a number. `what` names it in messages."""
 
     def __init__(self, text: str, names: Sequence[str], what: str = _OFF) -> None:
-        self._alternatives = parse_condition(text, names, what, "amps < 1")
+        self._alternatives = parse_condition(text, names, what, _ADVICE)
         self.columns = {
             each.name: names.index(each.name) for group in self._alternatives for each in group
         }

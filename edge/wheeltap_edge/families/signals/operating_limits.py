@@ -16,6 +16,10 @@ from wheeltap_proto.incident import Evidence
 
 BROKEN_SCORE = 2.0  # at least, for a reading beyond a limit
 
+_ADVICE = (
+    "say what must hold, with < or > and no unit, like 'OT < 85', 'amps < 30 while running' "
+    "or 'water > 5 always'"
+)
 _BETWEEN = re.compile(r"\s*([-+.,\de]+)\s*<(=?)([^<>]+)(<[^<>]+)")  # as in 2 < bar < 6
 _WHEN = re.compile(r"\s(?:(always)|(?:while|when) running)\s*$", re.IGNORECASE)
 
@@ -88,11 +92,9 @@ def parse_limits(texts: Sequence[str], names: Sequence[str] | None) -> Iterator[
         if between := _BETWEEN.fullmatch(text):
             low, or_equal, name, upper = between.groups()
             text = f"{name} >{or_equal} {low} and {name}{upper}"
-        comparisons, *others = parse_condition(text, names, "a limit", "OT < 85")
+        comparisons, *others = parse_condition(text, names, "a limit", _ADVICE)
         if others or any(each.test[0] not in "<>" for each in comparisons):
-            raise WheeltapError(
-                f"{text!r} is not a limit: say what must always hold, with < or >, like 'OT < 85'"
-            )
+            raise WheeltapError(f"{text!r} is not a limit: {_ADVICE}")
         for each in comparisons:
             when_off = bool(when[1]) if when else _usually_holds_when_off(each.test)
             yield OperatingLimit(*each, when_off)

@@ -77,7 +77,7 @@ def of_regime(
     yield from dict.fromkeys(text for expert in experts for text in _of_expert(expert, spec))
     yield _sensitivity(experts, spec)
     span, budget = known_rows * spec.grid.period, format_duration(spec.budget)
-    if span >= spec.budget:
+    if span >= _MOSTLY * spec.budget:
         yield f"The limits allow one false incident in {budget} of held-out time."
     else:
         yield (
