@@ -160,7 +160,8 @@ class ProcessAlarm:
             self._open(row, out)
         elif state.incident:
             self._follow(state.incident, row, out)
-            if is_troubled and self._namer.follow(row.window, row.expert, row.time):
+            is_telling = is_troubled and not row.is_off  # a stop says nothing of the fault's name
+            if is_telling and self._namer.follow(row.window, row.expert, row.time):
                 self._report(revised(state.incident), out)
 
     def _is_echo(self, row: _Row) -> bool:
