@@ -58,7 +58,10 @@ def many_assets(rig):
             share = (cpu_seconds(agent) - before) / (time.monotonic() - started)
             with rig.listening_to(agent) as heard:
                 state_of(agent, heard, count - 1, scored=len(rows))
-            print(f"{count} assets at 1 Hz: {megabytes(agent):.0f} MB, {share:.1%} of a core")
+            print(
+                f"{count} assets at 1 Hz: {megabytes(agent):.0f} MB, {share:.1%} of a core, "
+                f"{before:.1f} s of CPU to start"
+            )
         rig.forget_sessions()
 
 
