@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from wheeltap_server.learn.fit import Schedule, fit
+from wheeltap_server.learn.kmeans import k_means
 from wheeltap_server.learn.naming.config import CONFIG
 from wheeltap_server.learn.naming.outliers import outliers_from
 from wheeltap_server.learn.networks.vlstm import WindowVlstm
@@ -14,7 +15,6 @@ from wheeltap_server.learn.progress import Progress
 
 _SPREAD = 1.5  # times the mean deviation, which a short block understates
 _FAR = 1e4  # limits; keeps the arithmetic finite
-_K_MEANS_ROUNDS = 5
 
 
 def features_of(windows: Tensor) -> Tensor:
@@ -67,7 +67,7 @@ class NamerNetwork(nn.Module):
 
     def learn(self, replayed: Sequence[Tensor], progress: Progress, device: torch.device) -> None:
         """`replayed` has the features of each example, in incidents of one window."""
-        self.prototypes.copy_(torch.cat([self._k_means(each[:, 0]) for each in replayed]))
+        self.prototypes.copy_(torch.cat([self._prototypes_of(each[:, 0]) for each in replayed]))
         features, classes = self.with_outliers(replayed)
 
         def loss(steps: Tensor, wanted: Tensor) -> dict[str, Tensor]:
@@ -90,10 +90,7 @@ class NamerNetwork(nn.Module):
         notable = features - features.clamp(-CONFIG.notable, CONFIG.notable)
         return functional.normalize(notable.mean(1).flatten(1))
 
-    def _k_means(self, features: Tensor) -> Tensor:
-        directions = self._directions(features)
-        centres = directions[: CONFIG.prototypes]
-        for _ in range(_K_MEANS_ROUNDS):
-            members = functional.one_hot((directions @ centres.T).argmax(1), len(centres))
-            centres = functional.normalize(members.T.float() @ directions)
-        return centres
+    def _prototypes_of(self, features: Tensor) -> Tensor:
+        """Where there are too few, some are repeated."""
+        centres = k_means(self._directions(features), CONFIG.prototypes)
+        return functional.normalize(centres[torch.arange(CONFIG.prototypes) % len(centres)])
