@@ -80,9 +80,10 @@ def parts(table, seed, *, labelled):
         return functools.reduce(functools.partial(taught, seed=seed), later, start)
 
     models = {"All at once": trained(pd.concat([rows, attacks]), seed), "In turn": in_turn()}
-    with mock.patch.object(Update, "_experts_to_extend", return_value=[]):
-        models["In turn, a frozen expert for each"] = in_turn()
-    if not labelled:  # an update trains its expert anew, so it would have the last part alone
+    if not labelled:
+        with mock.patch.object(Update, "_experts_to_extend", return_value=[]):
+            models["In turn, a frozen expert for each"] = in_turn()
+        # An update trains its expert anew, so it would have the last part alone.
         models["In turn, with no replay"] = trained(later[-1], seed)
     return {name: sample.figures(model) for name, model in models.items()}
 

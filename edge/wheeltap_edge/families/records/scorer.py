@@ -136,5 +136,5 @@ def _name(
     named &= attacks.sum(1) >= config.over_normal * odds[:, 0] + config.over_none * odds[:, -1]
     choice[named] = attacks[named].argmax(1) + 1
     probability = odds[np.arange(rows), choice] / odds[:, :-1].sum(1)
-    # A named score of 0 means that the classifier was overruled.
+    # In a graph of format 1, a named score of 0 means that an expert overruled the classifier.
     return choice, np.where((choice == _UNKNOWN) | (outputs.named == 0), np.nan, probability)

@@ -9,6 +9,7 @@ from wheeltap_server.learn.records.config import RecordConfig
 
 _TAIL = 0.05  # the share of normal rows whose spread sets the score's unit
 _MIN_UNIT = 1.5  # nats
+_STANDARD_ERRORS = 2
 _TIE = 1e-2  # raw outputs this close count as equal, so that rounding never decides an alarm
 
 
@@ -40,3 +41,9 @@ class Alarm(nn.Module):
 def safe_budget(rows: int, config: RecordConfig) -> float:
     """The share to aim at with this many held-out rows: low enough to stay within the budget."""
     return max(config.budget - config.caution * math.sqrt(config.budget / rows), config.budget / 2)
+
+
+def is_within_budget(flags: Tensor, config: RecordConfig) -> bool:
+    """Whether chance may well have flagged so many of these normal rows."""
+    expected = config.budget * len(flags)
+    return int(flags.sum()) <= expected + _STANDARD_ERRORS * math.sqrt(expected)

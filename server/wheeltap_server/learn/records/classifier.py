@@ -3,7 +3,8 @@
 Its classes are normal, the attacks, and last the synthetic outliers, which stand for other attacks.
 """
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import torch
@@ -12,7 +13,7 @@ from torch.nn import functional
 
 from wheeltap_edge.families.records.encoding import MISSING
 from wheeltap_edge.families.records.spec import RecordField
-from wheeltap_server.learn.fit import fit
+from wheeltap_server.learn.fit import Schedule, fit
 from wheeltap_server.learn.networks.vlstm import Vlstm
 from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.records.alarm import Alarm
@@ -36,6 +37,11 @@ class Classifier(nn.Module):
         self.alarm = Alarm()
         self.temperature = nn.Buffer(torch.ones(()))
         self.prior = nn.Buffer(torch.zeros(classes))  # undoes balancing, for true probabilities
+        self.budget_share = nn.Buffer(torch.zeros(()))  # the experts have the rest
+
+    @classmethod
+    def shaped_like(cls, weights: dict[str, Tensor], config: RecordConfig) -> Self:
+        return cls(FieldEncoding.shaped_like(weights, config), len(weights["prior"]), config)
 
     def forward(self, values: Tensor) -> Tensor:
         """Calibrated logits."""
@@ -69,39 +75,73 @@ class Classifier(nn.Module):
         classifier.prior[:-1] = -repeats.log()
         classifier.prior[-1] = -config.outlier_discount
         values, labels = (part.repeat_interleave(repeats[labels], 0) for part in (values, labels))
-        outliers = SyntheticOutliers(values, labels > 0)
-        counted = torch.tensor([field.counted for field in fields], device=values.device)
-
-        def loss(batch: Tensor, wanted: Tensor) -> dict[str, Tensor]:
-            made_up = outliers.close(config.close_outliers), outliers.rough(config.rough_outliers)
-            rows = vary_counts(torch.cat([batch, *made_up]), counted, config)
-            return classifier._losses(rows, wanted)
 
         def held_out_losses() -> Tensor:
             logits = in_chunks(classifier, unseen)[:, :-1]
             return torch.stack([functional.cross_entropy(logits / t, truth) for t in _TEMPERATURES])
 
-        fit(
-            classifier,
-            loss,
-            [values, labels],
-            schedule_for(len(values), config.classifier_schedule),
-            held_out=lambda: float(held_out_losses().min()),
-            stage=STAGE,
-            progress=progress,
-        )
+        def held_out() -> float:
+            return float(held_out_losses().min())
+
+        schedule = schedule_for(len(values), config.classifier_schedule)
+        classifier._fit(values, labels, labels > 0, fields, schedule, progress, held_out)
         classifier.temperature.fill_(_TEMPERATURES[int(held_out_losses().argmin())])
         return classifier
 
-    def _losses(self, rows: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        """The paper's three. The rows beyond those with labels are outliers."""
+    def distilled(
+        self,
+        values: Tensor,
+        is_attack: Tensor,
+        is_disputed: Tensor,
+        taught: int,
+        fields: Sequence[RecordField],
+        progress: Progress,
+    ) -> Self:
+        """A copy that calls the disputed rows normal, and answers as this one does on the rest.
+
+        `taught` is how many real rows these stand for.
+        """
+        chances = in_chunks(lambda rows: self.vlstm(self.encoding(rows)).softmax(1), values)
+        chances[is_disputed] = 0
+        chances[is_disputed, 0] = 1
+        student = copy.deepcopy(self).to(values.device).requires_grad_(True)
+        schedule = schedule_for(taught, self.config.distillation_schedule)
+        student._fit(values, chances, is_attack, fields, schedule, progress)
+        return student.requires_grad_(False)
+
+    def _fit(
+        self,
+        values: Tensor,
+        targets: Tensor,
+        is_attack: Tensor,
+        fields: Sequence[RecordField],
+        schedule: Schedule,
+        progress: Progress,
+        held_out: Callable[[], float] | None = None,
+    ) -> None:
+        """`targets` has each row's class, or its probability of each class."""
+        config, outliers = self.config, SyntheticOutliers(values, is_attack)
+        counted = torch.tensor([field.counted for field in fields], device=values.device)
+        certain = torch.eye(len(self.prior), device=values.device)
+        outlying = certain[-1].expand(config.close_outliers + config.rough_outliers, -1)
+
+        def loss(batch: Tensor, wanted: Tensor) -> dict[str, Tensor]:
+            made_up = outliers.close(config.close_outliers), outliers.rough(config.rough_outliers)
+            rows = vary_counts(torch.cat([batch, *made_up]), counted, config)
+            chances = wanted if wanted.is_floating_point() else certain[wanted]
+            return self._losses(rows, torch.cat([chances, outlying]))
+
+        data = [values, targets]
+        fit(self, loss, data, schedule, held_out=held_out, stage=STAGE, progress=progress)
+
+    def _losses(self, rows: Tensor, chances: Tensor) -> dict[str, Tensor]:
+        """The paper's three."""
         config = self.config
         shown = rows.masked_fill(torch.rand_like(rows) < config.classifier_masked_share, MISSING)
         done = self.vlstm.run(self.encoding(shown), self.encoding.ranks(rows))
-        wanted = functional.pad(labels, (0, len(rows) - len(labels)), value=len(self.prior) - 1)
-        naming = functional.cross_entropy(done.logits, wanted)
+        naming = functional.cross_entropy(done.logits, chances)
         alarming = functional.binary_cross_entropy_with_logits(
-            odds_against_normal(done.logits), (wanted > 0).float()
+            odds_against_normal(done.logits), 1 - chances[:, 0]
         )
         return {
             "classification": naming + config.alarm_weight * alarming,

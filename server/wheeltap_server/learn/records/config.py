@@ -56,14 +56,18 @@ class RecordConfig(Struct, frozen=True, kw_only=True):
     # attacks are plain to see, most of the budget is spent on unknown ones.
     classifier_shares: tuple[float, float] = (0.25, 0.95)
     doubt: float = -1.5  # log odds: about one chance in five of an attack
-    update_share: float = 0.75  # of a later expert's budget, as the classifier never saw its rows
-    safe_loss: float = 0.005  # of a class, which overruling may cost: well inside the verdict's
 
     # Replay
     memory_clusters: int = 512  # of one lesson, at most
     rows_a_memory_cluster: int = 8  # on average; with fewer, rare kinds get no cluster at all
+    memory_bins: int = 48  # quantiles of a number, at most; with 8, a classifier loses 6 points
+    rows_a_memory_bin: int = 16  # on average, or the bins would spell out the rows
+    remembered_attacks: int = 20_000  # rows at most, split evenly among the classes
     small_lessons_share: float = 0.1  # of the replay is split evenly, so that none is drowned
     safe_dulling: float = 0.05  # of mixed-up records, which retraining may cost: half the verdict's
+    distilled_rows: int = 30_000  # generated to retrain the classifier on,
+    disputed_share: float = 0.2  # with at least this share of the lessons that it must learn
+    distillation_schedule: Schedule = Schedule(600, 320, rate=3e-3, weight_decay=0.05)
 
     # The router
     router_hidden: int = 64

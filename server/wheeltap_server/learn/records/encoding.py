@@ -38,6 +38,12 @@ class FieldEncoding(nn.Module):
         self.marked: Tensor = nn.Buffer(torch.zeros(marks))
         self.log_gain = nn.Parameter(torch.zeros(fields))
 
+    @classmethod
+    def shaped_like(cls, weights: dict[str, Tensor], config: RecordConfig) -> Self:
+        """Of the weights of the network that it is part of."""
+        fields, pieces = weights["encoding.piece_of"].shape
+        return cls(fields, pieces, len(weights["encoding.marked"]), config)
+
     def forward(self, values: Tensor) -> Tensor:
         """Pieces are centred, so that a missing number reads as an average one."""
         pieces = self._pieces(values) - (values > MISSING).float() @ (self.piece_of * self.mean)

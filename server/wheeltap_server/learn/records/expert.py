@@ -62,13 +62,12 @@ class Expert(nn.Module):
         self.floor: Tensor = nn.Buffer(torch.zeros(fields))  # each field's range in training
         self.ceiling: Tensor = nn.Buffer(torch.zeros(fields))
         self.span: Tensor = nn.Buffer(torch.zeros(fields))
-        # Over the attacks, in the router's logits, at which it overrules the classifier:
-        self.lead = nn.Buffer(torch.tensor(math.inf))
+        # Of format 1, with no memory to say so: the original classifier flags too much of it.
+        self.is_disputed = nn.Buffer(torch.tensor(False))
 
-    @property
-    def overrules(self) -> bool:
-        """Whether it has traffic that the classifier never saw, and may take for an attack."""
-        return bool(self.lead.isfinite())
+    @classmethod
+    def shaped_like(cls, weights: dict[str, Tensor], config: RecordConfig) -> Self:
+        return cls(Bins(*weights["bins.member"].shape), config, len(weights["prototypes.cost"]))
 
     def forward(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """Each row's score, and how odd each of its fields is."""
@@ -127,10 +126,6 @@ class Expert(nn.Module):
         nll, entropy = self.likelihood.nll_and_entropy(decoded, marked)
         return nll, posterior.divergence(), entropy
 
-    def cluster(self, values: Tensor) -> None:
-        """Only an expert that scores needs this. Counts are left to the VAE."""
-        self.prototypes = Prototypes.fit(values, self.bins, 1 - self.counted, self.config)
-
     def generate(self, count: int) -> Tensor:
         return self.bins.draw(self.vae.generate(count))
 
@@ -163,6 +158,7 @@ class Expert(nn.Module):
 
         schedule = schedule_for(len(values), config.schedule)
         fit(expert, loss, [values], schedule, held_out=held_out, stage=stage, progress=progress)
+        expert.prototypes = Prototypes.fit(values, expert.bins, 1 - expert.counted, config)
         return expert
 
     @torch.no_grad()

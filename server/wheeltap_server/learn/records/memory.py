@@ -1,7 +1,7 @@
-"""What a model keeps of each lesson, in place of its records: clusters, and held-out scores.
+"""What a model keeps of each lesson and each class of attack, in place of the records: clusters.
 
-An expert is retrained on rows that these generate. A VAE's decoder is too blurred for that: it
-mixes the fields of unlike records, and an expert that learns such rows calls attacks normal.
+The networks are retrained on rows that these generate. A VAE's decoder is too blurred for that: it
+mixes the fields of unlike records, and a network that learns such rows calls attacks normal.
 """
 
 import math
@@ -13,50 +13,57 @@ from torch import Tensor, nn
 
 from wheeltap_edge.families.records.encoding import MISSING
 from wheeltap_edge.families.records.spec import RecordField
+from wheeltap_edge.rounding import significant
 from wheeltap_server.learn.records.bins import Bins
 from wheeltap_server.learn.records.config import RecordConfig
-from wheeltap_server.learn.records.prototypes import MAX_ROWS, histograms
+from wheeltap_server.learn.records.prototypes import FEWEST_MEMBERS, MAX_ROWS, histograms
+from wheeltap_server.learn.records.rows import chunks
 from wheeltap_server.learn.replay import LessonMemory
 
+_DIGITS = 3
 _MIXED_SHARE = 0.3  # of the fields of a generated fault, taken from another record
 
 
 class Memory(LessonMemory):
     """Each cluster has three records or more, and a histogram of each of their fields."""
 
-    SHAPED = "counts", "field_of", "ends", "excess"  # the weights whose size is the lesson's
-
-    def __init__(
-        self, regime: str, counts: Tensor, field_of: Tensor, ends: Tensor, excess: Tensor
-    ) -> None:
+    def __init__(self, regime: str, cells: Tensor, field_of: Tensor, ends: Tensor) -> None:
         super().__init__(regime)
-        self.counts = nn.Buffer(counts)  # (clusters, bins)
+        self.cells = nn.Buffer(cells)  # (3, cells): a cluster, a bin, and its members in that
         self.field_of = nn.Buffer(field_of)  # (bins,)
         self.ends = nn.Buffer(ends)  # (2, bins): the least and the most that lay in each
-        self.excess: Tensor = nn.Buffer(excess)  # held-out rows' raw scores, over generated ones'
         self.taught = nn.Buffer(torch.zeros((), dtype=torch.long))  # rows; not all are clustered
-        self.budget_share = nn.Buffer(torch.ones(()))  # that the classifier leaves to its expert
-        self.needed_lead = nn.Buffer(torch.tensor(math.inf))  # at most, to overrule the classifier
+        # Of a lesson's held-out rows, each less the level of its generated ones:
+        self.scores: Tensor = nn.Buffer(torch.zeros(0, 2))  # its expert's raw scores
+        self.odds: Tensor = nn.Buffer(torch.zeros(0))  # the classifier's
         self.is_learned = nn.Buffer(torch.tensor(False))  # or its expert has had no need to
+        self.is_disputed = nn.Buffer(torch.tensor(False))  # the original classifier flags too much
 
     @classmethod
     def of(
         cls, regime: str, values: Tensor, fields: Sequence[RecordField], config: RecordConfig
     ) -> Self:
-        sample = values[torch.randperm(len(values))[:MAX_ROWS]]
-        bins = Bins.fit(sample, fields, config.bins)
+        quantiles = min(config.memory_bins, len(values) // config.rows_a_memory_bin)
+        bins = Bins.fit(values, fields, max(quantiles, config.bins))
         judged = torch.tensor([not field.counted for field in fields]).to(values)
-        count = min(config.memory_clusters, len(sample) // config.rows_a_memory_cluster)
-        counts, members = histograms(sample, bins, judged, count)
+        count = min(config.memory_clusters, len(values) // config.rows_a_memory_cluster)
+        counts, members = histograms(values, bins, judged, count, FEWEST_MEMBERS)
         # One more bin for each field, of the members that lack it:
-        counts = torch.cat([counts, members[:, None] - bins.gather(counts)], 1).int()
+        counts = torch.cat([counts, members[:, None] - bins.gather(counts)], 1).long()
         field_of = torch.cat([bins.member.argmax(1), torch.arange(len(fields)).to(values.device)])
         missing = torch.full_like(judged, MISSING)
-        ends = torch.stack([torch.cat([end, missing]) for end in (bins.least, bins.most)])
-        used = counts.any(0)
-        memory = cls(regime, counts[:, used], field_of[used], ends[:, used], values[:0, :2])
+        ends = torch.cat([_ends_of(bins, values), missing.expand(2, -1)], 1)
+        cells = torch.vstack([counts.nonzero().T, counts[counts > 0]]).int()
+        memory = cls(regime, cells, field_of, ends)
         memory.taught.fill_(len(values))
         return memory.to(values.device)
+
+    @classmethod
+    def shaped_like(cls, weights: dict[str, Tensor]) -> Self:
+        regime = bytes(weights["name"].tolist()).decode()
+        memory = cls(regime, weights["cells"], weights["field_of"], weights["ends"])
+        memory.scores, memory.odds = weights["scores"], weights["odds"]
+        return memory
 
     @property
     def rows(self) -> int:
@@ -64,20 +71,43 @@ class Memory(LessonMemory):
 
     def generate(self, count: int) -> Tensor:
         """Each deal gives every remembered value once, so no rare kind is lost to chance."""
-        fields = int(self.field_of.max()) + 1
-        deals = math.ceil(count * fields / int(self.counts.sum()))
-        columns = [self._dealt(self.field_of == field, deals) for field in range(fields)]
+        field_of, fields = self.field_of[self.cells[1]], int(self.field_of.max()) + 1
+        deals = math.ceil(count * fields / int(self.cells[2].sum()))
+        columns = [self._dealt(self.cells[:, field_of == field], deals) for field in range(fields)]
         return torch.stack(columns, 1)[torch.randperm(len(columns[0]))[:count]]
 
-    def _dealt(self, own: Tensor, deals: int) -> Tensor:
+    def _dealt(self, cells: Tensor, deals: int) -> Tensor:
         """One field's values, cluster by cluster, and shuffled within each."""
-        counts = self.counts[:, own]
-        cells = torch.repeat_interleave(counts.flatten() * deals)
-        cells = cells[torch.randperm(len(cells))]
-        cells = cells[(cells // counts.shape[1]).argsort(stable=True)]
-        least, most = self.ends[:, own][:, cells % counts.shape[1]]
+        cluster, bin_, members = cells
+        dealt = torch.repeat_interleave(members * deals)
+        dealt = dealt[torch.randperm(len(dealt))]
+        least, most = self.ends[:, bin_[dealt[cluster[dealt].argsort(stable=True)]]]
         # Half lie on the bin's ends, which are real values: many fields hold only whole numbers.
         return torch.lerp(least, most, (2 * torch.rand_like(least) - 0.5).clamp(0, 1))
+
+
+def _ends_of(bins: Bins, values: Tensor) -> Tensor:
+    """A value that records share is kept exactly, as it may tell a class. Others are rounded."""
+    ends = torch.stack([bins.least, bins.most])
+    shared = sum((bins.spread(rows)[:, None] == ends).sum(0) for rows in chunks(values[:MAX_ROWS]))
+    rounded = ends.new_tensor([[significant(end, _DIGITS) for end in own] for own in ends.tolist()])
+    return torch.where((bins.ordered == 0) | (shared >= FEWEST_MEMBERS), ends, rounded)
+
+
+def memories_of_attacks(
+    values: Tensor,
+    labels: Tensor,
+    classes: Sequence[str],
+    fields: Sequence[RecordField],
+    config: RecordConfig,
+) -> list[Memory]:
+    """One for each class that has rows enough for a cluster. `labels` count them from 1."""
+    memories, most = [], config.remembered_attacks // len(classes)
+    for label, name in enumerate(classes, 1):
+        if len(own := values[labels == label]) >= FEWEST_MEMBERS:
+            memories.append(Memory.of(name, own[torch.randperm(len(own))[:most]], fields, config))
+            memories[-1].taught.fill_(len(own))
+    return memories
 
 
 def replayed(memories: Sequence[Memory], count: int) -> list[Tensor]:

@@ -1,33 +1,32 @@
 """The networks of one record model, joined as the graph that agents run."""
 
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 import torch
 from msgspec.structs import replace
-from torch import Tensor
+from torch import Tensor, nn
 
 from wheeltap_edge.families.records.scorer import Outputs
 from wheeltap_edge.families.records.spec import RecordSpec
-from wheeltap_proto.manifest import Manifest
 from wheeltap_server.learn.checkpoint import Checkpoint
 from wheeltap_server.learn.export import export
 from wheeltap_server.learn.mixture import Mixture
 from wheeltap_server.learn.networks.vae import perceptron
 from wheeltap_server.learn.progress import Progress
-from wheeltap_server.learn.records.bins import Bins
 from wheeltap_server.learn.records.classifier import Classifier, odds_against_normal
 from wheeltap_server.learn.records.config import RecordConfig
 from wheeltap_server.learn.records.encoding import FieldEncoding
 from wheeltap_server.learn.records.expert import Expert
 from wheeltap_server.learn.records.memory import Memory, mixed_up, replayed
+from wheeltap_server.learn.records.released import from_format_1
 from wheeltap_server.learn.records.rows import in_chunks, schedule_for
 from wheeltap_server.learn.replay import Router
-from wheeltap_server.learn.validation import CAUGHT, FALSE_ALARMS, Probe
+from wheeltap_server.learn.validation import CAUGHT, FALSE_ALARMS, MARGIN, Probe
 
 _EXAMPLE_ROWS = 64
-_NORMAL_ROWS, _ATTACK_ROWS = 2000, 20_000  # generated of each regime, and of all attacks
+_PROBED_ROWS = 2000  # generated of each regime, and of each class of attack
 _MIXED_MARGIN = 0.1  # mixed-up records are only roughly faults, so more of them may be lost
-_FEWEST_ROWS = 50  # generated of a class, for it to be judged
 
 
 class RecordRouter(Router):
@@ -41,40 +40,39 @@ class RecordRouter(Router):
         return logits
 
 
-def _use_standard_names(saved: Checkpoint, manifest: Manifest) -> None:
-    saved.weights.pop("attacks.regime", None)
-    while (name := f"normal.{len(saved.regimes)}.regime") in saved.weights:
-        saved.regimes.append(manifest.regimes[int(saved.weights.pop(name))].name)
-    saved.rename(normal="experts", cells="bins", surprise_alarm="nll_alarm")
-    saved.rename(inputs="encoding", ramp_of="piece_of")
-
-
 class RecordMixture(Mixture[Expert, Memory, RecordSpec, RecordConfig]):
-    kind, config_type, migrations = "records", RecordConfig, (_use_standard_names,)
+    kind, config_type, migrations = "records", RecordConfig, (from_format_1,)
 
     def __init__(self, spec: RecordSpec, config: RecordConfig) -> None:
         super().__init__(spec, config)
-        self.classifier: Classifier | None = None  # updates leave it as real rows calibrated it
-        self.attacks: Expert | None = None  # scores nothing: updates replay attacks from it
-        self.router: RecordRouter | None = None  # chooses among the experts, and last `attacks`
+        self.router: RecordRouter | None = None
+        self.classifier: Classifier | None = None
+        # Only for updates:
+        self.original: Classifier | None = None  # that real rows trained, if it has been retrained
+        self.attacks = cast(list[Memory], nn.ModuleList())  # of each class
+
+    @property
+    def lessons(self) -> list[Memory]:
+        return [memory for memories in self.memories for memory in memories]
+
+    def without_memories(self) -> list[tuple[Expert, str]]:
+        """The experts of format 1, whose decoders must generate their rows, with their regimes."""
+        experts = zip(self.experts, self.regimes, self.memories, strict=True)
+        return [(expert, regime) for expert, regime, memories in experts if not memories]
 
     def forward(self, values: Tensor) -> Outputs[Tensor]:
         if self.router is None:
             novel, by_field = self.experts[0](values)
             regime = torch.zeros_like(novel).long() + [*self.sizes].index(self.regimes[0])
-            overruled = None
         else:
-            novel, by_field, regime, overruled = self._route(values, self.router(values))
+            novel, by_field, regime = self._route(values, self.router(values).argmax(1))
         if self.classifier is None:
             return Outputs(novel * 0, novel, torch.zeros_like(novel).unsqueeze(1), regime, by_field)
         logits = self.classifier(values)
         named = self.classifier.alarm(odds_against_normal(logits))
-        if overruled is not None:
-            named = named * (~overruled).float()
         return Outputs(named, novel, logits, regime, by_field)
 
-    def _route(self, values: Tensor, routes: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        chosen = routes[:, : len(self.experts)].argmax(1)
+    def _route(self, values: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         order, scores, parts = [], [], []
         for index, expert in enumerate(self.experts):
             rows = (chosen == index).nonzero()[:, 0]
@@ -85,17 +83,8 @@ class RecordMixture(Mixture[Expert, Memory, RecordSpec, RecordConfig]):
             parts.append(by_field[1:])
         position = torch.arange(chosen.shape[0], device=chosen.device)
         back = torch.zeros_like(chosen).scatter(0, torch.cat(order), position)
-        novel = torch.cat(scores)[back]
         regimes = torch.tensor([*map([*self.sizes].index, self.regimes)], device=chosen.device)
-        needed = torch.stack([expert.lead for expert in self.experts])[chosen]
-        # The classifier never saw traffic that was accepted later. It leaves a row to such an
-        # expert alone where the row is enough more like that than like any attack.
-        overruled = self.lead(routes) > needed
-        return novel, torch.cat(parts)[back], regimes[chosen], overruled
-
-    def lead(self, routes: Tensor) -> Tensor:
-        """How much more each row is like its expert than like the attacks."""
-        return routes[:, : len(self.experts)].amax(1) - routes[:, -1]
+        return torch.cat(scores)[back], torch.cat(parts)[back], regimes[chosen]
 
     def put(self, at: int | None, expert: Expert, memories: Sequence[Memory]) -> None:
         if at is None or expert is not self.experts[at]:
@@ -109,10 +98,16 @@ class RecordMixture(Mixture[Expert, Memory, RecordSpec, RecordConfig]):
         self.spec = replace(self.spec, baselines=baselines)
         if not self.experts:
             self.spec = replace(self.spec, fields=(), classes=())
-            self.classifier = self.attacks = None
+            self.classifier = self.original = None
+            del self.attacks[:]
 
     def scores(self, values: Tensor) -> Tensor:
         return in_chunks(lambda rows: torch.maximum(*self(rows)[:2]), values)
+
+    def passed(self, values: Tensor) -> Tensor:
+        """The rows that the classifier leaves to an expert. If it flags all, then all."""
+        passed = values[~self.classifier.flags(values)] if self.classifier else values
+        return passed if len(passed) else values
 
     def probes(self) -> Iterator[Probe]:
         """Rows of each regime, the same with mixed-up fields, and rows of each attack."""
@@ -126,59 +121,25 @@ class RecordMixture(Mixture[Expert, Memory, RecordSpec, RecordConfig]):
                 parts.append(mixed_up(rows))
         rows = torch.cat(parts)
         yield Probe("records with mixed-up fields", CAUGHT, rows, self.flagged(rows), _MIXED_MARGIN)
-        for name, rows in zip(self.spec.classes, self.generated_attacks(), strict=True):
-            if len(rows):
-                yield Probe(name, CAUGHT, rows, self.flagged(rows))
+        for memory in self.attacks:
+            rows, margin = memory.generate(_PROBED_ROWS), MARGIN + 1 / memory.rows
+            yield Probe(memory.regime, CAUGHT, rows, self.flagged(rows), margin)
 
     def _generated(self, regime: str) -> list[Tensor]:
-        """From the regime's memories, and from the decoder of each expert that has none."""
-        own = [memory for each in self.memories for memory in each if memory.regime == regime]
-        experts = zip(self.experts, self.memories, self.regimes, strict=True)
-        bare = [expert for expert, memories, name in experts if name == regime and not memories]
-        parts = [expert.generate(_NORMAL_ROWS // len(bare) + 1) for expert in bare]
-        return parts + replayed(own, _NORMAL_ROWS)
-
-    def generated_attacks(self) -> list[Tensor]:
-        """Replayed rows of each class, as the classifier names them. There may be few or none."""
-        if self.attacks is None or self.classifier is None:
-            return []
-        values = self.attacks.generate(_ATTACK_ROWS)
-        named = in_chunks(self.classifier, values)[:, :-1].argmax(1)
-        by_class = [values[named == 1 + number] for number in range(len(self.spec.classes))]
-        return [rows if len(rows) >= _FEWEST_ROWS else rows[:0] for rows in by_class]
+        own = [memory for memory in self.lessons if memory.regime == regime]
+        bare = [expert for expert, name in self.without_memories() if name == regime]
+        parts = [expert.generate(_PROBED_ROWS // len(bare) + 1) for expert in bare]
+        return parts + replayed(own, _PROBED_ROWS)
 
     def fit_router(self, progress: Progress, device: torch.device) -> None:
         config, self.router = self.config, None
         self.to(device)
-        if len(self.experts) > 1 or (self.attacks and self.experts[0].overrules):
-            choices = [*self.experts, self.attacks] if self.attacks else self.experts
-            rows = [choice.generate(config.replayed_rows) for choice in choices]
+        if len(self.experts) > 1:
+            rows = [expert.generate(config.replayed_rows) for expert in self.experts]
             encoding = FieldEncoding.fit(torch.cat(rows), self.spec.fields, config, None)
-            self.router = RecordRouter(encoding, len(choices), config)
+            self.router = RecordRouter(encoding, len(rows), config)
             schedule = schedule_for(sum(map(len, rows)), config.router_schedule)
             self.router.learn(rows, schedule, progress, device)
-            self._set_leads()
-
-    def leads_of_flagged(self, values: Tensor) -> list[Tensor]:
-        """For each expert, of its rows that the classifier flags: lowest first."""
-        assert self.router
-        assert self.classifier
-        routes = in_chunks(self.router, values)
-        leads, chosen = self.lead(routes), routes[:, :-1].argmax(1)
-        named = self.classifier.flags(values)
-        return [leads[named & (chosen == at)].sort().values for at in range(len(self.experts))]
-
-    def _set_leads(self) -> None:
-        """As low as is safe for every class. Only what a lesson needs takes them lower."""
-        safe = [0.0] * len(self.experts)
-        for attacks in filter(torch.numel, self.generated_attacks()):
-            lost = int(self.config.safe_loss * len(attacks))
-            for at, ranked in enumerate(self.leads_of_flagged(attacks)):
-                if len(ranked) > lost:
-                    safe[at] = max(safe[at], float(ranked[-lost - 1]))
-        for expert, memories, lead in zip(self.experts, self.memories, safe, strict=True):
-            if memories and expert.overrules:
-                expert.lead.fill_(min(lead, *(float(memory.needed_lead) for memory in memories)))
 
     def export(self) -> tuple[RecordSpec, bytes]:
         if not self.experts:
@@ -188,22 +149,17 @@ class RecordMixture(Mixture[Expert, Memory, RecordSpec, RecordConfig]):
         return self.spec, export(self, example, Outputs._fields)
 
     def shape_like(self, saved: Checkpoint) -> None:
-        weights, config, count = saved.weights, self.config, len(saved.regimes)
-
-        def expert(name: str) -> Expert:
-            bins = Bins(*weights[f"{name}.bins.member"].shape)
-            return Expert(bins, config, len(weights[f"{name}.prototypes.cost"]))
-
-        def encoding(name: str) -> FieldEncoding:
-            fields, pieces = weights[f"{name}.encoding.piece_of"].shape
-            return FieldEncoding(fields, pieces, len(weights[f"{name}.encoding.marked"]), config)
-
-        self.experts.extend(expert(f"experts.{index}") for index in range(count))
-        if self.spec.classes:
-            self.classifier = Classifier(encoding("classifier"), len(self.spec.classes) + 2, config)
-            self.attacks = expert("attacks")
-        if "router.encoding.slope" in weights:
-            self.router = RecordRouter(encoding("router"), count + bool(self.attacks), config)
+        config, count = self.config, len(saved.regimes)
+        for at in range(count):
+            self.experts.append(Expert.shaped_like(saved.under(f"experts.{at}."), config))
+        if weights := saved.under("router."):
+            self.router = RecordRouter(FieldEncoding.shaped_like(weights, config), count, config)
+        self.classifier, self.original = (
+            Classifier.shaped_like(weights, config) if weights else None
+            for weights in map(saved.under, ("classifier.", "original."))
+        )
+        while weights := saved.under(f"attacks.{len(self.attacks)}."):
+            self.attacks.append(Memory.shaped_like(weights))
 
     def blank_memory(self, regime: str, expert: Expert, weights: dict[str, Tensor]) -> Memory:
-        return Memory(regime, *(weights[name] for name in Memory.SHAPED))
+        return Memory.shaped_like(weights)

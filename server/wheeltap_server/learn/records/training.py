@@ -27,14 +27,15 @@ from wheeltap_server.learn.mixture import Lesson, MixtureTrainer
 from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.records import rows
 from wheeltap_server.learn.records.calibration import (
-    calibrate,
+    calibrate_classifier,
+    calibrate_expert,
+    remember_odds,
     remember_scores,
-    report,
-    share_budget,
 )
 from wheeltap_server.learn.records.classifier import Classifier
 from wheeltap_server.learn.records.config import RecordConfig
 from wheeltap_server.learn.records.conversations import describe, learn_baseline, watched
+from wheeltap_server.learn.records.distillation import recall_classifier
 from wheeltap_server.learn.records.expert import Expert
 from wheeltap_server.learn.records.fields import (
     choose_fields,
@@ -42,7 +43,7 @@ from wheeltap_server.learn.records.fields import (
     find_endpoints,
     with_new_categories,
 )
-from wheeltap_server.learn.records.memory import Memory
+from wheeltap_server.learn.records.memory import Memory, memories_of_attacks
 from wheeltap_server.learn.records.mixture import RecordMixture
 from wheeltap_server.learn.records.tolerance import with_usual_scores
 from wheeltap_server.learn.records.updating import Update, recalled
@@ -52,7 +53,6 @@ MAX_CLASSES = 200
 MIN_NORMAL_ROWS = 20  # to learn from, with some held out
 
 _FEW_ROWS = 20
-_ATTACK_ROWS = 10_000
 
 
 @dataclass
@@ -110,7 +110,15 @@ class RecordTrainer(MixtureTrainer[RecordMixture]):
         expert = mixture.to(device).experts[at]
         if not any(memory.is_learned for memory in mixture.memories[at] if memory not in kept):
             return expert
-        return recalled(expert, kept, mixture.spec.fields, progress)
+        return recalled(mixture, at, kept, progress)
+
+    def forget(
+        self, model: Model, regime: str, *, progress: Progress, device: torch.device
+    ) -> Model:
+        model = super().forget(model, regime, progress=progress, device=device)
+        mixture = RecordMixture.of(model).to(device)
+        recall_classifier(mixture, progress)
+        return mixture.to_model()
 
 
 def _take_in(
@@ -168,18 +176,17 @@ def _train_networks(mixture: RecordMixture, lesson: Lesson, *, is_network: bool)
     quiet, config = wanted == 0, mixture.config
     mixture.spec = replace(mixture.spec, fields=fields, classes=classes)
     expert = Expert.trained(values[quiet], held[quiet], fields, config, "learning normal", progress)
-    expert.cluster(values[quiet & ~held])
+    memory = Memory.of(regime, values[quiet & ~held], fields, config)
     if classes:
         mixture.classifier = Classifier.trained(values, wanted, held, fields, config, progress)
-        mixture.attacks = _attack_generator(mixture, values[~quiet], wanted[~quiet], progress)
+        mixture.attacks.extend(memories_of_attacks(values, wanted, classes, fields, config))
+        remember_odds(memory, mixture.classifier, values[quiet & held])
+        calibrate_classifier(mixture.classifier, [memory])
     naming = _about(classes, labels) if classes or not is_network else []
-    unseen, share = share_budget(mixture.classifier, values[quiet & held], config)
-    memory = Memory.of(regime, values[quiet & ~held], fields, config)
-    memory.budget_share.fill_(share)
-    remember_scores(memory, expert, unseen)
-    calibrate(expert, [memory])
+    remember_scores(memory, expert, mixture.passed(values[quiet & held]))
+    calibrate_expert(expert, [memory], mixture.classifier)
     mixture.put(None, expert, [memory])
-    return [*choice.findings, *naming, report(mixture, values[quiet & held])]
+    return [*choice.findings, *naming, _report(mixture, values[quiet & held])]
 
 
 def _update_networks(mixture: RecordMixture, lesson: Lesson) -> tuple[list[str], list[Probe]]:
@@ -199,7 +206,7 @@ def _update_networks(mixture: RecordMixture, lesson: Lesson) -> tuple[list[str],
     home = mixture.regimes[at]
     learned = f"Learned {count:,} records as {regime!r}."
     joined = f"They are like those of {home!r}, and are reported under that name."
-    return [learned, *([joined] * (home != regime)), report(mixture, values[held])], probes
+    return [learned, *([joined] * (home != regime)), _report(mixture, values[held])], probes
 
 
 def _scored(mixture: RecordMixture, lesson: Lesson) -> Iterator[Row]:
@@ -252,15 +259,9 @@ def _about(classes: Sequence[str], labels: NDArray[np.intp]) -> list[str]:
     ]
 
 
-def _attack_generator(
-    mixture: RecordMixture, values: Tensor, labels: Tensor, progress: Progress
-) -> Expert:
-    """A generator of attacks, in which rare classes are not drowned."""
-    weights = labels.bincount()[labels].float().rsqrt()
-    drawn = values[weights.multinomial(min(len(values), _ATTACK_ROWS) + 1, replacement=True)]
-    held = torch.arange(len(drawn), device=values.device) % 10 == 1
-    stage = "remembering the attacks"
-    return Expert.trained(drawn, held, mixture.spec.fields, mixture.config, stage, progress)
+def _report(mixture: RecordMixture, unseen: Tensor) -> str:
+    flagged = mixture.flagged(unseen)
+    return f"Flagged {flagged:.1%} of {len(unseen):,} normal records that were held out."
 
 
 def _silence(datasets: Sequence[Dataset], config: RecordConfig) -> int:

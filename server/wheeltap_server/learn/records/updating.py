@@ -9,7 +9,9 @@ from torch import Tensor
 
 from wheeltap_edge.families.records.spec import RecordField
 from wheeltap_server.learn.progress import Progress
-from wheeltap_server.learn.records.calibration import calibrate, overrule, remember_scores
+from wheeltap_server.learn.records.alarm import is_within_budget
+from wheeltap_server.learn.records.calibration import calibrate_expert, remember_scores
+from wheeltap_server.learn.records.distillation import teach_classifier
 from wheeltap_server.learn.records.expert import Expert
 from wheeltap_server.learn.records.memory import Memory, mixed_up, replayed
 from wheeltap_server.learn.records.mixture import RecordMixture
@@ -18,7 +20,6 @@ from wheeltap_server.learn.validation import STILL_ALARMING
 
 _JUDGED_ROWS = 5000  # of a lesson, and of generated faults
 _TRIED_EXPERTS = 2  # at most, since each try is a training
-_STANDARD_ERRORS = 2
 _HELD_REPLAY = 0.1  # more rows are generated, to tell when training should stop
 
 
@@ -36,6 +37,7 @@ class Update:
         """Gives the place of the expert that now has the lesson."""
         mixture, config = self.mixture, self.mixture.config
         memory = Memory.of(self.regime, self.values[~self.held], mixture.spec.fields, config)
+        teach_classifier(mixture, memory, self.values, self.held, self.progress)
         for at in self._experts_to_extend():
             if expert := self._extended(at, memory):
                 mixture.put(at, expert, [*mixture.memories[at], memory])
@@ -45,8 +47,6 @@ class Update:
             mixture.put(None, self._new_expert(memory), [memory])
         if memory.is_learned:
             mixture.fit_router(self.progress, self.values.device)
-        if mixture.experts[at].overrules:
-            overrule(mixture, at, self.values[self.held])
         return at
 
     def _experts_to_extend(self) -> list[int]:
@@ -54,7 +54,7 @@ class Update:
         choices = []
         for at, expert in enumerate(self.mixture.experts):
             lessons = [memory.regime for memory in self.mixture.memories[at]]
-            if lessons and self._is_learnable(self._disputed(expert, self._sample)):
+            if lessons:
                 score = float(expert.scores(self._sample).median())
                 is_named = self.regime in lessons
                 if is_named or score <= 1:
@@ -69,17 +69,14 @@ class Update:
         """
         old, earlier = self.mixture.experts[at], [*self.mixture.memories[at]]
         memories, fields = [*earlier, memory], self.mixture.spec.fields
-        unseen = self.values[self.held]
-        unseen = unseen[~self._disputed(old, unseen)]
-        memory.budget_share.copy_(earlier[0].budget_share)
         new = _retrained(old, memories, self.values, self.held, fields, self.progress)
-        remember_scores(memory, new, unseen)
-        calibrate(new, memories)
+        remember_scores(memory, new, self._unseen)
+        calibrate_expert(new, memories, self.mixture.classifier)
         faults = mixed_up(torch.cat(replayed(earlier, _JUDGED_ROWS)))
         dulling = float(old.flags(faults).float().mean() - new.flags(faults).float().mean())
         is_good = dulling <= old.config.safe_dulling and self._is_learnable(self._flags(new))
-        if (dulling > 0 or not is_good) and self._is_within_budget(self._flags(old)):
-            remember_scores(memory, old, unseen)
+        if (dulling > 0 or not is_good) and is_within_budget(self._flags(old), old.config):
+            remember_scores(memory, old, self._unseen)
             return old
         return new if is_good else None
 
@@ -87,31 +84,22 @@ class Update:
         fields, config = self.mixture.spec.fields, self.mixture.config
         stage = f"learning {self.regime}"
         expert = Expert.trained(self.values, self.held, fields, config, stage, self.progress)
-        expert.cluster(self.values[~self.held])
-        has_classifier = self.mixture.classifier is not None
-        memory.budget_share.fill_(1 - config.update_share * has_classifier)
-        expert.lead.fill_(0 if has_classifier else math.inf)
-        remember_scores(memory, expert, self.values[self.held])
-        calibrate(expert, [memory])
+        remember_scores(memory, expert, self._unseen)
+        calibrate_expert(expert, [memory], self.mixture.classifier)
         return expert
 
     @property
     def _sample(self) -> Tensor:
         return self.values[:: len(self.values) // _JUDGED_ROWS + 1]
 
+    @property
+    def _unseen(self) -> Tensor:
+        return self.mixture.passed(self.values[self.held])
+
     def _flags(self, expert: Expert) -> Tensor:
         """Which of the lesson's rows would alarm, were they this expert's."""
-        return expert.flags(self._sample) | self._disputed(expert, self._sample)
-
-    def _disputed(self, expert: Expert, values: Tensor) -> Tensor:
-        """Which rows the classifier flags, whatever this expert learns."""
-        if self.mixture.classifier is None or expert.overrules:
-            return torch.zeros_like(values[:, 0], dtype=torch.bool)
-        return self.mixture.classifier.flags(values)
-
-    def _is_within_budget(self, flags: Tensor) -> bool:
-        expected = self.mixture.config.budget * len(flags)
-        return int(flags.sum()) <= expected + _STANDARD_ERRORS * math.sqrt(expected)
+        flags, classifier = expert.flags(self._sample), self.mixture.classifier
+        return flags | classifier.flags(self._sample) if classifier else flags
 
     def _is_learnable(self, flags: Tensor) -> bool:
         """Whether the verdict would pass so many flags on the rows just learned."""
@@ -119,12 +107,12 @@ class Update:
 
 
 def recalled(
-    old: Expert, memories: Sequence[Memory], fields: Sequence[RecordField], progress: Progress
+    mixture: RecordMixture, at: int, memories: Sequence[Memory], progress: Progress
 ) -> Expert:
     """Retrained on generated rows alone, after another of its lessons was forgotten."""
-    none = memories[0].generate(1)[:0]
-    expert = _retrained(old, memories, none, none[:, 0].bool(), fields, progress)
-    calibrate(expert, memories)
+    none, fields = memories[0].generate(1)[:0], mixture.spec.fields
+    expert = _retrained(mixture.experts[at], memories, none, none[:, 0].bool(), fields, progress)
+    calibrate_expert(expert, memories, mixture.classifier)
     return expert
 
 
@@ -150,6 +138,4 @@ def _retrained(
     expert = Expert.trained(
         torch.cat([rows, unseen]), is_held, fields, config, "replaying", progress
     )
-    expert.cluster(rows)
-    expert.lead.copy_(old.lead)
     return expert.requires_grad_(False)

@@ -27,5 +27,5 @@ def test_every_kind_is_replayed_in_its_share_and_none_is_mixed_with_another(seed
 @pytest.mark.parametrize("seed", range(3))
 def test_no_cluster_is_a_single_record(seed):
     memory = remembered(KINDS | {STRAY: 1}, seed)
-    members = memory.counts.sum(1) // len(FIELDS)
+    members = memory.cells[0].bincount(memory.cells[2]) // len(FIELDS)
     assert (members.min() >= 3, members.sum()) == (True, 1001)

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
+import torch
 
 import wheeltap
 from tests.support.traffic import START, as_dataset, first, labelled_model, unlabelled_model
@@ -15,6 +16,7 @@ from wheeltap_proto.training import TrainOptions
 from wheeltap_server.backtest import backtest
 from wheeltap_server.demo.flows import PLANT, Conversation, Network
 from wheeltap_server.learn.records.mixture import RecordMixture
+from wheeltap_server.learn.records.rows import encoded
 from wheeltap_server.learn.training import forget, learn
 
 # A new protocol, with sizes far beyond any seen, that the classifier takes for a flood.
@@ -72,6 +74,14 @@ def test_new_traffic_becomes_normal_and_is_known_by_its_regime(updated):
     assert result.scores.anomaly.mean() < 0.03
     assert [incident.severity for incident in result.incidents] == ["low"]  # no plant in the log
     assert set(result.scores.regime) == {"cameras"}
+
+
+def test_the_classifier_itself_learns_the_new_traffic_and_agents_run_only_that_one(updated):
+    mixture = RecordMixture.of(updated)
+    values = encoded([cameras(1000, 2)], mixture.spec, torch.device("cpu"))
+    assert mixture.original.flags(values).float().mean() > 0.9
+    assert mixture.classifier.flags(values).float().mean() < 0.02
+    assert b"original" not in updated.graph
 
 
 def test_old_traffic_and_attacks_score_as_before(updated):
@@ -151,22 +161,25 @@ def test_the_same_records_twice_change_nothing(adjoined):
         assert learn(adjoined, files, TrainOptions(seed=1)) is adjoined
 
 
-def test_an_expert_that_overrules_the_classifier_is_extended_too(updated):
+def test_a_further_lesson_keeps_what_the_classifier_learned_from_the_last(updated):
     faster = CAMERA._replace(port=8554)
     lesson = as_dataset(first(200, Network(3).normal(START, (faster,))))
     model = learn(updated, [lesson], TrainOptions(), regime="cameras", faults=[attack("flood")])
-    assert lessons_of(model) == [["plant"], ["cameras", "cameras"]]
     unseen = as_dataset(first(1000, Network(4).normal(START, (CAMERA, faster))))
     assert scores_of(model, unseen).anomaly.mean() < 0.04
 
 
-def test_a_released_expert_has_no_memory_and_stays_as_it_is():
+def test_a_released_model_has_no_memories_and_still_learns_and_forgets():
     old = Model.load(RELEASED)
-    [regime] = old.manifest.regimes
-    model = learn(old, [cameras(100, 1)], TrainOptions(), regime=regime.name)
-    assert lessons_of(model) == [[], [regime.name]]
+    model = learn(old, [cameras(100, 1)], TrainOptions())
+    assert lessons_of(model) == [[], ["cameras"]]
     before, after = (scores_of(each, plant()).score for each in (old, model))
-    np.testing.assert_allclose(after, before, rtol=1e-3)
+    assert np.mean((before > 1) == (after > 1)) > 0.98
+    assert scores_of(model, cameras(1000, 2)).anomaly.mean() < 0.1
+    for kind in ("scan", "flood"):
+        assert set(scores_of(model, attack(kind)).classes) == {kind}
+    restored = scores_of(forget(model, regime="cameras"), plant()).score
+    np.testing.assert_allclose(restored, before, rtol=1e-3)
 
 
 def test_other_fields_are_refused_with_the_difference():
