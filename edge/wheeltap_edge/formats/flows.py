@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from itertools import groupby, product, repeat
+from itertools import compress, groupby, product, repeat
 from operator import itemgetter
 from typing import Any, cast
 
@@ -122,7 +122,7 @@ class FlowDecoder:
         parts: list[tuple[Records, Sequence[int]]] = []
         if conns := [at for at, entry in enumerate(entries) if type(entry) is self._conn]:
             lines = entries if len(conns) == len(entries) else [entries[at] for at in conns]
-            parts.append((zeek.flows(cast(Sequence[zeek.Conn], lines)).records(), conns))
+            parts += _conn_part(cast(Sequence[zeek.Conn], lines), conns, rejected)
         if len(conns) < len(entries):
             parts += _other_parts(entries, rejected)
         for (records, places), (attribute, name) in product(parts, self._carried.items()):
@@ -175,6 +175,17 @@ class FlowDecoder:
         for remark in remarks:
             if remark.startswith(_FIELDS) and len(remark) < _MAX_HEADER:
                 self._columns[topic] = zeek_tsv.split_cells(remark)[1:]
+
+
+def _conn_part(
+    lines: Sequence[zeek.Conn], places: list[int], rejected: Counter[str]
+) -> list[tuple[Records, list[int]]]:
+    """A mistyped word must not become a kind of traffic."""
+    flows = zeek.flows(lines).records()
+    if not (is_known := flows.texts["protocol"] != "").all():
+        rejected["a line whose proto or conn_state is none of Zeek's"] += int((~is_known).sum())
+        flows, places = flows.take(is_known), [*compress(places, is_known)]
+    return [(flows, places)] if places else []
 
 
 def _other_parts(

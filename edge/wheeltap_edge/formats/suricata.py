@@ -201,7 +201,7 @@ class Event(Struct, gc=False):
     def _state(self, counters: _Counters) -> State:
         if not counters.pkts_toclient:
             return "unanswered"
-        is_closed = self.proto != "TCP" or counters.state == "closed"
+        is_closed = self.proto.lower() != "tcp" or counters.state == "closed"
         if self.tcp is None:
             return "closed" if is_closed else "open"
         sent, received = int(self.tcp.tcp_flags_ts, 16), int(self.tcp.tcp_flags_tc, 16)

@@ -1,8 +1,7 @@
 """Zeek's conn log, and its and ICSNPP's logs of industrial requests."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
-from itertools import repeat
 from operator import attrgetter
 
 import numpy as np
@@ -20,12 +19,20 @@ from wheeltap_edge.formats.flow_fields import (
     column,
 )
 from wheeltap_edge.formats.operations import Asked, Operation
+from wheeltap_edge.readings import Texts
 from wheeltap_proto.times import SECOND, to_micros
 
+_PROTOCOLS = {  # Zeek's four, also by the names and IP numbers that other tools give them
+    **dict.fromkeys(("tcp", "6"), "tcp"),
+    **dict.fromkeys(("udp", "17"), "udp"),
+    **dict.fromkeys(("icmp", "1", "icmp6", "icmpv6", "ipv6-icmp", "58"), "icmp"),
+    "unknown_transport": "unknown_transport",
+}
 _STATES: dict[str, State] = {
     **dict.fromkeys(("S0", "SH", "RSTOS0"), "unanswered"),
     **dict.fromkeys(("S1", "S2", "S3"), "open"),
     **dict.fromkeys(("RSTO", "RSTR"), "reset"),
+    **dict.fromkeys(("RSTRH", "SHR", "OTH"), "other"),
     "REJ": "rejected",
     "SF": "closed",
 }
@@ -59,15 +66,36 @@ class Conn(Struct, gc=False):
     resp_ip_bytes: Amount | None = None
 
 
+def protocol_of(word: str) -> str:
+    """Empty if it is none of Zeek's."""
+    return _PROTOCOLS.get(word.strip().lower(), "")
+
+
+def _state_of(word: str) -> str:
+    return _STATES.get(word.strip().upper(), "")
+
+
+def _service_of(words: str | None) -> str:
+    return (words or "").partition(",")[0].strip().lower() or NO_SERVICE
+
+
+def _words(lines: Sequence[Conn], name: str, read: Callable[[str], str]) -> Texts:
+    """A field that has few values, which are read once each."""
+    cells = list(map(attrgetter(name), lines))
+    meanings = {each: read(each) for each in set(cells)}
+    return np.fromiter(map(meanings.get, cells), object, len(cells))
+
+
 def flows(lines: Sequence[Conn]) -> Columns:
-    """A column at a time, as most lines by far are of this log."""
+    """A column at a time, as most lines by far are of this log.
+
+    A line whose `proto` or `conn_state` is none of Zeek's gets an empty protocol.
+    """
     texts = {name: column(lines, name, object) for name in ("uid", "source", "destination")}
-    protocol = texts["protocol"] = column(lines, "proto", object)
-    services = column(lines, "service", object).tolist()
-    first = {each: (each or NO_SERVICE).partition(",")[0] for each in set(services)}
-    texts["service"] = np.fromiter(map(first.get, services), object, len(lines))
-    states = map(_STATES.get, map(attrgetter("conn_state"), lines), repeat("other"))
-    state = texts["state"] = np.fromiter(states, object, len(lines))
+    protocol = texts["protocol"] = _words(lines, "proto", protocol_of)
+    texts["service"] = _words(lines, "service", _service_of)
+    state = texts["state"] = _words(lines, "conn_state", _state_of)
+    protocol[state == ""] = ""
     numbers = {name: column(lines, own, float) for name, own in _NUMBERS.items()}
     state[(protocol != "tcp") & (numbers["received_packets"] > 0)] = "closed"
     state[numbers["received_packets"] == 0] = "unanswered"

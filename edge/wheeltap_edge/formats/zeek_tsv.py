@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from wheeltap_edge.formats.zeek import protocol_of
+
 _ID = ("ts", "uid", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p")
 _WAY = (*_ID, "is_orig", "source_h", "source_p", "destination_h", "destination_p")
 # What each log has by default. That serves until a header says otherwise, as when lines come by
@@ -36,7 +38,6 @@ _REQUESTS = (
     ),
 )
 _BY_WIDTH = {len(columns): columns for columns in _REQUESTS}
-_PROTOCOLS = ("tcp", "udp", "icmp", "unknown_transport")
 _UNSET = ("-", "(empty)", "")
 _SPACES = re.compile(r" {2,}")
 
@@ -64,7 +65,8 @@ def split_table(lines: Sequence[str]) -> list[list[str]]:
 def default_names(table: Sequence[Sequence[str]]) -> Sequence[str]:
     """Of the columns of lines that are all from one log."""
     after_id = table[len(_ID)] if len(table) > len(_ID) else [""]
-    [is_conn] = {cell in _PROTOCOLS for cell in set(after_id)}
+    # A number is a Modbus transaction's here, and no protocol's.
+    [is_conn] = {bool(protocol_of(cell)) and not cell.isdigit() for cell in set(after_id)}
     return _CONN if is_conn else _BY_WIDTH.get(len(table), _CONN)
 
 

@@ -42,14 +42,14 @@ def _decoded(path: Path, options: TableOptions, scan: Scan) -> Records:
                 parts.append(decoded.readings)
                 scan.share_read = share_read(file)
                 scan.count(len(decoded.readings), len(decoded.readings.names))
+    left_out = [f"Left out {counted(count, 'line')}: {why}." for why, count in rejected.items()]
     if not parts:
-        raise WheeltapError(
+        advice = (
             "it holds no flows or requests: give Zeek's conn, modbus, dnp3, s7comm, enip or cip "
             "log, or Suricata's EVE"
         )
-    scan.notes += [
-        f"Left out {counted(count, 'line')}: {reason}." for reason, count in rejected.items()
-    ]
+        raise WheeltapError(f"{advice}. {' '.join(left_out)}" if left_out else advice)
+    scan.notes += left_out
     return join_records(parts)
 
 

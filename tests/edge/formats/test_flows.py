@@ -76,12 +76,23 @@ def rows(decoded):
         HEADER + LINE + "#close\t2026-01-02\n",
         "\ufeff\t" + (HEADER + LINE).replace("\n", "\r\n"),
         DEFAULT_LINE,
+        json.dumps(ZEEK | {"proto": "TCP", "conn_state": "sf", "service": "SSL"}),
+        HEADER + LINE.replace("tcp", "6"),
+        DEFAULT_LINE.replace("tcp", " Tcp ").replace("ssl", "ssl "),
     ],
 )
 def test_every_form_of_a_flow_gives_the_same_record(payload):
     decoded = decode(payload)
     assert rows(decoded) == rows(decode(json.dumps(ZEEK)))
     assert not decoded.rejected
+
+
+@pytest.mark.parametrize("typo", [{"proto": "tpc"}, {"proto": ""}, {"conn_state": "FS"}])
+def test_a_word_that_zeek_never_writes_is_rejected_by_name(typo):
+    decoded = decode(json.dumps(ZEEK | typo), json.dumps(EVE), json.dumps(ZEEK))
+    assert rows(decoded) == 2 * rows(decode(json.dumps(ZEEK)))
+    assert decoded.rejected == {"a line whose proto or conn_state is none of Zeek's": 1}
+    assert decode(json.dumps(ZEEK | typo)).readings is None
 
 
 def test_the_record_of_a_flow():
