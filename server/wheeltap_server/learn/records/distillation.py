@@ -34,7 +34,7 @@ def teach_classifier(
         return
     original, config = mixture.original or classifier, mixture.config
     memory.is_disputed.fill_(not is_within_budget(original.flags(values), config))
-    if _is_due(mixture) or not is_within_budget(classifier.flags(values), config):
+    if not is_within_budget(classifier.flags(values), config):
         classifier = _retrained(mixture, [*mixture.lessons, memory], progress)
     remember_odds(memory, classifier, values[held])
     if classifier is not mixture.classifier:
@@ -44,16 +44,15 @@ def teach_classifier(
 def recall_classifier(mixture: RecordMixture, progress: Progress) -> None:
     """After a lesson was forgotten: the original, or a copy that knows those that are left."""
     mixture.classifier, mixture.original = mixture.original or mixture.classifier, None
-    if _is_due(mixture):
+    _calibrate_experts(mixture)
+    settle_disputes(mixture, progress)
+
+
+def settle_disputes(mixture: RecordMixture, progress: Progress) -> None:
+    """Retrain an original classifier that disputes what the experts know, as in format 1."""
+    is_disputed = any(each.is_disputed for each in (*mixture.lessons, *mixture.experts))
+    if is_disputed and mixture.classifier and not mixture.original:
         _put(mixture, _retrained(mixture, mixture.lessons, progress), mixture.lessons)
-    else:
-        _calibrate_experts(mixture)
-
-
-def _is_due(mixture: RecordMixture) -> bool:
-    """Whether the classifier is the original, and disputes some of what the experts know."""
-    disputed = any(each.is_disputed for each in (*mixture.lessons, *mixture.experts))
-    return bool(disputed and mixture.classifier and not mixture.original)
 
 
 def _retrained(mixture: RecordMixture, lessons: list[Memory], progress: Progress) -> Classifier:
@@ -90,8 +89,9 @@ def _put(mixture: RecordMixture, classifier: Classifier, lessons: list[Memory]) 
     assert mixture.original
     if lessons:
         calibrate_classifier(classifier, lessons)
-    if mixture.without_memories():  # all that is known of their odds is that this threshold held
-        classifier.alarm.threshold.clamp_(min=mixture.original.alarm.threshold)
+    if mixture.without_memories():  # their held-out odds are unknown, so only real doubt is flagged
+        least = max(float(mixture.original.alarm.threshold), mixture.config.doubt)
+        classifier.alarm.threshold.clamp_(min=least)
     _calibrate_experts(mixture)
 
 

@@ -35,7 +35,7 @@ from wheeltap_server.learn.records.calibration import (
 from wheeltap_server.learn.records.classifier import Classifier
 from wheeltap_server.learn.records.config import RecordConfig
 from wheeltap_server.learn.records.conversations import describe, learn_baseline, watched
-from wheeltap_server.learn.records.distillation import recall_classifier
+from wheeltap_server.learn.records.distillation import recall_classifier, settle_disputes
 from wheeltap_server.learn.records.expert import Expert
 from wheeltap_server.learn.records.fields import (
     choose_fields,
@@ -201,6 +201,7 @@ def _update_networks(mixture: RecordMixture, lesson: Lesson) -> tuple[list[str],
     values = rows.encoded(datasets, mixture.spec, device)[torch.tensor(normal)]
     is_held = rows.hold_out(np.zeros(count, np.intp), timed=records.times is not None)
     held = torch.from_numpy(is_held).to(device)
+    settle_disputes(mixture, progress)
     probes = [*mixture.probes()]
     at = Update(mixture, regime, values, held, progress).make()
     home = mixture.regimes[at]
