@@ -23,11 +23,19 @@ class EarlierCase(Struct, frozen=True, kw_only=True):
         return other is not None and (self.source, self.start) == (other.source, other.start)
 
 
+class Impacts(Struct, frozen=True):
+    """The envelope spectrum of a fault in waveforms, scaled to length 1."""
+
+    spectrum: tuple[float, ...]
+    shaft: float | None  # Hz
+
+
 class Example(Struct, frozen=True, kw_only=True):
     fault: str
     case: EarlierCase
     rows: int
     lesson: str  # a digest of the rows, so that none count twice
+    impacts: Impacts | None = None
 
 
 class Naming(Struct, frozen=True, kw_only=True):

@@ -168,6 +168,7 @@ def report_calibration(claims):
         for band, each in bands
     ]
     print_table(["Probability", "Reports", "Stated", "Right"], rows)
+    print("The surest wrong names:", sorted(table["stated"][~table["right"]])[-5:])
 
 
 def main():

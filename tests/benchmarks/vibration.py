@@ -11,6 +11,7 @@ import json
 import re
 import tempfile
 import time
+from collections import Counter
 from itertools import pairwise
 from pathlib import Path
 
@@ -28,6 +29,7 @@ from wheeltap_edge.blocks.vibration import analyse
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.backtest import backtest
 from wheeltap_server.learn.blocks.waveforms import as_rows
+from wheeltap_server.learn.naming.training import name, remember
 from wheeltap_server.learn.training import train
 
 RATE, SECONDS = 25_600, 300
@@ -65,6 +67,27 @@ def bearings(data, end, seed):
         verdicts = {None: "not named", fault: "named right"}
         told = [f"{each.kind}, {verdicts.get(each.class_, 'NAMED WRONG')}" for each in found]
         print(f"  {path.parent.name}/{path.name}: {told}")
+
+
+def taught_races(data, end, bearing):
+    """One race is taught from its first file, and every other file is scored."""
+    healthy = cwru_samples(min((data / "cwru/Normal").iterdir()), end)
+    options = TrainOptions(rpm=CWRU_RPM, bearing=bearing) if bearing else TrainOptions()
+    model = train([recording(healthy[: len(healthy) * 3 // 5], CWRU_RATE)], options)
+    analysis, paths = stage_of(model.manifest).analysis, sorted(data.glob("cwru/*_DE/*.mat*"))
+    files = {p: as_rows(recording(cwru_samples(p, end), CWRU_RATE), analysis) for p in paths}
+    counts = Counter()
+    for race in ("IR", "OR"):
+        example = next(path for path in paths if path.name.startswith(race))
+        named = name(model, [remember(model, files[example], race)])
+        for path in set(paths) - {example}:
+            is_named = any(each.earlier_case for each in backtest(named, files[path]).incidents)
+            counts[path.name.startswith(race), is_named] += 1
+    print(
+        f"Sensor {end}, {bearing or 'no bearing'}: a taught race's name for {counts[True, True]} "
+        f"of its files and not for {counts[True, False]}; for {counts[False, True]} files of "
+        f"other faults and not for {counts[False, False]}"
+    )
 
 
 def with_scipy(x):
@@ -114,14 +137,14 @@ def speed():
         "raw": [x.astype("<f4").tobytes() for x in blocks],
         "JSON": [json.dumps(x.round(5).tolist()).encode() for x in blocks],
     }
-    with tempfile.TemporaryDirectory() as name, Mosquitto(Path(name, "broker")) as broker:
-        rig, model = Rig(Path(name), broker), Path(name, "model.wtm")
+    with tempfile.TemporaryDirectory() as folder, Mosquitto(Path(folder, "broker")) as broker:
+        rig, model = Rig(Path(folder), broker), Path(folder, "model.wtm")
         train([recording(motor(70, rate=RATE), RATE)], OPTIONS).save(model)
         paces |= {
             f"{k} from MQTT to score": on_an_agent(rig, model, v) for k, v in payloads.items()
         }
-    for name, rate in paces.items():
-        print(f"{name}: {rate:,.0f} channel-seconds a second")
+    for way, rate in paces.items():
+        print(f"{way}: {rate:,.0f} channel-seconds a second")
 
 
 def main():
@@ -136,6 +159,8 @@ def main():
         speed()
     for end in ("DE", "FE") if options.data else ():
         bearings(options.data, end, options.seed)
+        for bearing in (None, CWRU_BEARING):
+            taught_races(options.data, end, bearing)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ DEFECTS = {"inner": "inner race", "outer": "outer race", "ball": "rolling elemen
 CHART_POINTS = 96
 LOWEST_DRAWN = 5.0  # Hz
 ENVELOPE_ORDERS = 2.4  # times the highest defect order is drawn, so that second harmonics show
+IMPACT_RATES = 8, 1000  # Hz, of the envelope spectrum where there is no bearing to draw it by
 
 RMS, VELOCITY, ENVELOPE = "RMS", "velocity RMS", "envelope RMS"
 RATE, LENGTH, CLIPPED, END = "sample rate", "block length", "clipped share", "block end"

@@ -1,5 +1,6 @@
 """Having the signals family judge rows of features, and retelling its incidents as of blocks."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -53,8 +54,14 @@ class JudgeState(Struct):
 
 
 class Judge:
-    def __init__(self, detector: Detector, explainer: Explainer) -> None:
-        self.detector, self._explainer = detector, explainer
+    def __init__(
+        self,
+        detector: Detector,
+        explainer: Explainer,
+        observe: Callable[[Floats], None] = lambda _: None,
+    ) -> None:
+        """`observe` is given an open incident's mean block whenever that changes."""
+        self.detector, self._explainer, self._observe = detector, explainer, observe
         self._case: Case | None = None
 
     @property
@@ -135,6 +142,7 @@ class Judge:
         total = np.frombuffer(case.total) + np.where(is_known, block, 0)
         counts = np.frombuffer(case.counts) + is_known
         case.total, case.counts = total.tobytes(), counts.tobytes()
+        self._observe(case.mean)
         fault = self._explainer.classify(case.mean)
         is_news = fault != case.fault and case.renamings < _MAX_RENAMINGS
         case.fault = fault if is_news else case.fault

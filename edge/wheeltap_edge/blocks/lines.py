@@ -4,7 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wheeltap_edge.blocks.analysis import CHART_POINTS, DEFECTS, LOWEST_DRAWN, Analysis
+from wheeltap_edge.blocks.analysis import (
+    CHART_POINTS,
+    DEFECTS,
+    IMPACT_RATES,
+    LOWEST_DRAWN,
+    Analysis,
+)
 from wheeltap_edge.blocks.spectra import Spectra
 from wheeltap_edge.readings import Floats
 
@@ -30,7 +36,10 @@ def lines_of(
     power, envelope = spectra.power[0], spectra.envelope[0]
     turns, clarities = shaft / spectra.resolution, [np.nan] * len(DEFECTS)
     drawn_envelope = np.full(CHART_POINTS, np.nan)
-    if analysis.bearing and turns >= _FEWEST_TURNS:
+    if not analysis.bearing:
+        edges = np.geomspace(*IMPACT_RATES, CHART_POINTS + 1) / spectra.resolution
+        drawn_envelope = drawn(envelope, edges)
+    elif turns >= _FEWEST_TURNS:
         measured = _shaft(power, envelope, turns)
         turns, tolerance = (measured, _ROLLING_SLIP) if measured else (turns, SLIP)
         clarities = [
@@ -38,7 +47,7 @@ def lines_of(
             for order in map(analysis.bearing.get, DEFECTS)
         ]
         edges = np.linspace(0, analysis.highest_order * turns, CHART_POINTS + 1)
-        drawn_envelope = _drawn(envelope, edges)
+        drawn_envelope = drawn(envelope, edges)
     edges = np.geomspace(LOWEST_DRAWN / spectra.resolution, len(power), CHART_POINTS + 1)
     return np.concatenate(
         [
@@ -46,7 +55,7 @@ def lines_of(
             spectra.between(spectra.velocity, *velocity_band),
             *(spectra.around(spectra.velocity, order * shaft, SLIP) for order in (1, 2)),
             clarities,
-            _drawn(power, edges),
+            drawn(power, edges),
             drawn_envelope,
         ]
     )
@@ -86,7 +95,7 @@ def _peak(power: Floats, near: float, within: float) -> Peak:
     return Peak(top + 2 * (after - before) / (before + 2 * height + after), height / floor)
 
 
-def _drawn(power: Floats, edges: Floats) -> Floats:
+def drawn(power: Floats, edges: Floats) -> Floats:
     """The highest line between each two edges, which are in bins, as an RMS."""
     bins = np.round(edges).astype(int)
     highest = np.maximum.reduceat(power[: bins[-1] + 1], bins[:-1].clip(max=len(power) - 1))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from wheeltap_edge.blocks import analysis as parts
 from wheeltap_edge.blocks.analysis import AT, PARTS
+from wheeltap_edge.blocks.impacts import differ, impacts_in
 from wheeltap_edge.blocks.joining import Joiner, JoinerState
 from wheeltap_edge.blocks.judge import Judge, JudgeState
 from wheeltap_edge.blocks.trouble import block_trouble
@@ -17,6 +18,7 @@ from wheeltap_edge.blocks.waveform_explanation import WaveformExplainer
 from wheeltap_edge.blocks.waveform_spec import WaveformSpec
 from wheeltap_edge.families.detector import Detection, Detector
 from wheeltap_edge.families.signals.data_quality import TroubleState
+from wheeltap_edge.families.signals.detector import SignalDetector
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.incidents.reports import Reporter
 from wheeltap_edge.readings import BAD, Floats, Readings, Samples, Times
@@ -45,7 +47,8 @@ class WaveformDetector:
         self, spec: WaveformSpec, inner: Detector, model: Model, asset: AssetConfig
     ) -> None:
         self._spec, self._explainer = spec, WaveformExplainer(spec)
-        self._judge = Judge(inner, self._explainer)
+        self._examples = model.manifest.naming.examples if model.manifest.naming else ()
+        self._judge = Judge(inner, self._explainer, self._rule_out_names)
         channels, rate = spec.analysis.channels, spec.analysis.rate
         self._trouble = block_trouble(
             channels, spec.grid.period, Reporter(asset.name, model.version)
@@ -107,6 +110,11 @@ class WaveformDetector:
         judged = self._judge.feed(replace(samples, names=self._names, values=values), blocks)
         judged.incidents = reports + [each for each in judged.incidents if not self._echoes(each)]
         return judged
+
+    def _rule_out_names(self, mean: Floats) -> None:
+        if self._examples:
+            now, inner = impacts_in(self._spec.analysis, mean), self._judge.detector
+            cast(SignalDetector, inner).rule_out([differ(now, e.impacts) for e in self._examples])
 
     def _lay_out(self, names: tuple[str, ...]) -> None:
         """The family gets the features that it judges, and all the ordinary signals."""

@@ -69,6 +69,17 @@ def test_a_name_is_changed_taught_to_a_new_model_and_forgotten(fleet, trouble):
     assert [fault.name for fault in ask(fleet, ops.ListFaults("pump"))] == [None]
 
 
+def test_names_that_came_from_files_outlast_a_new_training(fleet):
+    with fleet.store.transaction():
+        staged.connect_agent(fleet, "gateway", history.pump(seed=3))
+        staged.add_asset(fleet, "pump", "gateway", history.named_model())
+    ask(fleet, ops.Train("pump", span=ops.Span(end=to_datetime(history.START + 399 * SECOND))))
+    model = live_after_jobs(fleet)
+    assert [step.action for step in model.manifest.lineage] == ["train"]
+    for by, name in ((2, "rubbing"), (-2, "dry running")):
+        assert incidents(model, history.with_fault("amps", by))[0].class_ == name
+
+
 def test_a_name_that_is_refused_changes_nothing(fleet, trouble):
     with pytest.raises(WheeltapError, match="no fault named 'leak'"):
         ask(fleet, ops.ForgetName("pump", "leak"))

@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 
 from tests.support import history, press
 from tests.support.history import named_model, pump_model, with_fault
+from tests.support.motor import motor, recording
 from tests.support.signal_models import detector, incidents, run
+from wheeltap_edge.blocks.stages import stage_of
 from wheeltap_edge.families.graph import Graph
 from wheeltap_edge.families.signals.outputs import CHANGE
 from wheeltap_edge.readings import Samples
@@ -20,10 +22,11 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.model import Model
 from wheeltap_proto.times import SECOND, to_datetime
 from wheeltap_proto.training import TrainOptions
+from wheeltap_server.learn.blocks.waveforms import as_rows
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.naming.memory import Memory
-from wheeltap_server.learn.naming.training import forget_name, name, remember
-from wheeltap_server.learn.training import forget, learn
+from wheeltap_server.learn.naming.training import forget_name, inherited, name, remember
+from wheeltap_server.learn.training import forget, learn, train
 
 
 def class_of(model, samples):
@@ -63,6 +66,28 @@ def test_a_fault_that_was_never_taught_is_unknown(fault):
     assert incident.class_ == "unknown"
     assert not incident.probability
     assert not incident.earlier_case
+
+
+def test_rows_that_only_begin_like_a_fault_never_get_its_name():
+    told, classes = reports(named_model(), with_fault("amps", [2] * 6 + [-2, 2] * 27))
+    assert {class_ for _, class_, _ in told} == {"unknown"} == set(classes) - {""}
+
+
+def test_a_first_name_leaves_doubt():
+    told, _ = reports(named_model(), with_fault("amps", 2))
+    assert 0.5 < next(probability for *_, probability in told if probability) < 0.95
+
+
+def test_a_damaged_race_is_known_by_its_impacts_and_never_taken_for_the_other():
+    def knocking(order, seed):
+        samples = np.append(motor(3, seed), motor(12, seed + 1, knocks=order))
+        return as_rows(recording(samples), stage_of(model.manifest).analysis)
+
+    model = train([recording(motor(45))], TrainOptions())
+    model = name(model, [remember(model, knocking(4.947, 1), "inner race")])
+    assert class_of(model, knocking(4.9, 3).readings) == "inner race"
+    told, classes = reports(model, knocking(3.053, 5).readings, [9, 12], restart=True)
+    assert {class_ for _, class_, _ in told} == {"unknown"} == set(classes) - {""}
 
 
 def test_names_change_no_score_and_cost_no_run_while_all_is_well(monkeypatch):
@@ -124,6 +149,23 @@ def test_names_outlast_learning_and_forgetting_and_hold_in_the_new_regime():
     assert class_of(learned, with_fault("amps", 2)) == "rubbing"
     assert class_of(learned, busy(with_fault("amps", -2))) == "dry running"
     assert class_of(forget(learned, "duty"), busy(with_fault("amps", 2))) == "rubbing"
+
+
+def test_a_new_model_inherits_the_examples_that_it_can_see():
+    def trained_on(*names):
+        return train([Dataset("new", only(history.pump(seed=3), names))], TrainOptions())
+
+    def only(samples, names):
+        columns = {"heat": np.cos(np.arange(len(samples)) ** 2.0)}
+        columns |= dict(zip(samples.names, samples.values.T, strict=True))
+        return Samples(names, samples.times, np.column_stack([columns[n] for n in names]))
+
+    model = trained_on(*(names := ("heat", "pressure", "flow", "amps")))
+    kept, lost = inherited(named_model(), model)
+    assert class_of(name(model, kept), only(with_fault("amps", -2), names)) == "dry running"
+    assert not lost
+    kept, lost = inherited(named_model(), trained_on("flow", "pressure"))
+    assert (kept, [each.fault for each in lost]) == ([], ["rubbing", "dry running"])
 
 
 def test_a_wrong_name_is_forgotten_and_the_others_stay():

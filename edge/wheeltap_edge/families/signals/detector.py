@@ -97,6 +97,10 @@ class SignalDetector:
         parts = self._aligner, self._trouble, self._baseline, self._known_range, held
         return [problem for part in parts for problem in part.problems]
 
+    def rule_out(self, examples: Sequence[bool]) -> None:
+        """Of the named faults, for a stage that can see the open incident to be another."""
+        self._namer.state.ruled_out = tuple(examples)
+
     def snapshot(self) -> bytes:
         return msgspec.msgpack.encode(
             _Snapshot(

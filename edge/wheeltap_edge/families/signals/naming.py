@@ -18,6 +18,7 @@ from wheeltap_proto.naming import Naming
 from wheeltap_proto.traffic import UNKNOWN
 
 _TO_GIVE, _TO_KEEP = 0.5, 0.4  # a name's probability; the gap keeps it from flickering
+_FEWEST_ROWS = 16  # of evidence for a name; in fewer, noise or a swing can pass for a step
 _ESTABLISHED = 128, 0.9  # rows of evidence, and the probability that they give
 _SUREST = 0.99  # a few examples cannot rule out another fault that looks the same
 _SHORTEST_STRIDE, _LONGEST_STRIDE = 2, 16  # alarming rows from one window to the next
@@ -32,19 +33,21 @@ class NamerState(Struct):
     rows: int = 0  # that it stands for
     wait: int = 0  # rows until the next window
     fault: str = UNKNOWN
+    ruled_out: tuple[bool, ...] = ()  # of each example
 
 
 def calibrated(naming: Naming, evidence: Floats, rows: int) -> Floats:
     """From the mean probability of each example, on the last axis, to that of each name.
 
     Windows that agree are surer together than each alone, so temperature scaling sharpens them.
+    Few rows leave doubt, however well they agree: Laplace's rule of succession says how much.
     """
     of_fault = [[each.fault == fault for fault in naming.faults] for each in naming.examples]
     known = evidence @ np.array(of_fault)
     unknown = (1 - known.sum(-1, keepdims=True)).clip(0)
     power = 1 + (naming.sharpness - 1) * min(1, rows / naming.window)
     shares: Floats = known**power / ((known**power).sum(-1, keepdims=True) + unknown**power)
-    return shares.clip(max=_SUREST)
+    return shares.clip(max=min(_SUREST, (rows + 1) / (rows + 2)))
 
 
 def with_name_in_summary(incident: Incident) -> Incident:
@@ -108,11 +111,11 @@ class Namer:
         state, naming = self.state, self._naming
         if not naming:
             return incident
-        if state.fault == UNKNOWN:
+        if state.fault == UNKNOWN or not (probability := self._chances(naming)[state.fault]):
             return replace(incident, class_=UNKNOWN)
-        weighed = zip(naming.examples, state.evidence, strict=True)
+        weighed = zip(naming.examples, self._evidence(naming), strict=True)
         nearest, _ = max((e for e in weighed if e[0].fault == state.fault), key=lambda e: e[1])
-        probability = round(self._chances(naming)[state.fault], 2)
+        probability = round(probability, 2)
         return with_name_in_summary(
             replace(
                 incident, class_=state.fault, probability=probability, earlier_case=nearest.case
@@ -135,6 +138,12 @@ class Namer:
             and self._chances(naming).get(self.state.fault, 0) >= probability
         )
 
+    def _evidence(self, naming: Naming) -> Floats:
+        """None counts for an example until there is enough: half of it, if it is a brief one."""
+        state = self.state
+        is_early = [state.rows < min(_FEWEST_ROWS, each.rows / 2) for each in naming.examples]
+        return np.where(np.logical_or(is_early, state.ruled_out or False), 0, state.evidence)
+
     def _chances(self, naming: Naming) -> dict[str, float]:
-        chances = calibrated(naming, np.array(self.state.evidence), self.state.rows)
+        chances = calibrated(naming, self._evidence(naming), self.state.rows)
         return dict(zip(naming.faults, chances.tolist(), strict=True))

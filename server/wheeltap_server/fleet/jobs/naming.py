@@ -7,6 +7,7 @@ import torch
 
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.model import Model
+from wheeltap_proto.naming import Example
 from wheeltap_proto.times import to_micros
 from wheeltap_server.fleet.jobs.task import NamedFault, Task
 from wheeltap_server.learn.naming import training
@@ -26,15 +27,35 @@ def renamed(task: Task, base: Model, progress: Progress, device: torch.device) -
     return training.forget_name(base, task.fault or "", progress, device)
 
 
-def with_names_again(task: Task, model: Model, progress: Progress, device: torch.device) -> Model:
-    """Teach a model that was trained anew the names of the confirmed faults, where it can."""
-    lessons, findings = [], [*model.manifest.findings]
+def with_names_again(
+    task: Task, base: Model | None, model: Model, progress: Progress, device: torch.device
+) -> Model:
+    """A model that was trained anew keeps the old one's names, wherever they came from.
+
+    Those of confirmed faults are taught again from their rows, which is more exact.
+    """
+
+    if not (task.named or (base and base.faults)):
+        return model
+
+    def has_no_rows(example: Example) -> bool:
+        return not any(fault.case.is_of(example.case) for fault in task.named)
+
+    kept, lost = training.inherited(base, model) if base else ([], [])
+    lessons = [each for each in kept if has_no_rows(each.example)]
+    findings = [*model.manifest.findings]
+    findings += [
+        f"{example.fault!r} of {example.case.source} was not kept: this model lacks some of the "
+        "signals that it showed in."
+        for example in filter(has_no_rows, lost)
+    ]
     for fault in task.named:
         try:
             lessons.append(_remember(model, fault))
         except WheeltapError as error:
             findings.append(f"{fault.name!r} was not taught again: {error}.")
-    if (named := training.name(model, lessons, progress, device)) is not model:
+    named = training.name(model, lessons, progress, device) if lessons else model
+    if named is not model:
         findings += named.manifest.findings
     # To the server, this is still the one step that began a model.
     return named.with_manifest(lineage=model.manifest.lineage, findings=tuple(findings))

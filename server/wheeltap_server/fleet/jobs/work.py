@@ -72,7 +72,7 @@ def _train(
 ) -> Model:
     if base is None or task.action == "train":
         model = training.train(datasets, task.options, progress, device, kind=task.table.kind)
-        model = with_names_again(task, model, progress, device) if task.named else model
+        model = with_names_again(task, base, model, progress, device)
     elif task.fault or task.case:
         model = renamed(task, base, progress, device)
     elif task.action == "forget":

@@ -36,6 +36,7 @@ class NamingConfig(Struct, frozen=True, kw_only=True):
     outliers: float = 0.6  # made-up ones, for each replayed window
     prototypes: int = 24  # of each example, to measure cosine similarity to
     notable: float = 0.7  # less, in a compressed feature, is left out of that as noise
+    faded: float = 0.4  # of an example's median size; a smaller window gives no prototype
     same: float = 0.82  # an outlier that is more similar is in fact that fault
     alike: float = 0.6  # a less similar window is not, whatever the VLSTM says,
     softness: float = 0.05  # give or take this

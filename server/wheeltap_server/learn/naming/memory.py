@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 from safetensors import SafetensorError
 from torch import Tensor
+from torch.nn import functional
 
 from wheeltap_edge.families.signals.outputs import LEVEL
 from wheeltap_proto.errors import WheeltapError
@@ -53,6 +54,16 @@ class Memory(NamedTuple):
             for part in (self.mean, self.spread, self.persistence, self.limits)
         )
         return type(self)(mean, spread, persistence, self.ends, limits)
+
+    def rearranged(self, places: Sequence[int]) -> Self:
+        """For a model whose signals had these places in this one's. At -1, a new one is calm."""
+
+        def taken(part: Tensor, fill: float) -> Tensor:
+            return functional.pad(part, (0, 1), value=fill)[..., places]
+
+        noise = float(self.spread.clamp(max=CONFIG.calm).median())
+        parts = taken(self.mean, 0), taken(self.spread, noise), taken(self.persistence, 0)
+        return type(self)(*parts, self.ends, taken(self.limits, torch.nan))
 
     def replay(self, incidents: int, windows: int, limits: Tensor) -> Tensor:
         """(incidents, windows, rows, residuals, signals), as the fault might look another time.

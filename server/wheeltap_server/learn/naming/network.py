@@ -53,7 +53,7 @@ class NamerNetwork(nn.Module):
 
     def similarity(self, features: Tensor) -> Tensor:
         """(windows, examples): the cosine to the nearest prototype of each."""
-        cosines = self._directions(features) @ self.prototypes.T
+        cosines = functional.normalize(_notable(features)) @ self.prototypes.T
         return cosines.reshape(-1, self.examples, CONFIG.prototypes).amax(2)
 
     def with_outliers(self, replayed: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
@@ -86,11 +86,16 @@ class NamerNetwork(nn.Module):
         fit(self.vlstm.to(device), loss, data, schedule, stage="naming", progress=progress)
         self.cpu().requires_grad_(False).eval()
 
-    def _directions(self, features: Tensor) -> Tensor:
-        notable = features - features.clamp(-CONFIG.notable, CONFIG.notable)
-        return functional.normalize(notable.mean(1).flatten(1))
-
     def _prototypes_of(self, features: Tensor) -> Tensor:
-        """Where there are too few, some are repeated."""
-        centres = k_means(self._directions(features), CONFIG.prototypes)
+        """A window in which the fault has faded would give the direction of normal noise."""
+        notable = _notable(features)
+        sizes = notable.norm(dim=1)
+        directions = functional.normalize(notable[sizes >= CONFIG.faded * sizes.median()])
+        centres = k_means(directions, CONFIG.prototypes)
         return functional.normalize(centres[torch.arange(CONFIG.prototypes) % len(centres)])
+
+
+def _notable(features: Tensor) -> Tensor:
+    """Summed over the steps, but for the largest spread: the edge of a step makes one too."""
+    means, spreads = (features - features.clamp(-CONFIG.notable, CONFIG.notable)).unbind(2)
+    return torch.stack([means.sum(1), spreads.sum(1) - spreads.amax(1)], 1).flatten(1)

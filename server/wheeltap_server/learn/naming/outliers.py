@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 _MEANS = 0  # of a block's two statistics; the other is its spread
+_SWAY = 0.9  # features are logarithms, so a short block of loud noise has nearly as large a mean
 _LEFT = 0.2  # of a signal's part in a fault, when that is taken out
 
 
@@ -49,7 +50,7 @@ def _of_another_shape(faults: Tensor, _: Tensor) -> Tensor:
 
 
 def _chattering(faults: Tensor, _: Tensor) -> Tensor:
-    """As large, but up and down in turn, so that its means cancel."""
+    """As large, but up and down at random, so that its means have either sign."""
     means, spreads = faults.unbind(3)
-    sways = torch.randn_like(means[..., :1, :1]) * _LEFT
+    sways = _SWAY * (2 * torch.rand_like(means[..., :1, :1]) - 1)
     return torch.stack([means * sways, torch.maximum(means.abs(), spreads)], 3)

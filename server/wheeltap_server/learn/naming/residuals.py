@@ -5,7 +5,9 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from wheeltap_edge.blocks.impacts import impacts_in
 from wheeltap_edge.blocks.stages import open_stage, stage_of
+from wheeltap_edge.blocks.waveform_spec import WaveformSpec
 from wheeltap_edge.families.detector import Scores
 from wheeltap_edge.families.signals.detector import SignalDetector
 from wheeltap_edge.families.signals.explanation import blame
@@ -13,9 +15,10 @@ from wheeltap_edge.families.signals.features import Inputs, absent
 from wheeltap_edge.families.signals.outputs import SPREAD
 from wheeltap_edge.families.signals.scorer import Numbers, Scorer, Stretch
 from wheeltap_edge.families.signals.spec import SignalSpec
-from wheeltap_edge.readings import Times
+from wheeltap_edge.readings import Samples, Times
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.model import Model
+from wheeltap_proto.naming import Impacts
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.signals.screening import runs
 
@@ -89,6 +92,17 @@ def sighting_of(model: Model, dataset: Dataset, normal: str | None) -> Sighting 
         return None
     normalised, experts = zip(*map(witness.seen.__getitem__, times.tolist()), strict=True)
     return Sighting(times, np.stack(normalised), Counter(experts).most_common(1)[0][0])
+
+
+def impacts_of(model: Model, dataset: Dataset, times: Times) -> Impacts | None:
+    """For a model of waveforms: in the blocks from the first of these times to the last."""
+    if not isinstance(stage := stage_of(model.manifest), WaveformSpec):
+        return None
+    rows = cast(Samples, dataset.readings)
+    during = rows.take((times.min() <= rows.times) & (rows.times <= times.max()))
+    means = dict(zip(rows.names, np.ma.masked_invalid(during.values).mean(0).tolist(), strict=True))
+    impacts = impacts_in(stage.analysis, np.array([*map(means.get, stage.columns)], float))
+    return impacts if any(impacts.spectrum) else None  # under a second shows no line
 
 
 def limits_of(model: Model) -> Numbers:

@@ -1,4 +1,4 @@
-"""`name`, forgetting a name, and keeping names through an update."""
+"""`name`, forgetting a name, and keeping names through an update or a new training."""
 
 import hashlib
 from collections import Counter
@@ -9,6 +9,7 @@ import torch
 from msgspec.structs import replace
 
 from wheeltap_edge.families.registry import schema_of
+from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.names import counted, some_names
 from wheeltap_edge.readings import Samples, pack
 from wheeltap_proto.errors import WheeltapError
@@ -21,9 +22,11 @@ from wheeltap_server.learn.fit import default_device
 from wheeltap_server.learn.naming.config import CONFIG
 from wheeltap_server.learn.naming.memory import Memory, unpack
 from wheeltap_server.learn.naming.namer import Remembered, with_namer
-from wheeltap_server.learn.naming.residuals import limits_of, sighting_of
+from wheeltap_server.learn.naming.residuals import impacts_of, limits_of, sighting_of
 from wheeltap_server.learn.progress import Progress, unreported
 from wheeltap_server.learn.signals.survey import spelled_as
+
+_TELLING = 0.5  # of an example's largest residual
 
 
 def remember(
@@ -39,7 +42,7 @@ def remember(
     if model.manifest.kind != "signals":
         raise WheeltapError(
             f"only faults in signals can be named, and this model reads {model.manifest.kind}: "
-            "teach it classes with `wheeltap learn --label`"
+            "teach it classes with `wheeltap train --label`"
         )
     dataset.require_kind(model.manifest.kind)
     schema = schema_of(model.manifest)
@@ -61,6 +64,7 @@ def remember(
         case=case or EarlierCase(source=dataset.name, start=start, end=end),
         rows=len(times),
         lesson=hashlib.sha256(rows_and_labels).hexdigest()[:16],
+        impacts=impacts_of(model, dataset, times),
     )
     limits = torch.from_numpy(limits_of(model)[expert])
     return Remembered(example, Memory.of(torch.from_numpy(normalised), limits))
@@ -135,6 +139,27 @@ def keep_names(
     if not old.manifest.naming:
         return new
     return with_namer(new, _remembered_by(old), progress, device or default_device())
+
+
+def inherited(old: Model, new: Model) -> tuple[list[Remembered], list[Example]]:
+    """The examples that a model trained anew can take over, and those that it cannot see.
+
+    It must read every signal that tells of one. Replay allows for its other limits.
+    """
+    kept, lost = [], []
+    were = {name: at for at, name in enumerate(_signals_of(old))}
+    places = [were.get(name, -1) for name in _signals_of(new)]
+    for example, memory in _remembered_by(old) if old.memories else ():
+        sizes = memory.sizes.amax(0)
+        if {*(sizes >= _TELLING * sizes.max()).nonzero()[:, 0].tolist()} <= {*places}:
+            kept.append(Remembered(example, memory.rearranged(places)))
+        else:
+            lost.append(example)
+    return kept, lost
+
+
+def _signals_of(model: Model) -> Sequence[str]:
+    return SignalSpec.of(model.manifest).names if model.manifest.kind == "signals" else ()
 
 
 def _remembered_by(model: Model) -> list[Remembered]:
