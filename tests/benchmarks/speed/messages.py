@@ -2,19 +2,17 @@
 
 import json
 import time
-from itertools import islice
 
 import numpy as np
 
-from tests.benchmarks.speed.rig import asset_table, cpu_seconds, flat, readings, samples, state_of
+from tests.benchmarks.speed.rig import asset_table, flat, readings, samples, state_of
 from tests.support.firehose import Firehose, packets
-from tests.support.pump import START, train_on_network
+from tests.support.pump import START
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.readings import Samples
 from wheeltap_proto.model import Model
 from wheeltap_proto.times import SECOND
 from wheeltap_server.backtest import backtest
-from wheeltap_server.demo.flows import Network
 from wheeltap_server.learn.dataset import Dataset
 
 SEEDS = (1, 2, 3)
@@ -60,24 +58,6 @@ def arrays(rig):
     _beside_river(rig, "100 samples a message", 42, 80_000, rate=200, burst=2, per_message=100)
 
 
-def flows(rig):
-    model, log = train_on_network(rig.folder), rig.folder / "conn.log"
-    for count in (50_000, 500_000):
-        lines = [json.dumps(flow) for flow in islice(Network(seed=1).normal(START / SECOND), count)]
-        log.write_text("")
-        options = "--model", model, "--follow", log, "--asset", "a"
-        with rig.new_agent(*options) as agent, rig.listening_to(agent) as heard:
-            state_of(agent, heard, "a")
-            before = cpu_seconds(agent)
-            with log.open("a") as file:
-                print(*lines, sep="\n", file=file)
-            state_of(agent, heard, "a", scored=count)
-            print(
-                f"A followed log of {count:,} flows: "
-                f"{count / (cpu_seconds(agent) - before):,.0f} a CPU second"
-            )
-
-
 def latency(rig):
     for assets, options in ((100, ()), (1, ()), (1, ("--gather", 3))):
         delays = _delays(rig, assets, options)
@@ -113,7 +93,9 @@ def _delays(rig, assets, options):
 def _faulty_stream(model, rows, number):
     """Its messages, and the deciding ones: the first of each stretch that a backtest marks."""
     values = readings(8, rows, seed=1 + number)
-    values[(np.arange(rows) + number) % 150 >= 135, 0] += 8
+    turn, place = np.divmod(np.arange(rows) + number, 150)
+    # Of another signal each time, since one that kept returning would be held in one incident.
+    values[place >= 135, turn[place >= 135] % 8] += 8
     stream = Samples(SignalSpec.of(model.manifest).names, START + np.arange(rows) * SECOND, values)
     anomaly = backtest(model, Dataset("faults", stream)).scores.anomaly
     return flat(samples(values), f"plant/{number}"), np.flatnonzero(np.diff(anomaly * 1) > 0) + 1
