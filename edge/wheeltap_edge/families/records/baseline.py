@@ -18,6 +18,11 @@ FIRST_DYNAMIC = 1024
 MAX_RANGES = 64  # of one operation; beyond that, the nearest are joined
 
 
+def is_dynamic(port: int) -> bool:
+    """Whether it may be one that a client or a session picked at random."""
+    return port >= FIRST_DYNAMIC and port not in INDUSTRIAL_PORTS
+
+
 class Operation(Struct, frozen=True, omit_defaults=True):
     request: str
     effect: str

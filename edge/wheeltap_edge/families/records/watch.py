@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from wheeltap_edge.families.records.baseline import (
     DYNAMIC,
-    FIRST_DYNAMIC,
     Baseline,
     Conversation,
     Key,
+    is_dynamic,
 )
 from wheeltap_edge.families.records.cases import Case
 from wheeltap_edge.families.records.connections import COUNTS
@@ -21,7 +21,7 @@ from wheeltap_edge.families.records.novelty import CHATTER, Novelty, of_request
 from wheeltap_edge.families.records.rows import FAILED, Row
 from wheeltap_edge.families.records.spec import RecordDetection
 from wheeltap_proto.times import MINUTE, SECOND, format_duration
-from wheeltap_proto.traffic import DEVICE_DOWN, FLOOD, INDUSTRIAL_PORTS, LARGE_TRANSFER, UNKNOWN
+from wheeltap_proto.traffic import DEVICE_DOWN, FLOOD, LARGE_TRANSFER, UNKNOWN
 
 _ODD = Finding(UNKNOWN, "medium", "that is unlike any normal traffic")
 _NEW_AND_ODD = "that is new and unlike any normal traffic"
@@ -67,7 +67,12 @@ class Watch:
         if math.isnan(row.score):
             return None  # it lacks most of its fields
         if entry := self._known.get(row.key) or self._placed(row):
-            return self._request(row, *entry) if row.request else self._flow(row, *entry)
+            known, track = entry
+            if row.start // MINUTE != track.minute:
+                track.minute, track.flows, track.requests = row.start // MINUTE, 0, 0
+            return (
+                self._request(row, known, track) if row.request else self._flow(row, known, track)
+            )
         if self._novelty is None or not row.key[0]:
             return None if row.request else self._suspected(row, _ODD)
         finding = self._novelty.of_conversation(row)
@@ -124,8 +129,9 @@ class Watch:
             row.state, row.score, row.sent, row.received = "", 0, row.received, row.sent
             if entry := self._known.get(row.key):
                 return entry
-        is_dynamic = port >= FIRST_DYNAMIC and port not in INDUSTRIAL_PORTS
-        return self._known.get((source, destination, protocol, DYNAMIC)) if is_dynamic else None
+        return (
+            self._known.get((source, destination, protocol, DYNAMIC)) if is_dynamic(port) else None
+        )
 
     def _is_reply(self, row: Row) -> bool:
         """A sensor takes whoever it hears first for the client, even a server that is late."""
@@ -133,14 +139,11 @@ class Watch:
         source, destination, protocol, port = row.key
         if (protocol, row.source_port) not in self._novelty.services:
             return False
-        may_be_clients = port >= FIRST_DYNAMIC and port not in INDUSTRIAL_PORTS
         if protocol == "udp" and (destination, source, protocol, row.source_port) in self._known:
-            return may_be_clients or port == row.source_port
-        return may_be_clients and row.state in _STRAY
+            return is_dynamic(port) or port == row.source_port
+        return is_dynamic(port) and row.state in _STRAY
 
     def _request(self, row: Row, known: Conversation, track: Track) -> Finding | None:
-        if row.start // MINUTE != track.minute:
-            track.minute, track.flows, track.requests = row.start // MINUTE, 0, 0
         track.requests += 1
         if known.pulse and known.pulse.of_requests:
             track.heard, track.failures, track.missed = row.now, 0, -1
@@ -152,8 +155,6 @@ class Watch:
         return self._verdicts[asked] or self._flood(track.requests, known.most_requests)
 
     def _flow(self, row: Row, known: Conversation, track: Track) -> Finding | None:
-        if row.start // MINUTE != track.minute:
-            track.minute, track.flows, track.requests = row.start // MINUTE, 0, 0
         track.flows += 1
         has_failed = known.is_answered and row.state in FAILED
         if has_failed:

@@ -13,12 +13,12 @@ from wheeltap_edge.families.records import addresses
 from wheeltap_edge.families.records.addresses import Reach
 from wheeltap_edge.families.records.baseline import (
     DYNAMIC,
-    FIRST_DYNAMIC,
     Baseline,
     Conversation,
     Key,
     Operation,
     Pulse,
+    is_dynamic,
     merged_operations,
 )
 from wheeltap_edge.families.records.rows import FAILED, NOWHERE, Row, rows_of
@@ -27,7 +27,7 @@ from wheeltap_edge.formats.flow_fields import NO_SERVICE, interleaved
 from wheeltap_edge.names import counted, some_names
 from wheeltap_edge.readings import Records, Times, join_records
 from wheeltap_proto.times import MINUTE, SECOND
-from wheeltap_proto.traffic import CHANGES, INDUSTRIAL_PORTS
+from wheeltap_proto.traffic import CHANGES
 from wheeltap_server.learn.records.baseline_config import BaselineConfig
 
 MAX_CONVERSATIONS = 20_000  # of one lesson; the busiest are kept
@@ -148,7 +148,7 @@ def _fold_dynamic_ports(seen: dict[Key, Seen], config: BaselineConfig) -> None:
     """DCOM and FTP agree on a new port for each session."""
     ports: defaultdict[Key, list[Key]] = defaultdict(list)
     for key, each in seen.items():
-        is_plain = key[3] >= FIRST_DYNAMIC and key[3] not in INDUSTRIAL_PORTS and not each.requests
+        is_plain = is_dynamic(key[3]) and not each.requests
         if is_plain and 0 < sum(flow[2] for flow in each.flows) <= config.flows_on_dynamic_port:
             ports[*key[:3], DYNAMIC].append(key)
     for folded, keys in ports.items():

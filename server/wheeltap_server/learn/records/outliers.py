@@ -15,7 +15,9 @@ _RANKED_ROWS = 10_000
 class SyntheticOutliers:
     def __init__(self, values: Tensor, attack: Tensor) -> None:
         self._values = values
-        self._attacks, self._normal = attack.nonzero()[:, 0], (~attack).nonzero()[:, 0]
+        self._normal = (~attack).nonzero()[:, 0]
+        # A replay has none if there were too few to remember.
+        self._attacks = attack.nonzero()[:, 0] if attack.any() else self._normal
         self._ranks = _standard_ranks(values)
         correlation = self._ranks.T @ self._ranks / len(values)
         alike = correlation.square().fill_diagonal_(1)

@@ -25,3 +25,9 @@ def test_close_outliers_keep_related_fields_together():
 
 def test_rough_outliers_part_them():
     assert parted(from_attacks(SyntheticOutliers.rough), 0, 1) > 0.1
+
+
+def test_with_no_attack_they_are_blends_of_normal_rows():
+    values = torch.arange(300.0).reshape(100, 3)
+    made_up = SyntheticOutliers(values, torch.zeros(100, dtype=torch.bool)).close(20)
+    assert torch.isin(made_up, values).all()
