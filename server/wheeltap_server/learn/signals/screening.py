@@ -19,9 +19,9 @@ Numbers = NDArray[np.float32]
 
 _SAMPLE_CELLS, _CHUNK_CELLS = 400_000, 1 << 20
 _ROWS_A_SIGNAL = 5  # with fewer, signals seem related by chance
-_TRIMMINGS = 4
+_MOST_TRIMMINGS = 12
 _USUAL = 1.28  # spreads, that 80% of normal noise lies within
-_FEWEST_REPEATS = 5  # of one number, for it to be a code
+_FEWEST_REPEATS = 5  # of a number other than zero, for it to be a code
 _BRIEF = 12  # rows; no operating state is as short
 _MOST_SUSPECT = 0.15  # of a signal's readings; more are how it behaves
 
@@ -91,7 +91,7 @@ class _Consensus:
         rows, signals = scaled.shape
         self.is_related = signals > 1 and rows >= _ROWS_A_SIGNAL * signals
         is_kept = (np.abs(scaled) < config.most_spreads).all(1)
-        for _ in range(_TRIMMINGS if self.is_related else 1):
+        for _ in range(_MOST_TRIMMINGS if self.is_related else 1):
             bulk = scaled[is_kept] if is_kept.mean() > 0.5 else scaled
             self._mean = bulk.mean(0)
             precision: NDArray[np.floating] = np.eye(signals)
@@ -100,7 +100,9 @@ class _Consensus:
             self._weights, self._sharpness = precision / precision.diagonal(), precision.diagonal()
             sizes = np.abs((scaled - self._mean) @ self._weights)
             self._noise = np.maximum(np.quantile(sizes, 0.8, axis=0) / _USUAL, config.noise_floor)
-            is_kept = (sizes < config.disagreement / 2 * self._noise).all(1)
+            was_kept, is_kept = is_kept, (sizes < config.disagreement / 2 * self._noise).all(1)
+            if (was_kept == is_kept).all():
+                break
 
     def judge(self, values: Numbers, ordinary: float) -> tuple[Numbers, Mask]:
         """Each reading's residual in robust spreads; and whether it alone makes its row odd."""
@@ -140,11 +142,13 @@ def _disagreeing(
 def _code(values: Numbers, is_odd: Mask, origin: float, config: SignalConfig) -> float | None:
     """The one number, if any, that a signal tends to read when it disagrees."""
     numbers, counts = np.unique(values[is_odd], return_counts=True)
-    if counts.max(initial=0) < _FEWEST_REPEATS:
+    if counts.max(initial=0) < 2:
         return None
     code, share = numbers[counts.argmax()], counts.max() / counts.sum()
     if code == np.float32(-origin):  # zero, which is rarely chance, and comes beside part loads
         return float(code) if share >= config.code_share / 2 else None
+    if counts.max() < _FEWEST_REPEATS:
+        return None
     others = values[np.isfinite(values) & (values != code)]
     low, high = np.quantile(others, [0.05, 0.95])
     # Bursts that reach the end of a sensor's range repeat a number too, but others lead up to it.

@@ -47,6 +47,13 @@ def test_what_disagrees_with_the_other_signals_is_left_out(rows, value):
     assert (left_out(values) == wanted).all()
 
 
+def test_one_brief_stop_among_part_loads_is_left_out():
+    values = machine(3000)
+    values[np.r_[100:500:100, 101:500:100], 0] *= np.linspace(0.2, 0.5, 8)
+    values[1000:1003, 0] = 0
+    assert left_out(values)[1000:1003, 0].all()
+
+
 @pytest.mark.parametrize("rows", [STOPS, slice(900, 1000)], ids=["often", "once"])
 def test_a_rare_state_of_the_whole_machine_stays(rows):
     values = machine(3000)
