@@ -86,8 +86,14 @@ class Mixture(nn.Module, ABC, Generic[E, L, S, C]):
     def remove(self, regime: str) -> None:
         del self.sizes[regime]
         while regime in self.regimes:
-            at = self.regimes.index(regime)
-            del self.experts[at], self.memories[at], self.regimes[at]
+            self.drop(self.regimes.index(regime))
+
+    def drop(self, at: int) -> None:
+        del self.experts[at], self.memories[at], self.regimes[at]
+
+    def place_of(self, lesson: L) -> int:
+        """Of the expert that has learned it."""
+        return next(at for at, memories in enumerate(self.memories) if lesson in [*memories])
 
     def experts_of(self, regime: str) -> list[E]:
         return [self.experts[at] for at, name in enumerate(self.regimes) if name == regime]

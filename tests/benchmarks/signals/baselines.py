@@ -28,7 +28,7 @@ def no_replay():
 def frozen_experts():
     """Each lesson is an expert of its own, and the nearest one is in charge."""
     with (
-        mock.patch.object(placing, "expert_to_extend", return_value=None),
+        mock.patch.object(placing, "experts_to_extend", return_value=[]),
         mock.patch.object(placing, "foreign_rows", lambda series, _: series.times < 0),
         mock.patch.object(SignalRouter, "choose", lambda self, seen, guess: guess),
         mock.patch.object(SignalRouter, "learn"),

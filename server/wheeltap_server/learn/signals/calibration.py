@@ -50,32 +50,33 @@ class ExpertFitter:
         self._set_rhythm(blank, sample, series.rows)
         folds = fold_of(len(sample), self.config.folds)
         experts = self._trained(blank, sample[:, :-1], folds, f"learning {series.name}")
-        memory = Memory(series.name, experts[-1])
+        memory = Memory.of(series.name, experts[-1], sample[:, :-1])
         return self._calibrated(experts, series, sample, memory), memory
 
     @torch.no_grad()
     def extended(
-        self, old: Expert, memories: Sequence[Memory], series: Series
+        self, olds: Sequence[Expert], memories: Sequence[Memory], series: Series
     ) -> tuple[Expert, Memory]:
-        """Retrained on the new rows, and on rows that the memories generate.
+        """One in place of the old ones, trained on the new rows and those that memories generate.
 
-        The old one stays if it finds all the new rows normal, and retraining came out duller.
+        A lone old one stays if it finds all the new rows normal, and retraining came out duller.
         """
-        sample = torch.from_numpy(series.thinned(_SAMPLE_CELLS).inputs)
+        old, sample = olds[0], torch.from_numpy(series.thinned(_SAMPLE_CELLS).inputs)
         values, stage = sample[:, :-1], f"learning {series.name}"
         everyone = torch.full((len(values),), NO_FOLD)
         [own] = fit_folds(self._scaled_for(sample), values, everyone, stage, *self._on)
-        memory, rows = Memory(series.name, own), [each.rows for each in memories]
+        memory, rows = Memory.of(series.name, own, values), [each.rows for each in memories]
         blank = self._blank_like(old, [*memories, memory], [*rows, series.rows])
         replayed = self._replayed(memories, min(sum(rows), _MOST_REPLAYED * len(values)))
         folds = fold_of(len(values), self.config.folds)
         folds = torch.cat([torch.full((sum(map(len, replayed)),), NO_FOLD), folds])
         experts = self._trained(blank, torch.cat([*replayed, values]), folds, "replaying")
         earlier = [_as_judged(*pair, experts[-1]) for pair in zip(memories, replayed, strict=True)]
-        most = widest_limits(old, reached := peaks(old, series.inputs))
+        reached = torch.stack([peaks(each, series.inputs) for each in olds]).amax(0)
+        most = torch.stack([widest_limits(each, reached) for each in olds]).amax(0)
         expert = self._calibrated(experts, series, sample, memory, earlier, most)
         is_duller = smallest_alarms(expert)[0] > DULLER * smallest_alarms(old)[0]
-        if reached.max() <= 1 and (is_duller & (reached < NEEDS_ROOM)).any():
+        if len(olds) == 1 and reached.max() <= 1 and (is_duller & (reached < NEEDS_ROOM)).any():
             return old, memory
         keep_sharp(expert, most)
         return expert, memory

@@ -1,4 +1,4 @@
-"""Where a lesson belongs: which of its rows are its own, and which expert, if any, it extends."""
+"""Where a lesson belongs: which of its rows are its own, and which experts, if any, it extends."""
 
 import numpy as np
 import torch
@@ -21,8 +21,8 @@ def foreign_rows(series: Series, mixture: SignalMixture) -> Mask:
     """
     values, is_foreign = torch.from_numpy(series.values), np.zeros(len(series.times), bool)
     sample = values[:: 1 + values.numel() // _SAMPLE_CELLS]
-    home = expert_to_extend(series, mixture)
-    others = [expert for at, expert in enumerate(mixture.experts) if at != home]
+    homes = experts_to_extend(series, mixture)
+    others = [expert for at, expert in enumerate(mixture.experts) if at not in homes]
     if not others or not _lowest(others, sample[sample.isfinite().any(1)]).median() > 1:
         return is_foreign
     middle = sample.nanmedian(0).values
@@ -41,18 +41,25 @@ def foreign_rows(series: Series, mixture: SignalMixture) -> Mask:
     return is_foreign
 
 
-def expert_to_extend(series: Series, mixture: SignalMixture) -> int | None:
-    """One that the rows adjoin: of their own regime, or any that finds most of them normal."""
+def experts_to_extend(series: Series, mixture: SignalMixture) -> list[int]:
+    """Those that the rows adjoin: of their own regime, or else one that finds most of them normal.
+
+    The nearest is first. Rows that go back and forth between several show that those are one.
+    """
     values = torch.from_numpy(series.thinned(_SAMPLE_CELLS).values)
     values = values[values.isfinite().any(1)]
-    choices = []
-    for at, (expert, memories) in enumerate(zip(mixture.experts, mixture.memories, strict=True)):
-        if len(memories) and _adjoins(expert, values):
-            is_named = any(memory.regime == series.name for memory in memories)
-            score = float(expert.apart(values).median())
-            if is_named or score < mixture.spec.detection.takeover:
-                choices.append((not is_named, score, at))
-    return min(choices)[-1] if choices else None
+    scores = {
+        at: expert.apart(values)
+        for at, expert in enumerate(mixture.experts)
+        if len(mixture.memories[at]) and _adjoins(expert, values)
+    }
+    near = sorted(scores, key=lambda at: float(scores[at].median()))
+    named = [at for at in near if any(each.regime == series.name for each in mixture.memories[at])]
+    if not named:
+        return [at for at in near[:1] if scores[at].median() < mixture.spec.detection.takeover]
+    nearest = torch.stack([scores[at] for at in named]).argmin(0).bincount(minlength=len(named))
+    is_visited = nearest >= mixture.config.fewest_rows
+    return [at for at, is_so in zip(named, is_visited, strict=True) if is_so or at == named[0]]
 
 
 def _lowest(experts: list[Expert], values: torch.Tensor) -> torch.Tensor:

@@ -10,14 +10,13 @@ from wheeltap_edge.rounding import plain, significant
 from wheeltap_proto.manifest import Check
 from wheeltap_server.learn.signals.expert import Expert
 from wheeltap_server.learn.signals.limits import DULLER, NEEDS_ROOM, smallest_alarms
+from wheeltap_server.learn.signals.memory import Memory
 from wheeltap_server.learn.signals.mixture import SignalMixture
 from wheeltap_server.learn.signals.series import Series
 from wheeltap_server.learn.signals.sweep import peaks
 from wheeltap_server.learn.validation import CAUGHT
 
-_LADDER = torch.tensor(
-    [1.0, DULLER, 2, 3, 5, 8, 16, 32, 64]
-)  # multiples of the old step that are tried
+_LADDER = torch.tensor([1, DULLER, 2, 3, 5, 8, 16, 32, 64])  # the old step's multiples to try
 _ROWS, _MOST_SIGNALS = 8, 64  # generated rows for each of those, and signals that are tried so
 _SHOWN = 5
 
@@ -27,25 +26,37 @@ class Judgement(NamedTuple):
     checks: list[Check]
 
 
-def judge(old: Sequence[Expert], mixture: SignalMixture, lessons: Sequence[Series]) -> Judgement:
-    """`old` are the experts before the update, which keep their places in the mixture."""
+class Standing(NamedTuple):
+    """An expert before an update."""
+
+    expert: Expert
+    regime: str
+    lesson: Memory | None  # by which its successor is found; without one, it is never retrained
+
+
+def standing(mixture: SignalMixture) -> list[Standing]:
+    lessons = [next(iter(memories), None) for memories in mixture.memories]
+    return [*map(Standing, mixture.experts, mixture.regimes, lessons)]
+
+
+def judge(old: Sequence[Standing], mixture: SignalMixture, lessons: Sequence[Series]) -> Judgement:
     judgement, names = Judgement([], []), mixture.spec.names
-    changed = [each for each in mixture.experts if not any(each is other for other in old)]
-    for regime in dict.fromkeys(mixture.regimes[: len(old)]):
-        covered, blinded, dulled = (
-            list[str](),
-            list[str](),
-            torch.zeros(len(names), dtype=torch.bool),
-        )
-        for was, now, name in zip(old, mixture.experts, mixture.regimes, strict=False):
+    changed = [each for each in mixture.experts if not any(each is was.expert for was in old)]
+    heirs = [mixture.experts[mixture.place_of(w.lesson)] if w.lesson else w.expert for w in old]
+    steps = torch.stack([smallest_alarms(was.expert)[0] for was in old])
+    for regime in dict.fromkeys(was.regime for was in old):
+        covered, blinded = list[str](), list[str]()
+        dulled = torch.zeros(len(names), dtype=torch.bool)
+        for (was, name, _), now, before in zip(old, heirs, steps, strict=True):
             if name != regime:
                 continue
-            before, widened = smallest_alarms(was)[0], smallest_alarms(now)[0]
+            widened = smallest_alarms(now)[0]
             masked = _masked(was, before, [each for each in changed if each is not now], mixture)
             after = torch.maximum(widened, masked.amax(0))
             # A new regime rightly takes in one side of a signal. Both sides would be blindness.
             is_blind = masked.amin(0) > DULLER * before
-            if (is_wider := widened > DULLER * before).any():
+            loosest = steps[[heir is now for heir in heirs]].amax(0)  # of those that were joined
+            if (is_wider := widened > DULLER * loosest).any():
                 reached = torch.stack([peaks(was, each.inputs) for each in lessons]).amax(0)
                 is_blind |= is_wider & (reached < NEEDS_ROOM)
             dulled |= after > DULLER * before

@@ -70,7 +70,7 @@ class SignalTrainer(MixtureTrainer[SignalMixture]):
                 found.append(f"Alike, and so one regime: {some_names([s.name for s in group])}.")
             series, fitter = joined(group), ExpertFitter(spec, config, progress, device)
             modes, suspects = _screened_modes(series, mixture, options)
-            experts = [_add(mode, None, mixture, fitter) for mode in modes]
+            experts = [_add(mode, [], mixture, fitter) for mode in modes]
             found += [*findings.of_regime(series, experts, series.rows, spec), *suspects]
         mixture.fit_router(progress, device)
         return mixture.to_model(found)
@@ -85,7 +85,7 @@ class SignalTrainer(MixtureTrainer[SignalMixture]):
     ) -> tuple[list[str], Sequence[Probe | Check]]:
         regime, datasets, options, progress, device = lesson
         with seeded(options.seed):  # apart, so that how an update is judged never changes it
-            old, probes = [*mixture.experts], [*mixture.probes()]
+            old, probes = sensitivity.standing(mixture), [*mixture.probes()]
         spec = survey.with_options(mixture.spec, options)
         parts = [part for file in normal_samples(datasets, options.normal) for part in file]
         spec, parts, of_machines = machines.further_machines(spec, parts)
@@ -98,9 +98,11 @@ class SignalTrainer(MixtureTrainer[SignalMixture]):
         series = without_long_breaks(series)
         modes, suspects = _screened_modes(series, mixture, options)
         fitter = ExpertFitter(mixture.spec, mixture.config, progress, device)
-        places = [placing.expert_to_extend(mode, mixture) for mode in modes]
-        extended = [mixture.regimes[at] for at in places if at is not None]
-        experts = [_add(mode, at, mixture, fitter) for mode, at in zip(modes, places, strict=True)]
+        homes = [placing.experts_to_extend(mode, mixture) for mode in modes]
+        extended = [mixture.regimes[at] for home in homes for at in home]
+        # An expert's place changes as others are joined, so each is known by its first lesson.
+        firsts = [[mixture.memories[at][0] for at in home] for home in homes]
+        experts = [_add(*pair, mixture, fitter) for pair in zip(modes, firsts, strict=True)]
         mixture.fit_router(progress, device)
         rows = sum(mixture.sizes[name] for name in {regime, *extended})
         found = [*findings.of_regime(series, experts, rows, spec, extended), *found, *suspects]
@@ -144,14 +146,20 @@ def _screened_modes(
     return modes, [*dict.fromkeys(found)]
 
 
-def _add(mode: Series, at: int | None, mixture: SignalMixture, fitter: ExpertFitter) -> Expert:
-    """To the expert at that place, or as a new one."""
-    if at is None:
-        earlier, (expert, memory) = [], fitter.new(mode)
-    else:
-        earlier = [*mixture.memories[at]]
-        expert, memory = fitter.extended(mixture.experts[at], earlier, mode)
-    mixture.put(at, expert, [*earlier, memory])
+def _add(
+    mode: Series, lessons: Sequence[Memory], mixture: SignalMixture, fitter: ExpertFitter
+) -> Expert:
+    """To the experts that have learned these lessons, which become one; or as a new one."""
+    if not (places := [*dict.fromkeys(map(mixture.place_of, lessons))]):
+        expert, memory = fitter.new(mode)
+        mixture.put(None, expert, [memory])
+        return expert
+    first, *others = sorted(places)
+    earlier = [memory for at in (first, *others) for memory in mixture.memories[at]]
+    expert, memory = fitter.extended([mixture.experts[at] for at in places], earlier, mode)
+    mixture.put(first, expert, [*earlier, memory])
+    for at in reversed(others):
+        mixture.drop(at)
     return expert
 
 

@@ -85,6 +85,29 @@ def test_an_extension_retrains_the_one_vae_and_the_graph_does_not_grow():
         assert [blamed(each) for each in incidents(extended(), samples)] == [[HEAD]]
 
 
+def twins(seed, rows=800):
+    """Seven pairs of sensors that agree closely: more causes than the VAE has room for."""
+    rng = np.random.default_rng(seed)
+    return plants.samples(rng.normal(size=(rows, 7)).repeat(2, 1) + rng.normal(0, 0.03, (rows, 14)))
+
+
+def test_sensors_that_agree_closely_still_do_when_they_are_replayed():
+    first = trained(twins(0))
+    model = forget(taught(first, twins(1, rows=200)), "more")  # so it has only replayed rows
+    before, after = (SignalSpec.of(each.manifest).sensitivity for each in (first, model))
+    assert max(after[name][0] / before[name][0] for name in before) < 1.5
+
+
+def test_rows_that_go_back_and_forth_between_a_regimes_experts_join_them():
+    model = trained(pump(1000, speed=np.repeat([SLOW, FAST], 500)))
+    assert len(SignalSpec.of(model.manifest).experts) == 2
+    shifts = np.tile(np.repeat([SLOW, FAST], 40), 12)
+    model = taught(model, pump(len(shifts), seed=1, speed=shifts), regime="file0")
+    assert len(SignalSpec.of(model.manifest).experts) == 1
+    later = shifted(pump(len(shifts), seed=2, speed=shifts), HEAD, slice(405, 435), 0.6)
+    assert [blamed(each) for each in incidents(model, later)] == [[HEAD]]
+
+
 def test_rows_that_need_more_room_get_it_and_that_is_said_first():
     shaky = shifted(pump(600), HEAD, slice(None), np.random.default_rng(0).normal(0, 0.15, 600))
     first, *_ = taught(one_regime(), shaky, regime="slow").manifest.findings
