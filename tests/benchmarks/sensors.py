@@ -41,7 +41,6 @@ ABLATIONS = {
     "no allowance for drift": changed(drift=(0,) * 5),
     "no bound": changed(bound=NEVER),
     "the same limits up and down": changed(own_side=0),
-    "no allowance for bursts": changed(burstiness=0),
     "no rhythm": changed(fewest_days=NEVER),
     "no support from other signals": changed(notable=NEVER),
     "as shipped": SignalTrainer(),

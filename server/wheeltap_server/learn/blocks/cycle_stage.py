@@ -43,10 +43,10 @@ _BASELINE = 4  # cycles that a change is measured from, so that a repair is soon
 _CLEAR = 1.5  # a cycle that scores less needs a second to confirm it
 _HOLD = 3  # calm cycles close an incident,
 _UNEASY = 20  # or this many just under the threshold
-_NOISE = 1.3  # times a week's highest noise, since a single cycle can open an incident
 # A few hundred cycles are a few hours, in which a temperature shows little of its day.
-_BOUND = 3.0  # times its furthest level, with the growth of drift, a signal alarms regardless
-_CHANCE = 0.0  # a level has so little noise that none of its wandering is put down to that
+_BOUND = 2.3  # times its furthest level, with the growth of drift, a signal alarms regardless
+_CHANCE = 0.0  # a level has so little noise that none of its wandering is put down to that,
+_DRIFT = 5.0, 52.0, 0.0, 5.0, 5.0  # and as all of it counts, a smaller multiple is enough
 
 # In the family's findings. They are in no unit that a user knows, and the dents say as much.
 _BAND_SIZES = re.compile(r", '[^']* out of band' \S+ / [\d.e-]*\d")
@@ -77,7 +77,7 @@ class CycleStage:
             baseline=_BASELINE,
             bound=_BOUND,
             chance=_CHANCE,
-            noise=_NOISE,
+            drift=_DRIFT,
         )
         detection = replace(
             trainer.detection,

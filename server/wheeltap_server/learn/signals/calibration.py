@@ -1,4 +1,4 @@
-"""Fitting one expert to its lessons, with every limit taken from rows that it did not see."""
+"""Fitting one expert to its lessons, with its limits checked on rows that it did not see."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ from wheeltap_server.learn.signals.limits import (
     widest_limits,
 )
 from wheeltap_server.learn.signals.memory import Memory, set_pooled_scale
-from wheeltap_server.learn.signals.profile import Profile
+from wheeltap_server.learn.signals.profile import RELATIONS, Profile
 from wheeltap_server.learn.signals.scaling import mean_square, set_scale
 from wheeltap_server.learn.signals.series import Series
 from wheeltap_server.learn.signals.sweep import peaks, raw_scores, residuals
@@ -155,9 +155,9 @@ class ExpertFitter:
         """Notes in `memory` what these rows did. `earlier` is the same of the other lessons."""
         self.progress(Advance("calibrating", 0, {}))
         *unseen, final = experts
-        # The final VAE may have a weak spot that no fold has.
-        held_out, own = (Profile.of(residuals(e, sample), self.config) for e in (unseen, [final]))
-        profile = held_out.widened(own).from_units_of(final)
+        own = Profile.of(residuals([final], sample), self.config)
+        held_out = Profile.of(residuals(unseen, sample, RELATIONS), self.config)
+        profile = own.with_held_out(held_out).from_units_of(final)
         sampled = max(profile.length, 1)
         profile = profile._replace(rows=profile.rows * series.rows / sampled)
         memory.blocks.copy_(torch.stack(profile))

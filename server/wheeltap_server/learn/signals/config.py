@@ -66,24 +66,23 @@ class SignalConfig(Struct, frozen=True, kw_only=True):
     extrapolation: float = 3.0  # a cubic law, as of pumps and turbines, ends this much steeper
     explained: float = 0.5  # of a signal's variance, by inputs: it may then jump or swing with them
 
-    # Their limits. A tuple has a value for each residual: level, relation, change, spread, rhythm.
+    # Their limits
     blocks: int = 12  # of time, whose peaks and means show how the history varies
-    own_side: float = 0.75  # of a peak is from its own side of the mean: bursts go one way
-    # Times the highest peak. A relation's is mostly where a fold had to extrapolate, and a spread's
-    # is of roots.
-    margin: tuple[float, ...] = (1.8, 0.58, 1.8, 1.1, 1.8)
-    margin_by_window: float = 0.15  # a power of its rows, since long windows were seen fewer times
-    margin_by_brevity: float = 0.05  # and of a week over the history, whose peaks it will outdo
+    # A long history holds lapses that screening missed, and must not make a duller model for that.
+    lapse: int = 35 * DAY  # for each such time, a relation's highest block is passed over
+    own_side: float = 0.5  # of a peak is from its own side of the mean: bursts go one way
+    margin: float = 1.5  # times the highest peak,
+    margin_by_window: float = 0.16  # and a power of its rows, as long windows were seen fewer times
     margin_by_budget: float = 0.1  # and of the weeks to each false incident
-    burstiness: float = 0.21  # peaks that vary much between blocks will be outdone by more
-    noise: float = 1.1  # times the highest that a week of normal noise would reach, at least
-    # Times the spread of the blocks' means, and their share of the variance. A relation was fitted
-    # to the history, and so hid most. A change's baseline drifts along.
-    drift: tuple[float, ...] = (7.0, 45.0, 0.0, 7.0, 7.0)
-    chance: float = 3.2  # times what noise alone would make those means vary, is no drift
+    noise: float = 1.3  # times the highest that a week of normal noise would reach, at least
+    # Times the spread of the blocks' means, and their share of the variance: for level, relation,
+    # change, spread and rhythm. A relation was fitted to the history, and so hid most of its drift.
+    # A change's baseline drifts along.
+    drift: tuple[float, ...] = (13.0, 52.0, 0.0, 13.0, 13.0)
+    chance: float = 6.0  # times what noise alone would make those means vary, is no drift
     horizon: int = 60 * DAY  # drift grows as a random walk's, over this much more than was seen,
-    most_growth: float = 6.0  # but by no more than this
-    bound: float = 1.4  # times its furthest level, with that growth, a signal alarms regardless
+    most_growth: float = 8.0  # but by no more than this
+    bound: float = 1.3  # times its furthest level, with that growth, a signal alarms regardless
     floor: float = 0.045  # spreads, so that a very smooth signal is not too tight
     rounding: float = 0.01  # the same for relations; live values are often rounded another way
     fewest_windows: int = 8  # that the history must hold, for that window to be used

@@ -47,13 +47,14 @@ def set_limits(
     centre = torch.zeros_like(whole.mean[0])
     centre[SPREAD] = whole.mean[0, SPREAD]
     size = (whole.variance + (whole.mean - centre).square()).sqrt() + _TINY
-    highest, usual = _peaks(blocks, centre, size, config)
     rows = float(whole.rows[0, LEVEL].max())
     history = rows * spec.grid.period
+    highest = _highest(blocks, centre, size, history, config)
     growth = min(config.most_growth, math.sqrt(1 + config.horizon / history))
     drift, floor = growth * _drift(blocks, size, rows, config), _floor(expert)
 
-    limit = _margin(highest / usual, history, expert) * highest
+    by_window = torch.tensor(config.scales)[:, None, None] ** config.margin_by_window
+    limit = config.margin * by_window * highest
     limit = torch.maximum(limit, _noise(size, rows, config, spec)).hypot(drift).hypot(floor)
     limit *= (spec.budget / _WEEK) ** config.margin_by_budget
     if most is not None:
@@ -119,32 +120,16 @@ def sensitivity_of(
     return {name: (step, shift) for name, (step, shift) in zip(names, largest, strict=True) if step}
 
 
-def _peaks(
-    blocks: Profile, centre: Tensor, size: Tensor, config: SignalConfig
-) -> tuple[Tensor, Tensor]:
-    """Upwards and downwards: the highest of all, and that of a usual block."""
-    peaks = torch.stack([blocks.high - centre, centre - blocks.low])
-    peaks = torch.cat([peaks, peaks.amax(0, keepdim=True)]).masked_fill(blocks.rows == 0, torch.nan)
-
-    def by_side(each: Tensor, least: Tensor) -> Tensor:
-        own, either = torch.maximum(each[:2], size), torch.maximum(each[2], least)
-        return either.lerp(own, config.own_side)
-
-    highest, usual = peaks.nan_to_num().amax(1), peaks.nanmedian(1).values.nan_to_num()
-    return by_side(highest, _LEAST_PEAK * size), by_side(usual, size)
-
-
-def _margin(burstiness: Tensor, history: float, expert: Expert) -> Tensor:
-    """`burstiness` is the highest peak over that of a usual block.
-
-    The more signals are watched, the surer it is that one of them will outdo its peak.
-    """
-    config, watched = expert.config, expert.signals - len(expert.inputs)
-    by_window = torch.tensor(config.scales)[:, None, None] ** config.margin_by_window
-    by_brevity = (1 + _WEEK / history) ** config.margin_by_brevity
-    by_bursts = burstiness ** (config.burstiness * math.log(watched))
-    margin: Tensor = torch.tensor(config.margin)[:, None] * by_window * by_brevity * by_bursts
-    return margin
+def _highest(
+    blocks: Profile, centre: Tensor, size: Tensor, history: float, config: SignalConfig
+) -> Tensor:
+    """The peaks upwards and downwards."""
+    peaks = torch.stack([blocks.high - centre, centre - blocks.low], 1)
+    ranked = peaks.masked_fill(blocks.rows[:, None] == 0, 0).sort(0, descending=True).values
+    highest, passed_over = ranked[0], min(int(history / config.lapse), len(ranked) // 2)
+    highest[:, :, RELATION] = ranked[passed_over, :, :, RELATION]
+    either = torch.maximum(highest.amax(0), _LEAST_PEAK * size)
+    return either.lerp(torch.maximum(highest, size), config.own_side)
 
 
 def _noise(size: Tensor, rows: float, config: SignalConfig, spec: SignalSpec) -> Tensor:

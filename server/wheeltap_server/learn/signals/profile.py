@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from wheeltap_edge.families.signals.outputs import LEVEL, RESIDUALS, SPREAD
+from wheeltap_edge.families.signals.outputs import LEVEL, RELATION, RESIDUALS, SPREAD
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.expert import SLACK, Expert, window_sum, within
+
+RELATIONS = slice(RELATION, RELATION + 1)  # the only residuals that a VAE has a part in
 
 _SPIKE = 6.0  # typical residuals, or twice the highest that lasted; a row counts for no more
 _CHUNK_CELLS = 1 << 20  # at a time, since each step takes memory for them again
@@ -85,13 +87,14 @@ class Profile(NamedTuple):
         mean, high, low = (part * factor + offset for part in (self.mean, self.high, self.low))
         return type(self)(self.rows, mean, self.variance * factor * factor, high, low)
 
-    def widened(self, other: Self) -> Self:
-        """To cover another measurement of the same blocks."""
-        return self._replace(
-            variance=torch.maximum(self.variance, other.variance),
-            high=torch.maximum(self.high, other.high),
-            low=torch.minimum(self.low, other.low),
-        )
+    def with_held_out(self, relations: Self) -> Self:
+        """A VAE understates the noise and drift of relations in its own rows. Its peaks stand, as
+        those of a held-out block are mostly where a copy had to extrapolate.
+        """
+        mean, variance = self.mean.clone(), self.variance.clone()
+        mean[:, :, RELATIONS] = relations.mean
+        variance[:, :, RELATIONS] = torch.maximum(variance[:, :, RELATIONS], relations.variance)
+        return self._replace(mean=mean, variance=variance)
 
     def from_units_of(self, expert: Expert) -> Self:
         return self.converted(*units(expert))

@@ -24,12 +24,12 @@ def peaks(expert: Expert, inputs: Inputs) -> Tensor:
     return highest.reshape(-1, expert.signals).amax(0)
 
 
-def residuals(experts: Sequence[Expert], inputs: Tensor) -> Tensor:
-    """(rows, residuals, signals), each expert judging its share of the rows. NaN where missing."""
+def residuals(experts: Sequence[Expert], inputs: Tensor, kinds: slice = slice(None)) -> Tensor:
+    """(rows, kinds, signals), each expert judging its share of the rows. NaN where missing."""
     parts, lead_in = [], experts[0].config.lead_in
     for expert, window in _windows(experts, inputs):
         found = expert.residuals(window, daily=True)
-        by_kind = torch.unflatten(found.values, 1, (len(RESIDUALS), -1))
+        by_kind = torch.unflatten(found.values, 1, (len(RESIDUALS), -1))[:, kinds]
         parts.append(torch.where(found.present[:, None] > 0, by_kind, torch.nan)[lead_in:])
     return torch.cat(parts)
 
