@@ -148,6 +148,7 @@ def inputs(_, options):
 
 PARTS = {
     "table": table,
+    "splits": lambda _, options: table(equipment.other_splits(options.data), options),
     "ablate": ablate,
     "seasons": seasons,
     "inputs": inputs,
