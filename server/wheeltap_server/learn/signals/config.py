@@ -46,7 +46,7 @@ class SignalConfig(Struct, frozen=True, kw_only=True):
     range_margin: float = 0.1  # plus this, since it extrapolates badly
     edge: float = 0.3  # spreads further out, it is as unsure as it gets
     folds: int = 4  # blocks of time that are held out in turn
-    steps: tuple[int, int] = (500, 2500)  # the fewest and the most
+    steps: tuple[int, int] = (500, 2000)  # the fewest and the most
     steps_a_row: int = 25  # over the number of signals, and at most one: more would overfit
     batch: int = 96
     rate: float = 1e-2
@@ -78,7 +78,7 @@ class SignalConfig(Struct, frozen=True, kw_only=True):
     # Times the spread of the blocks' means, and their share of the variance: for level, relation,
     # change, spread and rhythm. A relation was fitted to the history, and so hid most of its drift.
     # A change's baseline drifts along.
-    drift: tuple[float, ...] = (13.0, 52.0, 0.0, 13.0, 13.0)
+    drift: tuple[float, ...] = (13.0, 65.0, 0.0, 13.0, 13.0)
     chance: float = 6.0  # times what noise alone would make those means vary, is no drift
     horizon: int = 60 * DAY  # drift grows as a random walk's, over this much more than was seen,
     most_growth: float = 8.0  # but by no more than this
