@@ -19,7 +19,7 @@ from wheeltap_edge.readings import Floats, Texts, Times
 from wheeltap_proto.incident import SEVERITIES, Incident
 from wheeltap_proto.times import to_micros
 
-_GROWTH = 2  # of the peak, before it is reported again; it also grows as the averages fill
+_GROWTH = 3  # of the peak, before it is reported again; it also grows as the averages fill
 _JUMP = 2  # times the highest raw score so far: that is news, and brings the review forward
 _RAREST_REVIEW = 5  # doublings of the wait, where the blame keeps changing
 _SLIGHT = 1.5  # a raw score that healthy time hardly ever reaches

@@ -157,7 +157,8 @@ class Expert(nn.Module):
     def apart(self, values: Tensor) -> Tensor:
         """The same, of rows that stand alone."""
         scaled, missing = self.standardise(values)
-        return self.alone(torch.cat([scaled, self.relate(scaled, 1 - missing)[0]], 1))
+        relation = self._without_harmless(self.relate(scaled, 1 - missing)[0], scaled, 1 - missing)
+        return self.alone(self._beyond_doubt(torch.cat([scaled, relation], 1), scaled))
 
     def _rebuild(self, known: Tensor, missing: Tensor) -> Tensor:
         rebuilt: Tensor = self.vae.decoder(self.vae.encode(torch.cat([known, missing], -1)).mean)

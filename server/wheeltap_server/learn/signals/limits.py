@@ -55,6 +55,7 @@ def set_limits(
 
     by_window = torch.tensor(config.scales)[:, None, None] ** config.margin_by_window
     limit = config.margin * by_window * highest
+    limit[:, :, RELATION] /= by_window[:, 0]  # its allowance for drift is the larger instead
     limit = torch.maximum(limit, _noise(size, rows, config, spec)).hypot(drift).hypot(floor)
     limit *= (spec.budget / _WEEK) ** config.margin_by_budget
     if most is not None:

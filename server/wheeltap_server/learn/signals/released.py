@@ -17,7 +17,7 @@ _TYPICAL = 6.0  # residuals to a limit
 
 
 def from_format_1(saved: Checkpoint, manifest: Manifest) -> None:
-    config = SignalConfig()
+    config = SignalConfig(steps=(500, 2500))
     saved.config = msgspec.to_builtins(config)
     saved.regimes = [expert["regime"] for expert in manifest.spec["experts"]]
     saved.rename(_stored="experts", wander="drift")
