@@ -47,10 +47,12 @@ class _Fits(NamedTuple):
     noise: Floats
 
 
-def bins_until(values: Floats, limit: float) -> tuple[float, float] | None:
+def bins_until(
+    values: Floats, limit: float, *, is_rising: bool = False
+) -> tuple[float, float] | None:
     """The earliest and the latest, from the end of the values. The latest may be infinite.
 
-    None unless they are clearly rising, and more likely than not to get there.
+    None unless they are clearly rising, or known to be, and more likely than not to get there.
     """
     if not 0 < (spread := np.ptp(values)) < np.inf:
         return None
@@ -64,7 +66,7 @@ def bins_until(values: Floats, limit: float) -> tuple[float, float] | None:
     drawn = np.searchsorted(weights, (np.arange(_FUTURES) + 0.5) / _FUTURES * weights[-1])
     kind, shape = np.unravel_index(drawn, likelihood.shape)
     laws = _Fits(*(np.broadcast_to(each, likelihood.shape)[kind, shape, None] for each in fits))
-    if np.median(laws.rise / laws.rise_error) < _SURE:
+    if not is_rising and np.median(laws.rise / laws.rise_error) < _SURE:
         return None
 
     (of_rise, of_mean, of_pace), noises = _draws()

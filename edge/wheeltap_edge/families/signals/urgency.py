@@ -79,10 +79,12 @@ class Urgency:
         """Says whether there is news."""
         state, spec = self.state, self._scorer.spec
         before = state.trend, state.forecast
-        self._follow_trend(window[-min(state.rows - state.checked, len(window)) :], expert)
+        growing = self._follow_trend(
+            window[-min(state.rows - state.checked, len(window)) :], expert
+        )
         # By the pace so far, so that gaps in the data count as time.
         pace = max(time - state.start, 0) / max(state.rows - 1, 1) or spec.grid.period
-        forecast = self._nearest_forecast(time, pace)
+        forecast = self._nearest_forecast(time, pace, growing)
         wait = max(min(state.rows - 1, spec.detection.first_review), state.rows // _CHECK_SHARE, 1)
         if forecast:
             width = max(track.width for track in state.approaches.values())
@@ -121,26 +123,32 @@ class Urgency:
             "forecast": forecast or UNSET,
         }
 
-    def _follow_trend(self, rows: Inputs, expert: int) -> None:
-        """By residuals that need no past. A score would climb for a while as its averages fill."""
-        state = self.state
+    def _follow_trend(self, rows: Inputs, expert: int) -> int | None:
+        """By residuals that need no past. A score would climb for a while as its averages fill.
+
+        If they are growing, it gives the signal that is furthest astray.
+        """
+        state, residuals = self.state, np.abs(self._scorer.judge_apart(rows, expert), dtype=float)
         # This norm hears of a few large residuals, and little of the noise of hundreds.
-        sizes = np.linalg.norm(self._scorer.judge_apart(rows, expert).astype(float), 4, axis=1)
+        sizes = np.linalg.norm(residuals, 4, axis=1)
         for size in np.where(np.isnan(rows[:, :-1]).all(1), np.nan, sizes).tolist():
             state.size.add(size)
-        if (filled := state.size.filled()) is not None:
-            is_worse = is_growing(filled, was_growing=state.trend == "worsening")
-            state.trend = "worsening" if is_worse else "steady"
+        if (filled := state.size.filled()) is None:
+            return None
+        is_worse = is_growing(filled, was_growing=state.trend == "worsening")
+        state.trend = "worsening" if is_worse else "steady"
+        return int(residuals.sum(0).argmax()) % len(self._scorer.spec.names) if is_worse else None
 
-    def _nearest_forecast(self, time: int, pace: float) -> Forecast | None:
+    def _nearest_forecast(self, time: int, pace: float, growing: int | None) -> Forecast | None:
+        """A rough load hides a rise in a signal's readings, though not in its residuals."""
         forecasts = []
-        for limit, _ in self._limits:
+        for limit, column in self._limits:
             track, known = self.state.approaches[limit.key], self.state.passed.get(limit.key)
             if (known and known.limit == limit.value) or (highs := track.filled()) is None:
                 continue
             if self.state.rows > 2 * _LEAD_IN:  # by now, it is too coarse to show an onset
                 highs = highs[-(self.state.rows // track.width) :]
-            if bins := bins_until(highs, limit.sign * limit.value):
+            if bins := bins_until(highs, limit.sign * limit.value, is_rising=column == growing):
                 earliest, latest = (max(0, n * track.width - track.pending) * pace for n in bins)
                 forecasts.append(
                     Forecast(
