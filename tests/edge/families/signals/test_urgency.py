@@ -148,6 +148,15 @@ def test_the_range_holds_for_wear_that_slows_down():
     assert sum(held) >= 32  # of 40
 
 
+def test_wear_that_is_smaller_than_the_swings_of_the_load_gets_a_forecast():
+    rng = np.random.default_rng(0)
+    values = np.tanh(plants.wander(rng, 2600, 15)) * [1, 1, 10] + rng.normal(0, 0.03, (2600, 3))
+    values[2100:, 2] += 0.01 * np.arange(500)
+    model = trained(plants.samples(values[:2000]), limit=("s2 < 16",))
+    last = reports_of(model, plants.samples(values[2000:]))[-1]
+    assert (last.trend, last.forecast.signal) == ("worsening", "s2")
+
+
 def test_a_step_that_stays_short_of_a_limit_gets_no_forecast():
     reports = reports_of(limited("heat < 55"), shifted(pump(1500), HEAT, slice(100, None), 4))
     assert not any(report.forecast for report in reports)
