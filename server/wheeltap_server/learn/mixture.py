@@ -95,9 +95,6 @@ class Mixture(nn.Module, ABC, Generic[E, L, S, C]):
         """Of the expert that has learned it."""
         return next(at for at, memories in enumerate(self.memories) if lesson in [*memories])
 
-    def experts_of(self, regime: str) -> list[E]:
-        return [self.experts[at] for at, name in enumerate(self.regimes) if name == regime]
-
     def flagged(self, values: Tensor) -> float:
         """The share of the rows that alarm: that score over 1, as on an agent."""
         return float((self.scores(values) > 1).float().mean())

@@ -24,7 +24,7 @@ OUTPUT_NAMES = RAW_SCORE, TOP_COLUMN, *_ = (
 )  # fmt: skip
 # With several experts, also each row's raw score without its past, and (rows, experts): how far
 # the router puts each ahead of the one in charge. Over 1, it proposes a change.
-ROUTING_NAMES = ALONE, _ = "alone", "leads"
+ROUTING_NAMES = ALONE, *_ = "alone", "leads"
 
 
 class Outputs(NamedTuple, Generic[Array]):

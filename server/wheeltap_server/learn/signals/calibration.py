@@ -19,6 +19,7 @@ from wheeltap_server.learn.signals.limits import (
     NEEDS_ROOM,
     block_peaks,
     keep_sharp,
+    raise_limits,
     set_limits,
     smallest_alarms,
     widest_limits,
@@ -89,7 +90,7 @@ class ExpertFitter:
         blank, values = self._blank_like(old, memories, rows), torch.cat(replayed)
         [expert] = self._trained(blank, values, torch.full((len(values),), NO_FOLD), "replaying")
         profiles = [_as_judged(*pair, expert) for pair in zip(memories, replayed, strict=True)]
-        set_limits(expert, Profile.joined(profiles, self.config.blocks), self.spec)
+        set_limits(expert, Profile.joined(profiles), self.spec)
         self._keep_to_budget(expert, torch.zeros(0), profiles, sum(rows))
         return expert
 
@@ -162,7 +163,7 @@ class ExpertFitter:
         profile = profile._replace(rows=profile.rows * series.rows / sampled)
         memory.blocks.copy_(torch.stack(profile))
         if earlier:
-            profile = Profile.joined([*earlier, profile], self.config.blocks)
+            profile = Profile.joined([*earlier, profile])
         for expert in experts:
             set_limits(expert, profile, self.spec, most)
         score = raw_scores(unseen, torch.from_numpy(series.inputs))
@@ -175,7 +176,8 @@ class ExpertFitter:
     ) -> None:
         """`score` is of held-out rows. Of the `earlier` lessons, only their profiles are left."""
         highest = torch.cat([score[:0], *(block_peaks(expert, each) for each in earlier)])
-        expert.widen(threshold_of(score.numpy(), highest.numpy(), rows, self.spec, self.config))
+        factor = threshold_of(score.numpy(), highest.numpy(), rows, self.spec, self.config)
+        raise_limits(expert, factor)
 
 
 def _as_judged(memory: Memory, replayed: Tensor, expert: Expert) -> Profile:

@@ -50,8 +50,8 @@ def set_limits(
     rows = float(whole.rows[0, LEVEL].max())
     history = rows * spec.grid.period
     highest = _highest(blocks, centre, size, history, config)
-    growth = min(config.most_growth, math.sqrt(1 + config.horizon / history))
-    drift, floor = growth * _drift(blocks, size, rows, config), _floor(expert)
+    growth, floor = _growth(history, blocks, config), _floor(expert)
+    drift = growth * _drift(blocks, size, rows, config)
 
     by_window = torch.tensor(config.scales)[:, None, None] ** config.margin_by_window
     limit = config.margin * by_window * highest
@@ -65,7 +65,7 @@ def set_limits(
     spike = reach / _SPIKE / torch.tensor(config.windows)[:, None, None]
     spike[:, SPREAD] *= 2  # it makes two steps
     limit[:, 1:] = torch.maximum(limit[:, 1:], spike)
-    bound = (config.bound * highest[:, 0, LEVEL] * growth).hypot(floor[LEVEL])
+    bound = (config.bound * highest[:, 0, LEVEL] * growth[LEVEL]).hypot(floor[LEVEL])
     limit[:, _BOUNDED, LEVEL] = torch.minimum(limit[:, _BOUNDED, LEVEL], bound)
     up, down = limit[:, 0, LEVEL]
     reach[LEVEL] = torch.maximum(up, down)
@@ -78,6 +78,14 @@ def set_limits(
     expert.inverse_limit.copy_((is_watched / limit).flatten(2))
     calm = torch.minimum((_CALM * size[0]).hypot(drift).hypot(floor), limit[:, 0])
     expert.inverse_calm.copy_((is_watched[:, 0] / calm)[:, :CHANGE].flatten(1))
+
+
+def raise_limits(expert: Expert, factor: float) -> None:
+    """All but those that bound the levels, which no history can have passed."""
+    bounds = expert.inverse_limit[:, _BOUNDED, : expert.signals]
+    kept = bounds.clone()
+    expert.widen(factor)
+    bounds.copy_(kept)
 
 
 def widest_limits(old: Expert, peaks: Tensor) -> Tensor:
@@ -140,13 +148,20 @@ def _noise(size: Tensor, rows: float, config: SignalConfig, spec: SignalSpec) ->
     return spreads * doubt * config.noise * size
 
 
+def _growth(history: float, blocks: Profile, config: SignalConfig) -> Tensor:
+    """Of each residual's drift. A VAE is retrained on every lesson, so its own was seen for one."""
+    seen = torch.full((len(RESIDUALS), 1), history)
+    seen[RELATION] *= config.blocks / len(blocks.rows)
+    return (1 + config.horizon / seen).sqrt().clamp_max(config.most_growth)
+
+
 def _drift(blocks: Profile, size: Tensor, rows: float, config: SignalConfig) -> Tensor:
     """A residual whose mean differs from one block of time to the next has not shown its range.
 
     As in an analysis of variance, only what its noise within the blocks cannot explain counts.
     """
     # A block seldom holds whole cycles, but the means of windows that are short beside it do.
-    block = rows / config.blocks
+    block = rows / len(blocks.rows)
     scale = sum(config.fewest_windows * window <= block for window in config.windows)
     between = blocks._replace(variance=0 * blocks.variance).pooled().variance[scale]
     scale = min(max(scale, 1), len(config.windows) - 1)

@@ -24,7 +24,7 @@ from wheeltap_server.learn.signals.released import from_format_1
 from wheeltap_server.learn.signals.router import LEAD_ROWS, SignalRouter, replayed, schedule_for
 from wheeltap_server.learn.validation import FALSE_ALARMS, Probe
 
-_GENERATED_ROWS = 1000  # of each expert
+_GENERATED_ROWS = 1000  # of each lesson
 
 
 class SignalMixture(Mixture[Expert, Memory, SignalSpec, SignalConfig]):
@@ -67,10 +67,12 @@ class SignalMixture(Mixture[Expert, Memory, SignalSpec, SignalConfig]):
         return torch.where(lowest < self.spec.detection.takeover, lowest, scores[:, 0])
 
     def probes(self) -> Iterator[Probe]:
-        """Rows of each regime."""
+        """Rows of each regime, from its lessons' memories, which an expert of format 1 lacks."""
         for regime in dict.fromkeys(self.regimes):
-            experts = self.experts_of(regime)
-            healthy = torch.cat([expert.generate(_GENERATED_ROWS) for expert in experts])
+            sources: list[Expert | Memory] = []
+            for at in (at for at, name in enumerate(self.regimes) if name == regime):
+                sources += [*self.memories[at]] or [self.experts[at]]
+            healthy = torch.cat([each.generate(_GENERATED_ROWS) for each in sources])
             yield Probe(regime, FALSE_ALARMS, healthy, self.flagged(healthy))
 
     def export(self) -> tuple[SignalSpec, bytes]:

@@ -58,16 +58,9 @@ class Profile(NamedTuple):
         return stacked.converted(torch.ones(()), middle)
 
     @classmethod
-    def joined(cls, profiles: Sequence[Self], blocks: int) -> Self:
-        """As if their histories had come as one."""
-        whole = cls(*map(torch.cat, zip(*profiles, strict=True)))
-        rows = whole.rows[:, 0, LEVEL].amax(1)
-        places = ((rows.cumsum(0) - rows / 2) / rows.sum() * blocks).long()
-        groups = [
-            cls(*(part[places == at] for part in whole)).pooled()
-            for at in sorted(set(places.tolist()))
-        ]
-        return cls(*map(torch.stack, zip(*groups, strict=True)))
+    def joined(cls, profiles: Sequence[Self]) -> Self:
+        """Their blocks stay apart, since a relation's drift shows only within a lesson."""
+        return cls(*map(torch.cat, zip(*profiles, strict=True)))
 
     @property
     def length(self) -> float:

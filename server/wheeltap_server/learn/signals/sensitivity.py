@@ -55,10 +55,10 @@ def judge(old: Sequence[Standing], mixture: SignalMixture, lessons: Sequence[Ser
             after = torch.maximum(widened, masked.amax(0))
             # A new regime rightly takes in one side of a signal. Both sides would be blindness.
             is_blind = masked.amin(0) > DULLER * before
-            loosest = steps[[heir is now for heir in heirs]].amax(0)  # of those that were joined
-            if (is_wider := widened > DULLER * loosest).any():
-                reached = torch.stack([peaks(was, each.inputs) for each in lessons]).amax(0)
-                is_blind |= is_wider & (reached < NEEDS_ROOM)
+            joined = [at for at, heir in enumerate(heirs) if heir is now]
+            if (is_wider := widened > DULLER * steps[joined].amax(0)).any():
+                reached = [peaks(old[at].expert, each.inputs) for at in joined for each in lessons]
+                is_blind |= is_wider & (torch.stack(reached).amax(0) < NEEDS_ROOM)
             dulled |= after > DULLER * before
             for at in (after > DULLER * before).nonzero()[:, 0].tolist():
                 sizes = [plain(significant(float(each[at]), 2)) for each in (before, after)]

@@ -14,6 +14,7 @@ from wheeltap_edge.readings import BAD
 from wheeltap_proto.times import HOUR, MINUTE, SECOND
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.signals import calibration
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.screening import screen
 from wheeltap_server.learn.signals.series import Series
@@ -76,6 +77,13 @@ def test_a_signal_that_leaves_all_it_ever_did_alarms_however_slowly_it_goes():
     later = room[-1] + np.minimum(np.arange(6000) / 200, 25) + rng.normal(0, 0.01, 6000)
     model = trained(plants.samples(room, 30 * MINUTE))
     assert run(model, plants.samples(later, 30 * MINUTE)).scores.anomaly[5000:].all()
+
+
+def test_the_bound_holds_when_the_budget_raises_all_other_limits(monkeypatch):
+    monkeypatch.setattr(calibration, "threshold_of", lambda *_: 10.0)
+    history = np.sin(np.arange(9000) / 50)
+    model = trained(plants.samples(history, HOUR))
+    assert run(model, plants.samples(np.linspace(1.9, 2, 100), HOUR)).scores.anomaly[-1]
 
 
 def test_a_larger_budget_is_more_sensitive():
