@@ -140,11 +140,15 @@ def extensions():
             refused += bool(model.manifest.lineage[-1].verdict.objections)
         if count % 10 == 0:
             result = result_of(model, [task])
-            cost = scoring_cost(model, case.run, 1000) / scoring_cost(first, case.run, 1000)
+            healthy, faulty = (
+                scoring_cost(model, rows, 1000) / scoring_cost(first, rows, 1000)
+                for rows in (case.history, case.run)
+            )
             print(
                 f"{count} extensions, {refused} objected to: "
                 f"{result.caught:.1%} caught, FAR {result.false_alarms:.1%}, "
-                f"graph {len(model.graph) / len(first.graph):.2f}x, cost {cost:.2f}x",
+                f"graph {len(model.graph) / len(first.graph):.2f}x, cost {healthy:.2f}x, "
+                f"and {faulty:.2f}x with faults to explain",
                 flush=True,
             )
 
