@@ -62,7 +62,8 @@ class ExpertFitter:
 
         A lone old one stays if it finds all the new rows normal, and retraining came out duller.
         """
-        old, sample = olds[0], torch.from_numpy(series.thinned(_SAMPLE_CELLS).inputs)
+        old = olds[0]
+        sample = torch.from_numpy(series.thinned(_SAMPLE_CELLS).inputs)
         values, stage = sample[:, :-1], f"learning {series.name}"
         everyone = torch.full((len(values),), NO_FOLD)
         [own] = fit_folds(self._scaled_for(sample), values, everyone, stage, *self._on)

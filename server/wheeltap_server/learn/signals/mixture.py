@@ -24,7 +24,7 @@ from wheeltap_server.learn.signals.released import from_format_1
 from wheeltap_server.learn.signals.router import LEAD_ROWS, SignalRouter, replayed, schedule_for
 from wheeltap_server.learn.validation import FALSE_ALARMS, Probe
 
-_GENERATED_ROWS = 1000  # of each lesson
+_GENERATED_ROWS = 1000  # of each regime
 
 
 class SignalMixture(Mixture[Expert, Memory, SignalSpec, SignalConfig]):
@@ -72,7 +72,9 @@ class SignalMixture(Mixture[Expert, Memory, SignalSpec, SignalConfig]):
             sources: list[Expert | Memory] = []
             for at in (at for at, name in enumerate(self.regimes) if name == regime):
                 sources += [*self.memories[at]] or [self.experts[at]]
-            healthy = torch.cat([each.generate(_GENERATED_ROWS) for each in sources])
+            healthy = torch.cat(
+                [each.generate(1 + _GENERATED_ROWS // len(sources)) for each in sources]
+            )
             yield Probe(regime, FALSE_ALARMS, healthy, self.flagged(healthy))
 
     def export(self) -> tuple[SignalSpec, bytes]:
