@@ -191,10 +191,13 @@ class MixtureTrainer(ABC, Generic[M]):
         self, model: Model, regime: str, *, progress: Progress, device: torch.device
     ) -> Model:
         mixture = self.mixture_type.of(model)
+        self.unlearn(mixture, regime, progress, device)
+        return mixture.to_model()
+
+    def unlearn(self, mixture: M, regime: str, progress: Progress, device: torch.device) -> None:
         for at, memories in enumerate(list(mixture.memories)):
             kept = [memory for memory in memories if memory.regime != regime]
             if 0 < len(kept) < len(memories):
                 mixture.put(at, self.recall(mixture, at, kept, progress, device), kept)
         mixture.remove(regime)
         mixture.fit_router(progress, device)
-        return mixture.to_model()

@@ -70,10 +70,8 @@ def tune_model(fleet: Fleet, command: TuneModel, actor: str) -> JobView:
     if not (firsts := [group[0] for group in groups if group[0].live]):
         asset.require_live()
     require_change(tuning)
-    for each in firsts:
-        tuned(
-            fleet.assets.base_model(each), tuning
-        )  # better refused now than when the job's turn comes
+    for each in firsts:  # better refused now than when the job's turn comes
+        tuned(fleet.assets.base_model(each), tuning)
     # The settings follow, or the next training would undo this.
     training = _with_tuning(asset.config.training, tuning)
     for each in chain(*groups):

@@ -112,13 +112,11 @@ class RecordTrainer(MixtureTrainer[RecordMixture]):
             return expert
         return recalled(mixture, at, kept, progress)
 
-    def forget(
-        self, model: Model, regime: str, *, progress: Progress, device: torch.device
-    ) -> Model:
-        model = super().forget(model, regime, progress=progress, device=device)
-        mixture = RecordMixture.of(model).to(device)
+    def unlearn(
+        self, mixture: RecordMixture, regime: str, progress: Progress, device: torch.device
+    ) -> None:
+        super().unlearn(mixture, regime, progress, device)
         recall_classifier(mixture, progress)
-        return mixture.to_model()
 
 
 def _take_in(
