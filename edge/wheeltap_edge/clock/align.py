@@ -69,13 +69,13 @@ class Aligner:
             self._spare.began = samples.times.item(0)
         if samples.dated:
             self._timeline.dated_at = self._offered
+        self._timeline.dated, self._timeline.held = samples.dated, samples.held
         times, values = samples.times, self._in_model_order(samples)
         if self._is_steady(times, values):
             self._timeline.pass_steady(int(times[-1]))
             self._held = values[-1].copy()
             self._held_at.fill(self._timeline.newest)
             return Rows(times, values, None, Counter())
-        self._timeline.dated, self._timeline.held = samples.dated, samples.held
         step = max(1, _BLOCK_CELLS // len(self._names))
         blocks = [slice(start, start + step) for start in range(0, max(len(times), 1), step)]
         return _joined([part for at in blocks for part in self._join(times[at], values[at])])
@@ -177,7 +177,7 @@ class Aligner:
         if timeline.waiting or not 0 < values.size <= _BLOCK_CELLS:
             return False
         shortest, longest = QUICK_GAP * timeline.period, timeline.long_gap
-        before = timeline.newest
+        before = times.item(0) - longest if timeline.newest == NEVER else timeline.newest
         for time in times.tolist():
             if not shortest <= time - before <= longest:
                 return False
