@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from wheeltap_edge.families.signals.outputs import CHANGE, LEVEL, RESIDUALS, RHYTHM, Outputs
+from wheeltap_edge.families.signals.outputs import CHANGE, RESIDUALS, RHYTHM, Outputs
 from wheeltap_server.learn.networks.vae import Gaussian, Vae
+from wheeltap_server.learn.signals.arithmetic import by_side, within
+from wheeltap_server.learn.signals.averages import Totals, change, lasting
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.rhythm import Rhythm
 
 _FAR = 1e5  # spreads; keeps the arithmetic finite
-SLACK = 2.0  # typical residuals, that a missing row is assumed to have held against an average
 
 
 class Residuals(NamedTuple):
@@ -25,9 +25,7 @@ class Residuals(NamedTuple):
     values: Tensor  # (rows, columns): zero where missing
     present: Tensor  # (rows, signals)
     rebuilt: Tensor  # (rows, signals)
-    # Running totals over the whole window, each (rows, signals):
-    level_total: Tensor  # of the sound levels: those that are present, and under their limit
-    unsound_total: Tensor  # of the other rows
+    totals: Totals
 
 
 class Expert(nn.Module):
@@ -105,38 +103,44 @@ class Expert(nn.Module):
         rebuilt, excess = self._rebuild(known, missing), scaled - known
         offset = torch.addmm(self.offset_bias, (known - rebuilt) * present, self.to_offsets)
         offset = torch.addmm(offset, excess, self.linear)
-        edge = torch.minimum(excess.abs(), torch.tensor(self.config.edge))
-        of_others = (edge @ self.linear.abs() - edge) * self.edge_widening
-        return offset * present / (missing @ self.widening + of_others + 1), rebuilt
+        edge = excess.abs().clamp_max(self.config.edge)
+        of_others = (self.linear.abs() - torch.eye(self.signals)) * self.edge_widening
+        widening = torch.addmm(torch.ones(self.signals), missing, self.widening)
+        return offset * present / torch.addmm(widening, edge, of_others), rebuilt
 
     def residuals(self, window: Tensor, daily: bool) -> Residuals:
         """Unless `daily`, there are no columns for the rhythm."""
         first = self.config.memory - self.config.lead_in
         values = (window[:, :-1] - self.centre) * self.inverse_scale
         is_sound = (values - self.sound[0]).abs() < self.sound[1]
-        level_total = torch.where(is_sound, values, 0.0).cumsum(0)
-        unsound_total = (1 - is_sound.float()).cumsum(0)
+        totals = Totals(torch.where(is_sound, values, 0.0).cumsum(0), (~is_sound).float().cumsum(0))
         known, is_known = _known(values[first - 1 :])
         level, present = known[1:], is_known[1:]
-        relation, rebuilt = self.relate(level, present)
-        relation = self._without_harmless(relation, level, present)
-        change = self._change(level, level_total, unsound_total) * present
+        relation, rebuilt = self._relation(level, present)
         # The root keeps a few spikes from passing for more noise (Cressie and Hawkins, 1980).
         spread = ((level - known[:-1]).abs().sqrt() - self.usual_step) * (present * is_known[:-1])
-        parts = [level, relation, change, spread]
+        parts = [level, relation, change(level, totals, self.config) * present, spread]
         if daily:
             usual, relative_spread = self.rhythm(window[first:, -1:])
             parts.append((level - usual) * present / relative_spread)
         columns = self._beyond_doubt(torch.cat(parts, 1), level)
-        return Residuals(columns, present, rebuilt, level_total, unsound_total)
+        return Residuals(columns, present, rebuilt, totals)
 
     def forward(self, window: Tensor, daily: bool) -> Outputs[Tensor]:
         """Of the rows after the memory."""
-        config, signals = self.config, self.signals
-        found = self.residuals(window, daily)
+        config, signals, columns = self.config, self.signals, _columns(self.signals, daily)
+        found, inverse_limit = self.residuals(window, daily), self.inverse_limit[..., :columns]
         latest = found.values[config.lead_in :]
-        normalised = latest * _by_side(latest, self.inverse_limit[:, 0, : _columns(signals, daily)])
-        by_column = torch.maximum(normalised.abs(), self._lasting(found, daily))
+        normalised = latest * by_side((latest > 0).float(), inverse_limit[:, 0])
+        averages = lasting(
+            found.values,
+            found.totals,
+            config,
+            reach=self.reach[:columns],
+            inverse_size=self.inverse_size[:columns],
+            inverse_limit=inverse_limit[:, 1:],
+        )
+        by_column = torch.maximum(normalised.abs(), averages)
         by_signal = by_column.reshape(-1, _columns(1, daily), signals).amax(1)
         if daily:  # an explanation needs it in the signal's own units
             _, relative_spread = self.rhythm(window[config.memory :, -1:])
@@ -151,13 +155,13 @@ class Expert(nn.Module):
         Limits that bursts have widened would let one claim the faults of another.
         """
         residuals = residuals[:, : CHANGE * self.signals]
-        sizes = residuals.abs() * _by_side(residuals, self.inverse_calm)
+        sizes = residuals.abs() * by_side((residuals > 0).float(), self.inverse_calm)
         return self._combined(torch.maximum(sizes[:, : self.signals], sizes[:, self.signals :]))
 
     def apart(self, values: Tensor) -> Tensor:
         """The same, of rows that stand alone."""
         scaled, missing = self.standardise(values)
-        relation = self._without_harmless(self.relate(scaled, 1 - missing)[0], scaled, 1 - missing)
+        relation, _ = self._relation(scaled, 1 - missing)
         return self.alone(self._beyond_doubt(torch.cat([scaled, relation], 1), scaled))
 
     def _rebuild(self, known: Tensor, missing: Tensor) -> Tensor:
@@ -172,85 +176,22 @@ class Expert(nn.Module):
         doubt = doubt.repeat(1, int(columns.shape[1]) // self.signals)
         return columns - within(columns, -doubt, doubt)
 
-    def _without_harmless(self, relation: Tensor, level: Tensor, present: Tensor) -> Tensor:
-        """A signal that strays in its harmless direction must not make the others look wrong."""
+    def _relation(self, level: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
+        """As `relate`, but a signal that strays in its harmless direction makes no other wrong."""
+        relation, rebuilt = self.relate(level, present)
         direction = self.sides[0] - self.sides[1]
         if not direction.any() or self.signals - len(self.inputs) < 2:
-            return relation
+            return relation, rebuilt
         size = relation * self.inverse_noise
         is_harmless = -direction * size >= size.abs().amax(1, keepdim=True)
         rest = present * (1 - is_harmless.float())
-        return torch.where(is_harmless, relation, self.relate(level * rest, rest)[0])
+        return torch.where(is_harmless, relation, self.relate(level * rest, rest)[0]), rebuilt
 
     def _combined(self, by_signal: Tensor) -> Tensor:
         """The signal that is furthest astray, with what the others that are well astray add."""
         notable, worst = self.config.notable, by_signal.amax(1)
         excess: Tensor = torch.linalg.vector_norm((by_signal - notable).relu(), dim=1)
         return torch.minimum(worst, torch.tensor(notable)) + excess
-
-    def _lasting(self, found: Residuals, daily: bool) -> Tensor:
-        """The largest normalised average of each column, over the windows that end at each row."""
-        config, signals, columns = self.config, self.signals, _columns(self.signals, daily)
-        reach, inverse_size = self.reach[:columns], self.inverse_size[:columns]
-        # No row counts past its reach, so a lone spike leaves little trace.
-        total = (within(found.values, -reach, reach) * inverse_size).cumsum(0)
-        gains = self.inverse_limit[:, 1:, :columns] / inverse_size
-        slack = SLACK * found.unsound_total
-        lasting, shorter = [], None
-        for at, rows in enumerate(config.windows):
-            if at < len(config.windows) - 1:
-                sums = window_sum(total, rows, config.lead_in)
-                size = sums.abs().reshape(-1, _columns(1, daily), signals)
-            else:
-                sums = window_sum(found.level_total, rows, config.memory)
-                size = (sums.abs() * inverse_size[:signals])[:, None]
-                shorter = None if shorter is None else shorter[:, : LEVEL + 1]
-            if shorter is not None:  # the latest rows must bear it out
-                cap = config.borne_out * rows / config.windows[at - 1]
-                size = torch.minimum(size, cap * shorter)
-            # Part of a machine's cycle has another mean than the whole, so gaps count against it.
-            sure = size - window_sum(slack, rows, config.memory)[:, None]
-            width = columns if at < len(config.windows) - 1 else signals
-            lasting.append(sure.flatten(1) * _by_side(sums, gains[:, at, :width] / rows))
-            shorter = size
-        largest = functional.pad(lasting.pop(), (0, columns - signals))
-        for each in lasting:
-            largest = torch.maximum(largest, each)
-        return largest
-
-    def _change(self, level: Tensor, level_total: Tensor, unsound_total: Tensor) -> Tensor:
-        """How far each level is outside two baselines, once the recent one has half of its rows.
-
-        A fault's end must not be taken for another. A short one drags only one baseline at a time,
-        and rows whose level alarms join neither.
-        """
-        rows, first = self.config.baseline, self.config.memory - self.config.lead_in
-
-        def baseline(ago: int) -> tuple[Tensor, Tensor]:
-            start, stop = slice(first - ago - rows, -ago - rows), slice(first - ago, -ago)
-            unsound = unsound_total[stop] - unsound_total[start]
-            return level_total[stop] - level_total[start], rows - unsound
-
-        (recent_sum, recent_rows), (earlier_sum, earlier_rows) = baseline(1), baseline(2 * rows)
-        recent = recent_sum / torch.maximum(recent_rows, torch.tensor(1.0))
-        earlier = (earlier_sum + recent) / (earlier_rows + 1)
-        nearest = within(level, torch.minimum(recent, earlier), torch.maximum(recent, earlier))
-        return torch.where(recent_rows >= rows / 2, level - nearest, 0.0)
-
-
-def window_sum(total: Tensor, rows: int, first: int) -> Tensor:
-    """From a running total, the sum over `rows` rows up to each row from `first` on."""
-    return total[first:] - total[first - rows : -rows]
-
-
-def within(values: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    """As clamp, which onnxruntime runs several times slower."""
-    return torch.minimum(torch.maximum(values, low), high)
-
-
-def _by_side(values: Tensor, gains: Tensor) -> Tensor:
-    """gains[0] where a value is positive, and gains[1] elsewhere. onnxruntime's Where is slow."""
-    return (values > 0).float() * (gains[0] - gains[1]) + gains[1]
 
 
 def _columns(signals: int, daily: bool) -> int:
@@ -260,5 +201,4 @@ def _columns(signals: int, daily: bool) -> int:
 def _known(values: Tensor) -> tuple[Tensor, Tensor]:
     """The values, made finite and zero where missing; and 1 where they are not missing."""
     is_present = values == values  # onnxruntime's IsNaN is ten times as slow
-    far = torch.tensor(_FAR)
-    return within(torch.where(is_present, values, 0.0), -far, far), is_present.float()
+    return torch.where(is_present, values, 0.0).clamp(-_FAR, _FAR), is_present.float()

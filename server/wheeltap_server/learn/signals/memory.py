@@ -13,7 +13,8 @@ from torch import Tensor, nn
 
 from wheeltap_edge.families.signals.outputs import RESIDUALS
 from wheeltap_server.learn.replay import LessonMemory
-from wheeltap_server.learn.signals.expert import Expert, within
+from wheeltap_server.learn.signals.arithmetic import within
+from wheeltap_server.learn.signals.expert import Expert
 from wheeltap_server.learn.signals.profile import Profile
 
 _FACTORS = 64  # of the noise, so that a memory does not grow with the square of the signals

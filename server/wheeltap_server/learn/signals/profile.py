@@ -8,8 +8,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from wheeltap_edge.families.signals.outputs import LEVEL, RELATION, RESIDUALS, SPREAD
+from wheeltap_server.learn.signals.arithmetic import window_sum, within
+from wheeltap_server.learn.signals.averages import SLACK
 from wheeltap_server.learn.signals.config import SignalConfig
-from wheeltap_server.learn.signals.expert import SLACK, Expert, window_sum, within
+from wheeltap_server.learn.signals.expert import Expert
 
 RELATIONS = slice(RELATION, RELATION + 1)  # the only residuals that a VAE has a part in
 

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from wheeltap_server.learn.fit import Schedule
 from wheeltap_server.learn.networks.vae import perceptron
 from wheeltap_server.learn.replay import Router
-from wheeltap_server.learn.signals.expert import Expert, window_sum, within
+from wheeltap_server.learn.signals.arithmetic import window_sum, within
+from wheeltap_server.learn.signals.expert import Expert
 
 LEAD_ROWS = 12  # over which faint leads add up
 
