@@ -86,7 +86,7 @@ class CycleDetector:
 
     @property
     def status(self) -> str:
-        if self._merger.told:
+        if self._merger.told or self._merger.apart:
             return "anomaly"
         if self.problems:
             return "degraded"

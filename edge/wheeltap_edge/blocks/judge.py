@@ -50,7 +50,7 @@ class Case(Struct):
 class JudgeState(Struct):
     detector: bytes
     columns: dict[str, int]
-    case: Case | None
+    cases: dict[str, Case]
 
 
 class Judge:
@@ -60,20 +60,20 @@ class Judge:
         explainer: Explainer,
         observe: Callable[[Floats], None] = lambda _: None,
     ) -> None:
-        """`observe` is given an open incident's mean block whenever that changes."""
+        """`observe` is given the latest open incident's mean block whenever that changes."""
         self.detector, self._explainer, self._observe = detector, explainer, observe
-        self._case: Case | None = None
+        self._cases: dict[str, Case] = {}  # by id, the oldest first
 
     @property
     def is_in_alarm(self) -> bool:
-        return self._case is not None
+        return bool(self._cases)
 
     def feed(self, features: Samples, blocks: Floats) -> Detection:
         """`blocks` has a row for each row of features."""
         parts, start, calm_from = [], 0, 0
         while start < len(features):
             rows = slice(start, start + _CALM_ROWS)
-            may_skim = not self._case and calm_from <= start < len(features) - 1
+            may_skim = not self._cases and calm_from <= start < len(features) - 1
             if may_skim and (calm := self._if_calm(features.take(rows))):
                 parts.append(calm)
                 start = rows.stop
@@ -89,13 +89,13 @@ class Judge:
         return self._retold(self.detector.finish(), block)
 
     def snapshot(self) -> JudgeState:
-        return JudgeState(self.detector.snapshot(), self._explainer.columns, self._case)
+        return JudgeState(self.detector.snapshot(), self._explainer.columns, self._cases)
 
     def restore(self, saved: JudgeState) -> None:
         if saved.columns != self._explainer.columns:
             raise ValueError("its blocks had other features")
         self.detector.restore(saved.detector)
-        self._case = saved.case
+        self._cases = saved.cases
 
     def _if_calm(self, features: Samples) -> Detection | None:
         """A report does not say which row brought it, so rows that bring one are taken back."""
@@ -107,28 +107,29 @@ class Judge:
         return None
 
     def _retold(self, detection: Detection, block: Floats) -> Detection:
-        scores, reports = detection.scores, list[Incident]()
-        is_over_threshold = bool(scores and (scores.score > 1).any())
-        if self._case:
-            is_over_threshold |= self._case.is_over_threshold and not scores
-            self._case.is_over_threshold = is_over_threshold
+        scores, cases, reports = detection.scores, self._cases, list[Incident]()
+        for case in cases.values() if scores else ():
+            case.is_over_threshold = bool(scores and (scores.score > 1).any())
+        noted = set[str]()
         for report in detection.incidents:
             if report.kind == "data":
                 reports.append(report)
                 continue
             nothing = np.zeros_like(block).tobytes()
-            self._case = case = self._case or Case(report, block.tobytes(), nothing, nothing)
+            case = cases.setdefault(report.id, Case(report, block.tobytes(), nothing, nothing))
             case.report = report
-            if is_over_threshold:
+            if case.is_over_threshold and report.id not in noted:
                 self._note(case, block)
-                is_over_threshold = False
+                noted.add(report.id)
             reports.append(self._told(case))
-            self._case = case if report.state == "open" else None
-        if self._case and is_over_threshold and self._note(self._case, block):
-            self._case.renamings += 1
-            reports.append(self._told(self._case))
-        if scores and self._case and self._case.fault and not self._case.report.earlier_case:
-            scores.classes[scores.anomaly] = self._case.fault
+            if report.state == "closed":
+                del cases[report.id]
+        for id_, case in cases.items():
+            if case.is_over_threshold and id_ not in noted and self._note(case, block):
+                case.renamings += 1
+                reports.append(self._told(case))
+            if scores and case.fault and not case.report.earlier_case:
+                scores.classes[scores.anomaly] = case.fault
         return Detection(scores, reports, detection.skipped)
 
     def _note(self, case: Case, block: Floats) -> bool:
@@ -142,7 +143,8 @@ class Judge:
         total = np.frombuffer(case.total) + np.where(is_known, block, 0)
         counts = np.frombuffer(case.counts) + is_known
         case.total, case.counts = total.tobytes(), counts.tobytes()
-        self._observe(case.mean)
+        if case is [*self._cases.values()][-1]:
+            self._observe(case.mean)
         fault = self._explainer.classify(case.mean)
         is_news = fault != case.fault and case.renamings < _MAX_RENAMINGS
         case.fault = fault if is_news else case.fault

@@ -9,6 +9,7 @@ from wheeltap_edge.blocks.cycle_spec import CycleSpec
 from wheeltap_edge.blocks.waveform_detector import WaveformDetector
 from wheeltap_edge.blocks.waveform_spec import WaveformSpec
 from wheeltap_edge.families.detector import Detector
+from wheeltap_edge.families.signals.detector import SignalDetector
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.manifest import Manifest
@@ -29,9 +30,9 @@ def stage_of(manifest: Manifest) -> Stage | None:
 
 
 def open_stage(
-    stage: Stage, inner: Detector, model: Model, asset: AssetConfig, *, explain: bool
+    stage: Stage, inner: SignalDetector, model: Model, asset: AssetConfig, *, explain: bool
 ) -> Detector:
-    """`inner` is the family's detector, which judges the features."""
+    """`inner` judges the features."""
     if isinstance(stage, WaveformSpec):
         return WaveformDetector(stage, inner, model, asset)
     return CycleDetector(stage, inner, model, asset, explain=explain)

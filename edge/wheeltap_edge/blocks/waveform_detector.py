@@ -16,7 +16,7 @@ from wheeltap_edge.blocks.judge import Judge, JudgeState
 from wheeltap_edge.blocks.trouble import block_trouble
 from wheeltap_edge.blocks.waveform_explanation import WaveformExplainer
 from wheeltap_edge.blocks.waveform_spec import WaveformSpec
-from wheeltap_edge.families.detector import Detection, Detector
+from wheeltap_edge.families.detector import Detection
 from wheeltap_edge.families.signals.data_quality import TroubleState
 from wheeltap_edge.families.signals.detector import SignalDetector
 from wheeltap_edge.families.signals.spec import SignalSpec
@@ -44,9 +44,9 @@ class _Snapshot(msgspec.Struct):
 
 class WaveformDetector:
     def __init__(
-        self, spec: WaveformSpec, inner: Detector, model: Model, asset: AssetConfig
+        self, spec: WaveformSpec, inner: SignalDetector, model: Model, asset: AssetConfig
     ) -> None:
-        self._spec, self._explainer = spec, WaveformExplainer(spec)
+        self._spec, self._inner, self._explainer = spec, inner, WaveformExplainer(spec)
         self._examples = model.manifest.naming.examples if model.manifest.naming else ()
         self._judge = Judge(inner, self._explainer, self._rule_out_names)
         channels, rate = spec.analysis.channels, spec.analysis.rate
@@ -76,13 +76,13 @@ class WaveformDetector:
 
     @property
     def status(self) -> str:
-        status = self._judge.detector.status
+        status = self._inner.status
         return "degraded" if self._trouble.is_degraded and status != "anomaly" else status
 
     @property
     def problems(self) -> Sequence[str]:
         own = self._trouble.problems
-        others = self._judge.detector.problems
+        others = self._inner.problems
         return [*own, *(each for each in others if not (own and each.startswith(_BAD_QUALITY)))]
 
     def snapshot(self) -> bytes:
@@ -113,8 +113,8 @@ class WaveformDetector:
 
     def _rule_out_names(self, mean: Floats) -> None:
         if self._examples:
-            now, inner = impacts_in(self._spec.analysis, mean), self._judge.detector
-            cast(SignalDetector, inner).rule_out([differ(now, e.impacts) for e in self._examples])
+            now = impacts_in(self._spec.analysis, mean)
+            self._inner.rule_out([differ(now, e.impacts) for e in self._examples])
 
     def _lay_out(self, names: tuple[str, ...]) -> None:
         """The family gets the features that it judges, and all the ordinary signals."""

@@ -3,6 +3,7 @@
 from wheeltap_edge.blocks.stages import open_stage, stage_of
 from wheeltap_edge.families.detector import Detector
 from wheeltap_edge.families.family import Family, Schema
+from wheeltap_edge.families.signals.detector import SignalDetector
 from wheeltap_edge.readings import Readings
 from wheeltap_proto.assets import AssetConfig
 from wheeltap_proto.errors import WheeltapError
@@ -39,6 +40,7 @@ def open_detector(model: Model, asset: AssetConfig, *, explain: bool = False) ->
             f"the model needs feature pipeline {model.manifest.pipeline}, and this release runs "
             f"up to {PIPELINE}: upgrade wheeltap here"
         )
-    detector = FAMILIES[model.manifest.kind].detector(model, asset, explain=explain)
-    stage = stage_of(model.manifest)
-    return open_stage(stage, detector, model, asset, explain=explain) if stage else detector
+    if stage := stage_of(model.manifest):
+        inner = SignalDetector(model, asset, explain=explain)
+        return open_stage(stage, inner, model, asset, explain=explain)
+    return FAMILIES[model.manifest.kind].detector(model, asset, explain=explain)

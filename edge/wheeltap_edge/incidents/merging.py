@@ -11,9 +11,14 @@ class Merger(Struct):
 
     told: Incident | None = None
     parts: dict[int, Incident] = {}  # the latest report of each check
+    apart: set[str] = set()  # open incidents of a check that had one already: other faults
 
     def merged(self, check: int, report: Incident) -> Incident:
         """The checks speak in the order of their numbers. The last gives the class and chart."""
+        known = self.parts.get(check)
+        if report.id in self.apart or (known and known.state == "open" and known.id != report.id):
+            (self.apart.add if report.state == "open" else self.apart.discard)(report.id)
+            return report
         self.parts[check] = report
         parts, told = [part for _, part in sorted(self.parts.items())], self.told
         if told:

@@ -312,3 +312,12 @@ def test_training_points_out_a_cycle():
 def test_a_cycle_that_does_not_fit_the_data_is_refused(cycle, cycles, message):
     with pytest.raises(WheeltapError, match=message):
         train([Dataset("normal", sensed(cycles))], TrainOptions(cycle=cycle))
+
+
+def test_a_dent_is_an_incident_of_its_own_while_the_oil_stays_hot():
+    samples = sensed(70, 2, dents=[50])
+    samples.values[samples.values[:, 0] > 5, samples.names.index("oil")] += 20
+    hot, dent = incidents(press_model(), samples)
+    assert ([each.name for each in hot.signals], hot.state) == (["oil"], "open")
+    assert ([each.name for each in dent.signals], dent.state) == (["force"], "closed")
+    assert dent.overlay.span == pytest.approx((60, 65), abs=3)

@@ -22,6 +22,7 @@ from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.model import Model
 from wheeltap_proto.times import SECOND, to_datetime
 from wheeltap_proto.training import TrainOptions
+from wheeltap_server.backtest import backtest
 from wheeltap_server.learn.blocks.waveforms import as_rows
 from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.naming.memory import Memory
@@ -117,9 +118,17 @@ def test_names_do_not_depend_on_batches_or_restarts(cuts, restart):
 def test_an_established_name_outlasts_what_the_fault_leads_to():
     samples = history.pump(rows=1000, seed=1)
     samples.values[100:, 1] += 2
-    samples.values[280:, 2] -= 5
+    samples.values[280:, 2] -= np.geomspace(0.01, 1e5, 720).clip(max=5)
     assert class_of(named_model(), samples) == "rubbing"
-    assert class_of(named_model(), samples.take(slice(260, None))) == "unknown"
+    assert class_of(named_model(), samples.take(slice(600, None))) == "unknown"
+
+
+def test_a_second_fault_is_named_as_if_it_were_alone():
+    samples = with_fault("amps", 2, rows=slice(300, 380))
+    samples.values[100:, 2] -= 5
+    result = backtest(named_model(), Dataset("pump", samples))
+    assert [incident.class_ for incident in result.incidents] == ["unknown", "rubbing"]
+    assert result.scores.classes[[290, 370, -1]].tolist() == ["unknown", "rubbing", "unknown"]
 
 
 def test_a_file_that_begins_with_its_fault_shows_the_same_change():

@@ -1,4 +1,4 @@
-"""From the scores of signals to process incidents."""
+"""One process incident at a time: when it opens, is reported again, and closes."""
 
 from typing import Any, NamedTuple
 
@@ -8,19 +8,18 @@ from msgspec.structs import replace
 
 from wheeltap_edge.families.signals.diagnosis import Diagnosis, DiagnosisState
 from wheeltap_edge.families.signals.explanation import is_changeover
-from wheeltap_edge.families.signals.features import Inputs, Mask
+from wheeltap_edge.families.signals.extent import JUMP, Extent
+from wheeltap_edge.families.signals.features import Inputs
 from wheeltap_edge.families.signals.naming import Namer, NamerState
-from wheeltap_edge.families.signals.operating_limits import BROKEN_SCORE
-from wheeltap_edge.families.signals.scorer import Scorer, Stretch
+from wheeltap_edge.families.signals.scorer import Scorer
 from wheeltap_edge.families.signals.urgency import Urgency, UrgencyState
 from wheeltap_edge.incidents.latch import Latch, OffDelay
 from wheeltap_edge.incidents.reports import Reporter, closed, revised
-from wheeltap_edge.readings import Floats, Texts, Times
+from wheeltap_edge.readings import Floats
 from wheeltap_proto.incident import SEVERITIES, Incident
 from wheeltap_proto.times import to_micros
 
 _GROWTH = 3  # of the peak, before it is reported again; it also grows as the averages fill
-_JUMP = 2  # times the highest raw score so far: that is news, and brings the review forward
 _RAREST_REVIEW = 5  # doublings of the wait, where the blame keeps changing
 _SLIGHT = 1.5  # a raw score that healthy time hardly ever reaches
 
@@ -37,6 +36,7 @@ class AlarmState(Struct):
     latch: Latch
     incident: Incident | None = None  # as last reported
     peak: float = 0.0
+    was_large: bool = False  # the last incident
     age: int = 0
     review_at: int = 0
     changeover: Changeover | None = None
@@ -44,22 +44,12 @@ class AlarmState(Struct):
     urgency: UrgencyState | None = None  # and so are these
     namer: NamerState | None = None
     off_delay: OffDelay = field(default_factory=OffDelay)
+    extent: Extent = field(default_factory=Extent)
 
 
-class Judged(NamedTuple):
-    """The rows of one stretch."""
-
-    stretch: Stretch
-    times: Times
-    readings: Floats  # as they were sent
-    score: Floats
-    off: Mask | None
-    broken: Mask | None  # whether each is beyond one of the user's limits
-
-
-class _Row(NamedTuple):
+class Row(NamedTuple):
     time: int
-    score: float
+    score: float  # NaN if the row says nothing of the incident
     raw_score: float
     readings: Floats
     is_broken: bool
@@ -75,7 +65,7 @@ class _Row(NamedTuple):
 
 class ProcessAlarm:
     def __init__(self, scorer: Scorer, reporter: Reporter, namer: Namer) -> None:
-        self._scorer, self._namer = scorer, namer
+        self._scorer, self.namer = scorer, namer
         self._reporter = reporter
         self._config = config = scorer.spec.detection
         self._period = scorer.spec.grid.period
@@ -84,45 +74,31 @@ class ProcessAlarm:
         self._urgency = Urgency(scorer, UrgencyState())
         self.state = AlarmState(Latch(config.delay, self._hold))
 
-    def enforce_limits(
-        self, readings: Floats, off: Mask | None, score: Floats, top_signal: Texts
-    ) -> Mask | None:
-        """Raises the scores of the rows that break one of the user's limits, and gives those."""
-        spec, broken = self._scorer.spec, None
-        for limit in spec.operating_limits:
-            rows = limit.is_broken_by(readings[:, spec.names.index(limit.signal)], off)
-            if rows.any():
-                top_signal[rows & ~(score > 1)] = limit.signal
-                score[rows] = np.fmax(score[rows], BROKEN_SCORE)
-                broken = rows if broken is None else broken | rows
-        return broken
+    @property
+    def is_at_rest(self) -> bool:
+        return self.state.latch.is_at_rest and not self.state.changeover
 
-    def watch(self, rows: Judged, out: list[Incident]) -> Mask:
-        """Which rows are in an incident. A row with no score changes nothing, unless it is off."""
-        state, stretch, anomaly = self.state, rows.stretch, np.zeros(len(rows.score), bool)
-        if state.latch.is_at_rest and not state.changeover and rows.score.max() <= 1:
-            return anomaly
-        none = [False] * len(anomaly)
-        off, broken = (none if mask is None else mask.tolist() for mask in (rows.off, rows.broken))
-        memory, expert, times = self._scorer.spec.memory, stretch.expert, rows.times.tolist()
-        for at, (time, score) in enumerate(zip(times, rows.score.tolist(), strict=True)):
-            if off[at] and not (broken[at] or (state.incident and self._urgency.state.passed)):
-                self._close(time, out)
-            elif off[at]:  # only limits count, and with their off-delay
-                score, window = score if broken[at] else 0, stretch.window[at : at + memory + 1]
-                row = _Row(time, score, 0, rows.readings[at], broken[at], True, window, expert)
-                self._step(row, out)
-            elif self._waits(expert, time, score) and not (broken[at] or state.incident):
-                pass
-            elif score > 1 or (score <= 1 and not state.latch.is_at_rest):
-                raw_score, window = stretch.raw_score.item(at), stretch.window[at : at + memory + 1]
-                readings = rows.readings[at]
-                row = _Row(time, score, raw_score, readings, broken[at], False, window, expert)
-                self._step(row, out)
-            elif state.incident:
-                self._urgency.note(rows.readings[at], is_broken=False)
-            anomaly[at] = state.latch.on
-        return anomaly
+    @property
+    def signals(self) -> frozenset[str]:
+        """Those that its open incident accounts for."""
+        if not (incident := self.state.incident):
+            return frozenset()
+        return frozenset([*self.state.extent.signals, *(each.name for each in incident.signals)])
+
+    def take(self, row: Row, out: list[Incident]) -> None:
+        """A row with no score changes nothing, unless it is off."""
+        state = self.state
+        if row.is_off:  # only limits count, and with their off-delay
+            if row.is_broken or (state.incident and self._urgency.state.passed):
+                self._step(row._replace(score=row.score if row.is_broken else 0, raw_score=0), out)
+            else:
+                self._close(row.time, out)
+        elif self._waits(row) and not (row.is_broken or state.incident):
+            pass
+        elif row.score > 1 or (row.score <= 1 and not state.latch.is_at_rest):
+            self._step(row, out)
+        elif state.incident:
+            self._urgency.note(row.readings, is_broken=False)
 
     def finish(self, out: list[Incident]) -> None:
         if was := self.state.incident:
@@ -132,7 +108,7 @@ class ProcessAlarm:
 
     def snapshot(self) -> AlarmState:
         urgency = self._urgency.state if self.state.incident else None
-        diagnosis, namer = self._diagnosis.state, self._namer.state
+        diagnosis, namer = self._diagnosis.state, self.namer.state
         return replace(self.state, diagnosis=diagnosis, urgency=urgency, namer=namer)
 
     def restore(self, saved: AlarmState) -> None:
@@ -140,12 +116,12 @@ class ProcessAlarm:
         hold = self._hold * saved.off_delay.factor
         self.state = replace(saved, latch=replace(saved.latch, delay=self._config.delay, hold=hold))
         told = DiagnosisState(blamed=saved.incident.signals if saved.incident else ())
-        self._namer.restore(saved.namer or NamerState())
+        self.namer.restore(saved.namer or NamerState())
         self._diagnosis = Diagnosis(self._scorer, saved.diagnosis or told)
         start = to_micros(saved.incident.start) if saved.incident else 0
         self._urgency.state = saved.urgency or UrgencyState(start)
 
-    def _step(self, row: _Row, out: list[Incident]) -> None:
+    def _step(self, row: Row, out: list[Incident]) -> None:
         state, is_troubled = self.state, row.score > 1 and not self._is_echo(row)
         if is_troubled:
             state.peak = max(0 if state.latch.is_at_rest else state.peak, round(row.score, 3))
@@ -160,17 +136,19 @@ class ProcessAlarm:
             self._open(row, out)
         elif state.incident:
             self._follow(state.incident, row, out)
+            named = [each.name for each in state.incident.signals]
+            state.extent.follow(self._scorer, row.window, row.expert, named, self._diagnosis.height)
             is_telling = is_troubled and not row.is_off  # a stop says nothing of the fault's name
-            if is_telling and self._namer.follow(row.window, row.expert, row.time):
+            if is_telling and self.namer.follow(row.window, row.expert):
                 self._report(revised(state.incident), out)
 
-    def _is_echo(self, row: _Row) -> bool:
+    def _is_echo(self, row: Row) -> bool:
         """A large fault stays in the long averages, and a little noise then tips one over."""
         state, since = self.state, row.time - self.state.off_delay.ended
         is_soon = not state.incident and 0 <= since < self._config.echo * self._period
-        return is_soon and state.peak > _SLIGHT**2 and row.raw_score < _SLIGHT and not row.is_broken
+        return is_soon and state.was_large and row.raw_score < _SLIGHT and not row.is_broken
 
-    def _open(self, row: _Row, out: list[Incident]) -> None:
+    def _open(self, row: Row, out: list[Incident]) -> None:
         state, may_wait = self.state, not (self.state.changeover or row.is_broken)
         if may_wait and is_changeover(self._scorer, row.window[-1], row.expert):
             state.changeover, state.latch.on = Changeover(row.time, row.expert), False
@@ -182,14 +160,15 @@ class ProcessAlarm:
             self._diagnosis.take_up_height()
         self._urgency.begin(row.window, row.readings, row.time)
         self._urgency.note(row.readings, is_broken=row.is_broken, is_off=row.is_off)
-        self._namer.begin(row.window, row.expert, row.time)
+        self.namer.begin(row.window, row.expert)
         regime = self._scorer.spec.experts[row.expert].regime
         opened = self._reporter.opened("process", row.time, regime=regime, **self._details())
         self._report(opened, out)
+        state.extent = Extent(height=row.raw_score)
         plain, cause = self._hold * self._period, opened.signals[0].name
         state.latch.hold = self._hold * state.off_delay.begin(row.time, plain, self._period, cause)
 
-    def _follow(self, was: Incident, row: _Row, out: list[Incident]) -> None:
+    def _follow(self, was: Incident, row: Row, out: list[Incident]) -> None:
         """Report again only if it has grown much, matters more, or other signals are to blame."""
         urgency = self._urgency
         is_news = urgency.note(row.readings, is_broken=row.is_broken, is_off=row.is_off)
@@ -210,12 +189,12 @@ class ProcessAlarm:
         if is_news or has_grown or (blamed_now, now.severity) != (blamed_before, was.severity):
             self._report(replace(now, regime=self._scorer.spec.experts[row.expert].regime), out)
 
-    def _review(self, row: _Row) -> bool:
+    def _review(self, row: Row) -> bool:
         """Says whether the blame was due for a review."""
         state, diagnosis, config = self.state, self._diagnosis, self._config
         state.age += 1
         if row.raw_score > diagnosis.height:
-            if row.raw_score > _JUMP * diagnosis.height and state.age > config.first_review:
+            if row.raw_score > JUMP * diagnosis.height and state.age > config.first_review:
                 state.review_at = min(state.review_at, state.age + config.delay)
             diagnosis.note_height(row.window, row.expert, row.raw_score)
         if state.age < state.review_at:
@@ -241,23 +220,23 @@ class ProcessAlarm:
 
     def _report(self, incident: Incident, out: list[Incident]) -> None:
         self.state.incident = incident
-        out.append(self._namer.named(incident))
+        out.append(self.namer.named(incident))
 
     def _close(self, time: int, out: list[Incident]) -> None:
         state = self.state
         if state.incident:
             self._diagnosis.take_up_height()
             self._report(closed(state.incident, time, **self._details(is_over=True)), out)
-            state.off_delay.ended = time
+            state.off_delay.ended, state.was_large = time, state.peak > _SLIGHT**2
         state.incident, state.latch.on, state.latch.run = None, False, 0
 
-    def _waits(self, expert: int, time: int, score: float) -> bool:
+    def _waits(self, row: Row) -> bool:
         """A changeover ends by settling. Once its grace is spent, it gets no more until then."""
         if (changeover := self.state.changeover) is None:
             return False
-        changeover.calm_rows = changeover.calm_rows + 1 if score <= 1 else 0
-        in_grace = 0 <= time - changeover.start <= self._scorer.spec.grace
-        has_arrived = expert != changeover.expert
+        changeover.calm_rows = changeover.calm_rows + 1 if row.score <= 1 else 0
+        in_grace = 0 <= row.time - changeover.start <= self._scorer.spec.grace
+        has_arrived = row.expert != changeover.expert
         if changeover.calm_rows >= self._config.first_review and (has_arrived or not in_grace):
             self.state.changeover = None
         return in_grace

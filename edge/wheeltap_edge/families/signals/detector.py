@@ -11,7 +11,8 @@ from wheeltap_edge.clock.align import Aligner, Rows
 from wheeltap_edge.clock.grid import NEVER
 from wheeltap_edge.families.detector import Detection, Scores, join_scores
 from wheeltap_edge.families.family import Family
-from wheeltap_edge.families.signals.alarm import AlarmState, Judged, ProcessAlarm
+from wheeltap_edge.families.signals.alarm import AlarmState
+from wheeltap_edge.families.signals.alarm_panel import AlarmPanel, Judged, PanelState
 from wheeltap_edge.families.signals.baseline import Baseline, BaselineState
 from wheeltap_edge.families.signals.data_quality import TOO_SLOW, DataTrouble, TroubleState
 from wheeltap_edge.families.signals.explanation import expected_values
@@ -40,6 +41,7 @@ class _Snapshot(msgspec.Struct):
     flat_values: bytes
     flat_runs: bytes
     baseline: BaselineState | None = None
+    panel: PanelState = msgspec.field(default_factory=PanelState)
 
 
 class SignalDetector:
@@ -55,8 +57,7 @@ class SignalDetector:
         self._known_range = KnownRange(self._scorer)
         self._ewma = Ewma()
         reporter = Reporter(asset.name, model.version)
-        self._namer = Namer(model, self._scorer)
-        self._alarm = ProcessAlarm(self._scorer, reporter, self._namer)
+        self._alarms = AlarmPanel(self._scorer, reporter, Namer(model, self._scorer))
         self._trouble = DataTrouble(spec, reporter)
 
     def feed(self, readings: Readings) -> Detection:
@@ -68,19 +69,19 @@ class SignalDetector:
 
     def finish(self) -> Detection:
         detection = self._detect(self._aligner.finish())
-        self._alarm.finish(detection.incidents)
+        self._alarms.finish(detection.incidents)
         return detection
 
     def idle(self, quiet_for: int) -> Detection:
         """Where values hold, a fault's last change must still open or close its incident."""
-        latch = self._alarm.state.latch
-        rows = self._aligner.idle(quiet_for, in_alarm=latch.on, is_turning=latch.run > 0)
+        in_alarm, is_turning = bool(self._alarms.incidents), self._alarms.is_turning
+        rows = self._aligner.idle(quiet_for, in_alarm=in_alarm, is_turning=is_turning)
         return self._detect(rows)
 
     @property
     def status(self) -> str:
         seen = self._features.state
-        if self._alarm.state.incident:
+        if self._alarms.incidents:
             return "anomaly"
         if self._aligner.problems:
             return "degraded"
@@ -99,20 +100,22 @@ class SignalDetector:
 
     def rule_out(self, examples: Sequence[bool]) -> None:
         """Of the named faults, for a stage that can see the open incident to be another."""
-        self._namer.state.ruled_out = tuple(examples)
+        self._alarms.rule_out(examples)
 
     def snapshot(self) -> bytes:
+        alarm, panel = self._alarms.snapshot()
         return msgspec.msgpack.encode(
             _Snapshot(
                 self._aligner.snapshot(),
                 self._features.state,
                 self._scorer.snapshot(),
                 self._ewma,
-                self._alarm.snapshot(),
+                alarm,
                 self._trouble.state,
                 self._flats.last.tobytes(),
                 self._flats.runs.tobytes(),
                 self._baseline.state,
+                panel,
             )
         )
 
@@ -123,7 +126,7 @@ class SignalDetector:
         self._scorer.restore(saved.scorer)
         self._features.state = saved.features
         self._ewma = saved.ewma
-        self._alarm.restore(saved.alarm)
+        self._alarms.restore(saved.alarm, saved.panel)
         self._trouble.state, self._scorer.held_values.is_on = saved.trouble, saved.trouble.held
         if saved.scorer.names == self._spec.names:
             self._flats.last = np.frombuffer(saved.flat_values)
@@ -158,7 +161,8 @@ class SignalDetector:
 
     def _is_alarming(self) -> bool:
         """A snapshot works out any blame that waits, which must precede a change of offsets."""
-        return self._alarm.snapshot().incident is not None
+        self._alarms.snapshot()
+        return bool(self._alarms.incidents)
 
     def _without_trouble(
         self, rows: Rows, values: Floats, off: Mask | None, incidents: list[Incident]
@@ -196,15 +200,15 @@ class SignalDetector:
             blind = np.isnan(inputs).all(1)
             raw_score[blind], top_signal[blind], regime[blind] = np.nan, "", ""
         score = np.array(self._ewma.scores(raw_score.tolist(), self._spec.detection))
-        was_open, reported = self._alarm.state.incident, len(incidents)
-        broken = self._alarm.enforce_limits(readings, off, score, top_signal)
-        anomaly = self._alarm.watch(Judged(stretch, times, readings, score, off, broken), incidents)
+        were_open, reported = self._alarms.incidents if self._explain else [], len(incidents)
+        broken = self._alarms.enforce_limits(readings, off, score, top_signal)
+        judged = Judged(stretch, times, readings, score, off, broken)
+        classes = _filled(len(score), "")
+        anomaly = self._alarms.watch(judged, classes, incidents)
         observed = expected = None
         if self._explain:
-            reports = filter(None, [was_open, *incidents[reported:]])
+            reports = [*were_open, *incidents[reported:]]
             observed, expected = values, self._expected(stretch, times, anomaly, reports)
-        classes = _filled(len(score), "")
-        self._namer.write_classes(classes, times, anomaly)
         return Scores(times, score, anomaly, classes, top_signal, regime, observed, expected)
 
     def _expected(
@@ -213,10 +217,15 @@ class SignalDetector:
         """Within an incident, the values agree with those that it reports."""
         names, window = self._spec.names, stretch.window
         expected = expected_values(self._scorer, window, stretch.expert, [])
-        for report in reports:
-            blamed = [names.index(each.name) for each in report.signals if each.name in names]
-            rows = anomaly & (times >= to_micros(report.start))
-            expected[rows] = expected_values(self._scorer, window, stretch.expert, blamed)[rows]
+        latest = {report.id: report for report in reports}.values()
+        is_in = np.zeros((len(times), len(names)), bool)  # an incident that blames that signal
+        for report in latest:
+            end = to_micros(report.end) if report.end else np.inf
+            rows = anomaly & (to_micros(report.start) <= times) & (times < end)
+            is_in[np.ix_(rows, np.isin(names, [each.name for each in report.signals]))] = True
+        for blamed in np.unique(is_in[is_in.any(1)], axis=0):
+            rows, columns = (is_in == blamed).all(1), np.flatnonzero(blamed).tolist()
+            expected[rows] = expected_values(self._scorer, window, stretch.expert, columns)[rows]
         return expected
 
 

@@ -1,11 +1,12 @@
 """Why a row scores high: which signals are to blame, or whether it is only a changeover."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import compress
 
 import numpy as np
 from msgspec import UNSET
 
-from wheeltap_edge.families.signals.features import Inputs
+from wheeltap_edge.families.signals.features import Inputs, without
 from wheeltap_edge.families.signals.noise import noise_of
 from wheeltap_edge.families.signals.outputs import CHANGE, RELATION, SPREAD, Outputs
 from wheeltap_edge.families.signals.scorer import Numbers, Scorer
@@ -14,7 +15,7 @@ from wheeltap_edge.readings import Floats
 from wheeltap_edge.rounding import significant, told_apart
 from wheeltap_proto.incident import Evidence
 
-_MAX_SIGNALS = 5
+MAX_BLAMED = 5
 _PROGRESS = np.geomspace(0.002, 1, 28, dtype=np.float32)  # of the way to another regime
 _CLOSE = 1.3  # times one distance, another is much the same
 _FAR = 1e4  # spreads; the graph gives the exact residual of a value within them
@@ -40,7 +41,7 @@ def expected_values(scorer: Scorer, window: Inputs, expert: int, blamed: Sequenc
     residual = np.take_along_axis(whole.residuals.reshape(by_kind.shape), kind[:, None], 1)[:, 0]
     expected = window[spec.memory :, :-1] - residual * scale
     if blamed:  # they must not take part in their own expectation
-        rebuilt = scorer.judge(_without(window, *blamed), expert).rebuilt * scale + centre
+        rebuilt = scorer.judge(without(window, *blamed), expert).rebuilt * scale + centre
         expected[:, blamed] = np.where(is_related, rebuilt, expected)[:, blamed]
     for at in known.constant:  # the VAE only comes close, and a chart would magnify the rest
         expected[~np.isnan(expected[:, at]), at] = centre[at]
@@ -55,15 +56,15 @@ def blame(scorer: Scorer, window: Inputs, expert: int) -> tuple[Evidence, ...]:
     names, config = scorer.spec.names, scorer.spec.detection
     hidden, sizes = window, dict[int, float]()
     outputs = whole = scorer.judge(window, expert)
-    while len(sizes) < _MAX_SIGNALS and (not sizes or outputs.raw_score.max() > 1):
+    while len(sizes) < MAX_BLAMED and (not sizes or outputs.raw_score.max() > 1):
         # Of two signals that are equally far off, the one that has just moved is the news.
         size = _by_kind(outputs)[0].max(0) + _by_kind(outputs)[0, CHANGE]
         largest = np.argsort(-size)[: config.suspects].tolist()
         suspects = [at for at in largest if size[at] >= config.suspicious * size.max()]
-        trials = {suspect: scorer.judge(_without(hidden, suspect), expert) for suspect in suspects}
+        trials = {suspect: scorer.judge(without(hidden, suspect), expert) for suspect in suspects}
         culprit = min(trials, key=lambda suspect: float(np.linalg.norm(trials[suspect].by_column)))
         sizes[culprit] = float(size[culprit])
-        hidden, outputs = _without(hidden, culprit), trials[culprit]
+        hidden, outputs = without(hidden, culprit), trials[culprit]
 
     observed = _as_read(np.nan_to_num(window[-1:, :-1]), scorer.spec)[0]
     wanted = np.nan_to_num(expected_values(scorer, window, expert, list(sizes))[0])
@@ -81,7 +82,25 @@ def blame(scorer: Scorer, window: Inputs, expert: int) -> tuple[Evidence, ...]:
 def is_explained(scorer: Scorer, window: Inputs, expert: int, blamed: Sequence[str]) -> bool:
     """Whether the window's last row is normal without these signals."""
     hidden = [column for column, name in enumerate(scorer.spec.names) if name in blamed]
-    return bool(scorer.judge(_without(window, *hidden), expert).raw_score.max() <= 1)
+    return bool(scorer.judge(without(window, *hidden), expert).raw_score.max() <= 1)
+
+
+def astray(
+    scorer: Scorer, window: Inputs, expert: int, named: Collection[str], among: Collection[str]
+) -> tuple[str, ...]:
+    """The named signals, and as many others as it takes for the window's rows to be normal.
+
+    It is coarser than blame, so that a fault in hundreds of signals takes few runs of the graph.
+    """
+    names = scorer.spec.names
+    is_hidden, is_suspect = np.isin(names, [*named]), np.isin(names, [*among])
+    while True:
+        outputs = scorer.judge(without(window, *np.flatnonzero(is_hidden)), expert)
+        sizes = _by_kind(outputs)[outputs.raw_score > 1].max((0, 1), initial=0)
+        sizes *= is_suspect & ~is_hidden
+        if sizes.max() <= scorer.spec.detection.release:
+            return tuple(compress(names, is_hidden))
+        is_hidden |= sizes > max(sizes.max() / 2, scorer.spec.detection.release)
 
 
 def is_changeover(scorer: Scorer, row: Inputs, expert: int) -> bool:
@@ -100,7 +119,7 @@ def is_changeover(scorer: Scorer, row: Inputs, expert: int) -> bool:
     levels = residuals[:, :signals]
     # One faulty sensor may point that way too, but then the row is more normal without it.
     worst = int(np.abs(residuals[0]).argmax()) % signals
-    rest = scorer.judge_apart(_without(row[None], worst), expert)
+    rest = scorer.judge_apart(without(row[None], worst), expert)
     # A machine's way there may curve, and then only its levels move straight enough to tell.
     is_out_of_range = np.abs(levels[0]).max() > config.changeover_level
     for columns in [residuals, levels] if is_out_of_range else [residuals]:
@@ -122,12 +141,6 @@ def _as_read(values: Floats | Inputs, spec: SignalSpec) -> Floats:
     for angle in spec.angles:
         read[:, angle.column] = angle.low + (read[:, angle.column] - angle.low) % angle.turn
     return read
-
-
-def _without(window: Inputs, *signals: int) -> Inputs:
-    window = window.copy()
-    window[:, signals] = np.nan
-    return window
 
 
 def _rounded(value: float) -> float:

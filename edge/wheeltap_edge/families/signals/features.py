@@ -113,3 +113,9 @@ def absent(rows: int, signals: int) -> Inputs:
     inputs = np.full((rows, signals + 1), np.nan, np.float32)
     inputs[:, -1] = 0
     return inputs
+
+
+def without(window: Inputs, *signals: int) -> Inputs:
+    window = window.copy()
+    window[:, signals] = np.nan
+    return window

@@ -9,9 +9,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from wheeltap_edge.families.graph import Graph
-from wheeltap_edge.families.signals.features import Inputs, Mask, absent
+from wheeltap_edge.families.signals.features import Inputs, absent
 from wheeltap_edge.families.signals.scorer import Scorer
-from wheeltap_edge.readings import Floats, Texts, Times
+from wheeltap_edge.readings import Floats
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.model import Model
 from wheeltap_proto.naming import Naming
@@ -65,22 +65,23 @@ class Namer:
         self._graph = Graph(model.namer) if self._naming else None
         self._lessons = tuple(each.lesson for each in self._naming.examples) if self._naming else ()
         self.state = NamerState(self._lessons)
-        self._carried = UNKNOWN  # the name as the present stretch of rows began,
-        self._renamings: list[tuple[int, str]] = []  # and its changes since, by time
+
+    @property
+    def class_(self) -> str:
+        """Of the open incident's latest row."""
+        return self.state.fault if self._naming else ""
 
     def restore(self, saved: NamerState) -> None:
         """With other examples, an open incident is judged afresh."""
         self.state = saved if saved.lessons == self._lessons else NamerState(self._lessons)
-        self._carried = self.state.fault
 
-    def begin(self, window: Inputs, expert: int, time: int) -> None:
+    def begin(self, window: Inputs, expert: int) -> None:
         """An incident opens at the window's last row."""
         if self._naming:
             self.state = NamerState(self._lessons)
-            self._renamings.append((time, UNKNOWN))
-            self.follow(window, expert, time)
+            self.follow(window, expert)
 
-    def follow(self, window: Inputs, expert: int, time: int) -> bool:
+    def follow(self, window: Inputs, expert: int) -> bool:
         """Take one more alarming row, and say whether the incident's name has changed."""
         state, naming = self.state, self._naming
         state.wait -= 1
@@ -103,8 +104,6 @@ class Namer:
             state.fault = best
         elif chances.get(fault, 0) < _TO_KEEP:
             state.fault = UNKNOWN
-        if state.fault != fault:
-            self._renamings.append((time, state.fault))
         return state.fault != fault
 
     def named(self, incident: Incident) -> Incident:
@@ -121,14 +120,6 @@ class Namer:
                 incident, class_=state.fault, probability=probability, earlier_case=nearest.case
             )
         )
-
-    def write_classes(self, classes: Texts, times: Times, anomaly: Mask) -> None:
-        """Give each row of the stretch that was just watched its incident's name at that time."""
-        if self._naming and anomaly.any():
-            classes[anomaly] = self._carried
-            for time, fault in self._renamings:
-                classes[anomaly & (times >= time)] = fault
-            self._carried, self._renamings = self.state.fault, []
 
     def _is_established(self, naming: Naming) -> bool:
         """Then only another name can take its place."""

@@ -15,6 +15,11 @@ class Ewma(Struct):
 
     recent: float | None = None
 
+    @property
+    def average(self) -> float:
+        """Of the raw scores so far; 0 if there were none."""
+        return 0 if self.recent is None else exp(self.recent)
+
     def scores(self, raw_scores: list[float], config: SignalDetection) -> list[float]:
         """Each is on its raw score's side of the threshold, so no alarm comes later or stays."""
         recent, scores = self.recent, []

@@ -160,8 +160,9 @@ def test_rows_that_hold_nothing_have_no_score_and_close_no_incident():
     assert [incident.kind for incident in result.incidents] == ["process", "data"]
 
 
-def test_a_second_fault_is_named_and_the_repaired_one_is_no_longer_blamed():
-    samples = shifted(shifted(pump(900), HEAT, slice(100, 500), 6), AMPS, slice(400, 800), 1)
+def test_a_fault_that_spreads_is_one_incident_and_a_repaired_signal_is_no_longer_blamed():
+    creep = np.linspace(0, 4, 600).clip(max=1)
+    samples = shifted(shifted(pump(900), HEAT, slice(100, 500), 6), AMPS, slice(200, 800), creep)
     reports = detector(one_regime()).feed(samples).incidents
     assert len({report.id for report in reports}) == 1
     assert [names for names, _ in groupby(map(set, map(blamed, reports)))] == [
