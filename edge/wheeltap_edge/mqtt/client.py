@@ -21,6 +21,7 @@ _BATCH_MESSAGES = 1000
 _BATCH_BYTES = 4 << 20
 _READ_AHEAD = 1 << 16  # memory for more would be asked of the system anew each time
 _RETAIN, _DUP = 1, 8  # flags of a PUBLISH packet
+_MORE = 128  # in a byte of a packet's length: another follows, which counts this many times
 _PUBACK = bytes([mqtt.PUBACK, 2])  # and then the message's id, in that many bytes
 
 
@@ -51,6 +52,8 @@ class BatchClient(BoundedClient):
         while len(inbox) < _BATCH_MESSAGES and self._room > 0 and not self._is_dry:
             if self.loop_read():  # the connection has ended
                 break
+            if not self._in_packet["command"]:  # or paho is in the middle of a packet
+                self._take_short_messages()
 
     def acknowledge(self, messages: Iterable[Arrival]) -> None:
         packets = b"".join([_PUBACK + message.id.to_bytes(2) for message in messages])
@@ -66,16 +69,34 @@ class BatchClient(BoundedClient):
         self._room -= len(content)
         return self._unread.read(bufsize)
 
+    def _take_short_messages(self) -> None:
+        """Those that were read ahead whole, up to the first packet of any other kind.
+
+        paho takes three times as long over each, and is left with the rest.
+        """
+        content, at, inbox = self._unread.getvalue(), self._unread.tell(), self._inbox
+        while at + 3 < len(content) and len(inbox) < _BATCH_MESSAGES:
+            flags, length, start = content[at], content[at + 1], at + 2
+            if length & _MORE:
+                length, start = length - _MORE + _MORE * content[start], start + 1
+            end = start + length
+            if flags & 0xF0 != mqtt.PUBLISH or content[start - 1] & _MORE or end > len(content):
+                break
+            inbox.append(self._arrival(flags, content[start:end]))
+            at = end
+        self._unread.seek(at)
+
     def _handle_publish(self) -> MQTTErrorCode:
-        """The agent subscribes at QoS 1, so no message needs the handshake of QoS 2."""
         flags, packet = self._in_packet["command"], self._in_packet["packet"]
+        self._inbox.append(self._arrival(flags, bytes(packet)))
+        return MQTTErrorCode.MQTT_ERR_SUCCESS
+
+    def _arrival(self, flags: int, packet: bytes) -> Arrival:
+        """The agent subscribes at QoS 1, so no message needs the handshake of QoS 2."""
         qos, end = flags >> 1 & 3, 2 + (packet[0] << 8 | packet[1])
         topic, mid = packet[2:end].decode(errors="replace"), 0
         if qos:
             mid, end = packet[end] << 8 | packet[end + 1], end + 2
         if self._protocol == mqtt.MQTTv5:  # its properties come first; none is used, or parsed
             end += sum(VariableByteIntegers.decode(packet[end : end + 4]))  # type: ignore[no-untyped-call]
-        del packet[:end]
-        is_retained, is_repeat = bool(flags & _RETAIN), bool(flags & _DUP)
-        self._inbox.append(Arrival(topic, bytes(packet), 0, is_retained, mid, qos, is_repeat))
-        return MQTTErrorCode.MQTT_ERR_SUCCESS
+        return Arrival(topic, packet[end:], 0, bool(flags & _RETAIN), mid, qos, bool(flags & _DUP))

@@ -1,7 +1,9 @@
 """The agent's client, against a broker that the test plays."""
 
+import random
 import select
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -47,6 +49,21 @@ def test_messages_are_whole_wherever_the_stream_is_cut(cut):
             inbox += read(client)
     assert [(m.topic, m.payload) for m in inbox] == sent
     assert [(m.id, m.qos) for m in inbox] == [(1, 1), (2, 1)]
+
+
+@pytest.mark.parametrize("qos", [0, 1])
+def test_messages_of_every_length_are_whole_among_other_packets(qos):
+    """A packet's length takes another byte at 128, and again at 16,384."""
+    chance = random.Random(qos)
+    sizes = [0, *range(118, 132), *range(16_376, 16_386), 70_000] * 2
+    sent = [("t", chance.randbytes(size)) for size in chance.sample(sizes, len(sizes))]
+    stream = b"".join(each + PINGRESP * (chance.random() < 0.2) for each in packets(sent, qos))
+    with client_and_broker() as (client, broker), ThreadPoolExecutor(1) as sender:
+        sender.submit(broker.sendall, stream)
+        inbox = []
+        while len(inbox) < len(sent):
+            inbox += read(client)
+    assert [(m.topic, m.payload) for m in inbox] == sent
 
 
 def test_a_message_keeps_its_flags_and_an_id_of_two_bytes():
