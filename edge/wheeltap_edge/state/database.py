@@ -154,6 +154,8 @@ def _open(path: Path | str) -> sqlite3.Connection:
         migrate(connection, MIGRATIONS, path)
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = NORMAL")
+        # Debian's SQLite would write each deleted page again, as zeros, which wears a flash disk.
+        connection.execute("PRAGMA secure_delete = FAST")
     except BaseException:
         connection.close()
         raise
