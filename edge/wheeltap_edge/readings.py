@@ -8,6 +8,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from wheeltap_edge.decimals import Decimals
+
 Times = NDArray[np.int64]  # microseconds since 1970, UTC
 Floats = NDArray[np.float64]
 Texts = NDArray[np.object_]  # of str; "" where there is none
@@ -151,6 +153,7 @@ class _PackedSamples(msgspec.Struct, array_like=True, omit_defaults=True, tag=0)
     dated: bool
     held: bool
     machine: Machine | None = None
+    decimals: Decimals | None = None  # `values` then has only the other columns
 
 
 class _PackedRecords(msgspec.Struct, array_like=True, tag=1):
@@ -163,17 +166,23 @@ class _PackedRecords(msgspec.Struct, array_like=True, tag=1):
 _UNPACKER = msgspec.msgpack.Decoder(_PackedSamples | _PackedRecords)
 
 
-def pack(readings: Readings) -> bytes:
-    """Readings as bytes, for the agent's history and for the way to the server."""
+def pack(readings: Readings, *, compact: bool = False) -> bytes:
+    """Readings as bytes, for the agent's history and for the way to the server.
+
+    `compact` halves most samples, at a fixed cost that only what is kept for long repays.
+    """
     if isinstance(readings, Samples):
+        values = readings.exact().values.astype(np.float64, copy=False)
+        decimals, values = Decimals.split(values) if compact else (None, values)
         return msgspec.msgpack.encode(
             _PackedSamples(
                 readings.names,
                 readings.times.tobytes(),
-                readings.exact().values.astype(np.float64, copy=False).tobytes(),
+                values.tobytes(),
                 readings.dated,
                 readings.held,
                 readings.machine,
+                decimals,
             )
         )
     return msgspec.msgpack.encode(
@@ -189,8 +198,10 @@ def pack(readings: Readings) -> bytes:
 def unpack(content: bytes) -> Readings:
     packed = _UNPACKER.decode(content)
     if isinstance(packed, _PackedSamples):
-        times = np.frombuffer(packed.times, np.int64)
-        values = np.frombuffer(packed.values).reshape(len(times), len(packed.names))
+        times, values = np.frombuffer(packed.times, np.int64), np.frombuffer(packed.values)
+        if packed.decimals:
+            values = packed.decimals.joined(values, len(times))
+        values = values.reshape(len(times), len(packed.names))
         return Samples(packed.names, times, values, packed.dated, packed.held, {}, packed.machine)
     records = Records(
         packed.rows,

@@ -36,7 +36,7 @@ class History:
         return {asset for (asset,) in self._database.read(query, AGENT)}
 
     def journal(self, asset: str, batches: Sequence[Readings]) -> None:
-        for _, content in _packed(batches):
+        for _, content in _packed(batches, compact=False):
             self._append(asset, content)
 
     def journaled(self, asset: str) -> list[Readings]:
@@ -58,7 +58,7 @@ class History:
         self.keep(asset, batches)
 
     def keep(self, asset: str, batches: Sequence[Readings]) -> None:
-        for piece, content in _packed(batches):
+        for piece, content in _packed(batches, compact=True):
             if piece.times is not None:
                 span = int(piece.times.min()), int(piece.times.max())
                 self._insert(asset, *span, content)
@@ -121,26 +121,26 @@ def files_of(asset: str) -> str:
     return f"{asset}/files"
 
 
-def _packed(batches: Sequence[Readings]) -> Iterator[tuple[Readings, bytes]]:
+def _packed(batches: Sequence[Readings], *, compact: bool) -> Iterator[tuple[Readings, bytes]]:
     for _, alike in groupby(batches, type):
         gathered, size = list[Readings](), 0
         for batch in alike:
             # Joined a little at a time, the copies stay in the cache and need no cutting.
             if gathered and size + cells(batch) > _GATHERED_CELLS:
-                yield from _pieces(join(gathered))
+                yield from _pieces(join(gathered), compact)
                 gathered, size = [], 0
             gathered.append(batch)
             size += cells(batch)
-        yield from _pieces(join(gathered))
+        yield from _pieces(join(gathered), compact)
 
 
-def _pieces(readings: Readings) -> Iterator[tuple[Readings, bytes]]:
+def _pieces(readings: Readings, compact: bool) -> Iterator[tuple[Readings, bytes]]:
     """Cut readings until each piece, packed, fits one message to the server."""
-    content = pack(readings)
+    content = pack(readings, compact=compact)
     count = min(len(readings), len(content) // CHUNK_BYTES + 1)
     if count == 1:
         yield readings, content
         return
     for index in range(count):
         rows = slice(len(readings) * index // count, len(readings) * (index + 1) // count)
-        yield from _pieces(readings.take(rows))
+        yield from _pieces(readings.take(rows), compact)

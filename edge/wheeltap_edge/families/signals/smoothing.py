@@ -23,13 +23,14 @@ class Ewma(Struct):
     def scores(self, raw_scores: list[float], config: SignalDetection) -> list[float]:
         """Each is on its raw score's side of the threshold, so no alarm comes later or stays."""
         recent, scores = self.recent, []
+        weight, share = config.ewma_weight, config.ewma_share
         for raw in raw_scores:
             if raw != raw:  # the row held nothing
                 scores.append(raw)
                 continue
             own = log(raw if raw > _FAINT else _FAINT)
-            recent = own if recent is None else recent + config.ewma_weight * (own - recent)
-            smooth, closest = own + config.ewma_share * (recent - own), _CLOSEST * own
+            recent = own if recent is None else recent + weight * (own - recent)
+            smooth, closest = own + share * (recent - own), _CLOSEST * own
             if own > 0:
                 smooth = min(max(smooth, closest), own)
             elif smooth > closest:
