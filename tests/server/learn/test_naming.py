@@ -123,6 +123,14 @@ def test_an_established_name_outlasts_what_the_fault_leads_to():
     assert class_of(named_model(), samples.take(slice(600, None))) == "unknown"
 
 
+@pytest.mark.parametrize(("pause", "opens_as"), [(30, "rubbing"), (100, "unknown")])
+def test_a_fault_that_returns_after_a_lull_keeps_its_name(pause, opens_as):
+    samples = with_fault("amps", 2, rows=slice(200, 280))
+    samples.values[280 + pause :, 1] += 2
+    told = detector(named_model()).feed(samples).incidents
+    assert [each.class_ for each in told if each.revision == 1] == ["unknown", opens_as]
+
+
 def test_a_second_fault_is_named_as_if_it_were_alone():
     samples = with_fault("amps", 2, rows=slice(300, 380))
     samples.values[100:, 2] -= 5

@@ -21,7 +21,7 @@ from wheeltap_proto.times import to_micros
 
 _GROWTH = 3  # of the peak, before it is reported again; it also grows as the averages fill
 _RAREST_REVIEW = 5  # doublings of the wait, where the blame keeps changing
-_SLIGHT = 1.5  # a raw score that healthy time hardly ever reaches
+SLIGHT = 1.5  # a raw score that healthy time hardly ever reaches
 
 
 class Changeover(Struct):
@@ -146,7 +146,7 @@ class ProcessAlarm:
         """A large fault stays in the long averages, and a little noise then tips one over."""
         state, since = self.state, row.time - self.state.off_delay.ended
         is_soon = not state.incident and 0 <= since < self._config.echo * self._period
-        return is_soon and state.was_large and row.raw_score < _SLIGHT and not row.is_broken
+        return is_soon and state.was_large and row.raw_score < SLIGHT and not row.is_broken
 
     def _open(self, row: Row, out: list[Incident]) -> None:
         state, may_wait = self.state, not (self.state.changeover or row.is_broken)
@@ -160,12 +160,14 @@ class ProcessAlarm:
             self._diagnosis.take_up_height()
         self._urgency.begin(row.window, row.readings, row.time)
         self._urgency.note(row.readings, is_broken=row.is_broken, is_off=row.is_off)
-        self.namer.begin(row.window, row.expert)
         regime = self._scorer.spec.experts[row.expert].regime
-        opened = self._reporter.opened("process", row.time, regime=regime, **self._details())
-        self._report(opened, out)
-        state.extent = Extent(height=row.raw_score)
-        plain, cause = self._hold * self._period, opened.signals[0].name
+        details, before = self._details(), state.off_delay
+        cause, pause = details["signals"][0].name, row.time - before.ended
+        self.namer.begin(
+            row.window, row.expert, pause / self._period if cause == before.cause else np.inf
+        )
+        self._report(self._reporter.opened("process", row.time, regime=regime, **details), out)
+        state.extent, plain = Extent(), self._hold * self._period
         state.latch.hold = self._hold * state.off_delay.begin(row.time, plain, self._period, cause)
 
     def _follow(self, was: Incident, row: Row, out: list[Incident]) -> None:
@@ -207,7 +209,7 @@ class ProcessAlarm:
     @property
     def _is_slight(self) -> bool:
         """Barely over the threshold, and only briefly so far, as most false incidents are."""
-        return self._diagnosis.height < _SLIGHT and self.state.age < self._config.first_review
+        return self._diagnosis.height < SLIGHT and self.state.age < self._config.first_review
 
     def _details(self, *, is_over: bool = False) -> dict[str, Any]:
         """An incident's severity never falls."""
@@ -227,7 +229,7 @@ class ProcessAlarm:
         if state.incident:
             self._diagnosis.take_up_height()
             self._report(closed(state.incident, time, **self._details(is_over=True)), out)
-            state.off_delay.ended, state.was_large = time, state.peak > _SLIGHT**2
+            state.off_delay.ended, state.was_large = time, state.peak > SLIGHT**2
         state.incident, state.latch.on, state.latch.run = None, False, 0
 
     def _waits(self, row: Row) -> bool:

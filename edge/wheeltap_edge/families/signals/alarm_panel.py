@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct, field
 
-from wheeltap_edge.families.signals.alarm import AlarmState, ProcessAlarm, Row
+from wheeltap_edge.families.signals.alarm import SLIGHT, AlarmState, ProcessAlarm, Row
 from wheeltap_edge.families.signals.explanation import MAX_BLAMED
 from wheeltap_edge.families.signals.extent import JUMP
 from wheeltap_edge.families.signals.features import Inputs, Mask, without
@@ -166,10 +166,13 @@ class AlarmPanel:
         newest, usual = self._newest, self._ewma.average
         row = views.row(at, self._signals_beside(newest))
         [score] = self._ewma.scores([row.raw_score], self._scorer.spec.detection)
-        is_new = not newest.is_at_rest or self._is_another_fault(row.raw_score, usual)
+        # Trouble that creeps up is the latest fault spreading, if its incident can tell of that.
+        latest = self._standing[-1].state
+        may_spread, bar = _may_spread(latest), max(1, JUMP * usual)
+        is_new = not newest.is_at_rest or row.raw_score > (bar if may_spread else min(bar, SLIGHT))
         if not is_new:
-            if min(score, usual) > 1:
-                self._standing[-1].state.extent.widen(self._scorer, row.window, row.expert)
+            if may_spread and min(score, usual) > 1:
+                latest.extent.widen(self._scorer, row.window, row.expert)
             score = min(score, 1)
         newest.take(row._replace(score=max(BROKEN_SCORE, score) if row.is_broken else score), out)
         is_unexplained = is_new and views.row(at, self._signals_beside(None)).raw_score > 1
@@ -183,15 +186,12 @@ class AlarmPanel:
                 if self._newest.is_at_rest:  # it knows of the echo, and of how often it has come
                     self._newest = alarm
 
-    def _is_another_fault(self, raw_score: float, usual: float) -> bool:
-        """Trouble that creeps up is the latest fault spreading, and its incident will blame it.
-
-        Unless that has no room to, and is not getting worse.
-        """
-        latest = self._standing[-1].state.incident
-        is_full = latest and latest.trend == "steady" and len(latest.signals) >= MAX_BLAMED
-        return raw_score > (1 if is_full else max(1, JUMP * usual))
-
     def _signals_beside(self, own: ProcessAlarm | None) -> Names:
         """Those that the other alarms' incidents account for."""
         return frozenset().union(*(alarm.signals for alarm in self._alarms if alarm is not own))
+
+
+def _may_spread(alarm: AlarmState) -> bool:
+    """Whether its incident has room to blame another signal, or is getting worse anyway."""
+    told = alarm.incident
+    return not (told and told.trend == "steady" and len(told.signals) >= MAX_BLAMED)

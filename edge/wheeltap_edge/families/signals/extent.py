@@ -26,7 +26,7 @@ class Extent(Struct):
         spec = scorer.spec
         self.rows += 1
         wait = spec.memory if self.is_settled else spec.detection.first_review << self.looks
-        if self.rows < min(wait, spec.memory):
+        if self.rows < wait:
             return
         recent, self.rows = np.concatenate([absent(self.rows - 1, len(spec.names)), window]), 0
         if self.is_settled:
@@ -34,7 +34,8 @@ class Extent(Struct):
             return
         known = {*self.signals, *blamed}
         self.signals = astray(scorer, recent, expert, known, among=spec.names)
-        self.is_settled = {*self.signals} <= known and height <= JUMP * self.height
+        has_stopped = {*self.signals} <= known and height <= JUMP * self.height
+        self.is_settled = has_stopped or 2 * wait > spec.memory  # a restless one must hide no other
         self.height, self.looks = height, self.looks + 1
 
     def widen(self, scorer: Scorer, window: Inputs, expert: int) -> None:

@@ -75,10 +75,14 @@ class Namer:
         """With other examples, an open incident is judged afresh."""
         self.state = saved if saved.lessons == self._lessons else NamerState(self._lessons)
 
-    def begin(self, window: Inputs, expert: int) -> None:
-        """An incident opens at the window's last row."""
+    def begin(self, window: Inputs, expert: int, pause: float) -> None:
+        """An incident opens at the window's last row, so many rows after a like one has closed.
+
+        If a window spans the pause, the fault has only had a lull, and its evidence still holds.
+        """
         if self._naming:
-            self.state = NamerState(self._lessons)
+            if not 0 <= pause < self._naming.window:
+                self.state = NamerState(self._lessons)
             self.follow(window, expert)
 
     def follow(self, window: Inputs, expert: int) -> bool:

@@ -19,7 +19,7 @@ class NamingConfig(Struct, frozen=True, kw_only=True):
     pace: float = 1.7  # times faster or slower,
     noise: float = 1.4  # in so many times more or less noise,
     column_spread: float = 0.3  # with this spread in the logarithm of each column's part,
-    wander: float = 0.75  # and off its course by this share of what two phases differ by
+    wander: float = 1.0  # and off its course by this share of what two phases differ by
     load: float = 0.35  # the most spread that another load adds to levels,
     bias: float = 0.12  # and to the other residuals
     calm: float = 0.2  # more noise than this is part of the fault
@@ -44,7 +44,7 @@ class NamingConfig(Struct, frozen=True, kw_only=True):
     # Training
     shape: Shape = Shape(steps=4, embedding=48, hidden=32, latent=16, dropout=0.1)
     windows: tuple[int, int, int] = (200, 8000, 1000)  # fewest for an example, in all, and most
-    steps: tuple[int, int] = (200, 28)  # at first, and for each example
+    steps: tuple[int, int] = (200, 42)  # at first, and for each example
     batch: int = 128
     rate: float = 6e-3
     decay: float = 0.05
