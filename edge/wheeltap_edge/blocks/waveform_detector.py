@@ -17,7 +17,7 @@ from wheeltap_edge.blocks.trouble import block_trouble
 from wheeltap_edge.blocks.waveform_explanation import WaveformExplainer
 from wheeltap_edge.blocks.waveform_spec import WaveformSpec
 from wheeltap_edge.families.detector import Detection
-from wheeltap_edge.families.signals.data_quality import TroubleState
+from wheeltap_edge.families.signals.data_quality import BAD_QUALITY, TroubleState
 from wheeltap_edge.families.signals.detector import SignalDetector
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.incidents.reports import Reporter
@@ -30,7 +30,6 @@ Mask = NDArray[np.bool_]
 
 RATE_TOLERANCE = 0.01
 
-_BAD_QUALITY = "bad quality"
 _DEAD = 0.01  # of the quietest normal block
 _CLIPPED = 3.0, 0.005  # times the most that normal blocks had at their extremes, and this more
 
@@ -54,7 +53,7 @@ class WaveformDetector:
             channels, spec.grid.period, Reporter(asset.name, model.version)
         )
         changed = f"the sample rate is not the model's {rate:g} Hz"
-        self._causes = _BAD_QUALITY, changed, "dead sensor", "clipping"
+        self._causes = BAD_QUALITY, changed, "dead sensor", "clipping"
         self._latest = np.zeros((len(self._causes), len(channels)), bool)
         # A machine that is off may be as quiet as a dead sensor.
         self._dead = 0 if SignalSpec.of(model.manifest).off else _DEAD
@@ -83,7 +82,7 @@ class WaveformDetector:
     def problems(self) -> Sequence[str]:
         own = self._trouble.problems
         others = self._inner.problems
-        return [*own, *(each for each in others if not (own and each.startswith(_BAD_QUALITY)))]
+        return [*own, *(each for each in others if not (own and each.startswith(BAD_QUALITY)))]
 
     def snapshot(self) -> bytes:
         state = self._trouble.state, self._latest.tobytes(), self._joiner.snapshot()
@@ -162,5 +161,5 @@ class WaveformDetector:
         """Whether the family only tells of the values that were hidden from it."""
         first = report.signals[0] if report.kind == "data" and report.signals else None
         return bool(
-            first and first.observed == _BAD_QUALITY and first.name in self._explainer.columns
+            first and first.observed == BAD_QUALITY and first.name in self._explainer.columns
         )

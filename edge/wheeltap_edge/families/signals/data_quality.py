@@ -1,5 +1,6 @@
 """Data incidents: signals that are missing, bad, stuck or too slow."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,12 @@ from wheeltap_edge.names import some_names
 from wheeltap_edge.readings import Times
 from wheeltap_proto.incident import Evidence, Incident
 
+MISSING, BAD_QUALITY = "missing", "bad quality"
 TOO_SLOW = "sent too slowly for changes and trends to be watched"
 
 _MAX_REVISIONS = 8  # signals may drop out one by one; `problems` always has the latest
+
+Causes = dict[str, Mask | None]  # for each, which signals have it in which rows
 
 
 class Trouble(Struct):
@@ -24,9 +28,18 @@ class Trouble(Struct):
     names: tuple[str, ...] = ()  # that had this trouble in the latest row
 
 
+class Stop(Struct):
+    """While the asset is off or starting up."""
+
+    start: int
+    broken: set[str]  # signals whose trouble came before it, and so goes on
+    switched_off: set[str]  # with the machine
+
+
 class TroubleState(Struct):
     by_cause: dict[str, Trouble] = {}  # only those that are not at rest
     off_delays: dict[str, OffDelay] = {}  # by cause
+    stop: Stop | None = None
     held: bool = False  # only changes are sent, so a flat signal is no trouble
 
 
@@ -36,7 +49,7 @@ class DataTrouble:
         self._reporter = reporter
         config = spec.detection
         self._latching = config.data_delay, config.data_hold
-        self._period = spec.grid.period
+        self._period, self._spec = spec.grid.period, spec
         self.state = TroubleState()
 
     @property
@@ -51,8 +64,37 @@ class DataTrouble:
             if trouble.names and cause != TOO_SLOW  # the aligner says more of that
         ]
 
-    def watch(self, times: Times, masks: dict[str, Mask | None], out: list[Incident]) -> None:
-        """`masks` says, for each cause, which signals have it in which rows."""
+    def watch(
+        self, times: Times, masks: Causes, out: list[Incident], off: Mask | None = None
+    ) -> None:
+        if off is None or not (self.state.stop or off.any()):
+            self._watch(times, masks, out)
+            return
+        for start, stop in pairwise([0, *np.flatnonzero(np.diff(off)) + 1, len(off)]):
+            part = {cause: None if m is None else m[start:stop] for cause, m in masks.items()}
+            if off[start]:
+                self._excuse(times[start:stop], part)
+            else:
+                self.state.stop = None
+            self._watch(times[start:stop], part, out)
+
+    def _excuse(self, times: Times, masks: Causes) -> None:
+        """A sensor may be switched off with its machine, and then its loss is no trouble.
+
+        Such a one loses its value within the grace, or often had none in the history's stops.
+        """
+        state, spec = self.state, self._spec
+        if state.stop is None:
+            broken = {n for each in state.by_cause.values() if each.incident for n in each.names}
+            state.stop = Stop(times.item(0), broken, {*spec.absent_when_off})
+        stop = state.stop
+        is_soon = times[:, None] - stop.start <= np.add(spec.grace, spec.grid.stale_after)
+        for cause in (MISSING, BAD_QUALITY):
+            if (lost := masks[cause]) is not None:
+                stop.switched_off.update(self._names[(lost & is_soon).any(0)])
+                masks[cause] = lost & ~np.isin(self._names, [*stop.switched_off - stop.broken])
+
+    def _watch(self, times: Times, masks: Causes, out: list[Incident]) -> None:
         state = self.state
         for cause, troubled in masks.items():
             if troubled is not None or cause in state.by_cause:

@@ -14,7 +14,13 @@ from wheeltap_edge.families.family import Family
 from wheeltap_edge.families.signals.alarm import AlarmState
 from wheeltap_edge.families.signals.alarm_panel import AlarmPanel, Judged, PanelState
 from wheeltap_edge.families.signals.baseline import Baseline, BaselineState
-from wheeltap_edge.families.signals.data_quality import TOO_SLOW, DataTrouble, TroubleState
+from wheeltap_edge.families.signals.data_quality import (
+    BAD_QUALITY,
+    MISSING,
+    TOO_SLOW,
+    DataTrouble,
+    TroubleState,
+)
 from wheeltap_edge.families.signals.explanation import expected_values
 from wheeltap_edge.families.signals.features import Features, FeatureState, Mask
 from wheeltap_edge.families.signals.flat_signals import FlatSignals
@@ -83,14 +89,13 @@ class SignalDetector:
         seen = self._features.state
         if self._alarms.incidents:
             return "anomaly"
-        if self._aligner.problems:
+        if self._aligner.problems or self._trouble.is_degraded:
             return "degraded"
         if seen.time == NEVER:
             return "warming"
         if 0 <= seen.time - seen.off_at <= self._spec.grace:
             return "off" if seen.time == seen.off_at else "warming"
-        is_degraded = self._trouble.is_degraded or self._known_range.problems
-        return "degraded" if is_degraded else "normal"
+        return "degraded" if self._known_range.problems else "normal"
 
     @property
     def problems(self) -> Sequence[str]:
@@ -167,19 +172,17 @@ class SignalDetector:
     def _without_trouble(
         self, rows: Rows, values: Floats, off: Mask | None, incidents: list[Incident]
     ) -> Floats:
-        """Report data trouble, and hide stuck signals. An asset that is off has no trouble."""
+        """Report data trouble, and hide stuck signals."""
         stuck = None
         if not self._trouble.state.held:
             values, stuck = self._flats.screen(rows.values, values, off)
         missing = bad = None
         if rows.bad is not None:
             is_due = ~self._features.usually_absent(rows.times)
-            if off is not None:
-                is_due[off] = False
             missing, bad = np.isnan(rows.values) & ~rows.bad & is_due, rows.bad & is_due
         slow = None if rows.slow is None else np.broadcast_to(rows.slow[:, None], values.shape)
-        causes = {"missing": missing, "bad quality": bad, "stuck": stuck, TOO_SLOW: slow}
-        self._trouble.watch(rows.times, causes, incidents)
+        causes = {MISSING: missing, BAD_QUALITY: bad, "stuck": stuck, TOO_SLOW: slow}
+        self._trouble.watch(rows.times, causes, incidents, off)
         return values
 
     def _scores(

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 from msgspec.structs import replace
@@ -26,6 +27,7 @@ MAX_SIGNALS = 2000
 
 _FIRST_CELLS = 1 << 20  # that angles are looked for in
 _FEWEST_DAYS = 3  # on which an hour was seen, to know what is usual at it
+_OFTEN = 0.1  # of the rows without a value: that is a habit, and no dropout
 _GRACE_ROWS, _LONGEST_GRACE = 60, 30 * MINUTE
 
 
@@ -77,6 +79,7 @@ def first_spec(
         origin=tuple(origins.get(column, value) for column, value in enumerate(typical)),
         angles=angles,
         absent=habits.absent,
+        absent_when_off=habits.absent_when_off,
         counters=tuple(np.flatnonzero(counters).tolist()),
         restless=habits.restless,
         stuck_after=habits.stuck_after,
@@ -94,6 +97,7 @@ def with_new_habits(spec: SignalSpec, parts: Sequence[Samples], config: SignalCo
             name: tuple(sorted({*spec.absent.get(name, ()), *habits.absent.get(name, ())}))
             for name in spec.absent | habits.absent
         },
+        absent_when_off=tuple(sorted({*spec.absent_when_off, *habits.absent_when_off})),
         stuck_after=tuple(min(both) and max(both) for both in limits),
     )
 
@@ -118,9 +122,9 @@ def _absent_hours(rows: Floats, missing: Floats, spec: SignalSpec) -> dict[str, 
     """For signals that come and go with the time of day. Both arrays are (hours, signals)."""
     share = missing / np.maximum(rows, 1)
     is_seen = rows >= _FEWEST_DAYS * HOUR / spec.grid.period
-    is_daily = (is_seen & (share > 0.5)).any(0) & (is_seen & (share < 0.1)).any(0)
+    is_daily = (is_seen & (share > 0.5)).any(0) & (is_seen & (share < _OFTEN)).any(0)
     # An hour either side, since dusk moves with the season.
-    is_absent = np.any([np.roll(share > 0.1, hours, 0) for hours in (-1, 0, 1)], 0)
+    is_absent = np.any([np.roll(share > _OFTEN, hours, 0) for hours in (-1, 0, 1)], 0)
     return {
         spec.names[column]: tuple(np.flatnonzero(is_absent[:, column]).tolist())
         for column in np.flatnonzero(is_daily).tolist()
@@ -137,8 +141,12 @@ class _Habits:
         self.typical = np.full(signals, np.nan)
         self.first_rows = np.zeros((0, signals))
         features, by_hour = Features(spec), np.zeros((2, DAY // HOUR, signals))
+        off_rows, missing_when_off = 0, np.zeros(signals)
         for times, block in aligned(parts, spec):
             is_on = ~off.holds(block) if off else slice(None)
+            stopped = np.delete(block, is_on, 0)
+            off_rows += len(stopped)
+            missing_when_off += np.isnan(stopped).sum(0)
             values, hours = block[is_on], features.hours(times[is_on])
             is_at = hours == np.arange(DAY // HOUR)[:, None]
             by_hour[0] += is_at.sum(1, keepdims=True)
@@ -156,6 +164,7 @@ class _Habits:
                 flat = flat_runs(steps == 0, runs)
                 self.longest, runs = np.maximum(self.longest, flat.max(0)), flat[-1]
         self.absent = _absent_hours(by_hour[0], by_hour[1], spec)
+        self.absent_when_off = tuple(compress(spec.names, missing_when_off > _OFTEN * off_rows))
         total = self.rises + self.falls + self.repeats
         is_restless = self.repeats < config.restless_repeats * total
         self.restless = tuple(np.flatnonzero(is_restless).tolist())

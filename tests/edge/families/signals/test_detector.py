@@ -206,6 +206,47 @@ def test_nothing_is_scored_while_off_or_starting_up():
     assert statuses == ["off", "warming", "normal"]
 
 
+def long_stop(lost=slice(0), value=ABSENT, seed=1):
+    """Off from row 400 to 700."""
+    samples = pump(900, seed)
+    samples.values[400:700, NAMES.index(AMPS)] = 0
+    samples.values[lost, NAMES.index(HEAT)] = value
+    return samples
+
+
+@pytest.mark.parametrize("value", [ABSENT, BAD])
+@pytest.mark.parametrize(
+    ("lost", "opens"),
+    [
+        (slice(500, 800), 500),
+        (slice(300, 800), 300),  # and stays open through the stop
+        (slice(400, 710), None),  # switched off with the machine
+        (slice(420, 710), None),
+        (slice(400, 800), 740),  # but not on again
+    ],
+)
+def test_a_sensor_lost_in_a_stop_is_reported_unless_it_went_with_the_machine(lost, opens, value):
+    samples = long_stop(lost, value)
+    found = run(one_regime(), samples).incidents
+    assert [(each.kind, blamed(each)) for each in found] == [("data", [HEAT])] * bool(opens)
+    for each in found:
+        assert opens < row_of(each.start, samples) <= opens + 10
+        assert 800 < row_of(each.end, samples) <= 810
+
+    watching, reports = detector(one_regime()), []
+    for start in range(0, len(samples), 45):
+        reports += watching.feed(samples.take(slice(start, start + 45))).incidents
+        snapshot, watching = watching.snapshot(), detector(one_regime())
+        watching.restore(snapshot)
+    assert [each.end for each in reports[1::2]] == [each.end for each in found]
+
+
+def test_a_sensor_that_drops_out_late_in_the_stops_of_the_history_may_do_so_again():
+    model = trained(long_stop(slice(600, 700), seed=0), off="amps < 1")
+    assert incidents(model, long_stop(slice(600, 700)), "data") == []
+    assert len(incidents(one_regime(), long_stop(slice(600, 700)), "data")) == 1
+
+
 def changing_over(rows, to=FAST):
     speed = np.r_[np.full(100, SLOW), np.linspace(SLOW, to, rows), np.full(300, to)]
     return pump(len(speed), speed=speed)
