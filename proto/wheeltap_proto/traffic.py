@@ -50,6 +50,13 @@ class Involved(Struct, frozen=True):
     requests: tuple[str, ...] = ()
 
 
+class Outage(Struct, frozen=True):
+    """Regular conversations that fell silent."""
+
+    conversations: tuple[Involved, ...]
+    duration: int  # microseconds
+
+
 class Traffic(Struct, frozen=True, kw_only=True):
     """The records that one traffic incident groups."""
 

@@ -10,6 +10,7 @@ from wheeltap_proto.health import AssetState, ShadowComparison
 from wheeltap_proto.incident import Incident, Severity
 from wheeltap_proto.manifest import Step
 from wheeltap_proto.naming import EarlierCase
+from wheeltap_proto.traffic import Outage
 from wheeltap_proto.training import TrainOptions
 
 AgentStatus = Literal["invited", "unapproved", "up", "down", "revoked"]
@@ -171,7 +172,12 @@ class FaultView(Struct, frozen=True, kw_only=True):
     rows: int
     name: str | None = None
     incident: str | None = None  # that was confirmed, if it was not a span
+    outage: Outage | None = None  # if that was a device down
     job: int | None = None  # that teaches the name; only in the answer to naming it
+
+    @property
+    def kept(self) -> str:
+        return "the outage" if self.outage else f"{self.rows:,} rows"
 
     @property
     def case(self) -> EarlierCase:

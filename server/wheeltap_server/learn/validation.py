@@ -17,8 +17,9 @@ from wheeltap_proto.errors import UpdateRefusedError
 from wheeltap_proto.incident import Incident
 from wheeltap_proto.manifest import Check, Verdict
 from wheeltap_proto.model import Model
-from wheeltap_proto.traffic import DEVICE_DOWN
+from wheeltap_proto.traffic import DEVICE_DOWN, Outage
 from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.records.outages import is_missed, outage_of
 
 if TYPE_CHECKING:  # the server checks faults too, and loads no torch
     from torch import Tensor
@@ -47,6 +48,12 @@ class Probe(NamedTuple):
         return _check(self.subject, self.measure, self.before, after, self.margin, "generated")
 
 
+class _Run(NamedTuple):
+    alarms: NDArray[np.bool_]  # whether an agent would be in alarm at each reading
+    rank: int  # of its gravest incident
+    outages: Sequence[Outage] = ()  # of conversations that these rows show to stop
+
+
 class Comparison(NamedTuple):
     old: Model
     new: Model
@@ -67,17 +74,22 @@ class Comparison(NamedTuple):
 
     def still_caught(self, fault: Dataset, may_lose: float = _LOST_FAULT) -> Check:
         """A confirmed fault must keep its incident, and all but a share of its flagged rows."""
-        (old, had_incident), (new, has_incident) = (_run_each(m, fault) for m in self[:2])
+        (old, had_incident, outages), (new, has_incident, _) = (
+            _run_each(m, fault) for m in self[:2]
+        )
         faulty = np.flatnonzero(fault.is_faulty(self.normal)[: len(old)])
         rows = faulty if len(faulty) else np.flatnonzero(old)  # a file may hold healthy time too
         both = len(rows) and len(new) == len(old)
         before, after = (each[rows].mean() if both else 0.0 for each in (old, new))
         check = _check(fault.name, CAUGHT, before, after, max(may_lose * before, MARGIN))
-        return replace(check, after=0.0, passed=False) if had_incident > has_incident else check
+        is_lost = had_incident > has_incident or any(
+            is_missed(each, before=self.old, after=self.new) for each in outages
+        )
+        return replace(check, after=0.0, passed=False) if is_lost else check
 
     def _of_rows(self, dataset: Dataset, regime: str | None = None) -> Iterator[Check]:
         """With `regime`, the normal rows have just been learned as that."""
-        alarms = np.array([_run_each(model, dataset)[0] for model in (self.old, self.new)])
+        alarms = np.array([_run_each(model, dataset).alarms for model in (self.old, self.new)])
         normal = dataset.is_normal(self.normal)[: alarms.shape[1]]
         in_time = schema_of(self.old.manifest).grid
         if normal.any():
@@ -102,10 +114,14 @@ def require_still_caught(faults: Iterable[Dataset], *, before: Model, after: Mod
     """For any replacement. One trained anew has other thresholds, so only the incident counts."""
     for fault in faults:
         if not Comparison(before, after).still_caught(fault, may_lose=1).passed:
-            raise UpdateRefusedError(
-                f"the new model would miss {fault.name}, so the old one stays: leave the faulty "
-                "rows out, or take the fault back with `wheeltap fault withdraw`"
-            )
+            raise would_miss(fault.name)
+
+
+def would_miss(fault: str) -> UpdateRefusedError:
+    return UpdateRefusedError(
+        f"the new model would miss {fault}, so the old one stays: leave the faulty "
+        "rows out, or take the fault back with `wheeltap fault withdraw`"
+    )
 
 
 def verdict_of(checks: Sequence[Check]) -> Verdict:
@@ -139,7 +155,7 @@ def _check(
 
 
 def _rank(incident: Incident) -> int:
-    """0 for one that is not about the rows: an excerpt leaves hosts out, which then seem down.
+    """0 for one that is not about the rows. An outage is checked by itself.
 
     A low incident in traffic is routine news, so it cannot stand in for an attack's.
     """
@@ -148,27 +164,30 @@ def _rank(incident: Incident) -> int:
     return 1 if incident.traffic and incident.severity == "low" else 2
 
 
-def _run_each(model: Model, dataset: Dataset) -> tuple[NDArray[np.bool_], int]:
+def _run_each(model: Model, dataset: Dataset) -> _Run:
     """Of a table of like machines, each is scored by itself."""
     if dataset.machines is None:
         return _run(model, dataset.readings)
     machines = dataset.take(slice(_MOST_ROWS)).by_machine().values()
-    alarms, reported = zip(*(_run(model, each.readings) for each in machines), strict=True)
-    return np.concatenate(alarms), max(reported)
+    alarms, ranks, _ = zip(*(_run(model, each.readings) for each in machines), strict=True)
+    return _Run(np.concatenate(alarms), max(ranks))
 
 
-def _run(model: Model, readings: Readings) -> tuple[NDArray[np.bool_], int]:
-    """Whether an agent would be in alarm at each reading, and its gravest incident's rank."""
+def _run(model: Model, readings: Readings) -> _Run:
     if not takes(model.manifest.kind, readings):
-        return np.zeros(len(readings), bool), 0
+        return _Run(np.zeros(len(readings), bool), 0)
     if in_time := schema_of(model.manifest).grid:
         readings = readings.take(slice(_MOST_ROWS))
     detector = open_detector(model, AssetConfig(name="check"))
     results = detector.feed(readings), detector.finish()
-    reported = max((_rank(report) for result in results for report in result.incidents), default=0)
+    reports = [report for result in results for report in result.incidents]
+    rank = max(map(_rank, reports), default=0)
     parts = [result.scores for result in results if result.scores]
     anomaly = np.concatenate([[False], *(part.anomaly for part in parts)])
     if not in_time:
-        return anomaly[1:], reported
+        # An excerpt leaves hosts out, which then seem down. Those incidents are low.
+        latest = {each.id: each for each in reports if each.severity != "low"}.values()
+        now = 0 if readings.times is None else int(readings.times.max(initial=0))
+        return _Run(anomaly[1:], rank, [*filter(None, (outage_of(each, now) for each in latest))])
     times = np.concatenate([np.zeros(0, np.int64), *(cast(Times, part.times) for part in parts)])
-    return anomaly[np.searchsorted(times, cast(Times, readings.times), "right")], reported
+    return _Run(anomaly[np.searchsorted(times, cast(Times, readings.times), "right")], rank)

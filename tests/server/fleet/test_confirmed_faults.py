@@ -3,6 +3,7 @@
 from functools import cache
 
 import pytest
+from msgspec.structs import replace
 
 from tests.server.fleet.test_assets import uploaded, view
 from tests.server.fleet.test_orders import finish, imported
@@ -32,7 +33,29 @@ def in_traffic(*lines):
 
 VISIT = site.flow(site.EVENT, site.LAPTOP, site.PLC, 22)
 CHATTER = site.flow(site.EVENT, site.LAPTOP, "192.0.2.255", 137, proto="udp", received=0)
+
+
+def outage(is_down, seconds=900, start=site.LATER):
+    """Three hours, with a silence after the first ten minutes."""
+    during = range(int(start) + 600, int(start) + 600 + seconds)
+    lines = site.usual(start, start + 3 * site.HOUR)
+    return [line for line in lines if not (is_down(line) and int(line["ts"]) in during)]
+
+
+def hmi(line):
+    return line["id.orig_h"] == site.HMI
+
+
+def plc(line):
+    return line["id.resp_h"] == site.PLC
+
+
+def used_to(is_down, seconds):
+    return site.model_of(outage(is_down, seconds, site.START))
+
+
 FAULTS = {
+    "a device down": cache(lambda: (site.logged(outage(plc)), used_to(plc, 0), used_to(plc, 600))),
     "signals": in_signals,
     "an attack beside routine news": cache(lambda: in_traffic(VISIT, CHATTER)),
     "a low incident": cache(lambda: in_traffic(CHATTER)),
@@ -75,3 +98,20 @@ def test_nor_may_an_import_a_promotion_or_a_rollback(fleet, blind):
     ask(fleet, ops.WithdrawFault(1))
     ask(fleet, ops.RollBack("pump"))
     assert view(fleet, "pump").model == 1
+
+
+@pytest.mark.parametrize("is_down", [plc, hmi])
+def test_a_confirmed_outage_binds_a_model_to_that_silence_alone(fleet, is_down):
+    """The visit is the repair, and may well be taught."""
+    sharp, lines = used_to(is_down, 0), [*outage(is_down), VISIT]
+    [down] = [each for each in site.incidents_of(sharp, lines) if each.class_ == "device down"]
+    during = [line for line in lines if down.start.timestamp() <= line["ts"] < site.EVENT + 900]
+    with fleet.store.transaction():
+        staged.connect_agent(fleet, "gateway", site.logged(during))
+        staged.add_asset(fleet, "pump", "gateway", sharp)
+        staged.report(fleet, replace(down, asset="pump"))
+    assert ask(fleet, ops.ConfirmIncident(down.id)).kept == "the outage"
+    with pytest.raises(UpdateRefusedError, match=REFUSAL):
+        imported(fleet, used_to(is_down, 600))
+    imported(fleet, site.model_of([*outage(is_down, 100, site.START), VISIT]))
+    assert view(fleet, "pump").model == 2

@@ -152,7 +152,7 @@ def _evidence(evidence: Evidence) -> str:
 
 
 def _report_fault(server: Remote, fault: FaultView, wait: bool) -> None:
-    lines = [f"kept {fault.rows} rows as confirmed fault {fault.id}"]
+    lines = [f"kept {fault.kept} as confirmed fault {fault.id}"]
     if fault.job:
         lines.append(waiting.describe_job(waiting.job_after(server, ops.GetJob(fault.job), wait)))
     server.tell(fault, *lines)

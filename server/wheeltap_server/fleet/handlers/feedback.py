@@ -10,6 +10,7 @@ from wheeltap_edge.readings import pack
 from wheeltap_proto.errors import NotFoundError, UpdateRefusedError, WheeltapError
 from wheeltap_proto.naming import checked_name
 from wheeltap_proto.times import to_datetime, to_micros, wall_time
+from wheeltap_proto.traffic import DEVICE_DOWN
 from wheeltap_server.api import operations as ops
 from wheeltap_server.api.errors import ChangedError
 from wheeltap_server.api.views import FaultView, IncidentView, JobView
@@ -21,6 +22,7 @@ from wheeltap_server.fleet.incidents import judgements
 from wheeltap_server.fleet.incidents.approval import conversations_of
 from wheeltap_server.fleet.incidents.search import find
 from wheeltap_server.fleet.jobs.ledger import Plan
+from wheeltap_server.learn.records.outages import outage_of
 
 _KEPT_FAULT_ROWS = 20_000  # the beginning of a fault is what must be caught
 
@@ -91,8 +93,7 @@ async def confirm_incident(fleet: Fleet, command: ops.ConfirmIncident, actor: st
     if incident.judgement == "fault" and (known := judgements.fault_of(fleet, asset, incident)):
         with fleet.store.transaction():
             return _named(fleet, asset, replace(known, incident=incident.id), name, actor)
-    source = incident.traffic.source if incident.traffic else None
-    fault, rows = await _fault(fleet, asset, _incident_span(incident), source)
+    fault, rows = await _fault(fleet, asset, _incident_span(incident), incident)
     if (incident := fleet.incidents.get(incident.id)).judgement == "normal":
         raise UpdateRefusedError(
             "that incident was accepted as normal, so the model would miss it: undo that first "
@@ -185,15 +186,20 @@ def _up_to_now(fleet: Fleet, asset: AssetRecord, span: tuple[int, int]) -> tuple
 
 
 async def _fault(
-    fleet: Fleet, asset: AssetRecord, span: tuple[int, int], source: str | None
+    fleet: Fleet, asset: AssetRecord, span: tuple[int, int], incident: IncidentView | None
 ) -> tuple[FaultView, bytes]:
-    rows = await rows_of(fleet, asset, *span, source=source, with_lead_in=True)
-    kept = rows.take(slice(_KEPT_FAULT_ROWS))
+    """Of a device that was down, the rows are all of other hosts, and only tell the time."""
+    source = incident.traffic.source if incident and incident.traffic else None
+    is_down = incident and incident.traffic and incident.class_ == DEVICE_DOWN
+    rows = await rows_of(fleet, asset, *span, source=None if is_down else source, with_lead_in=True)
+    kept = rows.take(slice(0 if is_down else _KEPT_FAULT_ROWS))
+    end = span[0] if rows.times is None else int(rows.times.max())
     fault = FaultView(
         id=0,
         asset=asset.name,
         start=to_datetime(span[0]),
-        end=to_datetime(span[0] if rows.times is None else int(rows.times.max())),
+        end=to_datetime(end),
+        outage=outage_of(incident, end) if incident else None,
         source=source,
         rows=len(kept),
     )

@@ -50,6 +50,7 @@ async def backtest_model(fleet: Fleet, query: BacktestModel, actor: str) -> Even
         Event(fault.start, fault.end, fault.name or f"fault {fault.id}"): rows
         for fault, excerpt in faults
         if fault.asset == asset.name
+        and not fault.outage
         and takes(model.manifest.kind, (rows := excerpt.dataset()).readings)
     }
 

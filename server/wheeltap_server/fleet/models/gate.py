@@ -7,6 +7,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -19,7 +20,8 @@ from wheeltap_proto.times import MINUTE, to_micros
 from wheeltap_server.fleet.agents.links import LATEST
 from wheeltap_server.fleet.assets.registry import AssetRecord
 from wheeltap_server.fleet.fleet import Fleet
-from wheeltap_server.learn.validation import require_still_caught
+from wheeltap_server.learn.records.outages import is_missed
+from wheeltap_server.learn.validation import require_still_caught, would_miss
 
 _RECENT_PERIODS = 600  # enough for any detector to warm up
 _RECENT_WITHOUT_GRID = 10 * MINUTE
@@ -44,6 +46,9 @@ async def require_fit(fleet: Fleet, assets: Sequence[AssetRecord], model: Model)
         checked, datasets = faults, [fault.dataset() for fault in faults]
         for live in filter(None, running.values()):
             await asyncio.to_thread(require_still_caught, datasets, before=live, after=model)
+    for fault, live in product(fleet.excerpts.faults(lineage), filter(None, running.values())):
+        if fault.outage and is_missed(fault.outage, before=live, after=model):
+            raise would_miss(fault.case.source)
 
 
 async def require_any_sent(fleet: Fleet, asset: AssetRecord, names: Sequence[str]) -> None:
