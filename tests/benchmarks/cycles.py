@@ -2,7 +2,7 @@
 
 DATA/hydraulic is UCI's Condition Monitoring of Hydraulic Systems. Its cooler runs at three
 efficiencies in turn. Each stretch begins with about 200 cycles of a sound pump, and then has four
-leaks. Between the leaks the pump is sound, though a valve is not.
+leaks. Between the leaks a valve wears, and from the second on an accumulator is weak.
 """
 
 import argparse
@@ -14,7 +14,7 @@ import torch
 from tests.benchmarks.signals.sets import numbers
 from tests.support.press import sensed
 from wheeltap_edge.readings import Samples
-from wheeltap_proto.times import SECOND, to_micros
+from wheeltap_proto.times import SECOND, to_datetime, to_micros
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.backtest import backtest
 from wheeltap_server.learn.dataset import Dataset
@@ -27,27 +27,32 @@ STRETCHES = {"100%": (1464, 1664, 2205), "20%": (732, 932, 1464), "3%": (0, 200,
 
 def rig(data, stretches, skips, seed):
     cycles = np.dstack([numbers(data / "hydraulic" / f"{name}.txt") for name in SENSORS])
-    leaking = numbers(data / "hydraulic/profile.txt")[:, 2] > 0
+    _, valve, leak, accumulator, _ = numbers(data / "hydraulic/profile.txt").T
+    leaking, is_sound = leak > 0, (leak == 0) & (valve == 100) & (accumulator == 130)
 
     def part(first, stop):
         times = np.arange(60 * first, 60 * stop) * SECOND
         return Dataset("rig", Samples(SENSORS, times, np.vstack(cycles[first:stop])))
 
-    print("| Cooler | History | Incidents in each leak | Flagged | False | Others in alarm |")
+    print(
+        "| Cooler | History | Incidents in each leak | Flagged | Elsewhere | Sound | Others in alarm |"
+    )
     for name in stretches:
         first, middle, stop = STRETCHES[name]
         for skip in skips:
             model = train([part(first + skip, middle)], TrainOptions(cycle="60s", seed=seed))
             result, leaks = backtest(model, part(middle, stop)), leaking[middle:stop]
             flagged = result.scores.anomaly[30::60]
+            ends = [(i.start, i.end or to_datetime(60 * stop * SECOND)) for i in result.incidents]
+            spans = [[to_micros(t) // (60 * SECOND) - middle for t in both] for both in ends]
             hits = np.array(
-                [[a < end and start < b for start, end in runs(leaks)] for a, b in runs(flagged)]
+                [[a < end and start < b for start, end in runs(leaks)] for a, b in spans]
             ).reshape(-1, len(runs(leaks)))
-            merged = " (merged)" * bool((hits.sum(1) > 1).any())
-            false = len(result.incidents) - hits.any(1).sum()
+            merged, sound = " (merged)" * bool((hits.sum(1) > 1).any()), is_sound[middle:stop]
             print(
                 f"| {name} | {middle - first - skip} | {hits.sum(0)}{merged} | "
-                f"{flagged[leaks].mean():.1%} | {false} | {flagged[~leaks].mean():.1%} |",
+                f"{flagged[leaks].mean():.1%} | {(~hits.any(1)).sum()} | "
+                f"{flagged[sound].sum()} of {sound.sum()} | {flagged[~leaks].mean():.1%} |",
                 flush=True,
             )
 

@@ -15,7 +15,7 @@ from wheeltap_proto.incident import Evidence, Incident, Overlay
 
 Span = tuple[float, float]  # in percent of the cycle
 
-_AS_FAR = 0.6  # of the worst deviation; the points next to it that reach this are of its phase
+_AS_FAR = 0.6  # of the error at the worst point; those next to it that reach this are of its phase
 
 
 class CycleExplainer:
@@ -91,9 +91,10 @@ def _in_its_phase(
     evidence: Evidence, curve: Floats, match: Match, at: int
 ) -> tuple[Evidence, Span]:
     """With the signal's own values where it strayed furthest, in place of the feature's."""
-    deviations = match.deviations[at]
-    worst = int(np.abs(deviations).argmax())
-    is_calm = deviations * deviations[worst] < _AS_FAR * deviations[worst] ** 2
+    worst = int(np.abs(match.deviations[at]).argmax())
+    # In the signal's units. In spreads, a dent would shrink to where the band is narrowest.
+    errors = match.deviations[at] * match.template.spread[at]
+    is_calm = errors * errors[worst] < _AS_FAR * errors[worst] ** 2
     calm = np.flatnonzero(np.pad(is_calm, 1, constant_values=True)) - 1
     first, stop = int(calm[calm < worst].max()) + 1, int(calm[calm > worst].min())
     both = smoothed(np.array([curve, match.template.mean[at]]))[:, worst]

@@ -57,7 +57,7 @@ def test_cycles_of_differing_length_raise_nothing():
     assert np.isfinite(result.scores.score).mean() > 0.99
 
 
-@pytest.mark.parametrize("at", [0.1, 0.62, 0.9])
+@pytest.mark.parametrize("at", [0.1, 0.62, 0.85, 0.9])
 def test_one_dent_is_one_incident_placed_in_its_phase(at):
     samples = sensed(20, 2, dents=[8], at=at)
     result = backtest(press_model(), Dataset("press", samples), explain=True)
