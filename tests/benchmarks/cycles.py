@@ -34,9 +34,7 @@ def rig(data, stretches, skips, seed):
         times = np.arange(60 * first, 60 * stop) * SECOND
         return Dataset("rig", Samples(SENSORS, times, np.vstack(cycles[first:stop])))
 
-    print(
-        "| Cooler | History | Incidents in each leak | Flagged | Elsewhere | Sound | Others in alarm |"
-    )
+    print("| Cooler | History | Incidents in each leak | Flagged | Elsewhere | Sound | No leak |")
     for name in stretches:
         first, middle, stop = STRETCHES[name]
         for skip in skips:

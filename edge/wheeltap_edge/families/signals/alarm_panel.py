@@ -187,8 +187,9 @@ class AlarmPanel:
                     self._newest = alarm
 
     def _signals_beside(self, own: ProcessAlarm | None) -> Names:
-        """Those that the other alarms' incidents account for."""
-        return frozenset().union(*(alarm.signals for alarm in self._alarms if alarm is not own))
+        """Those that only the other alarms' incidents account for."""
+        taken = frozenset[str]().union(*(alarm.signals for alarm in self._alarms))
+        return taken - own.signals if own else taken
 
 
 def _may_spread(alarm: AlarmState) -> bool:
