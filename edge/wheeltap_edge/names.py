@@ -99,9 +99,11 @@ def quoted(name: str) -> str:
     return repr(name).replace("\\\\", "\\")
 
 
-def some_names(names: Sequence[str], show: Callable[[str], str] = quoted) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(map(show, names[:_NAMES_SHOWN])) + more
+def some_names(
+    names: Sequence[str], show: Callable[[str], str] = quoted, most: int = _NAMES_SHOWN
+) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(show, names[:most])) + more
 
 
 def with_nearest(missing: Sequence[str], spare: Collection[str]) -> str:

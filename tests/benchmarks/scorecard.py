@@ -14,6 +14,7 @@ from tests.benchmarks.signals import baselines, equipment
 from tests.benchmarks.signals.equipment import FAULTY, HEALTHY, UNKNOWN
 from tests.benchmarks.signals.measuring import in_turn, trained
 from wheeltap_edge.families.signals.known_range import UNSURE
+from wheeltap_proto.times import to_micros
 from wheeltap_proto.training import TrainOptions
 from wheeltap_server.backtest import backtest
 from wheeltap_server.learn.dataset import Dataset
@@ -38,8 +39,18 @@ def in_four_parts(history, seed):
     return model
 
 
+def rows_of(incidents, times):
+    """Of each process incident. Those of different signals may overlap."""
+    for each in incidents:
+        if each.kind == "process":
+            start = np.searchsorted(times, to_micros(each.start))
+            stop = np.searchsorted(times, to_micros(each.end)) if each.end else len(times)
+            yield slice(start, max(stop, start + 1))
+
+
 def judged(model, case):
-    scores = backtest(model, Dataset("later", case.later)).scores
+    result = backtest(model, Dataset("later", case.later))
+    scores = result.scores
     score, alarm = np.zeros(len(case.truth)), np.zeros(len(case.truth), bool)
     rows = np.searchsorted(case.later.times, scores.times)
     score[rows], alarm[rows] = np.nan_to_num(scores.score), scores.anomaly
@@ -48,7 +59,7 @@ def judged(model, case):
         case.truth == HEALTHY,
         case.truth != UNKNOWN,
     )
-    faults, incidents = runs(is_faulty), [slice(*span) for span in runs(alarm)]
+    faults, incidents = runs(is_faulty), [*rows_of(result.incidents, case.later.times)]
     for _, stop in faults:
         is_healthy[stop : stop + AFTERMATH] = False
     return (

@@ -38,7 +38,7 @@ NEVER = 1e12
 ABLATIONS = {
     "no screening": changed(wild_spans=NEVER, disagreement=NEVER),
     "no averages": changed(fewest_windows=NEVER),
-    "no allowance for drift": changed(drift=(0,) * 5),
+    "no allowance for drift": changed(drift=0, relation_drift=0),
     "no bound": changed(bound=NEVER),
     "the same limits up and down": changed(own_side=0),
     "no rhythm": changed(fewest_days=NEVER),

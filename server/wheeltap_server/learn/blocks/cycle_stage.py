@@ -46,7 +46,7 @@ _UNEASY = 20  # or this many just under the threshold
 # A few hundred cycles are a few hours, in which a temperature shows little of its day.
 _BOUND = 2.3  # times its furthest level, with the growth of drift, a signal alarms regardless
 _CHANCE = 0.0  # a level has so little noise that none of its wandering is put down to that,
-_DRIFT = 5.0, 52.0, 0.0, 5.0, 5.0  # and as all of it counts, a smaller multiple is enough
+_DRIFT, _RELATION_DRIFT = 5.0, 52.0  # and as all of it counts, smaller multiples are enough
 
 # In the family's findings. They are in no unit that a user knows, and the dents say as much.
 _BAND_SIZES = re.compile(r", '[^']* out of band' \S+ / [\d.e-]*\d")
@@ -78,6 +78,7 @@ class CycleStage:
             bound=_BOUND,
             chance=_CHANCE,
             drift=_DRIFT,
+            relation_drift=_RELATION_DRIFT,
         )
         detection = replace(
             trainer.detection,

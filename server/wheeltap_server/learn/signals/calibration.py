@@ -27,11 +27,10 @@ from wheeltap_server.learn.signals.limits import (
 from wheeltap_server.learn.signals.memory import Memory, set_pooled_scale
 from wheeltap_server.learn.signals.profile import RELATIONS, Profile
 from wheeltap_server.learn.signals.scaling import mean_square, set_scale
-from wheeltap_server.learn.signals.series import Series
+from wheeltap_server.learn.signals.series import FITTED_CELLS, Series
 from wheeltap_server.learn.signals.sweep import peaks, raw_scores, residuals
 from wheeltap_server.learn.signals.threshold import threshold_of
 
-_SAMPLE_CELLS = 1_500_000  # that everything but the threshold is fitted to
 _REPLAYED_ROWS = 4000  # at least, where the cells allow
 _MOST_REPLAYED = 4  # times the new rows, which would otherwise hardly be learned
 _FEWEST_REPLAYED = 100  # of each lesson
@@ -46,7 +45,7 @@ class ExpertFitter:
 
     @torch.no_grad()
     def new(self, series: Series) -> tuple[Expert, Memory]:
-        sample = torch.from_numpy(series.thinned(_SAMPLE_CELLS).inputs)
+        sample = torch.from_numpy(series.thinned(FITTED_CELLS).inputs)
         blank = self._scaled_for(sample)
         self._set_rhythm(blank, sample, series.rows)
         folds = fold_of(len(sample), self.config.folds)
@@ -63,7 +62,7 @@ class ExpertFitter:
         A lone old one stays if it finds all the new rows normal, and retraining came out duller.
         """
         old = olds[0]
-        sample = torch.from_numpy(series.thinned(_SAMPLE_CELLS).inputs)
+        sample = torch.from_numpy(series.thinned(FITTED_CELLS).inputs)
         values, stage = sample[:, :-1], f"learning {series.name}"
         everyone = torch.full((len(values),), NO_FOLD)
         [own] = fit_folds(self._scaled_for(sample), values, everyone, stage, *self._on)
@@ -120,7 +119,7 @@ class ExpertFitter:
         return blank
 
     def _replayed(self, memories: Sequence[Memory], wanted: float) -> list[Tensor]:
-        count = min(max(wanted, _REPLAYED_ROWS), _SAMPLE_CELLS / len(self.spec.names))
+        count = min(max(wanted, _REPLAYED_ROWS), FITTED_CELLS / len(self.spec.names))
         share = count / sum(memory.rows for memory in memories)
         return [each.generate(max(_FEWEST_REPLAYED, int(share * each.rows))) for each in memories]
 

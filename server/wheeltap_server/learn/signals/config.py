@@ -54,7 +54,7 @@ class SignalConfig(Struct, frozen=True, kw_only=True):
     most_decay: float = 0.5
     masked_rows: float = 0.3  # of the rows have signals hidden, to learn to do without them
     masked_signals: float = 1.2  # in such a row, on average: sensors mostly fail singly
-    shrinkage: float = 0.1  # of its residuals' covariance, which few rows estimate badly
+    shrinkage: float = 0.1  # of a covariance, which few rows estimate badly
 
     # Residuals
     windows: tuple[int, ...] = (4, 16, 64, 256)  # rows that are averaged, or whole machine cycles
@@ -75,10 +75,8 @@ class SignalConfig(Struct, frozen=True, kw_only=True):
     margin_by_window: float = 0.16  # and a power of its rows, as long windows were seen fewer times
     margin_by_budget: float = 0.1  # and of the weeks to each false incident
     noise: float = 1.3  # times the highest that a week of normal noise would reach, at least
-    # Times the spread of the blocks' means, and their share of the variance: for level, relation,
-    # change, spread and rhythm. A relation was fitted to the history, and so hid most of its drift.
-    # A change's baseline drifts along.
-    drift: tuple[float, ...] = (13.0, 65.0, 0.0, 13.0, 13.0)
+    drift: float = 13.0  # times the spread of the blocks' means, and their share of the variance,
+    relation_drift: float = 65.0  # but a relation was fitted to the history, and so hid its own
     chance: float = 6.0  # times what noise alone would make those means vary, is no drift
     horizon: int = 60 * DAY  # drift grows as a random walk's, over this much more than was seen,
     most_growth: float = 8.0  # but by no more than this

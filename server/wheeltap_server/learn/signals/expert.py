@@ -4,6 +4,7 @@ Agents run this code as an ONNX graph, mostly on a few rows at a time, so each o
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -141,7 +142,7 @@ class Expert(nn.Module):
             inverse_limit=inverse_limit[:, 1:],
         )
         by_column = torch.maximum(normalised.abs(), averages)
-        by_signal = by_column.reshape(-1, _columns(1, daily), signals).amax(1)
+        by_signal = _by_signal(by_column.reshape(-1, _columns(1, daily), signals))
         if daily:  # an explanation needs it in the signal's own units
             _, relative_spread = self.rhythm(window[config.memory :, -1:])
             others, rhythm = torch.split(latest, [RHYTHM * signals, signals], 1)
@@ -156,7 +157,7 @@ class Expert(nn.Module):
         """
         residuals = residuals[:, : CHANGE * self.signals]
         sizes = residuals.abs() * by_side((residuals > 0).float(), self.inverse_calm)
-        return self._combined(torch.maximum(sizes[:, : self.signals], sizes[:, self.signals :]))
+        return self._combined(_by_signal(sizes.reshape(-1, CHANGE, self.signals)))
 
     def apart(self, values: Tensor) -> Tensor:
         """The same, of rows that stand alone."""
@@ -192,6 +193,16 @@ class Expert(nn.Module):
         notable, worst = self.config.notable, by_signal.amax(1)
         excess: Tensor = torch.linalg.vector_norm((by_signal - notable).relu(), dim=1)
         return torch.minimum(worst, torch.tensor(notable)) + excess
+
+
+def _by_signal(sizes: Tensor) -> Tensor:
+    """The largest of each signal's residuals, from (rows, residuals, signals).
+
+    One wrong sensor breaks every relation that leans on it, so only the worst relation counts.
+    """
+    level, relation, *others = sizes.unbind(1)
+    is_worst = relation >= relation.amax(1, keepdim=True)
+    return reduce(torch.maximum, [level, relation * is_worst.float(), *others])
 
 
 def _columns(signals: int, daily: bool) -> int:

@@ -106,10 +106,8 @@ def _sensitivity(experts: Sequence[Expert], spec: SignalSpec) -> str:
         f"{name!r} {plain(significant(step, 2))} / {plain(significant(shift, 2))}"
         for name, (step, shift) in sensitivity_of(experts, spec.names).items()
     ]
-    more = f", and {len(entries) - _SHOWN_SIGNALS:,} more" * (len(entries) > _SHOWN_SIGNALS)
-    return (
-        f"The smallest step / slow shift that alarms: {', '.join(entries[:_SHOWN_SIGNALS])}{more}."
-    )
+    listed = some_names(entries, str, _SHOWN_SIGNALS)
+    return f"The smallest step / slow shift that alarms: {listed}."
 
 
 def _named(columns: Iterable[int], spec: SignalSpec) -> str:

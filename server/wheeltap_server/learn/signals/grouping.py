@@ -7,11 +7,10 @@ import numpy as np
 
 from wheeltap_edge.readings import Floats
 from wheeltap_server.learn.signals.config import SignalConfig
-from wheeltap_server.learn.signals.series import Series
+from wheeltap_server.learn.signals.series import SAMPLE_CELLS, Series
 
 _MOST_REGIMES = 24
 _SHRINKAGE = 0.05
-_SAMPLE_CELLS = 200_000
 
 
 class _Cloud(NamedTuple):
@@ -37,7 +36,7 @@ def by_regime(files: Sequence[Series], config: SignalConfig) -> list[list[Series
 
 
 def _cloud(series: Series) -> _Cloud:
-    values = series.thinned(_SAMPLE_CELLS).values.astype(float)
+    values = series.thinned(SAMPLE_CELLS).values.astype(float)
     counts = np.maximum(np.isfinite(values).sum(0), 1)
     mean = np.nansum(values, 0) / counts
     centred = np.nan_to_num(values - mean) / np.sqrt(counts)

@@ -22,17 +22,15 @@ from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_proto.times import DAY
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.expert import Expert
-from wheeltap_server.learn.signals.profile import Profile, units
+from wheeltap_server.learn.signals.profile import CALM, Profile, reach_of, units
 
 DULLER = 1.5  # times the smallest step that alarmed
 NEEDS_ROOM = 0.7  # of its limit; new rows that take a signal so far may need a wider one
 
 _WIDENING = 1.1  # at most, in one update, for any other signal
 _BOUNDED = 2  # the scale at which levels are bounded: longer than most bursts
-_LEAST_PEAK = 2.0  # typical residuals, as a short history has shown no tail
 _CONSTANT = 3.5  # of a constant's spreads
 _SPIKE = 0.83  # of its limit is the most that a lone spike may add to an average
-_CALM = 6.0  # typical residuals, that usual rows stay under
 _DOUBT = 4.0  # over the number of windows seen: how far their size may be understated
 _TINY = 1e-6
 _WEEK = 7 * DAY
@@ -55,13 +53,12 @@ def set_limits(
 
     by_window = torch.tensor(config.scales)[:, None, None] ** config.margin_by_window
     limit = config.margin * by_window * highest
-    limit[:, :, RELATION] /= by_window[:, 0]  # its allowance for drift is the larger instead
     limit = torch.maximum(limit, _noise(size, rows, config, spec)).hypot(drift).hypot(floor)
     limit *= (spec.budget / _WEEK) ** config.margin_by_budget
     if most is not None:
         limit = torch.minimum(limit, most / units(expert)[0])
 
-    reach = torch.maximum(torch.maximum(2 * highest[:, 0].amax(0), _CALM * size[0]), floor)
+    reach = torch.maximum(reach_of(size[0], highest[:, 0].amax(0)), floor)
     spike = reach / _SPIKE / torch.tensor(config.windows)[:, None, None]
     spike[:, SPREAD] *= 2  # it makes two steps
     limit[:, 1:] = torch.maximum(limit[:, 1:], spike)
@@ -73,10 +70,10 @@ def set_limits(
     expert.usual_step.add_(centre[SPREAD])
     expert.sound.copy_(torch.stack([up - down, up + down]) / 2)
     expert.reach.copy_(reach.flatten())
-    expert.inverse_size.copy_(1 / torch.maximum(size[0], floor / _CALM).flatten())
+    expert.inverse_size.copy_(1 / torch.maximum(size[0], floor / CALM).flatten())
     is_watched = _watched(expert, rows) & (whole.rows > 0)
     expert.inverse_limit.copy_((is_watched / limit).flatten(2))
-    calm = torch.minimum((_CALM * size[0]).hypot(drift).hypot(floor), limit[:, 0])
+    calm = torch.minimum((CALM * size[0]).hypot(drift).hypot(floor), limit[:, 0])
     expert.inverse_calm.copy_((is_watched[:, 0] / calm)[:, :CHANGE].flatten(1))
 
 
@@ -137,8 +134,7 @@ def _highest(
     ranked = peaks.masked_fill(blocks.rows[:, None] == 0, 0).sort(0, descending=True).values
     highest, passed_over = ranked[0], min(int(history / config.lapse), len(ranked) // 2)
     highest[:, :, RELATION] = ranked[passed_over, :, :, RELATION]
-    either = torch.maximum(highest.amax(0), _LEAST_PEAK * size)
-    return either.lerp(torch.maximum(highest, size), config.own_side)
+    return highest.amax(0).lerp(torch.maximum(highest, size), config.own_side)
 
 
 def _noise(size: Tensor, rows: float, config: SignalConfig, spec: SignalSpec) -> Tensor:
@@ -167,7 +163,9 @@ def _drift(blocks: Profile, size: Tensor, rows: float, config: SignalConfig) -> 
     scale = min(max(scale, 1), len(config.windows) - 1)
     by_chance = (size[scale].square() - between).relu() * config.scales[scale] / block
     between = (between - config.chance * by_chance).relu()
-    return torch.tensor(config.drift)[:, None] * between.sqrt() * between / size[0].square()
+    multiple = torch.full((len(RESIDUALS), 1), config.drift)
+    multiple[RELATION] = config.relation_drift
+    return multiple * between.sqrt() * between / size[0].square()
 
 
 def _floor(expert: Expert) -> Tensor:

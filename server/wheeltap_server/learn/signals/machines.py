@@ -154,14 +154,13 @@ def _of_machines(like: LikeMachines, spec: SignalSpec) -> Iterator[str]:
         for name, bound in zip(spec.names, like.bound, strict=True)
         if bound
     ]
-    more = f", and {len(bounds) - _SHOWN_SIGNALS} more" * (len(bounds) > _SHOWN_SIGNALS)
     yield (
         f"One model for {len(like.known):,} machines, by {like.column!r}. A new one learns its "
         f"offsets in its first {like.baseline:,} rows, in which its limits narrow from "
         f"{WIDEST:g} times as wide."
     )
     if bounds:
-        yield f"The most that it may be off by: {', '.join(bounds[:_SHOWN_SIGNALS])}{more}."
+        yield f"The most that it may be off by: {some_names(bounds, str, _SHOWN_SIGNALS)}."
 
 
 def _of_odd_ones(odd: dict[str, Mask], spec: SignalSpec) -> Iterator[str]:

@@ -11,13 +11,12 @@ from numpy.typing import NDArray
 
 from wheeltap_edge.readings import Floats
 from wheeltap_server.learn.signals.config import SignalConfig
-from wheeltap_server.learn.signals.series import Series
+from wheeltap_server.learn.signals.series import FITTED_CELLS, Series
 
 _BLOCKS, _BLOCK_ROWS = 200, 12  # at most, and at least
 _MOST_STEPS = 8
 _REACH = 2  # blocks on each side of a step, which are left out as its changeover
 _FEWEST_BLOCKS = 8  # of a mode
-_SAMPLE_CELLS = 2_000_000
 
 
 def split_at_steps(series: Series, config: SignalConfig) -> list[Series]:
@@ -26,7 +25,7 @@ def split_at_steps(series: Series, config: SignalConfig) -> list[Series]:
     if count < 2 * (_FEWEST_BLOCKS + _REACH):
         return [series]
     blocks = series.values[: count * rows].reshape(count, rows, -1)
-    means, variances = _moments(blocks[:, :: 1 + series.values.size // _SAMPLE_CELLS])
+    means, variances = _moments(blocks[:, :: 1 + series.values.size // FITTED_CELLS])
     steps = _steps(means, variances, config) if means.size else []
     if not steps:
         return [series]

@@ -8,9 +8,8 @@ from wheeltap_server.learn.signals.expert import Expert
 from wheeltap_server.learn.signals.mixture import SignalMixture
 from wheeltap_server.learn.signals.scaling import mean_square
 from wheeltap_server.learn.signals.screening import runs
-from wheeltap_server.learn.signals.series import Series
+from wheeltap_server.learn.signals.series import SAMPLE_CELLS, Series
 
-_SAMPLE_CELLS = 200_000
 _MEDIAN_DEVIATION = 0.6745  # spreads, of normal noise
 
 
@@ -20,7 +19,7 @@ def foreign_rows(series: Series, mixture: SignalMixture) -> Mask:
     A range that was marked a little too wide would otherwise span both regimes, and all between.
     """
     values, is_foreign = torch.from_numpy(series.values), np.zeros(len(series.times), bool)
-    sample = values[:: 1 + values.numel() // _SAMPLE_CELLS]
+    sample = values[:: 1 + values.numel() // SAMPLE_CELLS]
     homes = experts_to_extend(series, mixture)
     others = [expert for at, expert in enumerate(mixture.experts) if at not in homes]
     if not others or not _lowest(others, sample[sample.isfinite().any(1)]).median() > 1:
@@ -46,7 +45,7 @@ def experts_to_extend(series: Series, mixture: SignalMixture) -> list[int]:
 
     The nearest is first. Rows that go back and forth between several show that those are one.
     """
-    values = torch.from_numpy(series.thinned(_SAMPLE_CELLS).values)
+    values = torch.from_numpy(series.thinned(SAMPLE_CELLS).values)
     values = values[values.isfinite().any(1)]
     scores = {
         at: expert.apart(values)

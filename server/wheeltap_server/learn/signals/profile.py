@@ -12,11 +12,10 @@ from wheeltap_server.learn.signals.arithmetic import window_sum, within
 from wheeltap_server.learn.signals.averages import SLACK
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.expert import Expert
+from wheeltap_server.learn.signals.series import CHUNK_CELLS
 
 RELATIONS = slice(RELATION, RELATION + 1)  # the only residuals that a VAE has a part in
-
-_SPIKE = 6.0  # typical residuals, or twice the highest that lasted; a row counts for no more
-_CHUNK_CELLS = 1 << 20  # at a time, since each step takes memory for them again
+CALM = 6.0  # typical residuals, that usual rows stay under
 
 
 class Profile(NamedTuple):
@@ -31,7 +30,7 @@ class Profile(NamedTuple):
     @classmethod
     def of(cls, residuals: Tensor, config: SignalConfig) -> Self:
         """`residuals` are (rows, residuals, signals), and NaN where missing."""
-        parts = residuals.chunk(1 + residuals.numel() // _CHUNK_CELLS, -1)
+        parts = residuals.chunk(1 + residuals.numel() // CHUNK_CELLS, -1)
         profiles = [cls._of_some(part.contiguous(), config) for part in parts]
         return cls(*(torch.cat(each, -1) for each in zip(*profiles, strict=True)))
 
@@ -42,7 +41,7 @@ class Profile(NamedTuple):
         size, longest = centred.square().nanmean(0).sqrt().nan_to_num(), config.windows[-1]
         by_scale = [_blocks(centred, config.blocks)]
         *_, high, low = by_scale[0]
-        reach = torch.maximum(_SPIKE * size, 2 * torch.maximum(high, -low).amax(0))
+        reach = reach_of(size, torch.maximum(high, -low).amax(0))
         before = 0, 0, 0, 0, longest, 0
         total = functional.pad(within(centred.nan_to_num(), -reach, reach), before).cumsum(0)
         gaps = functional.pad(is_missing.float(), before, value=1).cumsum(0)
@@ -97,6 +96,11 @@ class Profile(NamedTuple):
     def in_units_of(self, expert: Expert) -> Self:
         factor, offset = units(expert)
         return self.converted(1 / factor, -offset / factor)
+
+
+def reach_of(size: Tensor, peak: Tensor) -> Tensor:
+    """The most that one row counts for in an average, given the highest `peak` that lasted."""
+    return torch.maximum(CALM * size, 2 * peak)
 
 
 def units(expert: Expert) -> tuple[Tensor, Tensor]:

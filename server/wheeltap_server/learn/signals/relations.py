@@ -11,12 +11,11 @@ from torch import Tensor
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.expert import Expert
 from wheeltap_server.learn.signals.scaling import mean_square
+from wheeltap_server.learn.signals.series import CHUNK_CELLS
 
 _DRIFT = 60.0  # times the variance between blocks, before the steep factor of its share
 _NUDGE = 0.1
 _RIDGE = 0.01
-_INPUT_RIDGE = 0.1  # inputs that go together would otherwise get large slopes that cancel
-_PROBE_CELLS = 1 << 20
 _MOST_PROBES = 64
 
 
@@ -68,7 +67,8 @@ def _set_extrapolation(expert: Expert, scaled: Tensor, free: Tensor) -> None:
     leaning = expert.linear.abs().sum(0) - 1
     expert.edge_widening.copy_(2 / expert.config.edge / leaning.clamp_min(1))
     of_inputs = covariance[expert.inputs]
-    among = of_inputs[:, expert.inputs] + _INPUT_RIDGE * torch.eye(len(of_inputs))
+    # Inputs that go together would otherwise get large slopes that cancel.
+    among = of_inputs[:, expert.inputs] + expert.config.shrinkage * torch.eye(len(of_inputs))
     slopes = torch.linalg.solve(among, of_inputs)
     expert.to_doubt.copy_(expert.config.extrapolation * slopes.abs())
     expert.explained.copy_((slopes * of_inputs).sum(0))
@@ -97,7 +97,7 @@ def _offsets(expert: Expert, scaled: Tensor, missing: Tensor) -> Tensor:
 
 def _probes(scaled: Tensor, missing: Tensor) -> tuple[Tensor, Tensor]:
     """A few rows, spread over time, to try once for each signal."""
-    count = max(2, min(_MOST_PROBES, _PROBE_CELLS // scaled.shape[1] ** 2))
+    count = max(2, min(_MOST_PROBES, CHUNK_CELLS // scaled.shape[1] ** 2))
     rows = torch.linspace(0, len(scaled) - 1, count).long()
     return scaled[rows], missing[rows]
 

@@ -11,9 +11,9 @@ from wheeltap_proto.manifest import Manifest
 from wheeltap_server.learn.checkpoint import Checkpoint
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.expert import Expert
+from wheeltap_server.learn.signals.profile import CALM
 
 _WINDOWS, _SATURDAY = torch.tensor([[3], [12]]), 5
-_TYPICAL = 6.0  # residuals to a limit
 
 
 def from_format_1(saved: Checkpoint, manifest: Manifest) -> None:
@@ -44,6 +44,6 @@ def from_format_1(saved: Checkpoint, manifest: Manifest) -> None:
         expert.inverse_limit[1] = expert.inverse_limit[0]
         is_watched = of_rows > 0
         expert.reach[is_watched] = 1 / of_rows[is_watched]
-        expert.inverse_size[is_watched] = _TYPICAL * of_rows[is_watched]
+        expert.inverse_size[is_watched] = CALM * of_rows[is_watched]
         expert.sound[1] = expert.reach[: expert.signals]
         saved.weights |= expert.state_dict(prefix=prefix)

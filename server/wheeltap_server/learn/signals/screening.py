@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 from wheeltap_edge.families.signals.features import Mask
 from wheeltap_edge.readings import Floats
 from wheeltap_server.learn.signals.config import SignalConfig
-from wheeltap_server.learn.signals.series import Series
+from wheeltap_server.learn.signals.series import CHUNK_CELLS, SAMPLE_CELLS, Series
 
 Numbers = NDArray[np.float32]
 
-_SAMPLE_CELLS, _CHUNK_CELLS = 400_000, 1 << 20
 _ROWS_A_SIGNAL = 5  # with fewer, signals seem related by chance
 _MOST_TRIMMINGS = 12
 _USUAL = 1.28  # spreads, that 80% of normal noise lies within
@@ -35,7 +34,7 @@ class Suspect(NamedTuple):
 def screen(series: Series, origin: Sequence[float], config: SignalConfig) -> list[Suspect]:
     """Blanks the suspect readings in the series itself."""
     values = series.values
-    sample = values[:: 1 + values.size // _SAMPLE_CELLS]
+    sample = values[:: 1 + values.size // SAMPLE_CELLS]
     suspects = [*_blanked(values, _wild(values, sample, config))]
     consensus = _Consensus(sample, config)
     if len(consensus.columns):
@@ -122,7 +121,7 @@ class _Consensus:
 def _disagreeing(
     series: Series, origin: Sequence[float], consensus: _Consensus, config: SignalConfig
 ) -> Iterator[Suspect]:
-    chunks = np.array_split(series.values, 1 + series.values.size // _CHUNK_CELLS)
+    chunks = np.array_split(series.values, 1 + series.values.size // CHUNK_CELLS)
     judged = [consensus.judge(chunk, config.disagreement / 2) for chunk in chunks]
     residuals, is_culprit = (np.concatenate(part) for part in zip(*judged, strict=True))
     for at, column in enumerate(consensus.columns.tolist()):

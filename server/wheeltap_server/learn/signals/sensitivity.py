@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from wheeltap_edge.names import some_names
 from wheeltap_edge.rounding import plain, significant
 from wheeltap_proto.manifest import Check
 from wheeltap_server.learn.signals.expert import Expert
@@ -18,7 +19,6 @@ from wheeltap_server.learn.validation import CAUGHT
 
 _LADDER = torch.tensor([1, DULLER, 2, 3, 5, 8, 16, 32, 64])  # the old step's multiples to try
 _ROWS, _MOST_SIGNALS = 8, 64  # generated rows for each of those, and signals that are tried so
-_SHOWN = 5
 
 
 class Judgement(NamedTuple):
@@ -67,7 +67,7 @@ def judge(old: Sequence[Standing], mixture: SignalMixture, lessons: Sequence[Ser
         step = f"the smallest step that alarms in {regime!r}"
         if covered:
             judgement.notices.append(
-                f"The new rows need more room, so {step} grows: {_listed(covered)}."
+                f"The new rows need more room, so {step} grows: {some_names(covered, str)}."
             )
         judgement.checks.append(
             Check(
@@ -77,7 +77,7 @@ def judge(old: Sequence[Standing], mixture: SignalMixture, lessons: Sequence[Ser
                 before=1.0,
                 after=round(1 - float(dulled.float().mean()), 4),
                 passed=not blinded,
-                objection=f"{step} would grow: {_listed(blinded)}" if blinded else None,
+                objection=f"{step} would grow: {some_names(blinded, str)}" if blinded else None,
             )
         )
     return judgement
@@ -100,8 +100,3 @@ def _masked(
             rungs *= home.sides[:, at].flip(0).long()
         smallest[:, at] *= _LADDER[rungs]
     return smallest
-
-
-def _listed(changes: Sequence[str]) -> str:
-    more = f", and {len(changes) - _SHOWN:,} more" * (len(changes) > _SHOWN)
-    return ", ".join(changes[:_SHOWN]) + more

@@ -23,6 +23,11 @@ from wheeltap_edge.readings import BAD, Floats, Samples, Times
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_server.learn.dataset import Dataset
 
+# Bounds on time and memory, in readings.
+FITTED_CELLS = 1_500_000  # that everything but the threshold is fitted to
+SAMPLE_CELLS = 400_000  # that a mean, a quantile or a covariance is taken from
+CHUNK_CELLS = 1 << 20  # at a time, where each step takes memory for them again
+
 _MAX_CELLS = 24_000_000  # of all the datasets together; a month of 9 signals at 1 Hz
 _STRETCHES = 64  # spread evenly over data that is too long to take whole
 _BLOCK_ROWS = 1 << 16

@@ -20,12 +20,11 @@ from wheeltap_proto.training import TrainOptions
 from wheeltap_server.learn.signals.angles import find_angles
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.roles import with_roles
-from wheeltap_server.learn.signals.series import aligned
+from wheeltap_server.learn.signals.series import FITTED_CELLS, aligned
 from wheeltap_server.learn.signals.tuning import USUAL_BUDGET, limits_of, parse_budget
 
 MAX_SIGNALS = 2000
 
-_FIRST_CELLS = 1 << 20  # that angles are looked for in
 _FEWEST_DAYS = 3  # on which an hour was seen, to know what is usual at it
 _OFTEN = 0.1  # of the rows without a value: that is a habit, and no dropout
 _GRACE_ROWS, _LONGEST_GRACE = 60, 30 * MINUTE
@@ -152,8 +151,8 @@ class _Habits:
             by_hour[0] += is_at.sum(1, keepdims=True)
             if (is_missing := np.isnan(values)).any():
                 by_hour[1] += is_at.astype(np.float32) @ is_missing
-            if self.first_rows.size < _FIRST_CELLS:
-                more = values[: _FIRST_CELLS // signals]
+            if self.first_rows.size < FITTED_CELLS:
+                more = values[: FITTED_CELLS // signals]
                 self.first_rows = np.concatenate([self.first_rows, more])
             if len(values) > 1:
                 self._note_typical(values)

@@ -156,9 +156,9 @@ def test_relations_hold_when_the_load_goes_a_little_beyond_all_that_was_seen():
         return plants.samples(np.c_[2950 * load, 39 * load, 7.5 * load**2, 19 * load**3] + noise)
 
     swing = np.tanh(plants.wander(np.random.default_rng(0), 2100, 10)[:, 0])
-    model, later = trained(pump(0.8 + 0.04 * swing[:1500], 0)), pump(0.8 + 0.05 * swing[1500:], 1)
+    model, later = trained(pump(0.8 + 0.2 * swing[:1500], 0)), pump(0.8 + 0.28 * swing[1500:], 1)
     assert not run(model, later).incidents
-    later.values[300:400, 2] += 0.3
+    later.values[300:400, 2] += 0.6
     assert run(model, later).scores.anomaly[330:400].all()
 
 

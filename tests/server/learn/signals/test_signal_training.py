@@ -17,12 +17,15 @@ from tests.support.signal_models import (
     shifted,
     trained,
 )
+from wheeltap_edge.families.signals.outputs import RELATION
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.readings import ABSENT, Samples
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import DAY, MINUTE
 from wheeltap_server.learn.signals.config import SignalConfig
+from wheeltap_server.learn.signals.mixture import SignalMixture
 from wheeltap_server.learn.signals.profile import Profile
+from wheeltap_server.learn.signals.series import series_of
 
 
 def found(model):
@@ -60,6 +63,17 @@ def test_a_curved_relation_is_watched_within_the_range():
     assert result.scores.anomaly[case.faulty].mean() > 0.85
     assert len(result.incidents) == 10
     assert result.scores.anomaly[~case.faulty].mean() < 0.035  # while those ten close
+
+
+def test_one_wrong_sensor_counts_once_however_many_relations_it_breaks():
+    mixture = SignalMixture.of(one_regime())
+    [expert], head = mixture.experts, mixture.spec.names.index(HEAD)
+    series = series_of("later", [pump(600, seed=7)], mixture.spec, 600)
+    series.values[-100:, head] += 2
+    outputs = expert(torch.from_numpy(series.inputs), daily=False)
+    last = outputs.by_column[-1].reshape(-1, expert.signals)
+    assert (last[RELATION] > 1).sum() > 1
+    assert outputs.raw_score[-1].item() == pytest.approx(last[:, head].max().item())
 
 
 def test_a_lone_signal_is_judged_by_the_time_of_day():
