@@ -86,7 +86,8 @@ class DataTrouble:
         state, spec = self.state, self._spec
         if state.stop is None:
             broken = {n for each in state.by_cause.values() if each.incident for n in each.names}
-            state.stop = Stop(times.item(0), broken, {*spec.absent_when_off})
+            excused = spec.names if spec.absent_when_off is None else spec.absent_when_off
+            state.stop = Stop(times.item(0), broken, {*excused})
         stop = state.stop
         is_soon = times[:, None] - stop.start <= np.add(spec.grace, spec.grid.stale_after)
         for cause in (MISSING, BAD_QUALITY):

@@ -74,7 +74,8 @@ class SignalSpec(Spec, frozen=True, kw_only=True):
     angles: tuple[Angle, ...] = ()
     # Signals that come and go, and the hours of the day at which they often have no value.
     absent: dict[str, tuple[int, ...]] = field(default_factory=dict)
-    absent_when_off: tuple[str, ...] = ()  # those that often have none while the asset is off
+    # Those that often have none while the asset is off. Where that was not noted, any may.
+    absent_when_off: tuple[str, ...] | None = None
     timezone: str | None = None  # of the site, for the time of day; UTC if it is not known
 
     inputs: tuple[int, ...] = ()  # the signals that explain others, and are never blamed

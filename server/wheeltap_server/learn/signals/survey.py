@@ -89,6 +89,8 @@ def with_new_habits(spec: SignalSpec, parts: Sequence[Samples], config: SignalCo
     """A signal may lie flat in a new regime, which then must not be called stuck."""
     habits = _Habits(parts, spec, config)
     limits = zip(spec.stuck_after, habits.stuck_after, strict=True)
+    if (when_off := spec.absent_when_off) is not None:
+        when_off = tuple(sorted({*when_off, *habits.absent_when_off}))
     return replace(
         spec,
         restless=tuple(sorted(set(spec.restless) & set(habits.restless))),
@@ -96,7 +98,7 @@ def with_new_habits(spec: SignalSpec, parts: Sequence[Samples], config: SignalCo
             name: tuple(sorted({*spec.absent.get(name, ()), *habits.absent.get(name, ())}))
             for name in spec.absent | habits.absent
         },
-        absent_when_off=tuple(sorted({*spec.absent_when_off, *habits.absent_when_off})),
+        absent_when_off=when_off,
         stuck_after=tuple(min(both) and max(both) for both in limits),
     )
 

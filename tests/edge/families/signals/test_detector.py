@@ -247,6 +247,13 @@ def test_a_sensor_that_drops_out_late_in_the_stops_of_the_history_may_do_so_agai
     assert len(incidents(one_regime(), long_stop(slice(600, 700)), "data")) == 1
 
 
+def test_a_model_that_noted_no_habits_in_stops_excuses_any_sensor_in_them():
+    spec = dict(one_regime().manifest.spec)
+    del spec["absent_when_off"]
+    model = one_regime().with_manifest(spec=spec)
+    assert incidents(model, long_stop(slice(600, 700)), "data") == []
+
+
 def changing_over(rows, to=FAST):
     speed = np.r_[np.full(100, SLOW), np.linspace(SLOW, to, rows), np.full(300, to)]
     return pump(len(speed), speed=speed)
