@@ -1,5 +1,6 @@
 """Many assets' first models, from `asset apply` to the end of the last job.
 
+Each of `--waves` brings as many new assets, and all but the first find the workers warm.
 `--against PYTHON` runs the same on another release, given by its environment's interpreter.
 """
 
@@ -11,6 +12,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 from tests.benchmarks.speed.rig import readings, samples
@@ -22,16 +24,16 @@ from wheeltap_server.demo.pump import write_csv
 POLL_SECONDS = 0.5
 
 
-def write_assets(folder, assets, rows, signals):
+def write_assets(folder, numbers, rows, signals):
     tables = []
-    for number in range(assets):
+    for number in numbers:
         write_csv(folder / f"{number}.csv", samples(readings(signals, rows, seed=number)))
         tables.append(
             f'[[assets]]\nname = "a{number}"\nagent = "gateway"\n'
             f'topics = ["plant/a{number}"]\nhistory = ["{number}.csv"]\n'
         )
-    (folder / "assets.toml").write_text("\n".join(tables))
-    return folder / "assets.toml"
+    (path := folder / f"from-{numbers[0]}.toml").write_text("\n".join(tables))
+    return path
 
 
 class Meter:
@@ -50,24 +52,31 @@ class Meter:
         return self.seconds.copy()
 
 
-def measure(title, python, folder, asset_file):
+def measure(title, python, folder, asset_files):
+    """The seconds of all waves, by the clock and of CPU time."""
     with Server(folder, python=python) as server:
         eventually(lambda: server.perform(ops.GetServer()).ray_is_up, timeout=120)
         meter = Meter(server.popen.pid)
-        before, started = meter.read(), time.time()
-        jobs = [job["id"] for job in server.ask("asset", "apply", asset_file)]
-        ended = []
-        for job in jobs:
-            while not (view := server.perform(ops.GetJob(job))).is_over:
-                time.sleep(POLL_SECONDS)
-                meter.read()
-            assert view.state == "done", view.error
-            ended.append(view.finished.timestamp())
-        spent = meter.read() - before
+        return np.sum([wave(title, server, meter, path) for path in asset_files], 0)
+
+
+def wave(title, server, meter, asset_file):
+    before, started = meter.read(), time.time()
+    jobs = [job["id"] for job in server.ask("asset", "apply", asset_file)]
+    applied, ended, devices = time.time(), [], set()
+    for job in jobs:
+        while not (view := server.perform(ops.GetJob(job))).is_over:
+            time.sleep(POLL_SECONDS)
+            meter.read()
+        assert view.state == "done", view.error
+        ended.append(view.finished.timestamp())
+        devices.add(view.device)
+    spent = meter.read() - before
     seconds, training = max(ended) - started, sum(spent[pid] for pid in meter.trainers)
     serving = spent[server.popen.pid]
     print(
-        f"{title}: {seconds:.1f} s, or {60 * len(jobs) / seconds:.0f} models a minute; CPU time: "
+        f"{title}, on {' and '.join(devices)}: {seconds:.1f} s ({applied - started:.1f} s to "
+        f"apply), or {60 * len(jobs) / seconds:.0f} models a minute; CPU time: "
         f"{training:.1f} s in {len(meter.trainers)} workers, {serving:.1f} s in the "
         f"server, {spent.total() - training - serving:.1f} s in the rest of Ray"
     )
@@ -79,15 +88,17 @@ def main():
     parser.add_argument("--assets", type=int, default=40)
     parser.add_argument("--rows", type=int, default=20_000)
     parser.add_argument("--signals", type=int, default=8)
+    parser.add_argument("--waves", type=int, default=1)
     parser.add_argument("--against", metavar="PYTHON")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        asset_file = write_assets(folder, given.assets, given.rows, given.signals)
-        ours = measure("this code", sys.executable, folder / "ours", asset_file)
+        waves = np.arange(given.waves * given.assets).reshape(given.waves, -1).tolist()
+        files = [write_assets(folder, each, given.rows, given.signals) for each in waves]
+        ours = measure("this code", sys.executable, folder / "ours", files)
         if given.against:
-            theirs = measure("the other", given.against, folder / "theirs", asset_file)
-            clock, cpu = (other / own for other, own in zip(theirs, ours, strict=True))
+            theirs = measure("the other", given.against, folder / "theirs", files)
+            clock, cpu = theirs / ours
             print(f"{clock:.2f} times as fast by the clock, and {cpu:.2f} times by CPU time")
 
 
