@@ -14,7 +14,7 @@ from msgspec import Struct, field
 
 from wheeltap_edge.families.signals.alarm import SLIGHT, AlarmState, ProcessAlarm, Row
 from wheeltap_edge.families.signals.explanation import MAX_BLAMED
-from wheeltap_edge.families.signals.extent import JUMP
+from wheeltap_edge.families.signals.extent import JUMP, Extent
 from wheeltap_edge.families.signals.features import Inputs, Mask, without
 from wheeltap_edge.families.signals.naming import Namer
 from wheeltap_edge.families.signals.operating_limits import BROKEN_SCORE
@@ -25,6 +25,8 @@ from wheeltap_edge.readings import Floats, Texts, Times
 from wheeltap_proto.incident import Incident
 
 Names = frozenset[str]
+
+MAX_OPEN = 8  # each costs a run of the graph for every row; the last takes all further faults
 
 
 class PanelState(Struct):
@@ -70,10 +72,9 @@ class _Views:
     def _judge(self, hidden: Names) -> tuple[Inputs, Floats, list[float]]:
         stretch, is_hidden = self._rows.stretch, np.isin(self._scorer.spec.names, [*hidden])
         window = without(stretch.window, *np.flatnonzero(is_hidden))
+        raw_score = self._scorer.judge(window, stretch.expert).raw_score / stretch.widening
         # A part of the signals is never stranger than the whole, whose score the user sees.
-        raw_score = np.minimum(
-            self._scorer.judge(window, stretch.expert).raw_score, stretch.raw_score
-        )
+        raw_score = np.minimum(raw_score, stretch.raw_score)
         readings = np.where(is_hidden, np.nan, self._rows.readings)
         self._known[hidden] = window, readings, raw_score.tolist()
         return self._known[hidden]
@@ -158,9 +159,13 @@ class AlarmPanel:
             self._take_beside_standing(views, at, out)
         else:
             newest.take(views.row(at, frozenset()), out)
-        if newest.state.incident and newest.state.extent.is_settled:
+        if not (newest.state.incident and newest.state.extent.is_settled):
+            return
+        if len(self._alarms) < MAX_OPEN:
             self._standing.append(newest)
             self._newest, self._ewma = self._new_alarm(), Ewma()
+        else:  # it goes on spreading, or the next fault would keep the others from closing
+            newest.state.extent = Extent(newest.state.extent.signals)
 
     def _take_beside_standing(self, views: _Views, at: int, out: list[Incident]) -> None:
         newest, usual = self._newest, self._ewma.average

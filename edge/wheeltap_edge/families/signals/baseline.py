@@ -167,7 +167,9 @@ class Baseline:
         inside = [gap - start for gap in gaps if start <= gap < stop]
         for stretch in self._scorer.follow(inputs[rows] - self._shift, inside):
             at = slice(start + stretch.rows.start, start + stretch.rows.stop)
-            yield stretch._replace(rows=at, raw_score=stretch.raw_score / widening)
+            yield stretch._replace(
+                rows=at, raw_score=stretch.raw_score / widening, widening=widening
+            )
 
 
 def _progress(like: LikeMachines, state: BaselineState) -> float:

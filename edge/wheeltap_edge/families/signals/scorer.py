@@ -28,6 +28,7 @@ class Stretch(NamedTuple):
     window: Inputs  # the graph's memory, then these rows
     raw_score: Numbers
     top_column: NDArray[np.int64]
+    widening: float = 1  # of the graph's limits, which `raw_score` allows for
 
 
 class ScorerState(Struct):

@@ -1,13 +1,12 @@
 """A second fault, while the incident of a first one stands."""
 
 from functools import cache
-from itertools import pairwise
+from itertools import cycle, pairwise
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
+from tests.support import like_machines as like
 from tests.support import plants
 from tests.support.signal_models import (
     AMPS,
@@ -23,10 +22,15 @@ from tests.support.signal_models import (
     run,
     shifted,
     trained,
+    two_regimes,
 )
+from wheeltap_edge.families.signals.alarm_panel import MAX_OPEN
+from wheeltap_edge.families.signals.explanation import MAX_BLAMED
 from wheeltap_proto.times import to_micros
 from wheeltap_proto.training import Tuning
 from wheeltap_server.learn.signals.tuning import tune
+
+WIDTH = 20
 
 
 def standing(rows=900, by=30):
@@ -38,13 +42,18 @@ def rows_of(incident, samples):
     return np.searchsorted(samples.times, [*map(to_micros, moments)]).tolist()
 
 
-def wide(rows, seed=1):
-    return plants.samples(np.random.default_rng(seed).normal(size=(rows, 12)))
+def wide(rows, seed=1, width=WIDTH):
+    return plants.samples(np.random.default_rng(seed).normal(size=(rows, width)))
 
 
 @cache
 def wide_model():
     return trained(wide(1000, seed=0))
+
+
+@cache
+def narrow_model():
+    return trained(wide(1000, seed=0, width=2))
 
 
 @pytest.mark.parametrize("by", [3, 30, 1e6])
@@ -125,19 +134,74 @@ def test_a_stop_ends_them_all():
     assert [rows_of(each, samples) for each in found] == [[101, 400], [201, 400]]
 
 
-def reports_when_cut(cuts):
-    samples = shifted(shifted(standing(500), AMPS, slice(150, 400), 3), FLOW, slice(250, 255), 9)
-    watching, reports = detector(one_regime()), []
-    for rows in pairwise([0, *sorted(cuts), len(samples)]):
+@pytest.mark.parametrize("number", [102, 108, 110])
+def test_a_new_machine_keeps_its_wider_limits_beside_a_standing_incident(number):
+    """Its offsets are not learned during a fault, so they stay unsure for as long."""
+    samples = shifted(like.pump(number, 900, seed=1), "heat", slice(3, None), 30)
+    assert len(incidents(like.model(), samples)) == 1
+
+
+def test_faults_without_number_share_the_last_incident_and_each_of_the_others_still_closes():
+    samples = wide(1800)
+    for column in range(WIDTH - 1):
+        samples.values[100 + 50 * column : 1600, column] += 50
+    samples.values[1300:1600, 0] -= 50
+    first, *others, last = incidents(wide_model(), samples.take(slice(1300)))
+    assert [blamed(each) for each in (first, *others)] == [[f"s{n}"] for n in range(MAX_OPEN - 1)]
+    assert len(blamed(last)) == MAX_BLAMED
+    first, *others = incidents(wide_model(), samples)
+    assert rows_of(first, samples) == [101, pytest.approx(1320, abs=20)]
+    assert [rows_of(each, samples)[1] for each in others] == [pytest.approx(1620, abs=20)] * 7
+
+
+def troubled(seed):
+    """A model, and rows with a few faults and dropouts, which are all over by row 600."""
+    rng = np.random.default_rng(seed)
+    limited = tune(one_regime(), Tuning(limit=["heat < 60", "amps < 12"]))
+    model, samples = (limited, pump(800, seed)) if seed % 2 else (wide_model(), wide(800, seed))
+    samples.values[100:600, 3] += 8
+    for start in rng.integers(20, 500, 4):
+        rows = samples.values[start : min(600, start + rng.choice([3, 100, 500])), rng.integers(3)]
+        shapes = 1, 1, np.linspace(0, 1, len(rows)), rng.normal(size=len(rows)), np.nan
+        rows += rng.choice([-8, 8, 30, 1e4]) * shapes[rng.integers(len(shapes))]
+    return model, samples
+
+
+def reports_of(models, samples, cuts):
+    """At each cut, the next of the models goes on from a snapshot."""
+    snapshot, reports = None, []
+    for model, rows in zip(cycle(models), pairwise([0, *sorted(cuts), len(samples)])):
+        watching = detector(model)
+        if snapshot:
+            watching.restore(snapshot)
         reports += watching.feed(samples.take(slice(*rows))).incidents
-        snapshot, watching = watching.snapshot(), detector(one_regime())
-        watching.restore(snapshot)
-    return sorted((i.start, i.revision, i.end, blamed(i)) for i in reports)
+        snapshot = watching.snapshot()
+    return [each for each in reports if each.kind == "process"]
 
 
-@settings(max_examples=8)
-@given(st.sets(st.integers(100, 499), max_size=20))
-def test_neither_batching_nor_restarts_change_anything(cuts):
-    reports = reports_when_cut(cuts)
-    assert reports == reports_when_cut([])
-    assert len({start for start, *_ in reports}) == 3
+def cuts_for(seed):
+    return set(np.random.default_rng(seed).integers(1, 700, 12).tolist())
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_neither_batching_nor_restarts_change_anything(seed):
+    model, samples = troubled(seed)
+    whole, cut = (
+        sorted((i.start, i.revision, i.end, i.severity, blamed(i)) for i in reports)
+        for reports in (reports_of([model], samples, cuts) for cuts in ([], cuts_for(seed)))
+    )
+    assert cut == whole
+    assert whole
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_each_incident_is_told_in_order_and_closes_though_the_model_keeps_changing(seed):
+    model, samples = troubled(seed)
+    reports = reports_of(
+        [model, two_regimes() if seed % 2 else narrow_model()], samples, cuts_for(seed)
+    )
+    assert reports
+    for id_ in {each.id for each in reports}:
+        own = [each for each in reports if each.id == id_]
+        assert [each.revision for each in own] == list(range(1, len(own) + 1))
+        assert [each.state for each in own] == ["open"] * (len(own) - 1) + ["closed"]
