@@ -42,11 +42,12 @@ class Backfill:
         state.is_in_order &= not state.detector or first >= state.latest
         reach = 2 * (last - first) + MINUTE
         state.detector, state.latest, state.quiet = self._detector.snapshot(), last, 0
-        live = [i.start for i in open_live if i.kind != "data" and i.id not in state.open]
+        live = [i for i in open_live if i.kind != "data" and i.id not in state.open]
         reports = []
         faults = [each for each in detection.incidents if each.kind != "data"]
         for report in sorted(faults, key=lambda each: each.id not in state.open):
-            is_news = report.revision == 1 and all(report.start < start for start in live)
+            is_covered = any(i.start <= report.start and _are_alike(i, report) for i in live)
+            is_news = report.revision == 1 and not is_covered
             if report.id not in state.open and (told := self._part_of(report, reach)):
                 reports += self._widen(told, report)
             elif is_news or report.id in state.open:
@@ -74,7 +75,7 @@ class Backfill:
     def _part_of(self, report: Incident, reach: int) -> Incident | None:
         """Out of order, one fault is met piece by piece."""
         told = self._state.last_closed
-        if self._state.is_in_order or not (told and told.end):
+        if self._state.is_in_order or not (told and told.end and _are_alike(told, report)):
             return None
         start, end = to_micros(told.start), to_micros(told.end)
         is_near = start - reach <= to_micros(report.start) <= end + MINUTE
@@ -85,3 +86,8 @@ class Backfill:
             return []
         self._state.last_closed = revised(told, start=piece.start)
         return [self._state.last_closed]
+
+
+def _are_alike(one: Incident, other: Incident) -> bool:
+    """Whether they can be the same fault, as they blame a signal in common."""
+    return not {each.name for each in one.signals}.isdisjoint(each.name for each in other.signals)

@@ -326,6 +326,31 @@ def test_backfill_is_scored_on_its_own_past_and_leaves_the_live_incident_alone(g
     assert state(gateway).scored == 700
 
 
+def test_a_standing_incident_hides_no_other_fault_in_backfill(gateway):
+    backlog = [row(second, fault=20) for second in range(60, 360)]
+    for each in backlog[150:180]:
+        each["heat"] += 20
+    live(gateway, [*range(20, 60), *range(360, 370)], fault=20)
+    gateway.send(*backlog)
+    live(gateway, range(370, 380), fault=20)
+    found = gateway.incidents("process")
+    assert [[each.name for each in i.signals] for i in found] == [["flow"], ["heat"]]
+    assert [start for start, _ in spans(found)] == [21, 211]
+
+
+def test_two_faults_in_backfill_that_comes_newest_first_stay_two(gateway):
+    backlog = [row(second, fault=20 * (200 <= second < 220)) for second in range(20, 320)]
+    for each in backlog[120:140]:
+        each["heat"] += 20
+    live(gateway, range(320, 330))
+    for number in range(10):
+        gateway.send(*backlog[270 - 30 * number :][:30])
+        live(gateway, [330 + number])
+    found = gateway.incidents("process")
+    starts = {i.signals[0].name: start for i, (start, _) in zip(found, spans(found), strict=True)}
+    assert starts == {"flow": 201, "heat": 141}
+
+
 def test_a_fault_in_backfill_that_comes_newest_first_is_one_incident(gateway):
     backlog = [row(second, fault=20 * (100 <= second < 200)) for second in range(20, 320)]
     live(gateway, range(320, 330))
