@@ -1,5 +1,7 @@
 """Which signal was wrong in which phase of a cycle, and the chart that shows it."""
 
+from collections.abc import Set
+
 import numpy as np
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -25,6 +27,9 @@ class CycleExplainer:
         self._spec, self._shapes = spec, Shapes(spec.templates, spec.sides)
         self._units = units | {DURATION: "samples" if spec.cut == "row" else "s"}
         self.columns = {name: column for column, name in enumerate(spec.features)}
+
+    def without(self, block: Floats, others: Set[str], own: Set[str]) -> Floats:
+        return block
 
     def classify(self, mean: Floats) -> None:
         return None

@@ -1,6 +1,6 @@
 """Having the signals family judge rows of features, and retelling its incidents as of blocks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import Protocol
 
 import numpy as np
@@ -24,6 +24,9 @@ class Explainer(Protocol):
     def columns(self) -> dict[str, int]:
         """The place of each feature in a block."""
 
+    def without(self, block: Floats, others: Set[str], own: Set[str]) -> Floats:
+        """What is left to name an incident by, while others blame those features."""
+
     def classify(self, mean: Floats) -> str | None:
         """The fault that an incident's mean block shows."""
 
@@ -40,6 +43,10 @@ class Case(Struct):
     fault: str | None = None
     renamings: int = 0  # each was a revision that the family knows nothing of
     is_over_threshold: bool = True  # its latest score; a block may come between two scores
+
+    @property
+    def blamed(self) -> set[str]:
+        return {evidence.name for evidence in self.report.signals}
 
     @property
     def mean(self) -> Floats:
@@ -139,6 +146,8 @@ class Judge:
             if column is not None and isinstance(expected, float):
                 was, now = (abs(b[column] - expected) for b in (np.frombuffer(case.worst), block))
                 case.worst = block.tobytes() if now > np.nan_to_num(was) else case.worst
+        others = {name for each in self._cases.values() for name in each.blamed}
+        block = self._explainer.without(block, others, case.blamed)
         is_known = np.isfinite(block)
         total = np.frombuffer(case.total) + np.where(is_known, block, 0)
         counts = np.frombuffer(case.counts) + is_known

@@ -1,5 +1,7 @@
 """Naming a machine's fault by its lines, and the chart of its spectrum."""
 
+from collections.abc import Set
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -33,6 +35,16 @@ class WaveformExplainer:
         )
         self.low = np.fmin.reduce(lows).reshape(-1, len(PARTS))  # (channels, parts)
         self.high = np.fmax.reduce(highs).reshape(-1, len(PARTS))
+
+    def without(self, block: Floats, others: Set[str], own: Set[str]) -> Floats:
+        """Another incident's lines would name this one, so its channels are hidden."""
+        theirs, ours = (
+            {self.columns[name] // len(PARTS) for name in names if name in self.columns}
+            for names in (others, own)
+        )
+        rows = block.reshape(-1, len(PARTS)).copy()
+        rows[[*theirs - ours]] = np.nan
+        return rows.ravel()
 
     def classify(self, mean: Floats) -> str | None:
         return self._diagnosis(mean)[0]

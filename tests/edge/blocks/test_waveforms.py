@@ -12,11 +12,12 @@ from wheeltap_edge.blocks.analysis import PARTS, Analysis
 from wheeltap_edge.blocks.stages import stage_of
 from wheeltap_edge.blocks.vibration import analyse
 from wheeltap_edge.formats.tickets import TOO_LONG
-from wheeltap_edge.readings import join
+from wheeltap_edge.readings import Samples, join
 from wheeltap_proto.sparkplug.payload_pb2 import Metric, Payload
 from wheeltap_server.backtest import backtest
 from wheeltap_server.learn.blocks.waveforms import as_rows, fit_analysis
 from wheeltap_server.learn.dataset import Dataset
+from wheeltap_server.learn.training import train
 from wheeltap_server.tables.options import TableOptions
 from wheeltap_server.tables.reading import read_tables
 
@@ -70,6 +71,21 @@ def test_a_fault_is_one_incident_named_only_by_lines_that_are_there(fault, name)
     assert (incident.kind, incident.class_) == ("process", name)
     assert incident.overlay.marks
     assert np.nanmax(np.array(incident.overlay.observed, float) / incident.overlay.high) > 3
+
+
+def test_a_second_fault_is_named_by_the_lines_of_its_own_channel():
+    def both(drive, fan):
+        times = recording(drive).readings.times
+        return Dataset("motor", Samples(("drive", "fan"), times, np.c_[drive, fan]))
+
+    model = train([both(motor(70), motor(70, 1))], OPTIONS)
+    drive = np.append(motor(5, 2), motor(75, 3, knocks=4.947))
+    fan = np.append(motor(65, 4), motor(15, 5, once=0.05))
+    rows = as_rows(both(drive, fan), stage_of(model.manifest).analysis)
+    assert [each.summary.partition(":")[0] for each in backtest(model, rows).incidents] == [
+        "inner race lines show in drive",
+        "unbalance lines show in fan",
+    ]
 
 
 @pytest.mark.parametrize(
