@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from wheeltap_edge.families.registry import FAMILIES, schema_of
 from wheeltap_edge.names import some_names
-from wheeltap_edge.readings import pack
+from wheeltap_edge.readings import Samples, pack
 from wheeltap_proto.errors import NotFoundError, UpdateRefusedError, WheeltapError
 from wheeltap_proto.naming import checked_name
 from wheeltap_proto.times import to_datetime, to_micros, wall_time
@@ -20,6 +20,7 @@ from wheeltap_server.fleet.assets.registry import AssetRecord
 from wheeltap_server.fleet.fleet import Fleet
 from wheeltap_server.fleet.incidents import judgements
 from wheeltap_server.fleet.incidents.approval import conversations_of
+from wheeltap_server.fleet.incidents.overlap import span_alone, span_of_incident, without_others
 from wheeltap_server.fleet.incidents.search import find
 from wheeltap_server.fleet.jobs.ledger import Plan
 from wheeltap_server.learn.records.outages import outage_of
@@ -58,7 +59,7 @@ def accept_incident(fleet: Fleet, command: ops.AcceptIncident, actor: str) -> Jo
     job = judgements.acceptance_of(fleet, incident)
     if job and judgements.stands(fleet, asset, job):
         return fleet.jobs.view(job.view.id)
-    span = _incident_span(incident)
+    span = span_of_incident(incident) if command.force else span_alone(fleet, incident)
     plan = replace(
         _lesson(command),
         span=span,
@@ -93,7 +94,7 @@ async def confirm_incident(fleet: Fleet, command: ops.ConfirmIncident, actor: st
     if incident.judgement == "fault" and (known := judgements.fault_of(fleet, asset, incident)):
         with fleet.store.transaction():
             return _named(fleet, asset, replace(known, incident=incident.id), name, actor)
-    fault, rows = await _fault(fleet, asset, _incident_span(incident), incident)
+    fault, rows = await _fault(fleet, asset, span_of_incident(incident), incident)
     if (incident := fleet.incidents.get(incident.id)).judgement == "normal":
         raise UpdateRefusedError(
             "that incident was accepted as normal, so the model would miss it: undo that first "
@@ -193,6 +194,8 @@ async def _fault(
     is_down = incident and incident.traffic and incident.class_ == DEVICE_DOWN
     rows = await rows_of(fleet, asset, *span, source=None if is_down else source, with_lead_in=True)
     kept = rows.take(slice(0 if is_down else _KEPT_FAULT_ROWS))
+    if incident and isinstance(kept, Samples):
+        kept = without_others(fleet, asset, incident, kept)
     end = span[0] if rows.times is None else int(rows.times.max())
     fault = FaultView(
         id=0,
@@ -224,10 +227,6 @@ def _judgeable(
     if (asset := judgements.asset_of(fleet, incident)) is None:
         raise ChangedError(f"the {incident.asset} that had this incident was removed")
     return incident, asset
-
-
-def _incident_span(incident: IncidentView) -> tuple[int, int]:
-    return to_micros(incident.start), to_micros(incident.end) if incident.end else LATEST
 
 
 def _regime_name(asset: AssetRecord, span: tuple[int, int]) -> str:
