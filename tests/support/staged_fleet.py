@@ -23,7 +23,7 @@ def connect_agent(fleet, name, rows=None, problems=(), capabilities=TODAY):
     """It answers every request for history with `rows`."""
 
     async def answer(message):
-        readings = [] if rows is None or message.history.after else [pack(rows)]
+        readings = [] if rows is None or message.history.after else [pack(rows, compact=True)]
         link.take_page(HistoryPage(request=message.history.id, readings=readings, last=1))
 
     expires = to_datetime(wall_time() + 300 * DAY)

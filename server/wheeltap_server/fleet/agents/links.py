@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from wheeltap_edge.readings import Readings, join, unpack
+from wheeltap_edge.readings import Readings, Samples, join, unpack
 from wheeltap_proto.assets import MAX_ASSETS, Assigned, Assignment, is_name, versions_in
 from wheeltap_proto.compatibility import Capabilities, read_assignment
 from wheeltap_proto.errors import WheeltapError
@@ -118,7 +118,7 @@ class Link:
                 return pieces
             pieces += page.readings
             size, last = size + max(page.ByteSize(), CHUNK_BYTES // 100), page.last
-        raise WheeltapError(f"that is over {most_bytes >> 20} MB of rows: take a shorter span")
+        raise _too_many_rows(most_bytes)
 
     async def model(self, version: str) -> bytes:
         content = bytearray()
@@ -218,16 +218,22 @@ class Links:
             raise AgentAwayError(agent)
         pieces = await self.open[agent].history(asset, start, end, most_bytes)
         try:
-            return await asyncio.to_thread(_within, pieces, start, end)
+            return await asyncio.to_thread(_within, pieces, start, end, most_bytes)
         except (ValueError, IndexError, msgspec.DecodeError) as error:
             raise WheeltapError(f"the agent {agent} sent unreadable rows: {error}") from error
 
 
-def _within(pieces: list[bytes], start: int, end: int) -> Readings | None:
-    parts = [
-        part.take(np.flatnonzero((part.times >= start) & (part.times <= end)))
-        for part in map(unpack, pieces)
-        if part.times is not None
-    ]
+def _within(pieces: list[bytes], start: int, end: int, most_bytes: int) -> Readings | None:
+    parts, size = list[Readings](), 0
+    for part in map(unpack, pieces):
+        size += part.values.nbytes if isinstance(part, Samples) else 0  # up to twice what came
+        if size > most_bytes:
+            raise _too_many_rows(most_bytes)
+        if part.times is not None:
+            parts.append(part.take(np.flatnonzero((part.times >= start) & (part.times <= end))))
     parts = [part for part in parts if len(part) and type(part) is type(parts[-1])]
     return join(parts) if parts else None
+
+
+def _too_many_rows(most_bytes: int) -> WheeltapError:
+    return WheeltapError(f"that is over {most_bytes >> 20} MB of rows: take a shorter span")
