@@ -32,6 +32,11 @@ class Case(Generic[T]):
         return self.incidents[-1]
 
     @property
+    def current(self) -> T:
+        """The latest that is open, or else the latest."""
+        return max(reversed(self.incidents), key=lambda each: each.state == "open")
+
+    @property
     def gravest(self) -> T:
         """Of equals, the latest."""
         return max(reversed(self.incidents), key=gravity)

@@ -1,9 +1,10 @@
+from datetime import UTC
 from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import asdict, replace
 
-from wheeltap_edge.incidents.reports import Reporter
+from wheeltap_edge.incidents.reports import Reporter, closed
 from wheeltap_proto.incident import Evidence
 from wheeltap_proto.naming import EarlierCase
 from wheeltap_proto.times import HOUR
@@ -14,6 +15,7 @@ from wheeltap_server.api.views import IncidentView
 from wheeltap_server.cli.remote.common import Remote
 from wheeltap_server.cli.remote.incidents import list_
 from wheeltap_server.recurring import folded, recurring_cases
+from wheeltap_server.report.tasks import tasks_of
 
 
 def incident(hour, signal="flow", observed=2.0, asset="pump", kind="process", **details):
@@ -54,6 +56,12 @@ def test_a_case_knows_its_first_latest_and_gravest():
     early, grave, late = (incident(n, peak_score=peak) for n, peak in enumerate([2, 9, 3]))
     [case] = recurring_cases([late, early, grave])
     assert (case.first, case.gravest, case.latest) == (early, grave, late)
+
+
+def test_a_task_is_of_the_incident_that_is_still_open_though_a_later_one_has_ended():
+    standing, brief = incident(1, class_="leak"), incident(2, "heat", class_="leak")
+    [task] = tasks_of([standing, closed(brief, 3 * HOUR)], UTC)
+    assert (task.shown, task.advice) == (standing, "Inspect")
 
 
 def test_a_list_hides_no_open_incident():

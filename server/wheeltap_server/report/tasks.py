@@ -19,26 +19,26 @@ def tasks_of(incidents: Sequence[Incident], zone: tzinfo) -> list[Task]:
     cases = [case for case in recurring_cases(incidents) if case.gravest.severity != "low"]
     tasks = []
     for case in sorted(cases, key=_gravity, reverse=True):
-        is_pressing = case.latest.state == "open" and case.latest.severity == case.gravest.severity
-        shown = case.latest if is_pressing else case.gravest
-        tasks.append(Task(case, shown, _advice(case, zone)))
+        current, gravest = case.current, case.gravest
+        is_pressing = current.state == "open" and current.severity == gravest.severity
+        tasks.append(Task(case, current if is_pressing else gravest, _advice(case, zone)))
     return tasks
 
 
 def _gravity(case: Case[Incident]) -> tuple[int, bool, bool, float, int]:
-    gravest, latest = case.gravest, case.latest
+    gravest, current = case.gravest, case.current
     rank, peak = SEVERITIES.index(gravest.severity), gravest.peak_score or 0
-    return rank, latest.state == "open", latest.trend == "worsening", peak, len(case.incidents)
+    return rank, current.state == "open", current.trend == "worsening", peak, len(case.incidents)
 
 
 def _advice(case: Case[Incident], zone: tzinfo) -> str:
-    latest, is_open = case.latest, case.latest.state == "open"
-    if latest.kind == "data":
+    current, is_open = case.current, case.current.state == "open"
+    if current.kind == "data":
         return "Mend the sensor or its link" if is_open else "Find why the data was lost"
-    if is_open and any(isinstance(each.limit, float) for each in latest.signals):
+    if is_open and any(isinstance(each.limit, float) for each in current.signals):
         return "Act now"
-    if is_open and latest.forecast:
-        return f"Repair before {latest.forecast.earliest.astimezone(zone):%F %R}"
+    if is_open and current.forecast:
+        return f"Repair before {current.forecast.earliest.astimezone(zone):%F %R}"
     if is_open:
-        return "Inspect soon" if latest.trend == "worsening" else "Inspect"
+        return "Inspect soon" if current.trend == "worsening" else "Inspect"
     return "Find why it keeps coming back" if len(case.incidents) > 2 else "Check what happened"
