@@ -57,6 +57,24 @@ def test_cycles_of_differing_length_raise_nothing():
     assert np.isfinite(result.scores.score).mean() > 0.99
 
 
+def test_a_second_fault_has_its_own_incident_which_outlasts_the_first_and_restarts():
+    samples = sensed(200, 1, dents=range(90, 170))
+    cycle, _, _, oil = samples.values.T
+    oil[(cycle > 10) & (cycle <= 120)] += 3
+    reports, statuses, snapshot = {}, [], None
+    for first in range(1, 200, 10):
+        detector = open_detector(press_model(), AssetConfig(name="press"))
+        if snapshot:
+            detector.restore(snapshot)
+        found = detector.feed(samples.take((first <= cycle) & (cycle < first + 10))).incidents
+        reports |= {each.id: each for each in found}
+        statuses.append(detector.status)
+        snapshot = detector.snapshot()
+    told = [([each.name for each in i.signals], i.state) for i in reports.values()]
+    assert told == [(["oil"], "closed"), (["force"], "closed")]
+    assert (set(statuses[1:17]), statuses[-1]) == ({"anomaly"}, "normal")
+
+
 @pytest.mark.parametrize("at", [0.1, 0.62, 0.85, 0.9])
 def test_one_dent_is_one_incident_placed_in_its_phase(at):
     samples = sensed(20, 2, dents=[8], at=at)

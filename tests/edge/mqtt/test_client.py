@@ -66,6 +66,23 @@ def test_messages_of_every_length_are_whole_among_other_packets(qos):
     assert [(m.topic, m.payload) for m in inbox] == sent
 
 
+@pytest.mark.parametrize("version", CONNACK)
+def test_short_messages_keep_their_order_and_ids_wherever_the_reading_ahead_ends(version):
+    """The payloads look like packets themselves."""
+    payloads = [(b"\x30\x04\0\1tx" * 30)[:size] for size in (0, 6, 130, 1)]
+    properties = b"\2\1\1" * (version == "5")
+    stream = b"".join(packets([("t", properties + each) for each in payloads], qos=1))
+    with client_and_broker(version) as (client, broker):
+        broker.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        for cut in range(1, len(stream)):
+            broker.sendall(stream[:cut])
+            inbox = read(client)
+            broker.sendall(stream[cut:])
+            while len(inbox) < len(payloads):
+                inbox += read(client)
+            assert [(m.id, m.payload) for m in inbox] == list(enumerate(payloads, 1))
+
+
 def test_a_message_keeps_its_flags_and_an_id_of_two_bytes():
     with client_and_broker() as (client, broker):
         broker.sendall(b"\x3a\x06\0\1t\xfe\x01a" + b"\x31\x04\0\1tb")
