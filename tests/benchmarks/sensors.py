@@ -12,7 +12,7 @@ import torch
 from tests.benchmarks.signals import peers, sets
 from tests.benchmarks.signals.measuring import heading, pooled, row, trained, wheeltap
 from tests.support import plants
-from wheeltap_edge.families.signals.outputs import CHANGE, SPREAD
+from wheeltap_edge.families.signals.outputs import CHANGE, RHYTHM, SPREAD
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_proto.times import DAY, SECOND
 from wheeltap_server.backtest import backtest
@@ -41,7 +41,6 @@ ABLATIONS = {
     "no allowance for drift": changed(drift=0, relation_drift=0),
     "no bound": changed(bound=NEVER),
     "the same limits up and down": changed(own_side=0),
-    "no rhythm": changed(fewest_days=NEVER),
     "no support from other signals": changed(notable=NEVER),
     "as shipped": SignalTrainer(),
 }
@@ -50,7 +49,8 @@ STAND_INS = {
     "no VAE: linear relations": (expert.Expert, "_rebuild", lambda self, scaled, _: 0 * scaled),
     "no spread": without(SPREAD),
     "no change": without(CHANGE),
-    "no whole cycles": (training, "whole_cycles", lambda windows, _: windows),
+    "no rhythm": without(RHYTHM),
+    "no machine cycle": (training, "cycle_of", lambda *_: 0.0),
 }
 
 

@@ -17,10 +17,11 @@ from wheeltap_edge.incidents.latch import Latch, OffDelay
 from wheeltap_edge.incidents.reports import Reporter, closed, revised
 from wheeltap_edge.readings import Floats
 from wheeltap_proto.incident import SEVERITIES, Incident
-from wheeltap_proto.times import to_micros
+from wheeltap_proto.times import MINUTE, to_micros
 
 _GROWTH = 3  # of the peak, before it is reported again; it also grows as the averages fill
 _RAREST_REVIEW = 5  # doublings of the wait, where the blame keeps changing
+_LONGEST_CYCLE = 15 * MINUTE  # that is worth waiting for, before an incident closes
 SLIGHT = 1.5  # a raw score that healthy time hardly ever reaches
 
 
@@ -69,7 +70,9 @@ class ProcessAlarm:
         self._reporter = reporter
         self._config = config = scorer.spec.detection
         self._period = scorer.spec.grid.period
-        self._hold = config.slow_hold if self._period >= config.slow_period else config.hold
+        hold = config.slow_hold if self._period >= config.slow_period else config.hold
+        # A fault may show in only one part of each cycle.
+        self._hold = max(hold, min(scorer.spec.cycle, _LONGEST_CYCLE // self._period))
         self._diagnosis = Diagnosis(scorer, DiagnosisState())
         self._urgency = Urgency(scorer, UrgencyState())
         self.state = AlarmState(Latch(config.delay, self._hold))

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from wheeltap_edge.families.signals.features import Inputs
+from wheeltap_edge.families.signals.features import Gaps, Inputs
 from wheeltap_edge.families.signals.offsets import INDEPENDENT_ROWS, SAMPLE_ROWS, LikeMachines
 from wheeltap_edge.families.signals.scorer import Scorer, Stretch
 from wheeltap_edge.names import some_names
@@ -66,7 +66,7 @@ class Baseline:
             self._use(np.array(like.of(machine, self._spec.names)))
 
     def follow(
-        self, inputs: Inputs, gaps: list[int], is_alarming: Callable[[], bool]
+        self, inputs: Inputs, gaps: Gaps, is_alarming: Callable[[], bool]
     ) -> Iterator[Stretch]:
         """As the scorer does. Offsets change at fixed counts of rows, whatever the batches."""
         like, state, start = self._spec.machines, self.state, 0
@@ -158,13 +158,13 @@ class Baseline:
         self._scorer.restore(past)
 
     def _judged(
-        self, like: LikeMachines, state: BaselineState, inputs: Inputs, gaps: list[int], rows: slice
+        self, like: LikeMachines, state: BaselineState, inputs: Inputs, gaps: Gaps, rows: slice
     ) -> Iterator[Stretch]:
         """Limits narrow as the offsets' standard error does."""
         start, stop = int(rows.start), int(rows.stop)
         progress = 1 if self._is_given else _progress(like, state)
         widening = max(progress, WIDEST**-2) ** -0.5
-        inside = [gap - start for gap in gaps if start <= gap < stop]
+        inside = {row - start: lost for row, lost in gaps.items() if start <= row < stop}
         for stretch in self._scorer.follow(inputs[rows] - self._shift, inside):
             at = slice(start + stretch.rows.start, start + stretch.rows.stop)
             yield stretch._replace(

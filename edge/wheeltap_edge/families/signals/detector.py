@@ -22,7 +22,7 @@ from wheeltap_edge.families.signals.data_quality import (
     TroubleState,
 )
 from wheeltap_edge.families.signals.explanation import expected_values
-from wheeltap_edge.families.signals.features import Features, FeatureState, Mask
+from wheeltap_edge.families.signals.features import BREAK, Features, FeatureState, Mask
 from wheeltap_edge.families.signals.flat_signals import FlatSignals
 from wheeltap_edge.families.signals.known_range import UNSURE, KnownRange
 from wheeltap_edge.families.signals.naming import Namer
@@ -143,7 +143,7 @@ class SignalDetector:
         incidents: list[Incident] = []
         times, gaps = rows.times, self._features.gaps(rows.times)
         if rows.alone:
-            gaps = sorted({*gaps, *rows.alone})
+            gaps = dict(sorted((gaps | dict.fromkeys(rows.alone, BREAK)).items()))
         observed, off = self._features.advance(times, rows.values)
         values = self._without_trouble(rows, observed, off, incidents)
         inputs, parts = self._features.inputs(times, values, off), []

@@ -15,8 +15,10 @@ from wheeltap_proto.times import DAY, HOUR, MINUTE, SECOND, find_zone, to_dateti
 # (rows, signals + 1): each signal from its origin, or NaN; then the minute of the week.
 Inputs = NDArray[np.float32]
 Mask = NDArray[np.bool_]
+Gaps = dict[int, int]  # by row, in order: how many were lost just before it
 
 GAP_PERIODS = 12  # rows further apart than this say nothing about each other
+BREAK = 1 << 30  # the rows that count as lost then
 _FIRST_MONDAY = 4 * DAY
 _QUARTER = 15 * MINUTE  # clocks change only at a full one
 
@@ -39,15 +41,23 @@ class Features:
             self._absent[list(hours), spec.names.index(name)] = True
         self.state = FeatureState()
 
-    def gaps(self, times: Times) -> list[int]:
-        """The rows that come after a break in time. Ask before `advance`."""
-        longest = GAP_PERIODS * self._spec.grid.period
+    def gaps(self, times: Times) -> Gaps:
+        """Ask before `advance`. Only in a machine's cycle do a few lost rows matter."""
+        period = self._spec.grid.period
+        longest = GAP_PERIODS * period
+        usual = 1.5 * period if self._spec.cycle else longest
         if len(times) <= GAP_PERIODS**2:  # numpy's fixed cost would be the greater
             moments = times.tolist()
-            steps = zip([self.state.time, *moments], moments, strict=False)
-            return [row for row, (was, now) in enumerate(steps) if not 0 < now - was <= longest]
-        lapses = np.diff(times, prepend=self.state.time)
-        return [int(row) for row in np.flatnonzero((lapses <= 0) | (lapses > longest))]
+            steps = enumerate(zip([self.state.time, *moments], moments, strict=False))
+            odd = {row: now - was for row, (was, now) in steps if not 0 < now - was <= usual}
+        else:
+            lapses = np.diff(times, prepend=self.state.time)
+            rows = np.flatnonzero((lapses <= 0) | (lapses > usual))
+            odd = dict(zip(rows.tolist(), lapses[rows].tolist(), strict=True))
+        return {
+            row: round(lapse / period) - 1 if 0 < lapse <= longest else BREAK
+            for row, lapse in odd.items()
+        }
 
     def advance(self, times: Times, values: Floats) -> tuple[Floats, Mask | None]:
         """The values with rates in place of counts, and the rows that are off or starting up."""

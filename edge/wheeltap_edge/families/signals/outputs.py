@@ -6,7 +6,7 @@ level     by its usual range
 relation  by what the VAE makes of all the other signals
 change    by its own recent past
 spread    the size of its steps from row to row, by their usual size
-rhythm    by its usual value at this time of day
+rhythm    by its usual value at this time of day, or at this place in the machine's cycle
 
 A graph has at least the first three. A column is one residual of one signal. Normalised by its
 limit, it alarms over 1.

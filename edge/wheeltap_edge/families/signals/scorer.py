@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from wheeltap_edge.families.graph import Graph
 from wheeltap_edge.families.signals import outputs as graph
-from wheeltap_edge.families.signals.features import Inputs, absent
+from wheeltap_edge.families.signals.features import Gaps, Inputs, absent
 from wheeltap_edge.families.signals.held_values import HeldValues
 from wheeltap_edge.families.signals.outputs import CHANGE, Outputs
 from wheeltap_edge.families.signals.spec import ExpertSpec, SignalSpec
@@ -61,8 +61,8 @@ class Scorer:
         outputs = self.judge(np.concatenate([self._nothing, rows]), expert)
         return outputs.normalised[:, : CHANGE * len(self.spec.names)]
 
-    def follow(self, inputs: Inputs, gaps: list[int]) -> Iterator[Stretch]:
-        """Judge the next rows. The past is dropped at each gap, and each change of expert."""
+    def follow(self, inputs: Inputs, gaps: Gaps) -> Iterator[Stretch]:
+        """Judge the next rows. Lost rows join the past as empty ones, and a new expert has none."""
         for start, stop in zip([0, *gaps], [*gaps, len(inputs)], strict=True):
             handed_over, block = -1, self._block
             while start < stop:
@@ -84,7 +84,8 @@ class Scorer:
                     yield Stretch(slice(start, start + rows), expert, window, raw_score, top_column)
                 start += rows
             if stop < len(inputs):
-                self._past = self._nothing
+                lost = self._nothing[: gaps[stop]]
+                self._past = np.concatenate([self._past[len(lost) :], lost])
 
     def snapshot(self) -> ScorerState:
         spec = self.spec

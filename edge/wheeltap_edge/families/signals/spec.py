@@ -94,6 +94,7 @@ class SignalSpec(Spec, frozen=True, kw_only=True):
 
     memory: int = 0  # earlier rows that the graph reads
     daily: bool = False  # whether it reads the time
+    cycle: int = 0  # the rows of a machine's cycle, if it repeats one
     experts: tuple[ExpertSpec, ...] = ()
     detection: SignalDetection = field(default_factory=SignalDetection)
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from wheeltap_edge.families.signals.outputs import RELATION
 from wheeltap_server.learn.signals.arithmetic import by_side, window_sum, within
 from wheeltap_server.learn.signals.config import SignalConfig
 
@@ -49,6 +50,7 @@ def lasting(
     reach: Tensor,
     inverse_size: Tensor,
     inverse_limit: Tensor,
+    widening: Tensor,
 ) -> Tensor:
     """The largest normalised average of each column, over the windows that end at each row.
 
@@ -64,7 +66,10 @@ def lasting(
         # Part of a machine's cycle has another mean than the whole, so gaps count against it.
         gaps = window_sum(slack, rows, config.memory)
         if at < len(config.windows) - 1:
-            sums, gaps = window_sum(total, rows, config.lead_in), gaps.repeat(1, columns // signals)
+            sums, by_kind = window_sum(total, rows, config.lead_in), [gaps] * (columns // signals)
+            if config.cycle:  # and against the relations that lean on the signal that is lost
+                by_kind[RELATION] = gaps + gaps @ widening
+            gaps = torch.cat(by_kind, 1)
         else:
             sums = window_sum(totals.level, rows, config.memory) * to_parts[:signals]
             gains, shorter = gains[..., :signals], None if shorter is None else shorter[:, :signals]

@@ -115,6 +115,7 @@ class ExpertFitter:
         blank = self._blank()
         set_pooled_scale(blank, memories, rows)
         blank.rhythm.load_state_dict(old.rhythm.state_dict())
+        blank.cycle = old.cycle
         blank.rhythm.convert(old.scale / blank.scale, (old.centre - blank.centre) / blank.scale)
         return blank
 
@@ -125,11 +126,18 @@ class ExpertFitter:
 
     def _set_rhythm(self, expert: Expert, inputs: Tensor, rows: int) -> None:
         config, period = self.config, self.spec.grid.period
+        scaled, missing = expert.standardise(inputs[:, :-1])
+        has_value = missing.amin(1) == 0
         if (days := rows * period / DAY) >= config.fewest_days and period <= config.longest_period:
-            scaled, missing = expert.standardise(inputs[:, :-1])
-            has_value = missing.amin(1) == 0
             minute, is_local = inputs[has_value, -1:], self.spec.timezone is not None
             expert.rhythm.fit(minute, scaled[has_value], days, config, local=is_local)
+        if expert.rhythm.signals.any() or not (cycle := expert.cycle):
+            return
+        if len(inputs) >= config.fewest_windows * cycle.rows:
+            cycle.fit(scaled)
+            minute, is_known = expert.clock(inputs, cycle.rows)
+            if (timed := is_known[:, 0] > 0).any():
+                expert.rhythm.fit(minute[timed], scaled[cycle.rows :][timed], 0, config, local=True)
 
     def _trained(self, blank: Expert, values: Tensor, folds: Tensor, stage: str) -> list[Expert]:
         experts = fit_folds(blank, values, folds, stage, *self._on)

@@ -31,7 +31,8 @@ class SignalConfig(Struct, frozen=True, kw_only=True):
     towering: float = 3.0  # times all the rest, a stretch is an old fault,
     most_faults: int = 3  # unless a signal has more like it: then it is how the asset runs
 
-    # The rhythm of the day and the week
+    # The rhythm of the day and the week, or else of the machine
+    cycle: float = 0.0  # the rows that one takes, as found in the first history
     harmonics: int = 6  # the shortest wave lasts four hours, about half a shift
     fewest_days: float = 5  # in fewer, the weather would pass for a rhythm
     longest_period: int = 2 * HOUR  # slower rows cannot show the shortest wave
@@ -114,4 +115,4 @@ class SignalConfig(Struct, frozen=True, kw_only=True):
     @property
     def memory(self) -> int:
         """The rows that the graph reads before the first that it judges."""
-        return max(self.windows[-1], self.lead_in + 3 * self.baseline)
+        return max(self.windows[-1], self.lead_in + max(3 * self.baseline, round(self.cycle)))

@@ -11,10 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from wheeltap_edge.families.signals.outputs import CHANGE, RESIDUALS, RHYTHM, Outputs
+from wheeltap_proto.times import DAY, MINUTE
 from wheeltap_server.learn.networks.vae import Gaussian, Vae
 from wheeltap_server.learn.signals.arithmetic import by_side, within
 from wheeltap_server.learn.signals.averages import Totals, change, lasting
 from wheeltap_server.learn.signals.config import SignalConfig
+from wheeltap_server.learn.signals.cycle import Cycle
 from wheeltap_server.learn.signals.rhythm import Rhythm
 
 _FAR = 1e5  # spreads; keeps the arithmetic finite
@@ -27,6 +29,7 @@ class Residuals(NamedTuple):
     present: Tensor  # (rows, signals)
     rebuilt: Tensor  # (rows, signals)
     totals: Totals
+    relative_spread: Tensor | None  # (rows, signals): that the rhythm's columns were divided by
 
 
 class Expert(nn.Module):
@@ -38,6 +41,7 @@ class Expert(nn.Module):
         # It reads each value, and whether it is missing.
         self.vae = Vae([2 * signals, *config.hidden, latent], noise, nn.SiLU)
         self.rhythm = Rhythm(signals, config.harmonics)
+        self.cycle = Cycle(signals, config.cycle) if config.cycle else None
         self.centre = nn.Buffer(torch.zeros(signals))
         self.scale = nn.Buffer(torch.ones(signals))
         self.inverse_scale = nn.Buffer(torch.ones(signals))  # NaN hides a signal for good
@@ -68,6 +72,11 @@ class Expert(nn.Module):
     def constant(self) -> Tensor:
         """Which watched signals never changed. Any other has ranged over two spreads or more."""
         return (self.high - self.low < 1) & self.inverse_scale.isfinite()
+
+    @property
+    def follows_cycle(self) -> bool:
+        """Whether its rhythm is that of the machine, and not that of the day."""
+        return bool(self.cycle and self.cycle.is_fitted)
 
     @property
     def is_inflated(self) -> bool:
@@ -109,8 +118,20 @@ class Expert(nn.Module):
         widening = torch.addmm(torch.ones(self.signals), missing, self.widening)
         return offset * present / torch.addmm(widening, edge, of_others), rebuilt
 
-    def residuals(self, window: Tensor, daily: bool) -> Residuals:
-        """Unless `daily`, there are no columns for the rhythm."""
+    def clock(self, window: Tensor, first: int) -> tuple[Tensor, Tensor]:
+        """The rhythm's minute in each row from `first` on, and 1 where it is known.
+
+        For an expert that follows the machine's cycle, each cycle is a day.
+        """
+        minute = window[first:, -1:]
+        if self.cycle is None:
+            return minute, torch.ones(())
+        scaled, missing = self.standardise(window[first - self.cycle.rows :, :-1])
+        turn, is_known = self.cycle(within(scaled, self.low, self.high), 1 - missing)
+        return torch.where(self.cycle.is_fitted, turn * (DAY / MINUTE), minute), is_known
+
+    def residuals(self, window: Tensor, rhythmic: bool) -> Residuals:
+        """Unless `rhythmic`, there are no columns for the rhythm."""
         first = self.config.memory - self.config.lead_in
         values = (window[:, :-1] - self.centre) * self.inverse_scale
         is_sound = (values - self.sound[0]).abs() < self.sound[1]
@@ -121,16 +142,18 @@ class Expert(nn.Module):
         # The root keeps a few spikes from passing for more noise (Cressie and Hawkins, 1980).
         spread = ((level - known[:-1]).abs().sqrt() - self.usual_step) * (present * is_known[:-1])
         parts = [level, relation, change(level, totals, self.config) * present, spread]
-        if daily:
-            usual, relative_spread = self.rhythm(window[first:, -1:])
-            parts.append((level - usual) * present / relative_spread)
+        relative_spread = None
+        if rhythmic:
+            minute, is_timed = self.clock(window, first)
+            usual, relative_spread = self.rhythm(minute)
+            parts.append((level - usual) * present * is_timed / relative_spread)
         columns = self._beyond_doubt(torch.cat(parts, 1), level)
-        return Residuals(columns, present, rebuilt, totals)
+        return Residuals(columns, present, rebuilt, totals, relative_spread)
 
-    def forward(self, window: Tensor, daily: bool) -> Outputs[Tensor]:
+    def forward(self, window: Tensor, rhythmic: bool) -> Outputs[Tensor]:
         """Of the rows after the memory."""
-        config, signals, columns = self.config, self.signals, _columns(self.signals, daily)
-        found, inverse_limit = self.residuals(window, daily), self.inverse_limit[..., :columns]
+        config, signals, columns = self.config, self.signals, _columns(self.signals, rhythmic)
+        found, inverse_limit = self.residuals(window, rhythmic), self.inverse_limit[..., :columns]
         latest = found.values[config.lead_in :]
         normalised = latest * by_side((latest > 0).float(), inverse_limit[:, 0])
         averages = lasting(
@@ -140,13 +163,13 @@ class Expert(nn.Module):
             reach=self.reach[:columns],
             inverse_size=self.inverse_size[:columns],
             inverse_limit=inverse_limit[:, 1:],
+            widening=self.widening,
         )
         by_column = torch.maximum(normalised.abs(), averages)
-        by_signal = _by_signal(by_column.reshape(-1, _columns(1, daily), signals))
-        if daily:  # an explanation needs it in the signal's own units
-            _, relative_spread = self.rhythm(window[config.memory :, -1:])
+        by_signal = _by_signal(by_column.reshape(-1, _columns(1, rhythmic), signals))
+        if found.relative_spread is not None:  # an explanation needs the signal's own units
             others, rhythm = torch.split(latest, [RHYTHM * signals, signals], 1)
-            latest = torch.cat([others, rhythm * relative_spread], 1)
+            latest = torch.cat([others, rhythm * found.relative_spread[config.lead_in :]], 1)
         score, rebuilt = self._combined(by_signal), found.rebuilt[config.lead_in :]
         return Outputs(score, by_signal.argmax(1), by_column, normalised, latest, rebuilt)
 
@@ -205,8 +228,8 @@ def _by_signal(sizes: Tensor) -> Tensor:
     return reduce(torch.maximum, [level, relation * is_worst.float(), *others])
 
 
-def _columns(signals: int, daily: bool) -> int:
-    return (len(RESIDUALS) if daily else RHYTHM) * signals
+def _columns(signals: int, rhythmic: bool) -> int:
+    return (len(RESIDUALS) if rhythmic else RHYTHM) * signals
 
 
 def _known(values: Tensor) -> tuple[Tensor, Tensor]:

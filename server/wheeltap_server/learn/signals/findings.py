@@ -96,9 +96,12 @@ def _of_expert(expert: Expert, spec: SignalSpec) -> Iterator[str]:
     is_watched = expert.sides.any(0)
     if (constant := expert.constant & is_watched).any():
         yield f"Constant, so a change is an anomaly: {named(constant)}."
-    if (daily := expert.rhythm.signals & is_watched).any():
-        zone = spec.timezone or "UTC"
-        yield f"Judged by the time of day in {zone}: {named(daily)}."
+    if (rhythmic := expert.rhythm.signals & is_watched).any():
+        clock = f"the time of day in {spec.timezone or 'UTC'}"
+        if expert.follows_cycle:
+            cycle = format_duration(round(expert.config.cycle * spec.grid.period))
+            clock = f"their place in a cycle of {cycle}"
+        yield f"Judged by {clock}: {named(rhythmic)}."
 
 
 def _sensitivity(experts: Sequence[Expert], spec: SignalSpec) -> str:

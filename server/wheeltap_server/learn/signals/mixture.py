@@ -79,16 +79,17 @@ class SignalMixture(Mixture[Expert, Memory, SignalSpec, SignalConfig]):
 
     def export(self) -> tuple[SignalSpec, bytes]:
         memory = self.config.memory
-        daily = any(expert.rhythm.signals.any() for expert in self.experts)
+        rhythmic = [expert for expert in self.experts if expert.rhythm.signals.any()]
         values = self.experts[0].generate(2 * memory)
         example = {"window": torch.cat([values, torch.rand(len(values), 1) * 1e4], 1)}
         names = [*OUTPUT_NAMES]
         if self.router:
             example["expert"] = torch.zeros(1, dtype=torch.long)
             names += ROUTING_NAMES
-        network = _Graph(self, daily)
+        network = _Graph(self, rhythmic=bool(rhythmic))
         graph = export(network, example, names, whole=["expert"], memory=memory, common=True)
         experts = tuple(map(self._spec_of, self.regimes, self.experts))
+        daily = not all(expert.follows_cycle for expert in rhythmic)
         spec = replace(self.spec, experts=experts, memory=memory, daily=daily)
         return replace(spec, sensitivity=sensitivity_of(self.experts, spec.names)), graph
 
@@ -108,19 +109,19 @@ class SignalMixture(Mixture[Expert, Memory, SignalSpec, SignalConfig]):
 class _Graph(nn.Module):
     """Looks up the weights of the expert in charge, so its cost owes little to their number."""
 
-    def __init__(self, mixture: SignalMixture, daily: bool) -> None:
+    def __init__(self, mixture: SignalMixture, rhythmic: bool) -> None:
         super().__init__()
-        self._daily, self._router = daily, mixture.router
+        self._rhythmic, self._router = rhythmic, mixture.router
         self._expert = copy.deepcopy(mixture.experts[0])
         states = [expert.state_dict() for expert in mixture.experts]
         self._stacks = {name: torch.stack([state[name] for state in states]) for name in states[0]}
 
     def forward(self, window: Tensor, expert: Tensor | None = None) -> tuple[Tensor, ...]:
         if self._router is None or expert is None:
-            return tuple(self._expert(window, self._daily))
+            return tuple(self._expert(window, self._rhythmic))
         self._choose(expert[0])
         leads = self._router.leads(window[self._expert.config.memory - LEAD_ROWS :, :-1], expert)
-        outputs = self._expert(window, self._daily)
+        outputs = self._expert(window, self._rhythmic)
         return *outputs, self._expert.alone(outputs.residuals), leads
 
     def _choose(self, index: Tensor) -> None:

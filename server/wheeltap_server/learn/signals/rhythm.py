@@ -1,11 +1,9 @@
-"""What repeats: the day and the week in the site's local time, and a machine's own cycle."""
+"""What repeats with the day and the week, in the site's local time."""
 
 import math
 from itertools import combinations
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from wheeltap_proto.times import DAY, HOUR, MINUTE
@@ -14,11 +12,8 @@ from wheeltap_server.learn.signals.config import SignalConfig
 _DAY, _CLOCK_CHANGE = DAY // MINUTE, HOUR // MINUTE
 _WEEK, _MOST_DAYS_OF_REST = 7, 3
 _LEAST_SPREAD = 0.3  # of the mean spread, since smooth waves cannot follow a quiet night exactly
+_SHIFTED = 3  # times its usual size, at most, is a residual once the clocks have changed
 _RIDGE = 1e-3
-
-_CYCLE_ROWS, _CYCLE_SIGNALS = 8192, 256  # that a cycle is looked for in
-_SHORTEST_CYCLE = 5
-_CLEAR_CYCLE, _OUT_OF_STEP = 0.7, 0.1  # autocorrelations: a cycle later, and somewhere within one
 
 
 class Rhythm(nn.Module):
@@ -52,11 +47,10 @@ class Rhythm(nn.Module):
         left = values - waves @ usual
         has_rhythm = left.square().mean(0) < (1 - config.rhythm_share) * values.square().mean(0)
         sizes = left.abs()
-        if (
-            not local
-        ):  # an hour's shift must stay within about six of these, which is where limits lie
-            shift = (self._waves(minute + _CLOCK_CHANGE) - self._waves(minute - _CLOCK_CHANGE)) / 2
-            sizes = torch.maximum(sizes, (shift @ usual).abs() / 6)
+        if not local:
+            for shift in -_CLOCK_CHANGE, _CLOCK_CHANGE:
+                shifted = values - self._waves(minute + shift) @ usual
+                sizes = torch.maximum(sizes, shifted.abs() / _SHIFTED)
         self.usual.copy_(usual * has_rhythm)
         self.spread.copy_(_regression(waves, sizes) / sizes.mean(0).clamp_min(1e-9) * has_rhythm)
 
@@ -104,24 +98,3 @@ def _days_of_rest(day: Tensor, weekday: Tensor, values: Tensor) -> Tensor:
     counts = choices.sum(1)
     explained = (choices @ profiles).square().sum(1) / (counts * (_WEEK - counts))
     return choices[explained.argmax(), :, None]
-
-
-def whole_cycles(windows: tuple[int, ...], values: NDArray[np.float32]) -> tuple[int, ...]:
-    """Where a machine repeats a cycle, a mean over whole cycles is far steadier than any other."""
-    steps = np.nan_to_num(np.diff(values[:_CYCLE_ROWS, :_CYCLE_SIGNALS].astype(float), axis=0))
-    if len(steps) <= 2 * windows[-1]:
-        return windows
-    power = np.abs(np.fft.rfft(steps, 2 * len(steps), axis=0)) ** 2
-    covariance = np.fft.irfft(power, axis=0)[: windows[-1] + 1]
-    correlation = covariance / np.maximum(covariance[0], 1e-30)
-    correlation[np.minimum.accumulate(correlation) > _OUT_OF_STEP] = 0
-    clarity = correlation[_SHORTEST_CYCLE:].max(1)
-    if clarity.max() < _CLEAR_CYCLE:
-        return windows
-    cycle = _SHORTEST_CYCLE + int(clarity.argmax())
-    return tuple(
-        rows
-        if rows < _CLEAR_CYCLE * cycle
-        else cycle * min(round(rows / cycle), windows[-1] // cycle)
-        for rows in windows
-    )

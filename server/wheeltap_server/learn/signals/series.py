@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import cast
 
 import numpy as np
@@ -14,6 +14,7 @@ from wheeltap_edge.families.signals.features import (
     GAP_PERIODS,
     Features,
     FeatureState,
+    Gaps,
     Inputs,
     Mask,
     absent,
@@ -63,6 +64,12 @@ class Series:
         if len(spans) == 1:
             return self
         return replace(joined([self.take(span) for span in spans]), given_rows=self.given_rows)
+
+    def with_empty_rows(self, gaps: Gaps) -> "Series":
+        at = [row for row, lost in gaps.items() for _ in range(min(lost, _BREAK_ROWS))]
+        inputs = np.insert(self.inputs, at, absent(1, self.values.shape[1]), axis=0)
+        unshifted = None if self.unshifted is None else np.insert(self.as_read, at, np.nan, axis=0)
+        return replace(self, times=np.insert(self.times, at, 0), inputs=inputs, unshifted=unshifted)
 
     def take(self, rows: slice | Mask) -> "Series":
         times, unshifted = self.times[rows], None if self.unshifted is None else self.as_read[rows]
@@ -121,7 +128,7 @@ def series_of(name: str, parts: Sequence[Samples], spec: SignalSpec, given_rows:
             if spec.machines:
                 block = replace(block, unshifted=block.values.copy())
                 block.values[:] -= np.array(spec.machines.of(machine, spec.names), np.float32)
-            pieces.append(joined([block.take(slice(*span)) for span in pairwise([0, *gaps, None])]))
+            pieces.append(block.with_empty_rows(gaps))
     whole = _end_to_end(pieces)
     whole.inputs[np.isinf(whole.inputs)] = np.nan
     return without_long_breaks(replace(whole, given_rows=given_rows))

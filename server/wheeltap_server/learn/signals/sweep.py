@@ -13,14 +13,14 @@ _CHUNK_CELLS = 1 << 16
 
 
 def raw_scores(experts: Sequence[Expert], inputs: Tensor) -> Tensor:
-    daily = bool(experts[0].rhythm.signals.any())
-    return torch.cat([each(rows, daily).raw_score for each, rows in _windows(experts, inputs)])
+    rhythmic = bool(experts[0].rhythm.signals.any())
+    return torch.cat([each(rows, rhythmic).raw_score for each, rows in _windows(experts, inputs)])
 
 
 def peaks(expert: Expert, inputs: Inputs) -> Tensor:
     """The highest normalised residual of each signal."""
     windows = _windows([expert], torch.from_numpy(inputs))
-    highest = torch.stack([expert(rows, daily=False).by_column.amax(0) for _, rows in windows])
+    highest = torch.stack([expert(rows, rhythmic=False).by_column.amax(0) for _, rows in windows])
     return highest.reshape(-1, expert.signals).amax(0)
 
 
@@ -28,7 +28,7 @@ def residuals(experts: Sequence[Expert], inputs: Tensor, kinds: slice = slice(No
     """(rows, kinds, signals), each expert judging its share of the rows. NaN where missing."""
     parts, lead_in = [], experts[0].config.lead_in
     for expert, window in _windows(experts, inputs):
-        found = expert.residuals(window, daily=True)
+        found = expert.residuals(window, rhythmic=True)
         by_kind = torch.unflatten(found.values, 1, (len(RESIDUALS), -1))[:, kinds]
         parts.append(torch.where(found.present[:, None] > 0, by_kind, torch.nan)[lead_in:])
     return torch.cat(parts)

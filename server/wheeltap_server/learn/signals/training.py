@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from msgspec.structs import replace
 
-from wheeltap_edge.families.signals.spec import SignalDetection
+from wheeltap_edge.families.signals.spec import SignalDetection, SignalSpec
 from wheeltap_edge.names import some_names
 from wheeltap_edge.readings import Samples
 from wheeltap_proto.errors import WheeltapError
@@ -22,12 +22,12 @@ from wheeltap_server.learn.progress import Progress
 from wheeltap_server.learn.signals import findings, machines, placing, sensitivity, survey
 from wheeltap_server.learn.signals.calibration import ExpertFitter
 from wheeltap_server.learn.signals.config import SignalConfig
+from wheeltap_server.learn.signals.cycle import cycle_of, whole_cycles
 from wheeltap_server.learn.signals.expert import Expert
 from wheeltap_server.learn.signals.grouping import by_regime
 from wheeltap_server.learn.signals.memory import Memory
 from wheeltap_server.learn.signals.mixture import SignalMixture
 from wheeltap_server.learn.signals.modes import split_at_steps
-from wheeltap_server.learn.signals.rhythm import whole_cycles
 from wheeltap_server.learn.signals.screening import screen
 from wheeltap_server.learn.signals.series import (
     Series,
@@ -61,9 +61,17 @@ class SignalTrainer(MixtureTrainer[SignalMixture]):
         spec = survey.first_spec(samples, options, self.config, datasets[0].timezone)
         spec = replace(spec, detection=self.detection)
         spec, of_machines = machines.first_machines(spec, datasets, samples.values())
-        files = [series_of(d.name, samples[d.name], spec, len(d.readings)) for d in datasets]
-        longest = max(files, key=lambda series: len(series.times))
-        config = replace(self.config, windows=whole_cycles(self.config.windows, longest.values))
+
+        def read(spec: SignalSpec) -> tuple[list[Series], float]:
+            files = [series_of(d.name, samples[d.name], spec, len(d.readings)) for d in datasets]
+            longest = max(files, key=lambda series: len(series.times))
+            return files, cycle_of(longest.values, spec.grid.period, self.config)
+
+        files, cycle = read(spec)
+        if cycle:  # lost rows now keep their places, which gives its true length
+            files, cycle = read(replace(spec, cycle=round(cycle)))
+            spec = replace(spec, cycle=round(cycle))
+        config = replace(self.config, cycle=cycle, windows=whole_cycles(self.config.windows, cycle))
         mixture, found = SignalMixture(spec, config), [*findings.of_signals(spec), *of_machines]
         for group in by_regime(files, self.config):
             if len(group) > 1:

@@ -46,6 +46,7 @@ def test_the_largest_average_is_that_of_a_plain_loop(seed):
             cap, gain = CONFIG.borne_out * height, gains[int(mean < 0), at, column]
             wanted[-1 - ago, column] = max(wanted[-1 - ago, column], sure * gain)
     limits = {"reach": reach, "inverse_size": 1 / size, "inverse_limit": gains}
+    limits["widening"] = np.zeros((SIGNALS, SIGNALS))
     found = lasting(tensor(residuals), totals, CONFIG, **{k: tensor(v) for k, v in limits.items()})
     assert wanted.any()
     np.testing.assert_allclose(found.relu(), wanted, atol=1e-4)

@@ -70,7 +70,7 @@ def test_one_wrong_sensor_counts_once_however_many_relations_it_breaks():
     [expert], head = mixture.experts, mixture.spec.names.index(HEAD)
     series = series_of("later", [pump(600, seed=7)], mixture.spec, 600)
     series.values[-100:, head] += 2
-    outputs = expert(torch.from_numpy(series.inputs), daily=False)
+    outputs = expert(torch.from_numpy(series.inputs), rhythmic=False)
     last = outputs.by_column[-1].reshape(-1, expert.signals)
     assert (last[RELATION] > 1).sum() > 1
     assert outputs.raw_score[-1].item() == pytest.approx(last[:, head].max().item())
