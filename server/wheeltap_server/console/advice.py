@@ -14,6 +14,7 @@ ON_A_PAGE = {
     "agent keep": "“Keep”",
     "agent list": "the table of agents",
     "agent token": "“Make a join token”",
+    "asset accept": "“Mark this range normal”",
     "asset apply": "its “Settings”",
     "asset list": "the Fleet page",
     "asset show": "the asset's page",
