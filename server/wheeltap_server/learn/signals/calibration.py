@@ -129,15 +129,14 @@ class ExpertFitter:
         scaled, missing = expert.standardise(inputs[:, :-1])
         has_value = missing.amin(1) == 0
         if (days := rows * period / DAY) >= config.fewest_days and period <= config.longest_period:
-            minute, is_local = inputs[has_value, -1:], self.spec.timezone is not None
-            expert.rhythm.fit(minute, scaled[has_value], days, config, local=is_local)
+            expert.rhythm.fit(inputs[has_value, -1:], scaled[has_value], days, config)
         if expert.rhythm.signals.any() or not (cycle := expert.cycle):
             return
         if len(inputs) >= config.fewest_windows * cycle.rows:
             cycle.fit(scaled)
             minute, is_known = expert.clock(inputs, cycle.rows)
             if (timed := is_known[:, 0] > 0).any():
-                expert.rhythm.fit(minute[timed], scaled[cycle.rows :][timed], 0, config, local=True)
+                expert.rhythm.fit(minute[timed], scaled[cycle.rows :][timed], 0, config)
 
     def _trained(self, blank: Expert, values: Tensor, folds: Tensor, stage: str) -> list[Expert]:
         experts = fit_folds(blank, values, folds, stage, *self._on)

@@ -33,6 +33,7 @@ class SignalConfig(Struct, frozen=True, kw_only=True):
 
     # The rhythm of the day and the week, or else of the machine
     cycle: float = 0.0  # the rows that one takes, as found in the first history
+    clock_change: int = HOUR  # by which the day may shift, unless the site's zone is known
     harmonics: int = 6  # the shortest wave lasts four hours, about half a shift
     fewest_days: float = 5  # in fewer, the weather would pass for a rhythm
     longest_period: int = 2 * HOUR  # slower rows cannot show the shortest wave

@@ -29,7 +29,7 @@ class Residuals(NamedTuple):
     present: Tensor  # (rows, signals)
     rebuilt: Tensor  # (rows, signals)
     totals: Totals
-    relative_spread: Tensor | None  # (rows, signals): that the rhythm's columns were divided by
+    departure: Tensor | None  # (rows, signals): from the rhythm, before it is divided by its spread
 
 
 class Expert(nn.Module):
@@ -130,8 +130,8 @@ class Expert(nn.Module):
         turn, is_known = self.cycle(within(scaled, self.low, self.high), 1 - missing)
         return torch.where(self.cycle.is_fitted, turn * (DAY / MINUTE), minute), is_known
 
-    def residuals(self, window: Tensor, rhythmic: bool) -> Residuals:
-        """Unless `rhythmic`, there are no columns for the rhythm."""
+    def residuals(self, window: Tensor, rhythmic: bool, shifts: Sequence[Tensor] = ()) -> Residuals:
+        """Unless `rhythmic`, there are no columns for the rhythm. `shifts` are of its clock."""
         first = self.config.memory - self.config.lead_in
         values = (window[:, :-1] - self.centre) * self.inverse_scale
         is_sound = (values - self.sound[0]).abs() < self.sound[1]
@@ -142,18 +142,19 @@ class Expert(nn.Module):
         # The root keeps a few spikes from passing for more noise (Cressie and Hawkins, 1980).
         spread = ((level - known[:-1]).abs().sqrt() - self.usual_step) * (present * is_known[:-1])
         parts = [level, relation, change(level, totals, self.config) * present, spread]
-        relative_spread = None
+        departure = None
         if rhythmic:
             minute, is_timed = self.clock(window, first)
-            usual, relative_spread = self.rhythm(minute)
-            parts.append((level - usual) * present * is_timed / relative_spread)
+            departure, size = self.rhythm(minute, level, shifts)
+            parts.append(size * present * is_timed)
         columns = self._beyond_doubt(torch.cat(parts, 1), level)
-        return Residuals(columns, present, rebuilt, totals, relative_spread)
+        return Residuals(columns, present, rebuilt, totals, departure)
 
     def forward(self, window: Tensor, rhythmic: bool) -> Outputs[Tensor]:
         """Of the rows after the memory."""
         config, signals, columns = self.config, self.signals, _columns(self.signals, rhythmic)
-        found, inverse_limit = self.residuals(window, rhythmic), self.inverse_limit[..., :columns]
+        found = self.residuals(window, rhythmic, self._clock_changes())
+        inverse_limit = self.inverse_limit[..., :columns]
         latest = found.values[config.lead_in :]
         normalised = latest * by_side((latest > 0).float(), inverse_limit[:, 0])
         averages = lasting(
@@ -167,9 +168,9 @@ class Expert(nn.Module):
         )
         by_column = torch.maximum(normalised.abs(), averages)
         by_signal = _by_signal(by_column.reshape(-1, _columns(1, rhythmic), signals))
-        if found.relative_spread is not None:  # an explanation needs the signal's own units
-            others, rhythm = torch.split(latest, [RHYTHM * signals, signals], 1)
-            latest = torch.cat([others, rhythm * found.relative_spread[config.lead_in :]], 1)
+        if found.departure is not None:  # an explanation needs the signal's own units
+            departure = (found.departure * found.present)[config.lead_in :]
+            latest = torch.cat([latest[:, : RHYTHM * signals], departure], 1)
         score, rebuilt = self._combined(by_signal), found.rebuilt[config.lead_in :]
         return Outputs(score, by_signal.argmax(1), by_column, normalised, latest, rebuilt)
 
@@ -187,6 +188,15 @@ class Expert(nn.Module):
         scaled, missing = self.standardise(values)
         relation, _ = self._relation(scaled, 1 - missing)
         return self.alone(self._beyond_doubt(torch.cat([scaled, relation], 1), scaled))
+
+    def _clock_changes(self) -> list[Tensor]:
+        """In minutes. The limits are set without them, so that they hold on either clock."""
+        if not self.config.clock_change:
+            return []
+        shift = torch.tensor(self.config.clock_change / MINUTE)
+        if self.cycle:
+            shift = shift * ~self.cycle.is_fitted
+        return [-shift, shift]
 
     def _rebuild(self, known: Tensor, missing: Tensor) -> Tensor:
         rebuilt: Tensor = self.vae.decoder(self.vae.encode(torch.cat([known, missing], -1)).mean)

@@ -16,6 +16,7 @@ from wheeltap_server.learn.signals.limits import sensitivity_of
 from wheeltap_server.learn.signals.screening import Suspect, runs
 from wheeltap_server.learn.signals.series import Series
 
+_NO_ZONE = "UTC, give or take an hour for want of --timezone"
 _MOSTLY = 0.95
 _SHOWN_SIGNALS, _SHOWN_SUSPECTS, _SHOWN_STRETCHES = 64, 12, 3
 
@@ -97,7 +98,7 @@ def _of_expert(expert: Expert, spec: SignalSpec) -> Iterator[str]:
     if (constant := expert.constant & is_watched).any():
         yield f"Constant, so a change is an anomaly: {named(constant)}."
     if (rhythmic := expert.rhythm.signals & is_watched).any():
-        clock = f"the time of day in {spec.timezone or 'UTC'}"
+        clock = f"the time of day in {spec.timezone or _NO_ZONE}"
         if expert.follows_cycle:
             cycle = format_duration(round(expert.config.cycle * spec.grid.period))
             clock = f"their place in a cycle of {cycle}"

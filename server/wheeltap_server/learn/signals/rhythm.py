@@ -1,18 +1,19 @@
 """What repeats with the day and the week, in the site's local time."""
 
 import math
+from collections.abc import Iterable
 from itertools import combinations
 
 import torch
 from torch import Tensor, nn
 
-from wheeltap_proto.times import DAY, HOUR, MINUTE
+from wheeltap_proto.times import DAY, MINUTE
+from wheeltap_server.learn.signals.arithmetic import within
 from wheeltap_server.learn.signals.config import SignalConfig
 
-_DAY, _CLOCK_CHANGE = DAY // MINUTE, HOUR // MINUTE
+_DAY = DAY // MINUTE
 _WEEK, _MOST_DAYS_OF_REST = 7, 3
 _LEAST_SPREAD = 0.3  # of the mean spread, since smooth waves cannot follow a quiet night exactly
-_SHIFTED = 3  # times its usual size, at most, is a residual once the clocks have changed
 _RIDGE = 1e-3
 
 
@@ -31,15 +32,24 @@ class Rhythm(nn.Module):
         """Which have a rhythm."""
         return self.usual.any(0)
 
-    def forward(self, minute: Tensor) -> tuple[Tensor, Tensor]:
-        """`minute` is that of the week: (rows, 1)."""
-        waves = self._waves(minute)
-        return waves @ self.usual, torch.maximum(waves @ self.spread, torch.tensor(_LEAST_SPREAD))
+    def forward(
+        self, minute: Tensor, values: Tensor, shifts: Iterable[Tensor] = ()
+    ) -> tuple[Tensor, Tensor]:
+        """How far the values are from the usual ones, and the same over the relative spread.
 
-    def fit(
-        self, minute: Tensor, values: Tensor, days: float, config: SignalConfig, *, local: bool
-    ) -> None:
-        """`values` are zero where missing. Without a `local` time, clocks may yet change."""
+        `minute` is that of the week: (rows, 1). The second counts only as far as it also holds
+        with the clock off by each of the `shifts`.
+        """
+        waves = self._waves(minute)
+        departure = values - waves @ self.usual
+        size = departure / (waves @ self.spread).clamp_min(_LEAST_SPREAD)
+        for shift in shifts:
+            _, other = self((minute + shift) % (_WEEK * _DAY), values)
+            size = within(size, other.clamp_max(0), other.relu())
+        return departure, size
+
+    def fit(self, minute: Tensor, values: Tensor, days: float, config: SignalConfig) -> None:
+        """`values` are zero where missing."""
         if days >= 2 * _WEEK:
             self.rest.copy_(_days_of_rest(self._day(minute), _weekday(minute), values))
         waves = self._waves(minute)
@@ -47,10 +57,6 @@ class Rhythm(nn.Module):
         left = values - waves @ usual
         has_rhythm = left.square().mean(0) < (1 - config.rhythm_share) * values.square().mean(0)
         sizes = left.abs()
-        if not local:
-            for shift in -_CLOCK_CHANGE, _CLOCK_CHANGE:
-                shifted = values - self._waves(minute + shift) @ usual
-                sizes = torch.maximum(sizes, shifted.abs() / _SHIFTED)
         self.usual.copy_(usual * has_rhythm)
         self.spread.copy_(_regression(waves, sizes) / sizes.mean(0).clamp_min(1e-9) * has_rhythm)
 

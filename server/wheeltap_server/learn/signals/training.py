@@ -72,6 +72,8 @@ class SignalTrainer(MixtureTrainer[SignalMixture]):
             files, cycle = read(replace(spec, cycle=round(cycle)))
             spec = replace(spec, cycle=round(cycle))
         config = replace(self.config, cycle=cycle, windows=whole_cycles(self.config.windows, cycle))
+        if spec.timezone:
+            config = replace(config, clock_change=0)
         mixture, found = SignalMixture(spec, config), [*findings.of_signals(spec), *of_machines]
         for group in by_regime(files, self.config):
             if len(group) > 1:

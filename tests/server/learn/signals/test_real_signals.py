@@ -133,6 +133,19 @@ def test_working_hours_follow_the_sites_clock_and_its_own_days_of_rest():
     assert incident.start == local[friday + 1]
 
 
+@pytest.mark.parametrize("steepness", [1, 3, 100])
+def test_without_a_zone_the_clocks_may_change_by_an_hour_and_no_more(steepness):
+    def office(days, seed, shift=0):
+        hours = np.arange(288 * days) / 12 + shift
+        busy = np.clip(steepness * np.sin((hours - 7) * np.pi / 12), 0, 1)
+        load = 20 + 60 * busy + np.random.default_rng(seed).normal(size=len(hours))
+        return plants.samples(load, 5 * MINUTE)
+
+    model = trained(office(21, 0))
+    assert incidents(model, office(7, 1, 1)) == incidents(model, office(7, 2, -1)) == []
+    assert incidents(model, office(2, 3, 4))
+
+
 def test_values_that_are_absent_every_night_are_trouble_only_by_day():
     values = machine(24 * 30)
     values[np.arange(len(values)) % 24 < 6, :2] = BAD

@@ -22,10 +22,13 @@ from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.readings import ABSENT, Samples
 from wheeltap_proto.errors import WheeltapError
 from wheeltap_proto.times import DAY, MINUTE
+from wheeltap_proto.training import TrainOptions
+from wheeltap_server.learn.dataset import Dataset
 from wheeltap_server.learn.signals.config import SignalConfig
 from wheeltap_server.learn.signals.mixture import SignalMixture
 from wheeltap_server.learn.signals.profile import Profile
 from wheeltap_server.learn.signals.series import series_of
+from wheeltap_server.learn.training import train
 
 
 def found(model):
@@ -76,12 +79,15 @@ def test_one_wrong_sensor_counts_once_however_many_relations_it_breaks():
     assert outputs.raw_score[-1].item() == pytest.approx(last[:, head].max().item())
 
 
-def test_a_lone_signal_is_judged_by_the_time_of_day():
+@pytest.mark.parametrize(("zone", "caught"), [("UTC", 0.8), (None, 0.6)])
+def test_a_lone_signal_is_judged_by_the_time_of_day(zone, caught):
+    """Without a zone, a fault may pass for a change of the clocks as work begins or ends."""
     case = plants.building(seed=1)
-    model = trained(case.history)
+    model = train([Dataset("meter", case.history, timezone=zone)], TrainOptions())
     result = run(model, case.run)
     assert "time of day" in found(model)
-    assert result.scores.anomaly[case.faulty].mean() > 0.7
+    assert ("--timezone" in found(model)) == (zone is None)
+    assert result.scores.anomaly[case.faulty].mean() > caught
     assert result.scores.anomaly[~case.faulty].mean() < 0.01
 
 
