@@ -2,6 +2,7 @@
 
 Each of `--waves` brings as many new assets, and all but the first find the workers warm.
 `--against PYTHON` runs the same on another release, given by its environment's interpreter.
+The two take turns, since a shared machine's speed changes from minute to minute.
 """
 
 import argparse
@@ -83,6 +84,15 @@ def wave(title, server, meter, asset_file):
     return seconds, spent.total()
 
 
+def compare(other, turns, folder, asset_files):
+    ratios = []
+    for turn in range(turns):
+        ours = measure("this code", sys.executable, folder / f"ours-{turn}", asset_files)
+        ratios.append(measure("the other", other, folder / f"theirs-{turn}", asset_files) / ours)
+    for name, each in zip(("the clock", "CPU time"), np.transpose(ratios), strict=True):
+        print(f"{np.median(each):.2f} times as fast by {name} ({min(each):.2f} to {max(each):.2f})")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--assets", type=int, default=40)
@@ -90,16 +100,16 @@ def main():
     parser.add_argument("--signals", type=int, default=8)
     parser.add_argument("--waves", type=int, default=1)
     parser.add_argument("--against", metavar="PYTHON")
+    parser.add_argument("--turns", type=int, default=5)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         waves = np.arange(given.waves * given.assets).reshape(given.waves, -1).tolist()
         files = [write_assets(folder, each, given.rows, given.signals) for each in waves]
-        ours = measure("this code", sys.executable, folder / "ours", files)
         if given.against:
-            theirs = measure("the other", given.against, folder / "theirs", files)
-            clock, cpu = theirs / ours
-            print(f"{clock:.2f} times as fast by the clock, and {cpu:.2f} times by CPU time")
+            compare(given.against, given.turns, folder, files)
+        else:
+            measure("this code", sys.executable, folder / "ours", files)
 
 
 if __name__ == "__main__":
