@@ -12,7 +12,7 @@ PARTS = {
     part.__name__: part
     for part in (
         *(messages.bursts, messages.qos1, messages.steady, messages.arrays),
-        messages.latency,
+        *(messages.in_alarm, messages.latency),
         *(footprint.one_asset, footprint.many_assets, footprint.soak, fleet.many_agents),
         training.training,
     )

@@ -18,10 +18,12 @@ from wheeltap_server.learn.dataset import Dataset
 SEEDS = (1, 2, 3)
 
 
-def _beside_river(rig, title, signals, rows, *, rate, burst, qos=0, per_message=1):
+def _beside_river(rig, title, signals, rows, *, rate, burst, qos=0, per_message=1, fault=0):
     runs = []
     for seed in SEEDS:
-        bodies = samples(readings(signals, rows, seed))
+        values = readings(signals, rows, seed)
+        values[:, 0] += fault
+        bodies = samples(values.round(3))
         if per_message > 1:
             bodies = [bodies[i : i + per_message] for i in range(0, rows, per_message)]
         messages = flat(bodies)
@@ -56,6 +58,10 @@ def steady(rig):
 
 def arrays(rig):
     _beside_river(rig, "100 samples a message", 42, 80_000, rate=200, burst=2, per_message=100)
+
+
+def in_alarm(rig):
+    _beside_river(rig, "Bursts, with one sensor off", 8, 45_000, rate=10_000, burst=100, fault=10)
 
 
 def latency(rig):

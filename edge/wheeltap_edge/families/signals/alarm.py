@@ -20,7 +20,7 @@ from wheeltap_proto.incident import SEVERITIES, Incident
 from wheeltap_proto.times import MINUTE, to_micros
 
 _GROWTH = 3  # of the peak, before it is reported again; it also grows as the averages fill
-_RAREST_REVIEW = 5  # doublings of the wait, where the blame keeps changing
+_RAREST_REVIEW = 32  # times the first wait; blaming costs as much as scoring a thousand rows
 _LONGEST_CYCLE = 15 * MINUTE  # that is worth waiting for, before an incident closes
 SLIGHT = 1.5  # a raw score that healthy time hardly ever reaches
 
@@ -205,8 +205,9 @@ class ProcessAlarm:
         if state.age < state.review_at:
             return False
         diagnosis.review(row.window, row.expert, row.raw_score)
-        doublings = min(diagnosis.state.changes // 2, _RAREST_REVIEW)
-        state.review_at = state.age + (config.first_review << doublings)
+        # The wait grows where the blame keeps changing, and with the incident's age.
+        wait = max(config.first_review << diagnosis.state.changes // 2, state.age // _RAREST_REVIEW)
+        state.review_at = state.age + min(wait, _RAREST_REVIEW * config.first_review)
         return True
 
     @property

@@ -1,5 +1,5 @@
 from functools import cache
-from itertools import groupby, pairwise
+from itertools import count, groupby, pairwise
 
 import numpy as np
 import pytest
@@ -28,6 +28,7 @@ from tests.support.signal_models import (
     trained,
     two_regimes,
 )
+from wheeltap_edge.families.graph import Graph
 from wheeltap_edge.families.signals.spec import SignalSpec
 from wheeltap_edge.readings import ABSENT, BAD, Samples
 from wheeltap_proto.times import DAY, MINUTE, to_micros
@@ -172,6 +173,22 @@ def test_a_fault_that_spreads_is_one_incident_and_a_repaired_signal_is_no_longer
         {HEAT, AMPS},  # the closing report lists both
     ]
     assert "earlier, heat was" in reports[-1].summary
+
+
+def test_an_old_incident_takes_few_runs_of_the_graph_and_still_shows_a_repair(monkeypatch):
+    samples = shifted(shifted(pump(9000), HEAT, slice(100, 7000), 20), AMPS, slice(100, None), 4)
+    scoring, runs, plain_run = detector(one_regime()), count(), Graph.run
+    *_, report = scoring.feed(samples.take(slice(6000))).incidents
+    assert set(blamed(report)) == {HEAT, AMPS}
+
+    def counted_run(*inputs, **options):
+        next(runs)
+        return plain_run(*inputs, **options)
+
+    monkeypatch.setattr(Graph, "run", counted_run)
+    *_, report = scoring.feed(samples.take(slice(6000, None))).incidents
+    assert set(blamed(report)) == {AMPS}
+    assert next(runs) < 200
 
 
 def test_the_summary_gives_the_worst_reading():
