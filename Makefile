@@ -3,14 +3,18 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PROTOS := $(wildcard proto/wheeltap_proto/*/*.proto)
 PROTO_OUT ?= proto
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test lint proto bench
+.PHONY: demo test test-long lint proto bench
 
 demo: $(VENV)/.has-server
 	$(BIN)/wheeltap demo
 
 test: $(VENV)/.has-server $(VENV)/.has-test
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m "not long"
+
+test-long: $(VENV)/.has-server $(VENV)/.has-test
+	$(PYTEST) -m long
 
 # `make test-cluster` runs tests/hosts/test_cluster.py, and so on. These need root.
 test-%: $(VENV)/.has-server $(VENV)/.has-test

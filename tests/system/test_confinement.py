@@ -8,6 +8,8 @@ from tests.support import every_feature
 from tests.support.namespaces import OWN_ADDRESS, beyond_loopback, endpoints_in, isolated_and_traced
 from tests.support.processes import run
 
+pytestmark = pytest.mark.long
+
 CONFIGURED = {(OWN_ADDRESS, port) for port in every_feature.PORTS}
 
 

@@ -2,10 +2,13 @@ import signal
 import sys
 
 import psutil
+import pytest
 
 from tests.support.namespaces import addresses_in, beyond_loopback, isolated_and_traced
 from tests.support.processes import WHEELTAP, Process, error_line, run
 from tests.support.waiting import eventually, free_port
+
+pytestmark = pytest.mark.long
 
 
 def marked_processes(mark):

@@ -12,6 +12,8 @@ from wheeltap_proto.assets import AssetConfig
 from wheeltap_server.api import operations as ops
 from wheeltap_server.demo.pump import write_csv
 
+pytestmark = pytest.mark.long
+
 
 def start_training(server, history):
     files = server.client.upload_all([history], ops.TableOptions())
