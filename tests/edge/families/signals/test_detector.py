@@ -1,5 +1,6 @@
 from functools import cache
-from itertools import count, groupby, pairwise
+from itertools import groupby, pairwise
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -175,20 +176,15 @@ def test_a_fault_that_spreads_is_one_incident_and_a_repaired_signal_is_no_longer
     assert "earlier, heat was" in reports[-1].summary
 
 
-def test_an_old_incident_takes_few_runs_of_the_graph_and_still_shows_a_repair(monkeypatch):
+def test_an_old_incident_takes_few_runs_of_the_graph_and_still_shows_a_repair():
     samples = shifted(shifted(pump(9000), HEAT, slice(100, 7000), 20), AMPS, slice(100, None), 4)
-    scoring, runs, plain_run = detector(one_regime()), count(), Graph.run
+    scoring = detector(one_regime())
     *_, report = scoring.feed(samples.take(slice(6000))).incidents
     assert set(blamed(report)) == {HEAT, AMPS}
-
-    def counted_run(*inputs, **options):
-        next(runs)
-        return plain_run(*inputs, **options)
-
-    monkeypatch.setattr(Graph, "run", counted_run)
-    *_, report = scoring.feed(samples.take(slice(6000, None))).incidents
+    with patch.object(Graph, "run", autospec=True, side_effect=Graph.run) as runs:
+        *_, report = scoring.feed(samples.take(slice(6000, None))).incidents
     assert set(blamed(report)) == {AMPS}
-    assert next(runs) < 200
+    assert runs.call_count < 200
 
 
 def test_the_summary_gives_the_worst_reading():
